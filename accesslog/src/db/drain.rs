@@ -1,0 +1,104 @@
+//! From journal to database. Any process may drain any journal at any time: the position reached
+//! is stored with the records, so none is lost or doubled.
+
+use std::fs;
+
+use rusqlite::{Connection, TransactionBehavior, params};
+
+use super::{Log, tables};
+use crate::error::io_at;
+use crate::journal::{self, Reader};
+use crate::{Error, Record, Result, SessionId, Time, derive};
+
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Drained {
+    /// Whether draining again later may add events, even with no new record.
+    pub unsettled: bool,
+}
+
+impl Log {
+    /// Drains every journal, and returns what went wrong with each that could not be.
+    pub fn catch_up(&mut self) -> Vec<(SessionId, Error)> {
+        let mut failures = Vec::new();
+        for session in journal::sessions(&self.home) {
+            let Err(error) = self.drain(&session) else { continue };
+            // Each further journal would wait just as long for a database that is locked.
+            let is_hopeless = matches!(error, Error::Database(_));
+            failures.push((session, error));
+            if is_hopeless {
+                break;
+            }
+        }
+        failures
+    }
+
+    /// Stores a session's new records and derives its events again. Once the session's owner has
+    /// gone, this also closes the session and removes its journal.
+    pub fn drain(&mut self, session: &SessionId) -> Result<Drained> {
+        let path = journal::path(&self.home, session);
+        let Some(mut reader) = Reader::open(&path)? else { return Ok(Drained::default()) };
+        let tx = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let id = match tables::session_id(&tx, session)? {
+            Some(id) => id,
+            None => tables::insert_start(&tx, &reader.start)?,
+        };
+        let position = "SELECT journal_bytes, journal_lines FROM session WHERE id = ?1";
+        let (offset, mut line): (u64, u64) = tx.query_row(position, [id], |row| row.try_into())?;
+
+        let now = Time::now();
+        reader.seek(offset).map_err(io_at(&path))?;
+        while let Some(record) = reader.next().map_err(io_at(&path))? {
+            line += 1;
+            store(&tx, id, line, record)?;
+        }
+        tx.execute(
+            "UPDATE session SET journal_bytes = ?2, journal_lines = ?3 WHERE id = ?1",
+            params![id, reader.offset, line],
+        )?;
+        if reader.is_final {
+            tx.execute(
+                "UPDATE session SET abnormal = 1,
+                     ended = coalesce((SELECT max(time) FROM access WHERE session = ?1), started)
+                 WHERE id = ?1 AND ended IS NULL",
+                [id],
+            )?;
+        }
+        let drained = derive_again(&tx, id, now)?;
+        tx.commit()?;
+        if reader.is_final {
+            // A journal that stays is only drained again, to no effect.
+            let _ = fs::remove_file(&path);
+        }
+        Ok(drained)
+    }
+}
+
+fn store(db: &Connection, id: i64, line: u64, record: Option<Record>) -> rusqlite::Result<usize> {
+    match record {
+        Some(Record::Access(access)) => tables::insert_access(db, id, line, &access),
+        Some(Record::Read { handle, bytes, to_end }) => db
+            .prepare_cached(
+                "UPDATE access INDEXED BY access_by_handle SET bytes_read = ?3, read_to_end = ?4
+                 WHERE session = ?1 AND handle = ?2",
+            )?
+            .execute(params![id, handle, bytes, to_end]),
+        Some(Record::End(end)) => db.execute(
+            "UPDATE session SET ended = ?2, exit_code = ?3, dropped = dropped + ?4, abnormal = ?5
+             WHERE id = ?1",
+            params![id, end.time.0, end.exit_code, end.dropped, end.abnormal],
+        ),
+        Some(Record::Start(_)) | None => {
+            db.execute("UPDATE session SET dropped = dropped + 1 WHERE id = ?1", [id])
+        }
+    }
+}
+
+fn derive_again(db: &Connection, id: i64, now: Time) -> Result<Drained> {
+    let is_running = "SELECT ended IS NULL FROM session WHERE id = ?1";
+    let is_running: bool = db.query_row(is_running, [id], |row| row.get(0))?;
+    let (start, accesses) = (tables::load_start(db, id)?, tables::load_accesses(db, id)?);
+    let derived = derive(&start, &accesses, is_running.then_some(now));
+    tables::replace_events(db, id, &derived.events)?;
+    Ok(Drained { unsettled: derived.unsettled })
+}

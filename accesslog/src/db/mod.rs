@@ -1,0 +1,71 @@
+//! The access log.
+//!
+//! ```text
+//! access.db    SQLite in WAL mode; `user_version` is its format
+//! ```
+//!
+//! It is created and migrated under an `flock` on the home, because SQLite does not wait for a
+//! rival when it switches a new file to WAL. Readers never block a session, nor it them.
+
+mod drain;
+mod query;
+mod sql;
+mod tables;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+pub use self::drain::Drained;
+pub use self::query::{EventRow, SessionRow, Use};
+pub use self::sql::Rows;
+use crate::error::io_at;
+use crate::{Error, Result, SessionId};
+
+const FILE: &str = "access.db";
+
+/// Each takes the log from the format of its index to the next.
+const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+
+/// How long a writer waits for another. Its records are safe in their journal meanwhile.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Log {
+    home: PathBuf,
+    db: Connection,
+}
+
+impl Log {
+    pub fn open(home: &Path) -> Result<Self> {
+        let guard = File::open(home).map_err(io_at(home))?;
+        guard.lock().map_err(io_at(home))?;
+        let mut db = Connection::open(home.join(FILE))?;
+        db.busy_timeout(PATIENCE)?;
+        let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        let known = MIGRATIONS.len() as u32;
+        match MIGRATIONS.get(found as usize..) {
+            None => return Err(Error::NewerFormat { what: FILE.into(), found, known }),
+            Some([]) => {}
+            Some(pending) => {
+                db.pragma_update(None, "journal_mode", "wal")?;
+                let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+                tx.execute_batch(&pending.concat())?;
+                tx.pragma_update(None, "user_version", known)?;
+                tx.commit()?;
+            }
+        }
+        Ok(Self { home: home.to_owned(), db })
+    }
+
+    /// Whether the log has this session. A log that cannot be read must not stop one starting.
+    pub(crate) fn knows(home: &Path, session: &SessionId) -> bool {
+        let found = read_only(home).and_then(|db| tables::session_id(&db, session));
+        matches!(found, Ok(Some(_)))
+    }
+}
+
+fn read_only(home: &Path) -> rusqlite::Result<Connection> {
+    Connection::open_with_flags(home.join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY)
+}

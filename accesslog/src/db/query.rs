@@ -1,0 +1,159 @@
+//! The questions that commands ask. They read the documented views, as an analyst would.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{Row, params_from_iter};
+use serde::Serialize;
+
+use super::Log;
+use super::tables::{parsed, session_id};
+use crate::{Error, Result, SessionId};
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SessionRow {
+    pub session: String,
+    pub harness: String,
+    pub lock_digest: String,
+    pub labels: BTreeMap<String, String>,
+    pub started: String,
+    pub ended: Option<String>,
+    pub exit_code: Option<i32>,
+    pub dropped: u64,
+    pub abnormal: bool,
+    pub confined: bool,
+    pub offered: u64,
+    /// The offers whose loads could not be seen.
+    pub unobserved: u64,
+    /// Distinct skills.
+    pub loaded: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct EventRow {
+    pub session: String,
+    pub seq: u64,
+    pub time: String,
+    pub event: String,
+    pub skill: Option<String>,
+    pub digest: Option<String>,
+    pub label: Option<String>,
+    pub path: Option<String>,
+    pub trigger: Option<String>,
+    pub evidence: String,
+    pub turn: Option<u32>,
+    pub tokens: Option<u64>,
+    pub exit_code: Option<i32>,
+    pub duration_ms: Option<u64>,
+}
+
+/// One skill's use, over all its versions.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Use {
+    pub skill: String,
+    pub origin: String,
+    /// Sessions, as are the next two.
+    pub offered: u64,
+    pub unobserved: u64,
+    pub loaded: u64,
+    /// Among the sessions in which a load would have been seen; none if there were none.
+    pub load_rate: Option<f64>,
+    pub file_reads: u64,
+    pub script_runs: u64,
+    /// Runs that are known to have failed.
+    pub script_failures: u64,
+}
+
+impl Log {
+    /// Every session or just one, oldest first.
+    pub fn sessions(&self, only: Option<&SessionId>) -> Result<Vec<SessionRow>> {
+        let query = format!(
+            "SELECT *,
+                 (SELECT count(*) FROM offers WHERE session = s.session) AS offered,
+                 (SELECT count(*) FROM offers WHERE session = s.session AND NOT loads_observed)
+                     AS unobserved,
+                 (SELECT count(DISTINCT skill) FROM events
+                  WHERE session = s.session AND event = 'skill_loaded') AS loaded
+             FROM sessions s {} ORDER BY started",
+            self.filter(only)?
+        );
+        self.rows(&query, only, |row| {
+            Ok(SessionRow {
+                session: row.get("session")?,
+                harness: row.get("harness")?,
+                lock_digest: row.get("lock_digest")?,
+                labels: parsed(row, "labels")?,
+                started: row.get("started")?,
+                ended: row.get("ended")?,
+                exit_code: row.get("exit_code")?,
+                dropped: row.get("dropped")?,
+                abnormal: row.get("abnormal")?,
+                confined: row.get("confined")?,
+                offered: row.get("offered")?,
+                unobserved: row.get("unobserved")?,
+                loaded: row.get("loaded")?,
+            })
+        })
+    }
+
+    /// The events of every session or of one, oldest first.
+    pub fn events(&self, only: Option<&SessionId>) -> Result<Vec<EventRow>> {
+        let query =
+            format!("SELECT * FROM events {} ORDER BY time, session, seq", self.filter(only)?);
+        self.rows(&query, only, |row| {
+            Ok(EventRow {
+                session: row.get("session")?,
+                seq: row.get("seq")?,
+                time: row.get("time")?,
+                event: row.get("event")?,
+                skill: row.get("skill")?,
+                digest: row.get("digest")?,
+                label: row.get("label")?,
+                path: row.get("path")?,
+                trigger: row.get("trigger")?,
+                evidence: row.get("evidence")?,
+                turn: row.get("turn")?,
+                tokens: row.get("tokens")?,
+                exit_code: row.get("exit_code")?,
+                duration_ms: row.get("duration_ms")?,
+            })
+        })
+    }
+
+    /// Every skill that was ever offered, the most loaded first.
+    pub fn uses(&self) -> Result<Vec<Use>> {
+        self.rows(include_str!("uses.sql"), None, |row| {
+            Ok(Use {
+                skill: row.get("skill")?,
+                origin: row.get("origin")?,
+                offered: row.get("offered")?,
+                unobserved: row.get("unobserved")?,
+                loaded: row.get("loaded")?,
+                load_rate: row.get("load_rate")?,
+                file_reads: row.get("file_reads")?,
+                script_runs: row.get("script_runs")?,
+                script_failures: row.get("script_failures")?,
+            })
+        })
+    }
+
+    /// A mistyped id is an error, and not a session in which nothing happened.
+    fn filter(&self, only: Option<&SessionId>) -> Result<&'static str> {
+        let Some(session) = only else { return Ok("") };
+        session_id(&self.db, session)?.ok_or_else(|| Error::NoSuchSession(session.clone()))?;
+        Ok("WHERE session = ?1")
+    }
+
+    fn rows<T>(
+        &self,
+        query: &str,
+        only: Option<&SessionId>,
+        read: impl Fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut query = self.db.prepare(query)?;
+        let rows = query.query_map(params_from_iter(only.map(SessionId::as_str)), read)?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+}

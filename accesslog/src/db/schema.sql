@@ -1,0 +1,118 @@
+-- The tables are private. The views at the end are the interface.
+-- Times are microseconds since 1970. A slot is a skill's place in its session's lock.
+
+CREATE TABLE session (
+    id             INTEGER PRIMARY KEY,
+    name           TEXT NOT NULL UNIQUE,
+    harness        TEXT NOT NULL,
+    lock_digest    TEXT NOT NULL,
+    labels         TEXT NOT NULL,
+    confined       INTEGER NOT NULL,
+    rules          INTEGER NOT NULL REFERENCES document,
+    lock           INTEGER NOT NULL REFERENCES document,
+    started        INTEGER NOT NULL,
+    ended          INTEGER,
+    abnormal       INTEGER NOT NULL DEFAULT 0,
+    exit_code      INTEGER,
+    dropped        INTEGER NOT NULL DEFAULT 0,
+    -- How far its journal is drained. They change in the transaction that stores the records.
+    journal_bytes  INTEGER NOT NULL DEFAULT 0,
+    journal_lines  INTEGER NOT NULL DEFAULT 2
+);
+
+-- Locks and rules, which most sessions share.
+CREATE TABLE document (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
+
+CREATE TABLE version (
+    id             INTEGER PRIMARY KEY,
+    skill          TEXT NOT NULL,
+    origin         TEXT NOT NULL,
+    digest         TEXT NOT NULL,
+    label          TEXT NOT NULL,
+    UNIQUE (digest, skill, origin, label)
+);
+
+CREATE TABLE offer (
+    session        INTEGER NOT NULL,
+    slot           INTEGER NOT NULL,
+    version        INTEGER NOT NULL,
+    activation     TEXT NOT NULL,
+    loads_observed INTEGER NOT NULL,
+    files          INTEGER NOT NULL,
+    catalog_tokens INTEGER NOT NULL,
+    body_tokens    INTEGER NOT NULL,
+    PRIMARY KEY (session, slot)
+) WITHOUT ROWID;
+
+CREATE TABLE access (
+    session        INTEGER NOT NULL,
+    seq            INTEGER NOT NULL,
+    time           INTEGER NOT NULL,
+    op             TEXT NOT NULL,
+    slot           INTEGER,
+    name           TEXT,
+    path           TEXT,
+    pid            INTEGER,
+    program        TEXT,
+    parents        TEXT,
+    handle         INTEGER,
+    bytes_read     INTEGER,
+    read_to_end    INTEGER,
+    run            TEXT,
+    exit_code      INTEGER,
+    error          TEXT,
+    PRIMARY KEY (session, seq)
+) WITHOUT ROWID;
+CREATE INDEX access_by_handle ON access (session, handle) WHERE handle IS NOT NULL;
+
+CREATE TABLE event (
+    session        INTEGER NOT NULL,
+    seq            INTEGER NOT NULL,
+    time           INTEGER NOT NULL,
+    kind           TEXT NOT NULL,
+    evidence       TEXT NOT NULL,
+    slot           INTEGER,
+    name           TEXT,
+    path           TEXT,
+    "trigger"      TEXT,
+    turn           INTEGER,
+    tokens         INTEGER,
+    exit_code      INTEGER,
+    duration_ms    INTEGER,
+    PRIMARY KEY (session, seq)
+) WITHOUT ROWID;
+
+-- Computed columns are cast, because DuckDB takes a view's types from its declaration.
+
+CREATE VIEW sessions AS
+SELECT name AS session, harness, lock_digest, labels,
+       CAST(strftime('%Y-%m-%dT%H:%M:%fZ', started / 1000 / 1e3, 'unixepoch') AS TEXT) AS started,
+       CAST(strftime('%Y-%m-%dT%H:%M:%fZ', ended / 1000 / 1e3, 'unixepoch') AS TEXT) AS ended,
+       exit_code, dropped, abnormal, confined
+FROM session;
+
+CREATE VIEW offers AS
+SELECT s.name AS session, v.skill, v.origin, v.digest, v.label, o.activation, o.loads_observed
+FROM offer o
+JOIN session s ON s.id = o.session
+JOIN version v ON v.id = o.version;
+
+CREATE VIEW accesses AS
+SELECT s.name AS session, a.seq,
+       CAST(strftime('%Y-%m-%dT%H:%M:%fZ', a.time / 1000 / 1e3, 'unixepoch') AS TEXT) AS time,
+       a.op, CAST(coalesce(v.skill, a.name) AS TEXT) AS skill, v.digest, a.path, a.bytes_read,
+       a.read_to_end, a.pid, a.program, a.run, a.exit_code, a.error
+FROM access a
+JOIN session s ON s.id = a.session
+LEFT JOIN offer o ON o.session = a.session AND o.slot = a.slot
+LEFT JOIN version v ON v.id = o.version;
+
+CREATE VIEW events AS
+SELECT s.name AS session, e.seq,
+       CAST(strftime('%Y-%m-%dT%H:%M:%fZ', e.time / 1000 / 1e3, 'unixepoch') AS TEXT) AS time,
+       e.kind AS event, CAST(coalesce(v.skill, e.name) AS TEXT) AS skill, v.digest, v.label, e.path,
+       e."trigger", e.evidence, e.turn, e.tokens, e.exit_code, e.duration_ms
+FROM event e
+JOIN session s ON s.id = e.session
+LEFT JOIN offer o ON o.session = e.session AND o.slot = e.slot
+LEFT JOIN version v ON v.id = o.version;

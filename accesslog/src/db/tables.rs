@@ -1,0 +1,194 @@
+//! Records and events to rows, and back.
+
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, Null, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Result, Row, ToSql, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{Access, Caller, Event, Offer, SessionId, Start, Time};
+
+/// A value in its serde form: an enum as its word, a list or a map as JSON.
+pub(super) struct Serde<T>(pub T);
+
+impl<T: Serialize> ToSql for Serde<T> {
+    fn to_sql(&self, to: Assign<'_>) -> Result<()> {
+        match serde_json::to_value(&self.0) {
+            Ok(Value::Null) => Null.to_sql(to),
+            Ok(Value::String(word)) => word.to_sql(to),
+            Ok(json) => json.to_string().to_sql(to),
+            Err(error) => Err(rusqlite::Error::ToSqlConversionFailure(error.into())),
+        }
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Serde<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let parsed = match value.as_str_or_null()? {
+            Some(json) if json.starts_with(['[', '{']) => serde_json::from_str(json),
+            word => serde_json::from_value(word.into()),
+        };
+        parsed.map(Serde).map_err(FromSqlError::other)
+    }
+}
+
+pub(super) fn parsed<T: DeserializeOwned>(row: &Row, column: &str) -> Result<T> {
+    row.get(column).map(|Serde(value)| value)
+}
+
+pub(super) fn session_id(db: &Connection, session: &SessionId) -> Result<Option<i64>> {
+    let query = "SELECT id FROM session WHERE name = ?1";
+    db.query_row(query, [session.as_str()], |row| row.get(0)).optional()
+}
+
+fn document_id(db: &Connection, text: &dyn ToSql) -> Result<i64> {
+    db.execute("INSERT OR IGNORE INTO document (text) VALUES (?1)", [text])?;
+    db.query_row("SELECT id FROM document WHERE text = ?1", [text], |row| row.get(0))
+}
+
+pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
+    db.execute(
+        "INSERT INTO session (name, harness, lock_digest, labels, confined, rules, lock, started)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+        params![
+            start.session.as_str(),
+            start.harness,
+            start.lock_digest,
+            Serde(&start.labels),
+            start.confined,
+            document_id(db, &Serde(&start.rules))?,
+            document_id(db, &start.lock)?,
+            start.time.0,
+        ],
+    )?;
+    let id = db.last_insert_rowid();
+    let mut add_version =
+        db.prepare("INSERT OR IGNORE INTO version VALUES (NULL, ?1, ?2, ?3, ?4)")?;
+    let mut add_offer = db.prepare(
+        "INSERT INTO offer SELECT ?5, ?6, id, ?7, ?8, ?9, ?10, ?11 FROM version
+         WHERE skill = ?1 AND origin = ?2 AND digest = ?3 AND label = ?4",
+    )?;
+    for (slot, offer) in start.offers.iter().enumerate() {
+        let version = params![offer.skill, offer.origin, offer.digest, offer.label];
+        let terms = params![
+            id,
+            slot,
+            offer.activation,
+            offer.loads_observed,
+            offer.files,
+            offer.catalog_tokens,
+            offer.body_tokens,
+        ];
+        add_version.execute(version)?;
+        add_offer.execute(&*[version, terms].concat())?;
+    }
+    Ok(id)
+}
+
+pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
+    let mut offers = db.prepare(
+        "SELECT * FROM offer JOIN version ON version.id = version WHERE session = ?1 ORDER BY slot",
+    )?;
+    let offers = offers.query_map([id], |row| {
+        Ok(Offer {
+            skill: row.get("skill")?,
+            origin: row.get("origin")?,
+            digest: row.get("digest")?,
+            label: row.get("label")?,
+            activation: row.get("activation")?,
+            loads_observed: row.get("loads_observed")?,
+            files: row.get("files")?,
+            catalog_tokens: row.get("catalog_tokens")?,
+            body_tokens: row.get("body_tokens")?,
+        })
+    })?;
+    let offers = offers.collect::<Result<_>>()?;
+    let query = "SELECT s.*, r.text AS rules_text, l.text AS lock_text FROM session s
+                 JOIN document r ON r.id = rules JOIN document l ON l.id = lock WHERE s.id = ?1";
+    db.query_row(query, [id], |row| {
+        Ok(Start {
+            session: parsed(row, "name")?,
+            time: Time(row.get("started")?),
+            harness: row.get("harness")?,
+            lock: row.get("lock_text")?,
+            lock_digest: row.get("lock_digest")?,
+            labels: parsed(row, "labels")?,
+            confined: row.get("confined")?,
+            rules: parsed(row, "rules_text")?,
+            offers,
+        })
+    })
+}
+
+pub(super) fn insert_access(db: &Connection, id: i64, seq: u64, access: &Access) -> Result<usize> {
+    let caller = access.caller.as_ref();
+    let mut insert = db.prepare_cached(
+        "INSERT INTO access VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    )?;
+    insert.execute(params![
+        id,
+        seq,
+        access.time.0,
+        Serde(access.op),
+        access.slot,
+        access.name,
+        access.path,
+        caller.map(|caller| caller.pid),
+        caller.map(|caller| &caller.program),
+        Serde(caller.map(|caller| &caller.parents)),
+        access.handle,
+        access.bytes_read,
+        access.read_to_end,
+        Serde(access.run),
+        access.exit_code,
+        access.error,
+    ])
+}
+
+pub(super) fn load_accesses(db: &Connection, id: i64) -> Result<Vec<Access>> {
+    let mut query = db.prepare("SELECT * FROM access WHERE session = ?1 ORDER BY seq")?;
+    let accesses = query.query_map([id], |row| {
+        let caller = |pid| -> Result<_> {
+            Ok(Caller { pid, program: row.get("program")?, parents: parsed(row, "parents")? })
+        };
+        Ok(Access {
+            time: Time(row.get("time")?),
+            op: parsed(row, "op")?,
+            slot: row.get("slot")?,
+            name: row.get("name")?,
+            path: row.get("path")?,
+            caller: row.get::<_, Option<u32>>("pid")?.map(caller).transpose()?,
+            handle: row.get("handle")?,
+            bytes_read: row.get("bytes_read")?,
+            read_to_end: row.get("read_to_end")?,
+            run: parsed(row, "run")?,
+            exit_code: row.get("exit_code")?,
+            error: row.get("error")?,
+        })
+    })?;
+    accesses.collect()
+}
+
+pub(super) fn replace_events(db: &Connection, id: i64, events: &[Event]) -> Result<()> {
+    db.execute("DELETE FROM event WHERE session = ?1", [id])?;
+    let mut insert =
+        db.prepare("INSERT INTO event VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    for (event, seq) in events.iter().zip(1_u64..) {
+        insert.execute(params![
+            id,
+            seq,
+            event.time.0,
+            Serde(event.kind),
+            Serde(event.evidence),
+            event.slot,
+            event.name,
+            event.path,
+            Serde(event.trigger),
+            event.turn,
+            event.tokens,
+            event.exit_code,
+            event.duration_ms,
+        ])?;
+    }
+    Ok(())
+}

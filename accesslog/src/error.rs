@@ -1,0 +1,42 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::SessionId;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot use {}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+    #[error("the access log failed: {0}")]
+    Database(rusqlite::Error),
+    #[error("{what} has format version {found}, and this lockmount reads up to {known}")]
+    NewerFormat { what: String, found: u32, known: u32 },
+    #[error("{} does not start as a journal does", .0.display())]
+    BadJournal(PathBuf),
+    #[error(
+        "a session id has 1 to 64 letters, digits, `.`, `_` and `-`, and starts with a letter or digit"
+    )]
+    BadSessionId,
+    #[error("the session id `{0}` has been used before")]
+    SessionIdUsed(SessionId),
+    #[error("there is no session `{0}`")]
+    NoSuchSession(SessionId),
+    #[error("the query failed: {0}")]
+    Query(rusqlite::Error),
+    #[error("the log is read-only, and this statement would change it")]
+    NotReadOnly,
+}
+
+/// Not `#[from]`: SQLite's errors repeat themselves as their own source.
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Database(error)
+    }
+}
+
+pub(crate) fn io_at(path: &Path) -> impl Fn(io::Error) -> Error {
+    |source| Error::Io { path: path.to_owned(), source }
+}

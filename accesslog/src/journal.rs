@@ -1,0 +1,153 @@
+//! Where a session's records go first.
+//!
+//! ```text
+//! sessions/ID.journal    `lockmount-journal 1`, then one JSON record a line; the first is `start`
+//! ```
+//!
+//! A record is one `write` in append mode, so several processes can share the file and a record
+//! outlives `kill -9`. A record's id is its session and its line number. The session's owner holds
+//! an `flock` on the file for as long as it lives: an unlocked journal without an `end` is an
+//! orphan. The file gets its name only once it is locked and has its `start`.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use crate::error::io_at;
+use crate::{Error, Log, Record, Result, SessionId, Start};
+
+const MAGIC: &str = "lockmount-journal";
+const FORMAT: u32 = 1;
+const FOLDER: &str = "sessions";
+const SUFFIX: &str = ".journal";
+
+pub(crate) fn path(home: &Path, session: &SessionId) -> PathBuf {
+    home.join(FOLDER).join(format!("{session}{SUFFIX}"))
+}
+
+/// The sessions that have a journal: running ones, and ones that are not yet drained.
+pub(crate) fn sessions(home: &Path) -> Vec<SessionId> {
+    let entries = fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.strip_suffix(SUFFIX)?.parse().ok())
+        .collect()
+}
+
+/// The writing end. It never fails and never waits, so it cannot take a mount down.
+pub struct Journal {
+    file: File,
+    line: Vec<u8>,
+    /// Whether the last write was cut short, so that the next record needs a line of its own.
+    torn: bool,
+    dropped: u64,
+}
+
+impl Journal {
+    /// Begins a session and owns it until dropped. Its id must be new to this home.
+    pub fn begin(home: &Path, start: Start) -> Result<Self> {
+        let (session, folder) = (start.session.clone(), home.join(FOLDER));
+        let path = path(home, &session);
+        let created = (|| {
+            fs::create_dir_all(&folder)?;
+            let mut file = tempfile::Builder::new().append(true).tempfile_in(&folder)?;
+            file.as_file().lock()?;
+            let start = serde_json::to_string(&Record::Start(Box::new(start)))?;
+            file.write_all(format!("{MAGIC} {FORMAT}\n{start}\n").as_bytes())?;
+            // A journal is removed only after its session is in the log, so whichever way a rival
+            // is going, one of these two checks meets it.
+            match path.exists() || Log::knows(home, &session) {
+                true => Err(io::ErrorKind::AlreadyExists.into()),
+                false => file.persist_noclobber(&path).map_err(|lost| lost.error),
+            }
+        })();
+        match created {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                Err(Error::SessionIdUsed(session))
+            }
+            file => file.map(Self::new).map_err(io_at(&path)),
+        }
+    }
+
+    /// Appends to a session that another process owns.
+    pub fn join(home: &Path, session: &SessionId) -> Result<Self> {
+        let path = path(home, session);
+        File::options().append(true).open(&path).map(Self::new).map_err(io_at(&path))
+    }
+
+    fn new(file: File) -> Self {
+        Self { file, line: Vec::new(), torn: false, dropped: 0 }
+    }
+
+    pub fn append(&mut self, record: &Record) {
+        self.line.clear();
+        self.line.extend(self.torn.then_some(b'\n'));
+        serde_json::to_writer(&mut self.line, record).expect("records have only string keys");
+        self.line.push(b'\n');
+        match self.file.write(&self.line) {
+            // The reader counts the piece that was written.
+            Ok(written) => self.torn = written < self.line.len(),
+            Err(_) => self.dropped += 1,
+        }
+    }
+
+    /// How many records this writer could not write.
+    pub fn dropped(&self) -> u64 {
+        self.dropped
+    }
+}
+
+/// The reading end.
+pub(crate) struct Reader {
+    lines: BufReader<File>,
+    pub start: Box<Start>,
+    /// Whether the owner had gone before anything was read, so that no record can follow.
+    pub is_final: bool,
+    /// The bytes read so far: whole lines only.
+    pub offset: u64,
+}
+
+impl Reader {
+    /// None if the journal has been drained and removed.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        let file = match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            file => file.map_err(io_at(path))?,
+        };
+        let is_final = match file.try_lock_shared() {
+            Ok(()) => true,
+            Err(TryLockError::WouldBlock) => false,
+            Err(TryLockError::Error(error)) => return Err(io_at(path)(error)),
+        };
+        let mut lines = BufReader::new(file);
+        let (mut header, mut first) = (String::new(), String::new());
+        let offset =
+            lines.read_line(&mut header).and_then(|n| Ok(n + lines.read_line(&mut first)?));
+        let offset = offset.map_err(io_at(path))? as u64;
+        let bad = || Error::BadJournal(path.to_owned());
+        let found = header.strip_prefix(MAGIC).and_then(|rest| rest.trim().parse().ok());
+        let found: u32 = found.ok_or_else(bad)?;
+        if found > FORMAT {
+            let what = path.display().to_string();
+            return Err(Error::NewerFormat { what, found, known: FORMAT });
+        }
+        let Ok(Record::Start(start)) = serde_json::from_str(&first) else { return Err(bad()) };
+        Ok(Some(Self { lines, start, is_final, offset }))
+    }
+
+    pub fn seek(&mut self, offset: u64) -> io::Result<()> {
+        self.offset = self.lines.seek(SeekFrom::Start(offset.max(self.offset)))?;
+        Ok(())
+    }
+
+    /// The next whole line, which is `Some(None)` if it is damaged.
+    pub fn next(&mut self) -> io::Result<Option<Option<Record>>> {
+        let mut line = Vec::new();
+        self.lines.read_until(b'\n', &mut line)?;
+        // A last line without its end is still being written, unless the writer is dead.
+        if line.is_empty() || !(line.ends_with(b"\n") || self.is_final) {
+            return Ok(None);
+        }
+        self.offset += line.len() as u64;
+        Ok(Some(serde_json::from_slice(&line).ok()))
+    }
+}

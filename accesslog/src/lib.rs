@@ -1,0 +1,19 @@
+//! Accesses in, answers out.
+//!
+//! A session appends [`Record`]s to its [`Journal`]. [`Log::drain`] moves them into SQLite and
+//! runs [`derive`], a pure function, to turn accesses into events. Events are only a cache: the
+//! accesses, the offers and the rules are kept, so they can be derived again.
+
+mod db;
+mod derive;
+mod error;
+mod journal;
+mod record;
+mod rules;
+
+pub use db::{Drained, EventRow, Log, Rows, SessionRow, Use};
+pub use derive::{Derived, Event, EventKind, Evidence, Trigger, derive};
+pub use error::{Error, Result};
+pub use journal::Journal;
+pub use record::{Access, Caller, End, Offer, Op, Record, Run, SessionId, Start, Time};
+pub use rules::Rules;

@@ -1,0 +1,215 @@
+//! The raw facts of a session: names, digests, timings and counts, and never a prompt, a file's
+//! text, a command line or the environment.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+use std::str::FromStr;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Rules};
+
+/// Safe as a file's name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct SessionId(String);
+
+impl SessionId {
+    /// Long enough not to repeat across a fleet.
+    pub fn random() -> Self {
+        Self(format!("s-{:016x}", RandomState::new().hash_one(Time::now().0)))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for SessionId {
+    type Error = Error;
+
+    fn try_from(id: String) -> Result<Self, Error> {
+        let is_valid = id.len() <= 64
+            && id.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && id.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        is_valid.then_some(Self(id)).ok_or(Error::BadSessionId)
+    }
+}
+
+impl FromStr for SessionId {
+    type Err = Error;
+
+    fn from_str(id: &str) -> Result<Self, Error> {
+        id.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for SessionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Microseconds since 1970, in UTC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(pub i64);
+
+impl Time {
+    pub fn now() -> Self {
+        Self(SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |d| d.as_micros() as i64))
+    }
+
+    /// Zero if the clock was set back.
+    pub fn ms_since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0).max(0) as u64 / 1000
+    }
+}
+
+/// One line of a journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Record {
+    Start(Box<Start>),
+    Access(Access),
+    /// How much of its file the open with this handle has covered so far.
+    Read {
+        handle: u64,
+        bytes: u64,
+        to_end: bool,
+    },
+    End(End),
+}
+
+/// With the accesses, all that is needed to derive a session's events.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub session: SessionId,
+    pub time: Time,
+    pub harness: String,
+    /// The lock's text.
+    pub lock: String,
+    pub lock_digest: String,
+    pub labels: BTreeMap<String, String>,
+    /// Whether the command was kept from the home and from unmounting its skills.
+    pub confined: bool,
+    pub rules: Rules,
+    /// An access names a skill by its place in this list, its slot.
+    pub offers: Vec<Offer>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    pub skill: String,
+    pub origin: String,
+    pub digest: String,
+    pub label: String,
+    pub activation: String,
+    /// Whether a load of this skill would have been seen.
+    pub loads_observed: bool,
+    pub files: usize,
+    pub catalog_tokens: u64,
+    pub body_tokens: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub time: Time,
+    pub exit_code: Option<i32>,
+    /// Records that could not be written.
+    pub dropped: u64,
+    /// Whether the mount failed before the session ended.
+    pub abnormal: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Op {
+    #[default]
+    Open,
+    /// A folder was opened: the root if there is no slot.
+    List,
+    /// A name was looked up in the root, and is not there.
+    Miss,
+    /// A process that ran a script has ended.
+    Exit,
+}
+
+/// How an open was seen to start a script.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Run {
+    /// The kernel opened it to execute it.
+    Exec,
+    /// An interpreter opened its script argument.
+    Interpreter,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caller {
+    pub pid: u32,
+    /// The file name of its executable.
+    pub program: String,
+    /// Nearest first.
+    pub parents: Vec<u32>,
+}
+
+impl Caller {
+    pub(crate) fn is_or_descends_from(&self, pid: u32) -> bool {
+        self.pid == pid || self.parents.contains(&pid)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Access {
+    pub time: Time,
+    pub op: Op,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slot: Option<usize>,
+    /// The name asked for, where there is no slot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Relative to the skill; none for its own folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// Unknown for a process that the daemon cannot see.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Caller>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handle: Option<u64>,
+    /// Distinct bytes. Unknown for a file that is read through the page cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes_read: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_to_end: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// Why an open was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl Access {
+    /// Callers that cannot be told apart count as one process.
+    pub(crate) fn caller(&self) -> &Caller {
+        static UNKNOWN: Caller = Caller { pid: 0, program: String::new(), parents: Vec::new() };
+        self.caller.as_ref().unwrap_or(&UNKNOWN)
+    }
+
+    /// The slot and path of an open that succeeded.
+    pub(crate) fn opened(&self) -> Option<(usize, &str)> {
+        let succeeded = self.op == Op::Open && self.error.is_none();
+        self.slot.zip(self.path.as_deref()).filter(|_| succeeded)
+    }
+
+    /// Whether content was read, or may have been. Tools also open files only to look at them.
+    pub(crate) fn took_content(&self) -> bool {
+        self.bytes_read != Some(0) || self.read_to_end == Some(true)
+    }
+}

@@ -1,0 +1,180 @@
+//! From folders to signed versions.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde::Serialize;
+
+use crate::blobs::Batch;
+use crate::error::IoContext;
+use crate::keys::PrivateKey;
+use crate::origin::Origins;
+use crate::registry::{Entering, Entry};
+use crate::skill::{self, Folder, Frontmatter, SKILL_FILE};
+use crate::{
+    Error, FileEntry, Manifest, Note, Origin, Result, Store, Version, attestation, parallel, tokens,
+};
+
+/// Why skills are being stored. Either way new content is allowed, and known content keeps its
+/// state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    /// The operator vouches for them: each becomes its origin's head, and damaged blobs are mended.
+    Vouch,
+    /// One session needs them. No head moves.
+    Session,
+}
+
+/// Told how much of the work is done, and how much there is. Called from several threads.
+pub type Progress<'a> = &'a (dyn Fn(usize, usize) + Sync);
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Added {
+    #[serde(flatten)]
+    pub version: Version,
+    /// Whether this content had not been seen at this origin.
+    pub new: bool,
+    /// The folder that it was read from.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct AddReport {
+    /// In the order of the paths given, then by folder.
+    pub added: Vec<Added>,
+    pub warnings: Vec<Note>,
+    /// Skills that were not stored, each with the cause.
+    pub refused: Vec<Note>,
+    /// The paths given that hold no skill.
+    pub empty: Vec<PathBuf>,
+}
+
+impl Store {
+    /// Stores and signs every skill under `paths`, as `actor`. A malformed skill does not stop
+    /// the others, and those enter the registry together or not at all.
+    pub fn add(
+        &mut self,
+        paths: &[PathBuf],
+        intent: Intent,
+        actor: &str,
+        progress: Progress,
+    ) -> Result<AddReport> {
+        let home = self.home.canonicalize().doing("open", &self.home)?;
+        let found = skill::discover(paths, &home)?;
+        let (warnings, refused, empty) = (found.warnings, found.refused, found.empty);
+        let mut report = AddReport { added: Vec::new(), warnings, refused, empty };
+
+        let mut origins = Origins::default();
+        let skills: Vec<_> = found.skills.iter().map(|at| (at, origins.of(&at.real))).collect();
+        let key = PrivateKey::load_or_create(&self.home)?;
+        let batch = self.blobs.batch(intent == Intent::Vouch)?;
+        let reader = Reader { home: &home, batch: &batch, key: &key };
+        let done = AtomicUsize::new(0);
+        let outcomes = parallel::map(&skills, |(folder, origin)| {
+            let mut warnings = Vec::new();
+            let outcome = reader.read(folder, origin, &mut warnings);
+            progress(done.fetch_add(1, Ordering::Relaxed) + 1, skills.len());
+            (outcome, warnings)
+        });
+
+        let (mut accepted, mut wanted) = (Vec::new(), HashSet::new());
+        for ((folder, _), (outcome, warnings)) in skills.iter().zip(outcomes) {
+            report.warnings.extend(warnings);
+            match outcome {
+                Ok((entry, manifest)) => {
+                    wanted.extend(manifest.files().iter().map(|file| file.sha256));
+                    wanted.insert(entry.digest);
+                    accepted.push((entry, folder.shown.clone()));
+                }
+                Err(Failure::Skill(note)) => report.refused.push(note),
+                Err(Failure::Store(error)) => return Err(error),
+            }
+        }
+        batch.commit(&wanted)?;
+
+        let (reason, moves_head) = match intent {
+            Intent::Vouch => ("added by the operator", true),
+            Intent::Session => ("given to a session by the operator", false),
+        };
+        let how = Entering { key_id: key.public.id(), actor, reason, moves_head };
+        let entries: Vec<_> = accepted.iter().map(|(entry, _)| entry).collect();
+        for ((version, new), (_, folder)) in
+            self.registry.enter(&entries, &how)?.into_iter().zip(accepted)
+        {
+            report.added.push(Added { version, new, folder });
+        }
+        Ok(report)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Skill(#[from] Note),
+    #[error(transparent)]
+    Store(#[from] Error),
+}
+
+struct Reader<'a> {
+    /// Never part of a skill, even if it lies in one: it holds the private key.
+    home: &'a Path,
+    batch: &'a Batch<'a>,
+    key: &'a PrivateKey,
+}
+
+impl Reader<'_> {
+    fn read(
+        &self,
+        folder: &Folder,
+        origin: &Origin,
+        warnings: &mut Vec<Note>,
+    ) -> Result<(Entry, Manifest), Failure> {
+        let mut sources = skill::list_files(folder, self.home, warnings)?;
+        // `SKILL.md` goes first, so that a malformed skill is refused before the rest is read.
+        sources.sort_by_key(|source| source.path.as_str() != SKILL_FILE);
+        let (mut files, mut fields) = (Vec::new(), None);
+        for source in sources {
+            let shown = folder.shown.join(source.path.as_str());
+            let bytes = source.read();
+            let bytes = bytes.map_err(|why| Note::new(&shown, format!("cannot be read: {why}")))?;
+            if source.path.as_str() == SKILL_FILE {
+                let folder_name = folder.real.file_name().unwrap_or_default().to_string_lossy();
+                let parsed = Frontmatter::parse(&bytes, &folder_name);
+                fields = Some(parsed.map_err(|problem| Note::at(&shown, problem))?);
+            } else if fields.is_none() {
+                break;
+            }
+            let (size, sha256) = (bytes.len() as u64, self.batch.put(&bytes)?);
+            files.push(FileEntry {
+                path: source.path,
+                size,
+                sha256,
+                executable: source.executable,
+            });
+        }
+        let skill_file = folder.shown.join(SKILL_FILE);
+        let not_a_file = "this must be a regular file, or a link to one inside the skill";
+        let fields = fields.ok_or_else(|| Note::new(&skill_file, not_a_file))?;
+        warnings.extend(fields.warnings.into_iter().map(|problem| Note::at(&skill_file, problem)));
+
+        let manifest = Manifest::new(files);
+        let digest = self.batch.put(&manifest.to_bytes())?;
+        let entry = Entry {
+            envelope: attestation::sign_origin(self.key, &digest, &fields.name, origin),
+            catalog_tokens: tokens::catalog_entry(fields.name.as_str(), &fields.description),
+            body_tokens: tokens::estimate(&fields.body),
+            name: fields.name,
+            description: fields.description,
+            origin: origin.clone(),
+            digest,
+            label: fields.version,
+            files: manifest.files().len(),
+            bytes: manifest.files().iter().map(|file| file.size).sum(),
+        };
+        Ok((entry, manifest))
+    }
+}

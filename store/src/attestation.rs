@@ -1,0 +1,85 @@
+//! Signed claims about a version: a DSSE envelope around an in-toto Statement whose subject is
+//! the version's manifest.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::keys::PrivateKey;
+use crate::{Digest, Error, Origin, PublicKey, Result, SkillName};
+
+const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
+const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
+
+/// The claim that a version was found at an origin.
+pub(crate) const ORIGIN_PREDICATE: &str = "urn:lockmount:origin:v1";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope {
+    payload_type: String,
+    payload: String,
+    signatures: Vec<EnvelopeSignature>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct EnvelopeSignature {
+    keyid: String,
+    sig: String,
+}
+
+/// What DSSE signs: lengths keep the type and the payload apart.
+fn signed_bytes(payload: &[u8]) -> Vec<u8> {
+    let head = format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len());
+    [head.as_bytes(), payload].concat()
+}
+
+/// The claim holds no time, so signing it again gives the same envelope.
+pub(crate) fn sign_origin(
+    key: &PrivateKey,
+    digest: &Digest,
+    name: &SkillName,
+    origin: &Origin,
+) -> String {
+    let statement = json!({
+        "_type": STATEMENT_TYPE,
+        "subject": [{"name": name, "digest": {"sha256": digest.hex()}}],
+        "predicateType": ORIGIN_PREDICATE,
+        "predicate": {"origin": origin},
+    });
+    let payload = statement.to_string().into_bytes();
+    let sig = BASE64.encode(key.sign(&signed_bytes(&payload)));
+    let envelope = Envelope {
+        payload_type: PAYLOAD_TYPE.into(),
+        payload: BASE64.encode(payload),
+        signatures: vec![EnvelopeSignature { keyid: key.public.id().into(), sig }],
+    };
+    json!(envelope).to_string()
+}
+
+/// Returns the trusted key that signed `envelope` as an origin claim about `digest`.
+pub(crate) fn verify_origin<'k>(
+    envelope: &str,
+    digest: &Digest,
+    trusted: &'k [PublicKey],
+) -> Result<&'k PublicKey> {
+    let bad = || Error::BadSignature(*digest);
+    let envelope: Envelope = serde_json::from_str(envelope).map_err(|_| bad())?;
+    let first = envelope.signatures.first().ok_or(Error::Unsigned(*digest))?;
+    let (key, signature) = (envelope.signatures.iter())
+        .find_map(|by| Some((trusted.iter().find(|key| key.id() == by.keyid)?, &by.sig)))
+        .ok_or_else(|| Error::UnknownKey { digest: *digest, key_id: first.keyid.clone() })?;
+
+    let payload = BASE64.decode(&envelope.payload).map_err(|_| bad())?;
+    let signature = BASE64.decode(signature).map_err(|_| bad())?;
+    if envelope.payload_type != PAYLOAD_TYPE || !key.verifies(&signed_bytes(&payload), &signature) {
+        return Err(bad());
+    }
+    // Only bytes that have been verified are parsed.
+    let statement: Value = serde_json::from_slice(&payload).map_err(|_| bad())?;
+    let is_this_claim = statement["_type"] == STATEMENT_TYPE
+        && statement["predicateType"] == ORIGIN_PREDICATE
+        && statement["subject"][0]["digest"]["sha256"] == digest.hex();
+    is_this_claim.then_some(key).ok_or_else(bad)
+}

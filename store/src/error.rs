@@ -1,0 +1,50 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::{Digest, Version};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot {action} {}", path.display())]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+    #[error("the registry failed")]
+    Registry(#[from] rusqlite::Error),
+    #[error("{what} has format version {found}, and this lockmount reads up to {known}")]
+    NewerFormat { what: &'static str, found: u32, known: u32 },
+    #[error("{place} is not an Ed25519 key in PEM form: {cause}")]
+    BadKey { place: String, cause: String },
+    #[error("no skill in the store matches `{0}`")]
+    NoSuchSkill(String),
+    #[error("`{asked}` could mean {} versions", choices.len())]
+    Ambiguous { asked: String, choices: Vec<Version> },
+    #[error("version {} is missing from the store", .0.short())]
+    MissingVersion(Digest),
+    #[error("version {} is unsigned", .0.short())]
+    Unsigned(Digest),
+    #[error("version {} is signed by an unknown key, {key_id}", digest.short())]
+    UnknownKey { digest: Digest, key_id: String },
+    #[error("version {} has a bad signature", .0.short())]
+    BadSignature(Digest),
+    #[error("blob {} is missing from the store", .0.short())]
+    MissingBlob(Digest),
+    #[error("blob {} is damaged: its bytes do not match its SHA-256", .0.short())]
+    DamagedBlob(Digest),
+    #[error("the manifest is not valid: {0}")]
+    BadManifest(String),
+    #[error("{} is not empty", .0.display())]
+    NotEmpty(PathBuf),
+}
+
+/// Names the action and the path in an I/O error.
+pub(crate) trait IoContext<T> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|source| Error::Io { action, path: path.to_owned(), source: source.into() })
+    }
+}

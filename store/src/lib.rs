@@ -1,0 +1,39 @@
+//! Skills in, verified bytes out.
+//!
+//! [`Store::add`] finds skills in folders, keeps their files as content-addressed blobs, signs
+//! each version's [`Manifest`] and enters it in the registry. [`Store::trusted`] is the way back
+//! out: it returns a manifest only under a good signature, and a [`Blob`] gives only bytes that
+//! it has hashed.
+
+mod add;
+mod attestation;
+mod blob;
+mod blobs;
+mod checkout;
+mod digest;
+mod error;
+mod keys;
+mod manifest;
+mod origin;
+mod parallel;
+mod registry;
+mod select;
+pub mod skill;
+mod store;
+pub mod tokens;
+mod verify;
+pub mod yaml;
+
+pub use add::{AddReport, Added, Intent, Progress};
+pub use blob::{Blob, BlobReader};
+pub use blobs::Blobs;
+pub use checkout::CheckoutFiles;
+pub use digest::Digest;
+pub use error::{Error, Result};
+pub use keys::PublicKey;
+pub use manifest::{FileEntry, Manifest, SkillPath};
+pub use origin::Origin;
+pub use registry::{Decision, State, Version};
+pub use skill::{Note, SkillName};
+pub use store::{Store, Trusted};
+pub use verify::{Audit, Finding};

@@ -1,0 +1,234 @@
+//! What the store knows about its blobs: versions, origins, signatures and decisions.
+//!
+//! ```text
+//! store/registry.db    SQLite in WAL mode; `user_version` is its format
+//! ```
+//!
+//! It is created and migrated under an `flock` on `store/`, because SQLite does not wait for a
+//! rival when it switches a new file to WAL. It is apart from the access log, so that a busy log
+//! never delays a decision.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Row, Transaction, TransactionBehavior, params};
+use serde::{Deserialize, Serialize};
+
+use crate::attestation::ORIGIN_PREDICATE;
+use crate::error::IoContext;
+use crate::{Digest, Error, Origin, Result, SkillName};
+
+/// Each takes the registry from the format of its index to the next.
+const MIGRATIONS: &[&str] = &[include_str!("registry.sql")];
+
+const SELECT_VERSIONS: &str = "
+    SELECT name, description, origin, digest, label, state, files, bytes, catalog_tokens,
+           body_tokens, added,
+           coalesce(head_order = (SELECT max(head_order) FROM sighting WHERE origin = s.origin), 0)
+    FROM sighting s JOIN version USING (digest)";
+
+/// Only `Allowed` versions are served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Candidate,
+    Allowed,
+    Held,
+    Blocked,
+    Yanked,
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One immutable state of a skill, as found at one origin.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Version {
+    pub name: SkillName,
+    pub description: String,
+    pub origin: Origin,
+    pub digest: Digest,
+    pub label: String,
+    pub state: State,
+    /// Whether this is what `add` last found at the origin.
+    pub head: bool,
+    pub files: u64,
+    pub bytes: u64,
+    pub catalog_tokens: u64,
+    pub body_tokens: u64,
+    pub added: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Decision {
+    pub time: String,
+    pub state: State,
+    pub actor: String,
+    pub reason: String,
+}
+
+/// A signed version whose blobs are in the store.
+pub(crate) struct Entry {
+    pub name: SkillName,
+    pub description: String,
+    pub origin: Origin,
+    pub digest: Digest,
+    pub label: Option<String>,
+    pub files: usize,
+    pub bytes: u64,
+    pub catalog_tokens: u64,
+    pub body_tokens: u64,
+    pub envelope: String,
+}
+
+/// Who enters versions, and with what effect.
+pub(crate) struct Entering<'a> {
+    pub key_id: &'a str,
+    pub actor: &'a str,
+    pub reason: &'a str,
+    pub moves_head: bool,
+}
+
+pub(crate) struct Registry(Connection);
+
+impl Registry {
+    pub fn open(store: &Path) -> Result<Self> {
+        fs::create_dir_all(store).doing("create", store)?;
+        let guard = File::open(store).doing("open", store)?;
+        guard.lock().doing("lock", store)?;
+        let mut db = Connection::open(store.join("registry.db"))?;
+        db.busy_timeout(Duration::from_secs(60))?;
+        let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        let known = MIGRATIONS.len() as u32;
+        let pending = MIGRATIONS.get(found as usize..);
+        let pending = pending.ok_or(Error::NewerFormat { what: "the store", found, known })?;
+        if !pending.is_empty() {
+            db.pragma_update(None, "journal_mode", "wal")?;
+            let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            pending.iter().try_for_each(|sql| tx.execute_batch(sql))?;
+            tx.pragma_update(None, "user_version", known)?;
+            tx.commit()?;
+        }
+        Ok(Self(db))
+    }
+
+    /// Enters all or none. Returns each version, and whether it is new at its origin.
+    pub fn enter(&mut self, entries: &[&Entry], how: &Entering) -> Result<Vec<(Version, bool)>> {
+        let tx = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let now = format!("{:.3}", jiff::Timestamp::now());
+        let entered: Result<_> = entries.iter().map(|entry| enter(&tx, entry, how, &now)).collect();
+        let entered = entered?;
+        tx.commit()?;
+        Ok(entered)
+    }
+
+    /// By name and origin, oldest first.
+    pub fn versions(&self) -> Result<Vec<Version>> {
+        let mut query = self.0.prepare(&format!("{SELECT_VERSIONS} ORDER BY name, origin, id"))?;
+        Ok(query.query_map([], version)?.collect::<Result<_, _>>()?)
+    }
+
+    /// The version as found at `origin`, else as first found anywhere.
+    pub fn version(&self, digest: &Digest, origin: &Origin) -> Result<Option<Version>> {
+        if let Some(found) = version_at(&self.0, digest, origin).optional()? {
+            return Ok(Some(found));
+        }
+        let anywhere = format!("{SELECT_VERSIONS} WHERE digest = ?1 ORDER BY id");
+        Ok(self.0.query_row(&anywhere, [digest.to_string()], version).optional()?)
+    }
+
+    /// The envelopes of a version's origin claims, those about `origin` first.
+    pub fn envelopes(&self, digest: &Digest, origin: &Origin) -> Result<Vec<String>> {
+        let mut query = self.0.prepare_cached(
+            "SELECT envelope FROM attestation WHERE digest = ?1 AND predicate = ?2
+             ORDER BY origin != ?3, rowid",
+        )?;
+        let values = params![digest.to_string(), ORIGIN_PREDICATE, origin.as_str()];
+        Ok(query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn decisions(&self, digest: &Digest) -> Result<Vec<Decision>> {
+        let mut query = (self.0).prepare(
+            "SELECT time, state, actor, reason FROM decision WHERE digest = ?1 ORDER BY id",
+        )?;
+        let decision = |row: &Row| {
+            let Parsed(state) = row.get(1)?;
+            Ok(Decision { time: row.get(0)?, state, actor: row.get(2)?, reason: row.get(3)? })
+        };
+        Ok(query.query_map([digest.to_string()], decision)?.collect::<Result<_, _>>()?)
+    }
+}
+
+fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(Version, bool)> {
+    let run = |sql, values: &[&dyn rusqlite::ToSql]| tx.prepare_cached(sql)?.execute(values);
+    let (digest, origin) = (entry.digest.to_string(), entry.origin.as_str());
+    let new_content = run(
+        "INSERT OR IGNORE INTO version VALUES (?1, ?2, ?3, ?4, ?5, 'allowed')",
+        params![digest, entry.description, entry.files, entry.bytes, entry.body_tokens],
+    )?;
+    if new_content > 0 {
+        run(
+            "INSERT INTO decision VALUES (NULL, ?1, 'allowed', ?2, ?3, ?4)",
+            params![digest, how.actor, how.reason, now],
+        )?;
+    }
+    let new_here = run(
+        "INSERT OR IGNORE INTO sighting VALUES (NULL, ?1, ?2, ?3,
+             coalesce(?4, 'r' || (SELECT count(*) + 1 FROM sighting WHERE origin = ?1)),
+             ?5, ?6, NULL)",
+        params![origin, digest, entry.name.as_str(), entry.label, entry.catalog_tokens, now],
+    )?;
+    run(
+        "INSERT INTO attestation VALUES (?1, ?2, ?3, ?4, ?5)
+         ON CONFLICT DO UPDATE SET envelope = ?5 WHERE envelope != ?5",
+        params![digest, ORIGIN_PREDICATE, origin, how.key_id, entry.envelope],
+    )?;
+    if how.moves_head {
+        run(
+            "UPDATE sighting
+             SET head_order = (SELECT coalesce(max(head_order), 0) + 1 FROM sighting WHERE origin = ?1)
+             WHERE origin = ?1 AND digest = ?2",
+            params![origin, digest],
+        )?;
+    }
+    Ok((version_at(tx, &entry.digest, &entry.origin)?, new_here > 0))
+}
+
+fn version_at(db: &Connection, digest: &Digest, origin: &Origin) -> rusqlite::Result<Version> {
+    db.prepare_cached(&format!("{SELECT_VERSIONS} WHERE origin = ?1 AND digest = ?2"))?
+        .query_row(params![origin.as_str(), digest.to_string()], version)
+}
+
+fn version(row: &Row) -> rusqlite::Result<Version> {
+    let (Parsed(name), Parsed(digest), Parsed(state)) = (row.get(0)?, row.get(3)?, row.get(5)?);
+    Ok(Version {
+        name,
+        description: row.get(1)?,
+        origin: Origin(row.get(2)?),
+        digest,
+        label: row.get(4)?,
+        state,
+        files: row.get(6)?,
+        bytes: row.get(7)?,
+        catalog_tokens: row.get(8)?,
+        body_tokens: row.get(9)?,
+        added: row.get(10)?,
+        head: row.get(11)?,
+    })
+}
+
+/// A text column, validated by its type as it would be in any other file.
+struct Parsed<T>(T);
+
+impl<T: serde::de::DeserializeOwned> FromSql for Parsed<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        serde_json::from_value(value.as_str()?.into()).map(Parsed).map_err(FromSqlError::other)
+    }
+}

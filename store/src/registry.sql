@@ -1,0 +1,47 @@
+-- Content. A state follows the digest, whatever folder it is copied to.
+CREATE TABLE version (
+    digest         TEXT PRIMARY KEY,
+    description    TEXT NOT NULL,
+    files          INTEGER NOT NULL,
+    bytes          INTEGER NOT NULL,
+    body_tokens    INTEGER NOT NULL,
+    state          TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- A version as found at one origin. The name is here because a folder may be what gives it.
+CREATE TABLE sighting (
+    id             INTEGER PRIMARY KEY,
+    origin         TEXT NOT NULL,
+    digest         TEXT NOT NULL REFERENCES version,
+    name           TEXT NOT NULL,
+    label          TEXT NOT NULL,
+    catalog_tokens INTEGER NOT NULL,
+    added          TEXT NOT NULL,
+    -- The order in which the origin's versions last became its head; null if this never did.
+    head_order     INTEGER,
+    UNIQUE (origin, digest)
+) STRICT;
+
+CREATE TABLE attestation (
+    digest         TEXT NOT NULL REFERENCES version,
+    predicate      TEXT NOT NULL,
+    origin         TEXT NOT NULL,
+    key_id         TEXT NOT NULL,
+    envelope       TEXT NOT NULL,
+    PRIMARY KEY (digest, predicate, origin, key_id)
+) STRICT;
+
+CREATE TABLE decision (
+    id             INTEGER PRIMARY KEY,
+    digest         TEXT NOT NULL,
+    state          TEXT NOT NULL,
+    actor          TEXT NOT NULL,
+    reason         TEXT NOT NULL,
+    time           TEXT NOT NULL
+) STRICT;
+CREATE INDEX decision_by_digest ON decision (digest);
+
+CREATE TRIGGER decisions_are_not_changed BEFORE UPDATE ON decision
+BEGIN SELECT raise(ABORT, 'decisions are append-only'); END;
+CREATE TRIGGER decisions_are_not_removed BEFORE DELETE ON decision
+BEGIN SELECT raise(ABORT, 'decisions are append-only'); END;

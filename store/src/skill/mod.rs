@@ -1,0 +1,64 @@
+//! The Agent Skills format, as people really write it.
+
+mod discover;
+mod files;
+mod frontmatter;
+mod name;
+mod repair;
+mod value;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+pub(crate) use discover::{Folder, discover};
+pub(crate) use files::{is_executable, list_files};
+pub use frontmatter::Frontmatter;
+pub use name::SkillName;
+
+pub const SKILL_FILE: &str = "SKILL.md";
+
+pub const MAX_FRONTMATTER_BYTES: usize = 64 * 1024;
+pub const MAX_FILES: usize = 10_000;
+pub const MAX_BYTES: u64 = 256 * 1024 * 1024;
+pub const MAX_DEPTH: usize = 32;
+
+/// Where `checkout` puts a version's manifest, signature and key.
+pub(crate) const PROOF_FOLDER: &str = ".lockmount";
+
+/// What tools leave in a skill. Without these, running a skill would change its digest.
+pub(crate) fn is_litter(name: &std::ffi::OsStr) -> bool {
+    [".git", "node_modules", "__pycache__", ".venv", ".DS_Store", PROOF_FOLDER]
+        .iter()
+        .any(|litter| name == *litter)
+}
+
+/// A warning about a skill, or the reason that it was refused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Note {
+    pub path: PathBuf,
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+impl Note {
+    pub(crate) fn new(path: &Path, message: impl ToString) -> Self {
+        Self { path: path.to_owned(), line: None, message: message.to_string() }
+    }
+
+    pub fn at(path: &Path, problem: crate::yaml::Problem) -> Self {
+        Self { line: Some(problem.line), ..Self::new(path, problem.message) }
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}: {}", self.path.display(), self.message),
+            None => write!(f, "{}: {}", self.path.display(), self.message),
+        }
+    }
+}
+
+impl std::error::Error for Note {}

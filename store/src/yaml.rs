@@ -1,0 +1,70 @@
+//! The one way in for YAML that people write: frontmatter, locks, settings.
+
+use std::borrow::Cow;
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::{NonFiniteFloatPolicy, UserMessageFormatter};
+
+/// What is wrong with a text, and on which line.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct Problem {
+    pub line: usize,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into() }
+    }
+}
+
+/// UTF-8, or what a byte-order mark says, with every line ending in `\n`.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
+    let (mut text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n").replace('\r', "\n").into();
+    }
+    match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
+        None => Ok(text),
+        Some(at) => {
+            let line = text[..at].matches('\n').count() + 1;
+            Err(Problem::new(line, "these bytes are not text; save the file as UTF-8"))
+        }
+    }
+}
+
+/// Parses within a budget, so that aliases and nesting cannot exhaust time or memory.
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        budget: serde_saphyr::budget! { max_depth: 32, max_total_scalar_bytes: 16 << 20 },
+    };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        use serde_saphyr::MessageFormatter;
+        let line = error.location().map_or(1, |place| place.line().max(1) as usize);
+        Problem::new(line, UserMessageFormatter.format_message(error.without_snippet()))
+    })
+}
+
+/// `text` as a double-quoted scalar on one line, with no character that a terminal would act on.
+pub fn quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => quoted.extend(['\\', c]),
+            _ if is_unprintable(c) => quoted += &format!("\\u{:04x}", u32::from(c)),
+            _ => quoted.push(c),
+        }
+    }
+    quoted + "\""
+}
+
+/// Controls, line separators, the marks that reorder text, and what YAML forbids.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(c, '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
