@@ -134,6 +134,13 @@ impl Reader {
         Ok(Some(Self { lines, start, is_final, offset }))
     }
 
+    pub fn remove_if_final(&self, path: &Path) {
+        if self.is_final {
+            // A journal that stays is only drained again, to no effect.
+            let _ = fs::remove_file(path);
+        }
+    }
+
     pub fn seek(&mut self, offset: u64) -> io::Result<()> {
         self.offset = self.lines.seek(SeekFrom::Start(offset.max(self.offset)))?;
         Ok(())

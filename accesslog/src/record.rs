@@ -81,6 +81,8 @@ pub enum Record {
         to_end: bool,
     },
     End(End),
+    /// The session failed to start, and is forgotten.
+    Cancel,
 }
 
 /// With the accesses, all that is needed to derive a session's events.

@@ -1,1 +1,17 @@
-fn main() {}
+//! The `lockmount` binary. It wires the three libraries to a kernel and a command line.
+
+mod cli;
+mod config;
+mod error;
+mod fuse;
+mod harness;
+mod home;
+mod selection;
+mod session;
+mod sys;
+mod terminal;
+mod view;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

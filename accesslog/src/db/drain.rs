@@ -1,8 +1,6 @@
 //! From journal to database. Any process may drain any journal at any time: the position reached
 //! is stored with the records, so none is lost or doubled.
 
-use std::fs;
-
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::{Log, tables};
@@ -49,6 +47,12 @@ impl Log {
         let now = Time::now();
         reader.seek(offset).map_err(io_at(&path))?;
         while let Some(record) = reader.next().map_err(io_at(&path))? {
+            if record == Some(Record::Cancel) {
+                tables::delete_session(&tx, id)?;
+                tx.commit()?;
+                reader.remove_if_final(&path);
+                return Ok(Drained::default());
+            }
             line += 1;
             store(&tx, id, line, record)?;
         }
@@ -66,10 +70,7 @@ impl Log {
         }
         let drained = derive_again(&tx, id, now)?;
         tx.commit()?;
-        if reader.is_final {
-            // A journal that stays is only drained again, to no effect.
-            let _ = fs::remove_file(&path);
-        }
+        reader.remove_if_final(&path);
         Ok(drained)
     }
 }
@@ -88,7 +89,7 @@ fn store(db: &Connection, id: i64, line: u64, record: Option<Record>) -> rusqlit
              WHERE id = ?1",
             params![id, end.time.0, end.exit_code, end.dropped, end.abnormal],
         ),
-        Some(Record::Start(_)) | None => {
+        Some(Record::Start(_) | Record::Cancel) | None => {
             db.execute("UPDATE session SET dropped = dropped + 1 WHERE id = ?1", [id])
         }
     }

@@ -25,7 +25,7 @@ impl Log {
         if !statement.readonly() {
             return Err(Error::NotReadOnly);
         }
-        let columns: Vec<_> = statement.column_names().into_iter().map(str::to_owned).collect();
+        let columns: Vec<_> = statement.column_names().map(str::to_owned).collect();
         let rows = statement
             .query_map([], |row| (0..columns.len()).map(|at| row.get_ref(at).map(json)).collect())
             .and_then(Iterator::collect)

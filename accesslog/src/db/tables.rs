@@ -85,6 +85,13 @@ pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
     Ok(id)
 }
 
+pub(super) fn delete_session(db: &Connection, id: i64) -> Result<usize> {
+    for table in ["event", "access", "offer"] {
+        db.execute(&format!("DELETE FROM {table} WHERE session = ?1"), [id])?;
+    }
+    db.execute("DELETE FROM session WHERE id = ?1", [id])
+}
+
 pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
     let mut offers = db.prepare(
         "SELECT * FROM offer JOIN version ON version.id = version WHERE session = ?1 ORDER BY slot",

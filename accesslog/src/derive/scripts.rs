@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Access, Op, Rules};
+use crate::{Access, Op, Rules, Run};
 
 pub(super) struct ScriptRun<'a> {
     pub open: &'a Access,
@@ -39,7 +39,10 @@ impl<'a> Scripts<'a> {
             if file.is_some() && access.run.is_some() {
                 scripts.claimed.insert(index);
                 scripts.claimed.extend(before.filter(|&at| prepares(&accesses[at], access, rules)));
-                let mut own = running.get(&caller.pid).into_iter().flatten();
+                // A subshell has its parent's command line, and so looks like its interpreter.
+                let forks = caller.parents.iter().filter(|_| access.run == Some(Run::Interpreter));
+                let mut own =
+                    forks.chain([&caller.pid]).filter_map(|pid| running.get(pid)).flatten();
                 if !own.any(|&run| scripts.runs[run].open.opened() == file) {
                     if access.caller.is_some() {
                         running.entry(caller.pid).or_default().push(scripts.runs.len());

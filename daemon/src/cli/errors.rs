@@ -1,0 +1,93 @@
+//! An error as the user reads it: the chain of causes, any choices, and a remedy.
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use lockmount_accesslog::Error as LogError;
+use lockmount_lockfile::{LockError, NameClash};
+use lockmount_store::Error as StoreError;
+
+use super::output::{Closed, Table};
+use crate::error::Refusal;
+use crate::session::run::CannotExecute;
+use crate::terminal;
+
+/// `run` leaves the small codes to its command, and uses those of `env` and `timeout`.
+const RUN_FAILED: u8 = 125;
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+pub fn report(error: &anyhow::Error, is_run: bool) -> ExitCode {
+    if error.is::<Closed>() {
+        return ExitCode::SUCCESS;
+    }
+    terminal::error(format_args!("{error:#}"));
+    if let Some(choices) = choices(error) {
+        terminal::say(choices.indented().render());
+    }
+    if let Some(hint) = error.chain().find_map(hint) {
+        terminal::hint(hint);
+    }
+    ExitCode::from(match error.downcast_ref::<CannotExecute>() {
+        Some(failed) if failed.source.kind() == ErrorKind::NotFound => NOT_FOUND,
+        Some(_) => CANNOT_EXECUTE,
+        None if is_run => RUN_FAILED,
+        None => 1,
+    })
+}
+
+fn choices(error: &anyhow::Error) -> Option<Table> {
+    if let Some(NameClash(both)) = error.downcast_ref() {
+        return Some(Table::new(both.iter().map(|one| {
+            let version = &one.version;
+            [version.name.to_string(), version.digest.short(), format!("from {}", one.source)]
+        })));
+    }
+    let StoreError::Ambiguous { choices, .. } = error.downcast_ref()? else { return None };
+    Some(Table::new(choices.iter().map(|version| {
+        let pinned = format!("{}@{}", version.name, version.digest.short());
+        [pinned, version.label.clone(), format!("from {}", version.origin)]
+    })))
+}
+
+fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
+    const UPGRADE: &str = "upgrade lockmount";
+    if let Some(refusal) = cause.downcast_ref::<Refusal>() {
+        refusal.hint.as_deref()
+    } else if cause.is::<NameClash>() {
+        Some("change the `name` of one, or leave its folder out")
+    } else if let Some(LockError::OtherFormat(_)) = cause.downcast_ref() {
+        Some("upgrade lockmount, or make the lock again with `lockmount lock`")
+    } else if let Some(error) = cause.downcast_ref() {
+        match error {
+            StoreError::NewerFormat { .. } => Some(UPGRADE),
+            StoreError::NoSuchSkill(_) => Some("`lockmount list` shows what the store has"),
+            StoreError::Ambiguous { .. } => Some("name one as in the first column"),
+            StoreError::UnknownKey { .. } => {
+                Some("to trust that key, put it under `trusted_keys` in the home's config.yaml")
+            }
+            StoreError::MissingVersion(_)
+            | StoreError::Unsigned(_)
+            | StoreError::BadSignature(_)
+            | StoreError::MissingBlob(_)
+            | StoreError::DamagedBlob(_) => {
+                Some("`lockmount add` of a folder with that version stores and signs it")
+            }
+            StoreError::NotEmpty(_) => Some("choose a new or empty folder"),
+            _ => None,
+        }
+    } else if let Some(error) = cause.downcast_ref() {
+        match error {
+            LogError::NewerFormat { .. } => Some(UPGRADE),
+            LogError::SessionIdUsed(_) => Some("choose another, or leave --session out"),
+            LogError::NoSuchSession(_) => Some("`lockmount sessions` lists them"),
+            LogError::Query(_) => Some("the views are sessions, offers, accesses and events"),
+            _ => None,
+        }
+    } else {
+        let is_read_only =
+            cause.downcast_ref::<std::io::Error>()?.kind() == ErrorKind::ReadOnlyFilesystem;
+        (is_read_only && std::env::var_os("LOCKMOUNT_SESSION").is_some())
+            .then_some("the home is hidden inside `lockmount run`; run this outside the session")
+    }
+}

@@ -1,0 +1,113 @@
+//! `lock`, and the options that choose a session's skills.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use lockmount_accesslog::SessionId;
+use lockmount_lockfile::Admitted;
+
+use super::output::{self, Format};
+use crate::harness::Profile;
+use crate::home::Home;
+use crate::selection::Selection;
+use crate::session::Session;
+use crate::terminal::{self, count, escape};
+
+#[derive(clap::Args)]
+pub struct LockOptions {
+    /// A folder of skills, searched at any depth; may be repeated
+    #[arg(long, value_name = "DIR")]
+    skills: Vec<PathBuf>,
+    /// A lock saved by `lockmount lock`
+    #[arg(long, value_name = "FILE", conflicts_with = "skills")]
+    lock: Option<PathBuf>,
+    /// The harness's profile
+    #[arg(long, value_name = "ID")]
+    harness: Option<String>,
+}
+
+impl LockOptions {
+    fn admit(self, home: &Home) -> Result<(Profile, Admitted)> {
+        let profile = Profile::find(self.harness.as_deref())?;
+        let selection = match self.lock {
+            Some(path) => Selection::Saved(path),
+            None if self.skills.is_empty() => Selection::Default,
+            None => Selection::Folders(self.skills),
+        };
+        let admitted =
+            output::with_progress("storing", |bar| selection.admit(home, &profile, bar))?;
+        Ok((profile, admitted))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct SessionOptions {
+    #[command(flatten)]
+    lock: LockOptions,
+    /// The session's id, which this home must not have seen [default: a random one]
+    #[arg(long, value_name = "ID")]
+    session: Option<SessionId>,
+    /// A label to record with the session; may be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("a label is KEY=VALUE")
+}
+
+impl SessionOptions {
+    pub fn session(self, home: &Home) -> Result<Session<'_>> {
+        let (profile, admitted) = self.lock.admit(home)?;
+        let id = self.session.unwrap_or_else(SessionId::random);
+        Ok(Session { home, id, labels: self.labels.into_iter().collect(), profile, admitted })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Lock {
+    #[command(flatten)]
+    options: LockOptions,
+    /// Save the lock, as YAML, to this file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Lock {
+    pub fn run(self, home: &Home) -> Result<()> {
+        let lock = self.options.admit(home)?.1.lock;
+        if let Some(path) = &self.output {
+            save(path, &lock.to_yaml())
+                .with_context(|| format!("cannot write {}", path.display()))?;
+            let skills = count(lock.skills().len(), "skill");
+            terminal::say(format_args!("locked {skills} in {}", escape(path.display())));
+        }
+        match (self.format.json, self.output) {
+            (true, _) => output::json(&lock),
+            (false, None) => output::print(lock.to_yaml().trim_end()),
+            (false, Some(_)) => Ok(()),
+        }
+    }
+}
+
+/// A session that starts meanwhile reads the old lock or the new one, and never half of one.
+fn save(path: &Path, text: &str) -> std::io::Result<()> {
+    let permissions = match fs::symlink_metadata(path) {
+        Ok(found) if found.is_file() => found.permissions(),
+        // A link, or a device such as `/dev/stdout`, is written through and not replaced.
+        Ok(_) => return fs::write(path, text),
+        Err(_) => fs::Permissions::from_mode(0o666),
+    };
+    let folder = path.parent().unwrap_or(path);
+    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! The command line. Each command parses, calls a library and prints.
+
+mod errors;
+mod lock;
+mod log;
+mod mount;
+mod output;
+mod run;
+mod skills;
+mod summary;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::home::Home;
+use crate::session::{enter, server};
+
+/// Gives an agent session exactly the skills in its lock, read-only, and records their use.
+#[derive(Parser)]
+#[command(name = "lockmount", version, max_term_width = 100)]
+struct Cli {
+    /// lockmount's data folder [default: $LOCKMOUNT_HOME, else $XDG_DATA_HOME/lockmount]
+    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
+    home: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command with the skills of a lock, and record what it does with them
+    Run(run::Run),
+    /// Serve the skills of a lock at a folder, until it is unmounted
+    Mount(mount::Mount),
+    /// End the session at a folder
+    Unmount(mount::Unmount),
+    /// Print or save the lock that a session would get
+    Lock(lock::Lock),
+    /// Store, sign and allow the skills in folders
+    Add(skills::Add),
+    /// List the versions in the store
+    List(skills::List),
+    /// Show one version of a skill
+    Show(skills::Show),
+    /// Write a version's files to a folder, with its signature
+    Checkout(skills::Checkout),
+    /// Check every signature and every byte, of the store or of a checkout
+    Verify(skills::Verify),
+    /// Print the public key that this home signs with
+    Key(skills::Key),
+    /// List sessions, or show one
+    Sessions(log::Sessions),
+    /// List what sessions did with their skills
+    Events(log::Events),
+    /// Count how often each skill was offered, loaded, read and run
+    Uses(log::Uses),
+    /// Query the access log
+    Sql(log::Sql),
+    #[command(name = server::COMMAND, hide = true)]
+    Serve,
+    #[command(name = enter::COMMAND, hide = true)]
+    Enter { link: i32 },
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let is_run = matches!(cli.command, Command::Run(_));
+    dispatch(cli).unwrap_or_else(|error| errors::report(&error, is_run))
+}
+
+fn dispatch(cli: Cli) -> Result<ExitCode> {
+    let home = || Home::open(cli.home);
+    match cli.command {
+        Command::Run(command) => return command.run(&home()?),
+        Command::Mount(command) => return command.run(&home()?),
+        Command::Add(command) => return command.run(&home()?),
+        Command::Verify(command) => return command.run(&home()?),
+        Command::Unmount(command) => command.run(&home()?),
+        Command::Lock(command) => command.run(&home()?),
+        Command::List(command) => command.run(&home()?),
+        Command::Show(command) => command.run(&home()?),
+        Command::Checkout(command) => command.run(&home()?),
+        Command::Key(command) => command.run(&home()?),
+        Command::Sessions(command) => command.run(&home()?),
+        Command::Events(command) => command.run(&home()?),
+        Command::Uses(command) => command.run(&home()?),
+        Command::Sql(command) => command.run(&home()?),
+        Command::Serve => server::main(),
+        Command::Enter { link } => enter::main(link),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,40 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::lock::SessionOptions;
+use super::summary;
+use crate::home::Home;
+use crate::session;
+
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    options: SessionOptions,
+    /// Show the skills here instead of in the harness's user folder; may be repeated
+    #[arg(long, value_name = "DIR")]
+    at: Vec<PathBuf>,
+    /// Let root keep all its powers, such as low ports; it can then unmount and reach the home
+    #[arg(long)]
+    privileged: bool,
+    /// Print no summary at the end
+    #[arg(short, long)]
+    quiet: bool,
+    /// The command and its arguments, after `--`
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(mut self, home: &Home) -> Result<ExitCode> {
+        let session = self.options.session(home)?;
+        let (program, arguments) = (self.command.remove(0), self.command);
+        let run =
+            session::run::Run { program, arguments, at: self.at, privileged: self.privileged };
+        let (status, ended) = run.run(&session)?;
+        summary::at_end(ended, self.quiet);
+        Ok(session::end_as(status))
+    }
+}

@@ -1,0 +1,89 @@
+//! What one session did with its skills, in a few lines.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use lockmount_accesslog::{EventRow, Log, SessionId};
+
+use super::output::Table;
+use crate::session::Ended;
+use crate::terminal::{self, count, escape};
+
+/// More runs of one skill's scripts than this are counted and not listed.
+const MOST_RUNS: usize = 3;
+
+/// A failure here is only a warning: the records are safe in the journal.
+pub fn at_end(ended: Ended, quiet: bool) {
+    let text =
+        ended.log.map_err(anyhow::Error::from).and_then(|log| describe(&log, &ended.session));
+    match text {
+        Ok(_) if quiet => {}
+        Ok(text) => terminal::say(format_args!("lockmount: {text}")),
+        Err(error) => terminal::warn(format_args!(
+            "session {} is not in the log yet; its journal is kept for the next query: {error:#}",
+            ended.session
+        )),
+    }
+}
+
+pub fn describe(log: &Log, id: &SessionId) -> Result<String> {
+    let mut text = String::new();
+    for session in log.sessions(Some(id))? {
+        let offered = count(session.offered, "skill");
+        text += &format!("session {id}, {}, {offered} offered", escape(&session.harness));
+        if session.abnormal {
+            text += ", ended abnormally";
+        }
+        if session.dropped > 0 {
+            text += &format!(", {} lost", count(session.dropped, "record"));
+        }
+    }
+    let mut events = log.events(Some(id))?;
+    events.retain(|event| event.event != "skill_listed");
+    let mut seen = BTreeSet::new();
+    let firsts = events.iter().filter(|event| seen.insert(&event.skill));
+    let mut rows = Vec::from_iter(firsts.map(|first| {
+        row(first, &Vec::from_iter(events.iter().filter(|event| event.skill == first.skill)))
+    }));
+    rows.sort_by_key(|[what, ..]| what == "missing");
+    Ok(match rows.is_empty() {
+        true => format!("{text}\n  no use was seen"),
+        false => format!("{text}\n{}", Table::new(rows).indented().render()),
+    })
+}
+
+fn row(first: &EventRow, events: &[&EventRow]) -> [String; 3] {
+    let of = |kind| Vec::from_iter(events.iter().copied().filter(|event| event.event == kind));
+    let name =
+        Vec::from_iter([&first.skill, &first.label].into_iter().flatten().cloned()).join(" ");
+    if first.event == "skill_requested_missing" {
+        return ["missing".into(), name, "asked for, not in the lock".into()];
+    }
+    let (loads, runs) = (of("skill_loaded"), of("skill_script_run"));
+    let files = BTreeSet::from_iter(of("skill_file_read").iter().map(|read| &read.path)).len();
+    let mut details = Vec::from_iter(loads.first().map(|load| format!("({})", load.evidence)));
+    let mut doings = Vec::new();
+    if files > 0 {
+        doings.push(format!("read {}", count(files, "file")));
+    }
+    if runs.len() > MOST_RUNS {
+        let failed = runs.iter().filter(|run| run.exit_code.is_some_and(|code| code != 0)).count();
+        doings.push(format!("ran scripts {} times ({failed} failed)", runs.len()));
+    } else {
+        doings.extend(runs.iter().map(|run| {
+            format!("ran {} ({})", run.path.as_deref().unwrap_or_default(), outcome(run))
+        }));
+    }
+    details.push(doings.join(", "));
+    [if loads.is_empty() { "used" } else { "loaded" }.into(), name, details.join("  ")]
+}
+
+/// How a script's run ended.
+pub fn outcome(run: &EventRow) -> String {
+    let code = run.exit_code.map_or("exit unknown".into(), |code| format!("exit {code}"));
+    match run.duration_ms {
+        Some(ms @ ..100) => format!("{code}, {ms} ms"),
+        Some(ms) => format!("{code}, {:.1} s", ms as f64 / 1000.0),
+        None => code,
+    }
+}

@@ -1,0 +1,213 @@
+//! Translates between `fuser` and the view, and decides what the kernel may cache.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use fuser::{
+    Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo, InitFlags,
+    KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyDirectoryPlus,
+    ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request, SessionACL,
+};
+
+use crate::view::{Attributes, Error, Observer, Purpose, View};
+
+/// Nothing in a view changes, so names and attributes are good for as long as the kernel likes.
+const TTL: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// The kernel's own flag on the open that starts an `execve`.
+const FMODE_EXEC: i32 = 0x20;
+
+const BLOCK: u32 = 4096;
+
+/// A view that has shaken hands with the kernel. Requests wait until it is run.
+pub struct Connection<O: Observer + Send + 'static>(fuser::Session<Adapter<O>>);
+
+impl<O: Observer + Send + 'static> Connection<O> {
+    pub fn new(view: Arc<Mutex<View<O>>>, device: OwnedFd) -> io::Result<Self> {
+        let (uid, gid) = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
+        // Who may come in is the mount's `allow_other`, which the kernel enforces.
+        let (who, config) = (SessionACL::All, fuser::Config::default());
+        fuser::Session::from_fd(Adapter { view, uid, gid }, device, who, config).map(Self)
+    }
+
+    /// Answers until the file system is unmounted.
+    pub fn run(self) -> io::Result<()> {
+        self.0.run()
+    }
+}
+
+struct Adapter<O> {
+    view: Arc<Mutex<View<O>>>,
+    uid: u32,
+    gid: u32,
+}
+
+fn errno(error: Error) -> Errno {
+    match error {
+        Error::NotFound => Errno::ENOENT,
+        Error::NotAFolder => Errno::ENOTDIR,
+        Error::IsAFolder => Errno::EISDIR,
+        Error::ReadOnly => Errno::EROFS,
+        Error::BadHandle => Errno::EBADF,
+        Error::Damaged => Errno::EIO,
+    }
+}
+
+impl<O> Adapter<O> {
+    fn view(&self) -> MutexGuard<'_, View<O>> {
+        self.view.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn attr(&self, of: Attributes) -> FileAttr {
+        FileAttr {
+            ino: INodeNo(of.inode),
+            size: of.size,
+            blocks: of.size.div_ceil(512),
+            atime: of.modified,
+            mtime: of.modified,
+            ctime: of.modified,
+            crtime: of.modified,
+            kind: if of.is_folder { FileType::Directory } else { FileType::RegularFile },
+            perm: of.mode,
+            nlink: of.links,
+            uid: self.uid,
+            gid: self.gid,
+            rdev: 0,
+            blksize: BLOCK,
+            flags: 0,
+        }
+    }
+}
+
+impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        // An older kernel that lacks one is slower, or has no shared `mmap`, and still works.
+        for wanted in [InitFlags::FUSE_DO_READDIRPLUS, InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP] {
+            let _ = config.add_capabilities(wanted);
+        }
+        Ok(())
+    }
+
+    fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        let mut view = self.view();
+        // An entry with inode 0 is a miss that the kernel remembers.
+        let found = view.lookup(parent.0, name, request.pid()).and_then(|found| match found {
+            Some(attributes) => Ok(attributes),
+            None => Ok(Attributes { inode: 0, ..view.attributes(parent.0)? }),
+        });
+        match found {
+            Ok(attributes) => reply.entry(&TTL, &self.attr(attributes), Generation(0)),
+            Err(error) => reply.error(errno(error)),
+        }
+    }
+
+    fn getattr(&self, _: &Request, inode: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        match self.view().attributes(inode.0) {
+            Ok(attributes) => reply.attr(&TTL, &self.attr(attributes)),
+            Err(error) => reply.error(errno(error)),
+        }
+    }
+
+    fn open(&self, request: &Request, inode: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
+        let purpose = match flags.0 {
+            flags if flags & libc::O_ACCMODE != libc::O_RDONLY => Purpose::Write,
+            flags if flags & FMODE_EXEC != 0 => Purpose::Execute,
+            _ => Purpose::Read,
+        };
+        match self.view().open(inode.0, purpose, request.pid()) {
+            Ok(opened) => {
+                let caching = match opened.is_counted {
+                    true => FopenFlags::FOPEN_DIRECT_IO,
+                    false => FopenFlags::FOPEN_KEEP_CACHE,
+                };
+                reply.opened(FileHandle(opened.handle), caching);
+            }
+            Err(error) => reply.error(errno(error)),
+        }
+    }
+
+    fn read(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        length: u32,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyData,
+    ) {
+        match self.view().read(handle.0, offset, length as usize) {
+            Ok(bytes) => reply.data(&bytes),
+            Err(error) => reply.error(errno(error)),
+        }
+    }
+
+    fn release(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        handle: FileHandle,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        _: bool,
+        reply: ReplyEmpty,
+    ) {
+        self.view().close(handle.0);
+        reply.ok();
+    }
+
+    /// The kernel keeps a folder's entries but still asks to open it, so every listing is seen.
+    fn opendir(&self, request: &Request, inode: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        let cached = FopenFlags::FOPEN_CACHE_DIR | FopenFlags::FOPEN_KEEP_CACHE;
+        match self.view().open_folder(inode.0, request.pid()) {
+            Ok(()) => reply.opened(FileHandle(0), cached),
+            Err(error) => reply.error(errno(error)),
+        }
+    }
+
+    fn readdir(&self, _: &Request, at: INodeNo, _: FileHandle, from: u64, mut to: ReplyDirectory) {
+        let view = self.view();
+        let entries = match view.entries(at.0, from as usize) {
+            Ok(entries) => entries,
+            Err(error) => return to.error(errno(error)),
+        };
+        for ((name, attributes), next) in entries.zip(from.saturating_add(1)..) {
+            let attr = self.attr(attributes);
+            if to.add(attr.ino, next, attr.kind, name) {
+                break;
+            }
+        }
+        to.ok();
+    }
+
+    fn readdirplus(
+        &self,
+        _: &Request,
+        at: INodeNo,
+        _: FileHandle,
+        from: u64,
+        mut to: ReplyDirectoryPlus,
+    ) {
+        let view = self.view();
+        let entries = match view.entries(at.0, from as usize) {
+            Ok(entries) => entries,
+            Err(error) => return to.error(errno(error)),
+        };
+        for ((name, attributes), next) in entries.zip(from.saturating_add(1)..) {
+            let attr = self.attr(attributes);
+            if to.add(attr.ino, next, name, &TTL, &attr, Generation(0)) {
+                break;
+            }
+        }
+        to.ok();
+    }
+
+    fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
+        let (nodes, bytes) = self.view().usage();
+        reply.statfs(bytes.div_ceil(BLOCK.into()), 0, 0, nodes, 0, BLOCK, 255, BLOCK);
+    }
+}

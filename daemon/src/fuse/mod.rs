@@ -1,0 +1,7 @@
+//! The kernel's side of a view: making a mount, and translating its requests.
+
+mod adapter;
+pub mod mount;
+pub mod table;
+
+pub use adapter::Connection;

@@ -1,0 +1,33 @@
+//! The mounts that this process can see.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+pub struct Entry {
+    pub kind: String,
+    pub source: String,
+}
+
+/// The topmost mount at `folder`, which must be free of links.
+pub fn at(folder: &Path) -> io::Result<Option<Entry>> {
+    let table = fs::read("/proc/self/mounts")?;
+    Ok(table.rsplit(|byte| *byte == b'\n').find_map(|line| {
+        let mut fields = line.split(|byte| *byte == b' ');
+        let (source, point, kind) = (fields.next()?, fields.next()?, fields.next()?);
+        let text = |field| String::from_utf8_lossy(field).into_owned();
+        (unescape(point) == folder).then(|| Entry { kind: text(kind), source: text(source) })
+    }))
+}
+
+/// The kernel writes white space and `\` as a `\` and three octal digits.
+fn unescape(field: &[u8]) -> PathBuf {
+    let mut pieces = field.split(|byte| *byte == b'\\');
+    let mut path = pieces.next().unwrap_or_default().to_vec();
+    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
+        path.push(digits.iter().fold(0, |byte, digit| byte << 3 | (digit & 7)));
+        path.extend(rest);
+    }
+    OsString::from_vec(path).into()
+}

@@ -1,0 +1,3 @@
+# Any program that looks in the folder that most harnesses share.
+folders:
+  user: [~/.agents/skills]

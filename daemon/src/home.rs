@@ -1,0 +1,79 @@
+//! lockmount's own data folder.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use anyhow::{Context, Result};
+use lockmount_store::Store;
+
+use crate::config::Config;
+use crate::error::Refusal;
+
+pub struct Home {
+    path: PathBuf,
+}
+
+impl Home {
+    /// Finds the home, and makes it on first use.
+    pub fn open(given: Option<PathBuf>) -> Result<Self> {
+        let path = match given.or_else(|| folder_in("LOCKMOUNT_HOME")) {
+            Some(path) => path,
+            None => match folder_in("XDG_DATA_HOME").filter(|data| data.is_absolute()) {
+                Some(data) => data.join("lockmount"),
+                None => user_home()?.join(".local/share/lockmount"),
+            },
+        };
+        let made =
+            DirBuilder::new().recursive(true).mode(0o700).create(&path).map_err(
+                |error| match error.kind() {
+                    io::ErrorKind::AlreadyExists => io::ErrorKind::NotADirectory.into(),
+                    _ => error,
+                },
+            );
+        let real = made.and_then(|()| path.canonicalize());
+        Ok(Self {
+            path: real.with_context(|| format!("cannot use {} as the home", path.display()))?,
+        })
+    }
+
+    /// Absolute, and free of links.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        Config::load(&self.path)
+    }
+
+    pub fn store(&self) -> Result<Store> {
+        Ok(Store::open(&self.path, self.config()?.trusted_keys)?)
+    }
+}
+
+/// The folder that a variable names. An empty one counts as unset.
+pub fn folder_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The user's home directory, which is not lockmount's home.
+pub fn user_home() -> Result<PathBuf> {
+    let unknown = || Refusal::new("this user has no home directory", "set HOME");
+    Ok(std::path::absolute(env::home_dir().ok_or_else(unknown)?)?)
+}
+
+/// A path from a file, where no shell has expanded a leading `~`.
+pub fn expand(path: &Path, relative_to: &Path) -> Result<PathBuf> {
+    Ok(match path.strip_prefix("~") {
+        Ok(rest) => user_home()?.join(rest),
+        Err(_) => relative_to.join(path),
+    })
+}
+
+/// Who is recorded as having made a decision.
+pub fn actor() -> String {
+    let uid = nix::unistd::getuid();
+    let user = nix::unistd::User::from_uid(uid).ok().flatten();
+    user.map_or_else(|| format!("uid {uid}"), |user| user.name)
+}

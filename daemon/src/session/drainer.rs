@@ -1,0 +1,62 @@
+//! Moves a running session's journal to the database, on a thread of its own, so that a slow or
+//! locked log holds up nothing.
+
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use lockmount_accesslog::{Log, Result, SessionId};
+
+/// How long records gather before they are drained together.
+pub const BATCH: Duration = Duration::from_millis(300);
+
+pub struct Drainer {
+    nudges: Sender<()>,
+    thread: JoinHandle<Result<Log>>,
+}
+
+impl Drainer {
+    pub fn spawn(home: &'static Path, session: SessionId) -> std::io::Result<Self> {
+        let (nudges, nudged) = mpsc::channel();
+        let thread = thread::Builder::new().spawn(move || work(home, &session, &nudged))?;
+        Ok(Self { nudges, thread })
+    }
+
+    /// Says that there are new records.
+    pub fn nudge(&self) {
+        let _ = self.nudges.send(());
+    }
+
+    /// Drains a last time.
+    pub fn finish(self) -> Result<Log> {
+        drop(self.nudges);
+        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+fn work(home: &Path, session: &SessionId, nudged: &Receiver<()>) -> Result<Log> {
+    let mut log = Log::open(home);
+    let (mut pause, mut is_due) = (BATCH, true);
+    while (is_due || nudged.recv().is_ok()) && sleep(pause, nudged) {
+        let started = Instant::now();
+        log = log.or_else(|_| Log::open(home));
+        let drained = log.as_mut().ok().and_then(|log| log.drain(session).ok());
+        is_due = drained.is_none_or(|drained| drained.unsettled);
+        // A long session takes long to derive, and must leave the log to the others in between.
+        pause = BATCH.max(started.elapsed() * 10);
+    }
+    let mut log = log.or_else(|_| Log::open(home))?;
+    log.drain(session)?;
+    Ok(log)
+}
+
+/// False if the session ends meanwhile.
+fn sleep(pause: Duration, nudged: &Receiver<()>) -> bool {
+    let until = Instant::now() + pause;
+    loop {
+        if let Err(why) = nudged.recv_timeout(until.saturating_duration_since(Instant::now())) {
+            return why == RecvTimeoutError::Timeout;
+        }
+    }
+}

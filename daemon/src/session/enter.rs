@@ -1,0 +1,110 @@
+//! The process that makes a session's namespace and mounts, and then becomes its command.
+
+use std::ffi::OsString;
+use std::os::fd::{AsFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, io};
+
+use anyhow::{Context, Result};
+use lockmount_accesslog::SessionId;
+use nix::sys::signal::{SigSet, Signal};
+use serde::{Deserialize, Serialize};
+
+use super::link::Link;
+use super::namespace::{self, Rights};
+use crate::error::Refusal;
+use crate::fuse::mount::Mount;
+use crate::sys;
+
+pub const COMMAND: &str = "__enter";
+
+/// Paths are `OsString`s because JSON has no form for a `PathBuf` that is not UTF-8.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Orders {
+    pub session: SessionId,
+    /// Where the whole view goes.
+    pub view: OsString,
+    /// Folders of the view, each with where else it shows.
+    pub binds: Vec<(OsString, OsString)>,
+    pub home: OsString,
+    pub confined: bool,
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+/// The first two wait for an answer. After a successful `exec` the link just closes.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Report {
+    /// Sent with the FUSE connection.
+    Mounted,
+    NeedsUsers,
+    Failed(Refusal),
+    CannotExecute {
+        errno: i32,
+    },
+}
+
+/// Returns only if the command could not be started.
+pub fn main(link: RawFd) -> Result<()> {
+    let link = Link(sys::inherited(link)?.into());
+    let report = match prepare(&link) {
+        Ok(mut command) => {
+            Report::CannotExecute { errno: command.exec().raw_os_error().unwrap_or(libc::EINVAL) }
+        }
+        Err(error) => Report::Failed(error.into()),
+    };
+    // If the supervisor has given up, it has its own error to tell.
+    let _ = link.send(&report, None);
+    Ok(())
+}
+
+fn prepare(link: &Link) -> Result<Command> {
+    let answer = || link.receive::<()>()?.ok_or(io::Error::from(io::ErrorKind::BrokenPipe));
+    let (orders, _) = link.receive::<Orders>()?.context("there are no orders")?;
+    let rights = namespace::enter()?;
+    let view = Path::new(&orders.view);
+    let device = Mount { folder: view, session: &orders.session, allow_other: true }.directly()?;
+    link.send(&Report::Mounted, Some(device.as_fd()))?;
+    drop(device);
+    answer()?;
+
+    let mut covered = Vec::new();
+    for (source, target) in &orders.binds {
+        namespace::bind(&view.join(source), Path::new(target))?;
+        covered.push(Path::new(target).canonicalize()?);
+    }
+    namespace::hide(Path::new(&orders.home))?;
+    leave_covered(&covered)?;
+
+    // Any other user loses the right to unmount at `exec`.
+    if orders.confined && nix::unistd::geteuid().is_root() {
+        if rights == Rights::Own {
+            namespace::descend()?;
+            link.send(&Report::NeedsUsers, None)?;
+            answer()?;
+        } else {
+            namespace::as_only_user()?;
+        }
+    }
+    // SIGKILL is the one fatal signal that the supervisor cannot pass on.
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    SigSet::empty().thread_set_mask()?;
+    let mut command = Command::new(orders.program);
+    command.args(orders.arguments).envs(orders.environment);
+    Ok(command)
+}
+
+/// A working directory stays on the folder beneath a new mount, so it is entered again.
+fn leave_covered(covered: &[PathBuf]) -> Result<()> {
+    let Ok(current) = env::current_dir() else { return Ok(()) };
+    if covered.iter().any(|folder| current.starts_with(folder)) {
+        env::set_current_dir(&current).map_err(|_| {
+            let message = format!("the mount hides the working directory, {}", current.display());
+            Refusal::new(message, "start from another folder")
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! A session at a folder that every process can see, until it is unmounted or told to stop.
+
+use std::os::fd::AsFd;
+use std::path::{self, Path, PathBuf};
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, bail};
+use nix::errno::Errno;
+
+use super::control::{self, Control, Request};
+use super::supervisor::{Ended, Supervisor, Wake};
+use super::{Session, signals};
+use crate::error::Refusal;
+use crate::fuse::mount::{self, KIND, Mount};
+use crate::fuse::table;
+use crate::home::Home;
+use crate::terminal;
+use crate::view::Layout;
+
+/// How often a busy mount is tried, 50 ms apart: a reader is usually about to finish.
+const TRIES: u32 = 20;
+
+pub struct Mounted {
+    pub folder: PathBuf,
+    supervisor: Supervisor,
+    control: Control,
+}
+
+impl Mounted {
+    /// Returns once a read would succeed.
+    pub fn start(session: &Session, folder: &Path, allow_other: bool) -> Result<Self> {
+        let folder = prepare(session.home, folder)?;
+        let signals = signals::hold()?;
+        let device = Mount { folder: &folder, session: &session.id, allow_other }.by_any_means()?;
+        let layout = Layout { skills: session.admitted.served.clone(), beside: None };
+        let started = Supervisor::start(session, layout, false, device, signals);
+        let started = started.and_then(|supervisor| match Control::listen(&session.id) {
+            Ok(control) => Ok(Self { folder: folder.clone(), supervisor, control }),
+            Err(error) => {
+                supervisor.cancel();
+                Err(error).context("cannot make the session's control socket")
+            }
+        });
+        started.inspect_err(|_| _ = mount::unmount(&folder, true))
+    }
+
+    pub fn serve(mut self, session: &Session) -> Result<Ended> {
+        let is_still_ours = |folder: &Path| {
+            table::at(folder).ok().flatten().is_some_and(|top| top.source == session.id.as_str())
+        };
+        let unmount = |folder: &Path, force| match is_still_ours(folder) {
+            true => unmount_patiently(folder, force),
+            false => Ok(()),
+        };
+        loop {
+            match self.supervisor.wait(Some(self.control.as_fd()))? {
+                Wake::Signal(signal) if !is_stop(signal.ssi_signo as i32) => continue,
+                Wake::Signal(_) | Wake::ServerEnded => unmount(&self.folder, true)?,
+                Wake::Readable => {
+                    let Some((Request::Unmount { force }, link)) = self.control.accept() else {
+                        continue;
+                    };
+                    let result = unmount(&self.folder, force).map_err(Refusal::from);
+                    let _ = link.send(&result, None);
+                    if result.is_err() {
+                        continue;
+                    }
+                    // The caller waits for it to close, which is when this process has gone.
+                    std::mem::forget(link);
+                }
+            }
+            drop(self.control);
+            return Ok(self.supervisor.finish(None));
+        }
+    }
+}
+
+fn is_stop(signal: i32) -> bool {
+    [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT].contains(&signal)
+}
+
+/// Ends the session at `folder`, and returns when its records are in the log.
+pub fn unmount(home: &Home, folder: &Path, force: bool) -> Result<()> {
+    let folder = real_path(folder)?;
+    let Some(top) = table::at(&folder)?.filter(|top| top.kind == KIND) else {
+        bail!("lockmount has nothing mounted at {}", folder.display());
+    };
+    let session = top.source.parse().ok();
+    let Some(link) = session.and_then(|session| control::connect(home.path(), &session)) else {
+        return unmount_patiently(&folder, force || is_dead(&folder));
+    };
+    link.send(&Request::Unmount { force }, None)?;
+    while let Some((answer, _)) = link.receive::<Result<(), Refusal>>()? {
+        answer?;
+    }
+    Ok(())
+}
+
+fn unmount_patiently(folder: &Path, force: bool) -> Result<()> {
+    let mut result = mount::unmount(folder, false);
+    for _ in 1..TRIES {
+        // `fusermount3` gives its cause only in words.
+        if !result.as_ref().is_err_and(|error| format!("{error:#}").contains("busy")) {
+            return result;
+        }
+        thread::sleep(Duration::from_millis(50));
+        result = mount::unmount(folder, false);
+    }
+    match result {
+        Err(_) if force => mount::unmount(folder, true),
+        Err(_) => bail!(Refusal::new(
+            format!("{} is in use", folder.display()),
+            "end the programs that have files open there, or cut them off with --force",
+        )),
+        Ok(()) => Ok(()),
+    }
+}
+
+/// Makes `folder` fit to mount at.
+fn prepare(home: &Home, folder: &Path) -> Result<PathBuf> {
+    if real_path(folder).is_err() {
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+    }
+    let folder = real_path(folder)?;
+    let shown = folder.display();
+    while let Some(top) = table::at(&folder)?.filter(|top| top.kind.starts_with("fuse")) {
+        if is_dead(&folder) {
+            terminal::warn(format_args!("clearing a dead mount at {shown}"));
+            mount::unmount(&folder, true)?;
+        } else if top.kind == KIND {
+            let message = format!("session {} is already mounted at {shown}", top.source);
+            bail!(Refusal::new(
+                message,
+                "end it with `lockmount unmount`, or choose another folder"
+            ));
+        } else {
+            break;
+        }
+    }
+    // The server would then wait on its own mount for the store.
+    if home.path().starts_with(&folder) || folder.starts_with(home.path().join("store")) {
+        let message = format!("a mount at {shown} would hide the store");
+        bail!(Refusal::new(message, "choose a folder outside the home, and not above it"));
+    }
+    let mut entries = fs::read_dir(&folder).with_context(|| format!("cannot mount at {shown}"))?;
+    if entries.next().is_some() {
+        terminal::warn(format_args!("what is in {shown} is hidden until it is unmounted"));
+    }
+    Ok(folder)
+}
+
+/// A dead mount still answers `stat` from the kernel's cache, but never `statfs`.
+fn is_dead(folder: &Path) -> bool {
+    matches!(nix::sys::statfs::statfs(folder), Err(Errno::ENOTCONN | Errno::ECONNABORTED))
+}
+
+/// Works on a dead mount too, which a final `/` would look into.
+fn real_path(folder: &Path) -> Result<PathBuf> {
+    let real =
+        path::absolute(folder).and_then(|f| PathBuf::from_iter(f.components()).canonicalize());
+    real.with_context(|| format!("cannot find {}", folder.display()))
+}

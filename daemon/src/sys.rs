@@ -1,0 +1,85 @@
+//! The system calls that `nix` lacks or cannot make safe. All of the program's `unsafe` is here.
+#![allow(unsafe_code)]
+
+use std::io::{self, IoSliceMut};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use nix::errno::Errno;
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
+
+/// Takes over a descriptor that the parent left open for this process. Call it once.
+pub fn inherited(fd: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: `fcntl` touches no memory, and fails on a descriptor that is not open.
+    Errno::result(unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) })?;
+    // SAFETY: it is open, and this process has not opened it, so nothing else here owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// Reads from a Unix socket, with the descriptor that was sent along, if any.
+pub fn receive(socket: BorrowedFd, into: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
+    let (mut buffers, mut space) = ([IoSliceMut::new(into)], nix::cmsg_space!(RawFd));
+    let flags = MsgFlags::MSG_CMSG_CLOEXEC;
+    let message = recvmsg::<()>(socket.as_raw_fd(), &mut buffers, Some(&mut space), flags)?;
+    let mut received = None;
+    for control in message.cmsgs().into_iter().flatten() {
+        if let ControlMessageOwned::ScmRights(fds) = control {
+            // SAFETY: the kernel has just opened these for this process.
+            fds.into_iter().for_each(|fd| received = Some(unsafe { OwnedFd::from_raw_fd(fd) }));
+        }
+    }
+    Ok((message.bytes, received))
+}
+
+/// A handle on a process that stays true after its id is reused.
+pub fn pidfd_open(pid: u32) -> io::Result<OwnedFd> {
+    // SAFETY: the call takes two numbers, and touches no memory.
+    let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })?;
+    // SAFETY: the kernel has just opened it for this process.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
+}
+
+/// How a process ended, once its parent has reaped it. Fails before Linux 6.15.
+pub fn pidfd_exit(pidfd: BorrowedFd) -> io::Result<Option<ExitStatus>> {
+    let wanted = u64::from(libc::PIDFD_INFO_EXIT);
+    // SAFETY: the struct holds only integers.
+    let mut info: libc::pidfd_info = unsafe { std::mem::zeroed() };
+    info.mask = wanted;
+    // SAFETY: the request's number holds the struct's size, and the kernel writes no more.
+    Errno::result(unsafe { libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info) })?;
+    Ok((info.mask & wanted != 0).then(|| ExitStatus::from_raw(info.exit_code)))
+}
+
+/// Whether a child has ended or stopped. `nix` would lose one that a real-time signal killed.
+pub fn poll_child(pid: u32) -> io::Result<Option<ExitStatus>> {
+    let (mut status, flags) = (0, libc::WNOHANG | libc::WUNTRACED);
+    // SAFETY: `status` outlives the call.
+    let changed = Errno::result(unsafe { libc::waitpid(pid as i32, &raw mut status, flags) })?;
+    Ok((changed != 0).then(|| ExitStatus::from_raw(status)))
+}
+
+/// Sends any signal: `nix` has no names for the real-time ones.
+pub fn kill(pid: u32, signal: i32) {
+    // SAFETY: the call takes two numbers, and touches no memory.
+    unsafe { libc::kill(pid as i32, signal) };
+}
+
+pub fn restore_default_action(signal: i32) {
+    // SAFETY: the default action runs none of this program's code.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
+/// Lets a blocked signal do to this process what it does by default.
+pub fn suffer(signal: i32) {
+    restore_default_action(signal);
+    // SAFETY: `sigemptyset` initialises the set, which outlives each call.
+    unsafe {
+        let mut only = std::mem::zeroed();
+        libc::sigemptyset(&raw mut only);
+        libc::sigaddset(&raw mut only, signal);
+        libc::raise(signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const only, std::ptr::null_mut());
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const only, std::ptr::null_mut());
+    }
+}

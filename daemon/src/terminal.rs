@@ -1,0 +1,47 @@
+//! Text on its way to a person. Names, paths and descriptions come from skills, so none of it may
+//! act on a terminal.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use console::{StyledObject, style};
+use lockmount_store::yaml::is_unprintable;
+
+/// `text` on one line, with every control character spelled out.
+pub fn escape(text: impl Display) -> String {
+    let mut escaped = String::new();
+    for c in text.to_string().chars() {
+        match is_unprintable(c) {
+            true => escaped.extend(c.escape_default()),
+            false => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// Writes text that is already escaped to standard error. A closed stream is no reason to stop.
+pub fn say(text: impl Display) {
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+fn labelled(label: StyledObject<&str>, text: impl Display) {
+    say(format_args!("{} {}", label.bold().for_stderr(), escape(text)));
+}
+
+pub fn error(text: impl Display) {
+    labelled(style("error:").red(), text);
+}
+
+pub fn warn(text: impl Display) {
+    labelled(style("warning:").yellow(), text);
+}
+
+pub fn hint(text: impl Display) {
+    labelled(style("hint:").cyan(), text);
+}
+
+/// `1 skill`, `2 skills`.
+pub fn count(number: impl Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}

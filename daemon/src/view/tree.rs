@@ -1,0 +1,163 @@
+//! The files of a session, numbered once. The same layout always gives the same numbers, and no
+//! number ever names other bytes or a second path.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use lockmount_lockfile::{Content, Served, ServedFile};
+use lockmount_store::Digest;
+use serde::{Deserialize, Serialize};
+
+pub type Inode = u64;
+
+pub const ROOT: Inode = 1;
+
+/// The folder that holds the skills, in a layout that has files beside them.
+pub const SKILLS: &str = "skills";
+
+/// What a session is served.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Layout {
+    /// In the order of the lock.
+    pub skills: Vec<Served>,
+    /// With none, the root itself holds the skills.
+    pub beside: Option<Vec<ServedFile>>,
+}
+
+/// What a node is to the access log.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Place {
+    /// The folder that holds the skills.
+    Skills,
+    /// The path is none for the skill's own folder.
+    InSkill {
+        slot: usize,
+        path: Option<String>,
+    },
+    Unrecorded,
+}
+
+pub(super) enum Body {
+    /// Sorted by name, so that a listing needs no cursor.
+    Folder(Vec<(String, Inode)>),
+    File(Content),
+}
+
+pub(super) struct Node {
+    pub parent: Inode,
+    pub place: Place,
+    pub attributes: Attributes,
+    pub body: Body,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Attributes {
+    pub inode: Inode,
+    pub is_folder: bool,
+    pub mode: u16,
+    pub links: u32,
+    pub size: u64,
+    pub modified: SystemTime,
+}
+
+pub(super) struct Tree {
+    nodes: Vec<Node>,
+}
+
+/// A tree before it is numbered.
+#[derive(Default)]
+struct Draft {
+    children: BTreeMap<String, Draft>,
+    file: Option<(Content, bool)>,
+    skill: Option<(usize, Digest)>,
+    holds_skills: bool,
+}
+
+impl Draft {
+    fn at(&mut self, path: &str) -> &mut Self {
+        path.split('/').fold(self, |draft, name| draft.children.entry(name.to_owned()).or_default())
+    }
+
+    fn add(&mut self, files: Vec<ServedFile>) {
+        for file in files {
+            self.at(&file.path).file = Some((file.content, file.executable));
+        }
+    }
+}
+
+impl Tree {
+    pub fn new(layout: Layout) -> Self {
+        let digests = layout.skills.iter().flat_map(|skill| *skill.digest.as_bytes());
+        let modified = time_of(Digest::of(&Vec::from_iter(digests)));
+        let mut root = Draft::default();
+        let skills = match layout.beside {
+            None => &mut root,
+            Some(files) => {
+                root.add(files);
+                root.at(SKILLS)
+            }
+        };
+        skills.holds_skills = true;
+        for (slot, skill) in layout.skills.into_iter().enumerate() {
+            let folder = skills.at(skill.name.as_str());
+            folder.skill = Some((slot, skill.digest));
+            folder.add(skill.files);
+        }
+        let mut tree = Self { nodes: Vec::new() };
+        tree.number(root, ROOT, Place::Unrecorded, modified);
+        tree
+    }
+
+    fn number(&mut self, draft: Draft, parent: Inode, place: Place, time: SystemTime) -> Inode {
+        let (place, modified) = match draft.skill {
+            Some((slot, digest)) => (Place::InSkill { slot, path: None }, time_of(digest)),
+            None => (if draft.holds_skills { Place::Skills } else { place }, time),
+        };
+        let (index, inode) = (self.nodes.len(), self.nodes.len() as Inode + ROOT);
+        let links = 2 + draft.children.values().filter(|child| child.file.is_none()).count() as u32;
+        let folder =
+            Attributes { inode, is_folder: true, mode: 0o755, links, size: 4096, modified };
+        if let Some((content, executable)) = draft.file {
+            let size = match &content {
+                Content::Signed { size, .. } => *size,
+                Content::Text(text) => text.len() as u64,
+            };
+            let mode = if executable { 0o755 } else { 0o644 };
+            let attributes = Attributes { is_folder: false, mode, links: 1, size, ..folder };
+            self.nodes.push(Node { parent, place, attributes, body: Body::File(content) });
+            return inode;
+        }
+        let body = Body::Folder(Vec::new());
+        self.nodes.push(Node { parent, place: place.clone(), attributes: folder, body });
+        let entries = draft.children.into_iter().map(|(name, child)| {
+            let child = self.number(child, inode, place.below(&name), modified);
+            (name, child)
+        });
+        self.nodes[index].body = Body::Folder(entries.collect());
+        inode
+    }
+
+    pub fn get(&self, inode: Inode) -> Option<&Node> {
+        self.nodes.get(inode.checked_sub(ROOT)? as usize)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Attributes> {
+        self.nodes.iter().map(|node| &node.attributes)
+    }
+}
+
+impl Place {
+    fn below(&self, name: &str) -> Self {
+        let Self::InSkill { slot, path } = self else { return Self::Unrecorded };
+        let path = path.as_ref().map_or_else(|| name.to_owned(), |path| format!("{path}/{name}"));
+        Self::InSkill { slot: *slot, path: Some(path) }
+    }
+}
+
+/// A time from 2000 to 2020 that follows the content. Zip refuses times before 1980, and Python's
+/// bytecode cache and some harnesses take an unchanged time to mean an unchanged file.
+fn time_of(digest: Digest) -> SystemTime {
+    const YEAR: u64 = 31_557_600;
+    let number = digest.as_bytes()[..8].iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
+    UNIX_EPOCH + Duration::from_secs(30 * YEAR + number % (20 * YEAR))
+}
