@@ -129,6 +129,8 @@ fn prepare(home: &Home, folder: &Path) -> Result<PathBuf> {
         if is_dead(&folder) {
             terminal::warn(format_args!("clearing a dead mount at {shown}"));
             mount::unmount(&folder, true)?;
+            // Trying to reach its session removes the socket that it left.
+            drop(top.source.parse().map(|session| control::connect(home.path(), &session)));
         } else if top.kind == KIND {
             let message = format!("session {} is already mounted at {shown}", top.source);
             bail!(Refusal::new(

@@ -1,1 +1,118 @@
+use std::collections::BTreeSet;
 
+use lockmount_lockfile::{Served, ServedFile};
+use lockmount_store::Digest;
+use proptest::collection::btree_set;
+
+use super::tree::ROOT;
+use super::*;
+
+impl Observer for Vec<String> {
+    fn access(&mut self, access: Access, _: Thread) {
+        let what = access.path.or(access.name).unwrap_or_default();
+        self.push(format!("{:?} {:?} {what}", access.op, access.slot));
+    }
+
+    fn read(&mut self, _: u64, bytes: u64, to_end: bool) {
+        self.push(format!("read {bytes} {to_end}"));
+    }
+
+    fn damaged(&mut self, _: usize, path: &str, _: &lockmount_store::Error) {
+        self.push(format!("damaged {path}"));
+    }
+}
+
+type TestView = View<Vec<String>>;
+
+fn text(path: &str, text: &str) -> ServedFile {
+    ServedFile { path: path.into(), executable: false, content: Content::Text(text.into()) }
+}
+
+fn view(version: &str, files: Vec<ServedFile>) -> TestView {
+    let name = "demo".to_owned().try_into().unwrap();
+    let skills = vec![Served { name, digest: Digest::of(version.as_bytes()), files }];
+    View::new(Layout { skills, beside: None }, Blobs::in_home("/nonexistent".as_ref()), Vec::new())
+}
+
+fn find(view: &mut TestView, path: &str) -> Attributes {
+    let root = view.attributes(ROOT).unwrap();
+    path.split('/').fold(root, |at, name| view.lookup(at.inode, name.as_ref(), 0).unwrap().unwrap())
+}
+
+fn open(view: &mut TestView, path: &str) -> Result<u64> {
+    let inode = find(view, path).inode;
+    view.open(inode, Purpose::Read, 0).map(|opened| opened.handle)
+}
+
+#[test]
+fn the_end_is_reached_by_covering_every_byte() {
+    let mut view = view("1", vec![text("a", "0123456789")]);
+    let handle = open(&mut view, "demo/a").unwrap();
+    assert_eq!(view.read(handle, 6, 99).unwrap(), b"6789");
+    assert_eq!(view.read(handle, u64::MAX, 9).unwrap(), b"");
+    assert_eq!(view.read(handle, 0, 7).unwrap(), b"0123456");
+    view.close(handle);
+    assert_eq!(view.observer, ["Open Some(0) a", "read 4 false", "read 10 true"]);
+    assert_eq!(view.read(handle, 0, 1), Err(Error::BadHandle));
+}
+
+#[test]
+fn reading_by_the_byte_makes_few_records_and_an_exact_last_one() {
+    let mut view = view("1", vec![text("a", &"x".repeat(2000))]);
+    let handle = open(&mut view, "demo/a").unwrap();
+    (0..1000).for_each(|offset| _ = view.read(handle, offset, 1));
+    view.close_all();
+    assert_eq!((view.observer.len(), &**view.observer.last().unwrap()), (12, "read 1000 false"));
+}
+
+#[test]
+fn only_a_miss_among_the_skills_is_recorded() {
+    let mut view = view("1", vec![text("a", "")]);
+    let skill = find(&mut view, "demo").inode;
+    assert_eq!(view.lookup(skill, "b".as_ref(), 0), Ok(None));
+    assert_eq!(view.lookup(ROOT, "other".as_ref(), 0), Err(Error::NotFound));
+    assert_eq!(view.observer, ["Miss None other"]);
+}
+
+#[test]
+fn a_missing_blob_is_damage_and_is_reported_once() {
+    let content = Content::Signed { sha256: Digest::of(b"x"), size: 1 };
+    let mut view = view("1", vec![ServedFile { content, ..text("a", "") }]);
+    assert_eq!([open(&mut view, "demo/a"), open(&mut view, "demo/a")], [Err(Error::Damaged); 2]);
+    assert_eq!(view.observer, ["Open Some(0) a", "damaged a", "Open Some(0) a"]);
+}
+
+#[test]
+fn times_follow_the_version() {
+    let time = |version| find(&mut view(version, vec![text("a", "")]), "demo/a").modified;
+    assert_eq!(time("1"), time("1"));
+    assert_ne!(time("1"), time("2"));
+}
+
+fn walk(view: &TestView, folder: Inode, prefix: &str, found: &mut Vec<(String, Inode)>) {
+    let entries = Vec::from_iter(view.entries(folder, 0).unwrap());
+    let folders = entries.iter().filter(|(_, entry)| entry.is_folder).count();
+    assert_eq!(view.attributes(folder).unwrap().links as usize, folders);
+    for (at, (name, entry)) in entries.into_iter().enumerate().skip(2) {
+        assert_eq!(view.entries(folder, at).unwrap().next(), Some((name, entry)));
+        match entry.is_folder {
+            true => walk(view, entry.inode, &format!("{prefix}{name}/"), found),
+            false => found.push((format!("{prefix}{name}"), entry.inode)),
+        }
+    }
+}
+
+proptest::proptest! {
+    #[test]
+    fn any_tree_is_served_as_it_was_given(paths in btree_set("([ab-]{1,2}/){0,3}[aé]\\.f", 1..20)) {
+        let mut view = view("1", paths.iter().map(|path| text(path, path)).collect());
+        let (skill, mut found) = (find(&mut view, "demo").inode, Vec::new());
+        walk(&view, skill, "", &mut found);
+        assert_eq!(BTreeSet::from_iter(found.iter().map(|(path, _)| path.clone())), paths);
+        for (path, inode) in found {
+            assert_eq!(find(&mut view, &format!("demo/{path}")).inode, inode);
+            let handle = view.open(inode, Purpose::Read, 0).unwrap().handle;
+            assert_eq!(view.read(handle, 0, 99).unwrap(), path.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,55 @@
+mod derive;
+mod journal;
+
+use lockmount_accesslog::{Access, Caller, Offer, Op, Rules, Start, Time};
+
+/// A session with skills `s0`, `s1`… of three files each.
+fn start(skills: usize) -> Start {
+    let offer = |slot| Offer {
+        skill: format!("s{slot}"),
+        digest: format!("sha256:{slot}"),
+        loads_observed: true,
+        files: 3,
+        ..Offer::default()
+    };
+    Start {
+        session: "test".parse().unwrap(),
+        time: Time(0),
+        harness: "generic".into(),
+        lock: String::new(),
+        lock_digest: String::new(),
+        labels: Default::default(),
+        confined: true,
+        rules: Rules::default(),
+        offers: (0..skills).map(offer).collect(),
+    }
+}
+
+/// One access from `MS PROGRAM:PID[<PARENT…] VERB TARGET`, where a target is `/` or `SLOT/PATH`.
+fn access(line: &str) -> Access {
+    let [ms, who, verb, target] = Vec::from_iter(line.split_whitespace())[..] else {
+        panic!("bad access: {line}")
+    };
+    let caller = who.split_once(':').map(|(program, pids)| {
+        let mut pids = pids.split('<').map(|pid| pid.parse().unwrap());
+        Caller { program: program.into(), pid: pids.next().unwrap(), parents: pids.collect() }
+    });
+    let (slot, path) = target.split_once('/').unwrap_or((target, ""));
+    let base = Access {
+        time: Time(ms.parse::<i64>().unwrap() * 1000),
+        slot: slot.parse().ok(),
+        path: (!path.is_empty()).then(|| path.into()),
+        caller,
+        ..Access::default()
+    };
+    let read = Access { bytes_read: Some(9), read_to_end: Some(true), ..base.clone() };
+    match verb {
+        "list" => Access { op: Op::List, ..base },
+        "miss" => Access { op: Op::Miss, name: Some(target.into()), ..base },
+        "exit" => Access { op: Op::Exit, exit_code: target.parse().ok(), ..base },
+        "read" => read,
+        "peek" => Access { read_to_end: Some(false), ..read },
+        "open" => Access { bytes_read: Some(0), read_to_end: Some(false), ..base },
+        run => Access { run: Some(serde_json::from_value(run.into()).unwrap()), ..read },
+    }
+}

@@ -1,0 +1,16 @@
+//! The binary from outside, with real mounts.
+
+mod files;
+mod lock;
+mod mount;
+mod record;
+mod run;
+mod store;
+#[path = "../support/mod.rs"]
+pub mod support;
+mod terminal;
+
+const NOTHING: [&str; 0] = [];
+
+/// A shell function that waits for a command to succeed.
+const AWAIT: &str = "await() { until \"$@\" 2>/dev/null; do sleep 0.02; done; }";

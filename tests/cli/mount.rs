@@ -1,0 +1,81 @@
+//! `mount` and `unmount`, each test in namespaces of its own.
+
+use crate::support::Scratch;
+use crate::{AWAIT, NOTHING, assert_has};
+
+const LEFT: &str = "grep \"$PWD\" /proc/self/mounts || true; ls home/sessions";
+
+#[test]
+fn a_background_mount_can_be_read_at_once_and_queried_once_unmounted() {
+    let s = Scratch::with(&["alpha", "beta"]);
+    let ran = s.as_root(&format!(
+        "id=$(lockmount mount --background --skills skills --session m1 'at here'); echo $id
+         cat 'at here/alpha/SKILL.md' > /dev/null; './at here/beta/scripts/run.sh' 2 || true
+         grep -o 'fuse.lockmount ro,nosuid,nodev' /proc/self/mounts | tail -n 1
+         lockmount unmount 'at here/'; {LEFT}"
+    ));
+    assert_eq!(ran.ok(), "m1\nfuse.lockmount ro,nosuid,nodev\n");
+    assert_eq!(s.events(), ["loaded alpha", "script_run beta scripts/run.sh 2"]);
+    assert_eq!(s.rows("SELECT ended > '', abnormal, confined FROM sessions"), ["1 0 0"]);
+}
+
+#[test]
+fn sigterm_and_umount_both_end_it_cleanly_even_when_it_is_busy() {
+    for end in ["kill -TERM $!", "exec 3< at/alpha/SKILL.md; kill -TERM $!", "umount at"] {
+        let s = Scratch::with(&["alpha"]);
+        let ran = s.as_root(&format!(
+            "{AWAIT}; lockmount mount --skills skills at > id & await test -s id
+             {end}; wait $!; {LEFT}"
+        ));
+        assert_eq!(ran.ok(), "", "{end}");
+        assert_eq!(s.rows("SELECT ended > '', abnormal FROM sessions"), ["1 0"], "{end}");
+    }
+}
+
+#[test]
+fn a_busy_mount_stays_until_it_is_forced() {
+    let s = Scratch::with(&["alpha"]);
+    let ran = s.as_root(&format!(
+        "lockmount mount --background --skills skills at >&2; exec 3< at/alpha/SKILL.md
+         lockmount unmount at || ls at; lockmount unmount --force at; {LEFT}"
+    ));
+    assert_has!(ran.err, "is in use", "--force");
+    assert_eq!(ran.ok(), "alpha\n");
+}
+
+#[test]
+fn a_dead_mount_is_cleared_and_a_live_one_is_not() {
+    let s = Scratch::with(&["alpha", "beta"]);
+    let ran = s.as_root(&format!(
+        "{AWAIT}; dead() {{ ! stat -f at > /dev/null; }}
+         lockmount mount --skills skills/alpha --session first at > id & await test -s id
+         lockmount mount --skills skills/beta at || ls at
+         kill -9 $!; await dead
+         lockmount mount --background --skills skills/beta at/ >&2; ls at
+         lockmount unmount at; lockmount sessions >&2; {LEFT}"
+    ));
+    assert_has!(ran.err, "session first is already mounted", "clearing a dead mount");
+    assert_eq!(ran.ok(), "alpha\nbeta\n");
+    assert_eq!(s.rows("SELECT abnormal FROM sessions ORDER BY started"), ["1", "0"]);
+}
+
+#[test]
+fn a_background_start_that_fails_says_why_and_leaves_no_mount() {
+    let s = Scratch::with(&["alpha"]);
+    s.sh("lockmount run --session used -- true").ok();
+    for (options, cause) in [("--session used at", "used before"), (".", "would hide the store")] {
+        let ran = s.as_root(&format!(
+            "lockmount mount --background --skills skills {options} || echo $?; {LEFT}"
+        ));
+        assert_has!(ran.err, cause);
+        assert_eq!(ran.ok(), "1\n");
+    }
+    assert_eq!(s.rows("SELECT * FROM offers"), NOTHING);
+}
+
+#[test]
+fn a_plain_user_without_the_helper_is_told_what_to_do() {
+    let ran = Scratch::empty().as_plain_user("L=$(command -v lockmount); PATH=/none $L mount at");
+    assert_eq!(ran.code, Some(1));
+    assert_has!(ran.err, "fusermount3", "lockmount run");
+}

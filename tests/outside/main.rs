@@ -1,0 +1,6 @@
+//! Tests against programs that are not ours. `tests/outside/run` installs them and runs these.
+
+mod harnesses;
+mod programs;
+#[path = "../support/mod.rs"]
+pub mod support;

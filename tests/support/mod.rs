@@ -1,0 +1,160 @@
+//! Drives the real binary from a shell, in a scratch folder with a cleared environment.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+pub const RIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/rig");
+
+/// Scripts start in `root`, with the user's home at `user/` and lockmount's at `home/`.
+pub struct Scratch {
+    _keep: tempfile::TempDir,
+    pub root: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    /// What a script that must succeed printed.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "\n{}\n{}", self.out, self.err);
+        self.out
+    }
+}
+
+impl Scratch {
+    pub fn empty() -> Self {
+        let keep = tempfile::tempdir().unwrap();
+        let root = keep.path().canonicalize().unwrap();
+        ["user", "tmp"].iter().for_each(|name| fs::create_dir(root.join(name)).unwrap());
+        Self { _keep: keep, root }
+    }
+
+    /// With `skills/NAME` for each name, of three files.
+    pub fn with(names: &[&str]) -> Self {
+        let scratch = Self::empty();
+        for name in names {
+            let body = "Do the thing.\n".repeat(20);
+            let text = format!("---\nname: {name}\ndescription: About {name}.\n---\n{body}");
+            scratch.write(&format!("skills/{name}/SKILL.md"), text);
+            scratch
+                .write(&format!("skills/{name}/references/guide.md"), format!("guide to {name}\n"));
+            scratch.write(&format!("skills/{name}/scripts/run.sh"), "#!/bin/sh\nexit ${1:-0}\n");
+        }
+        scratch
+    }
+
+    /// A file that starts with `#!` is made executable.
+    pub fn write(&self, path: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, &bytes).unwrap();
+        let mode = if bytes.as_ref().starts_with(b"#!") { 0o755 } else { 0o644 };
+        fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let binaries = Path::new(env!("CARGO_BIN_EXE_lockmount")).parent().unwrap().display();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(&self.root).stdin(Stdio::null()).env_clear();
+        command.env("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap()));
+        command.env("HOME", self.root.join("user")).env("TMPDIR", self.root.join("tmp"));
+        command.env("LOCKMOUNT_HOME", self.root.join("home"));
+        command
+    }
+
+    /// Runs `script` with `sh -e`, behind `wrapper`.
+    pub fn sh_under(&self, wrapper: &[&str], script: &str) -> Ran {
+        // The limit only turns a hang into a failure.
+        let words = [&["timeout", "-sKILL", "300"], wrapper, &["sh", "-ec", script]].concat();
+        let output = self.command(&words).output().unwrap();
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Ran { code: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+    }
+
+    pub fn sh(&self, script: &str) -> Ran {
+        self.sh_under(&[], script)
+    }
+
+    /// Runs `script` in a session that has `skills/` mounted at `$S`.
+    pub fn inside(&self, script: &str) -> Ran {
+        let run = ["lockmount", "run", "--skills", "skills", "--"];
+        self.sh_under(&run, &format!("S=$LOCKMOUNT_SKILLS; {script}"))
+    }
+
+    /// As root, or as the root of a user namespace, with mounts and processes that end with it.
+    pub fn as_root(&self, script: &str) -> Ran {
+        let user = if nix::unistd::geteuid().is_root() { "-m" } else { "-Urm" };
+        self.sh_under(&["unshare", user, "--pid", "--kill-child", "--mount-proc"], script)
+    }
+
+    /// Root becomes `nobody`, with a `/dev/fuse` of the usual mode in a private namespace.
+    pub fn as_plain_user(&self, script: &str) -> Ran {
+        if !nix::unistd::geteuid().is_root() {
+            return self.sh(script);
+        }
+        self.write("as-user.sh", script);
+        self.as_root(
+            "mkdir -p own; mount -t tmpfs none own; cp \"$(command -v lockmount)\" own
+             mknod -m 666 own/fuse c 10 229; mount --bind own/fuse /dev/fuse
+             chown -R 65534:65534 .
+             PATH=$PWD/own:$PATH setpriv --reuid 65534 --regid 65534 --clear-groups sh -e as-user.sh",
+        )
+    }
+
+    #[track_caller]
+    pub fn json(&self, script: &str) -> Value {
+        serde_json::from_str(&self.sh(script).ok()).unwrap()
+    }
+
+    /// Runs a real harness under `lockmount run OPTIONS`, and returns what reached its model.
+    /// `arguments` are those of `tests/rig/drive`, which writes to `out/`.
+    #[track_caller]
+    pub fn drive(&self, options: &str, arguments: &str) -> Value {
+        let tools = std::env::var("LOCKMOUNT_TOOLS").expect("LOCKMOUNT_TOOLS is not set");
+        self.json(&format!(
+            "python3 -B '{RIG}/drive' --tools '{tools}' --out out {arguments} \
+             --wrap \"lockmount run --home $LOCKMOUNT_HOME {options} --\""
+        ))
+    }
+
+    /// Each row of a query, as its values that are not null.
+    #[track_caller]
+    pub fn rows(&self, query: &str) -> Vec<String> {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let row = |row: &Value| {
+            let values = row.as_object().unwrap().values().filter(|value| !value.is_null());
+            Vec::from_iter(values.map(text)).join(" ")
+        };
+        let rows = self.json(&format!("lockmount sql --json \"{query}\""));
+        rows.as_array().unwrap().iter().map(row).collect()
+    }
+
+    /// What the latest session did.
+    #[track_caller]
+    pub fn events(&self) -> Vec<String> {
+        self.rows(
+            "SELECT replace(event, 'skill_', ''), skill, nullif(path, 'SKILL.md'), exit_code
+             FROM events WHERE event != 'skill_listed'
+             AND session = (SELECT session FROM sessions ORDER BY started DESC) ORDER BY seq",
+        )
+    }
+}
+
+/// Asserts that a text holds each of some others.
+#[macro_export]
+macro_rules! assert_has {
+    ($text:expr, $($part:expr),+ $(,)?) => {{
+        let text = &$text;
+        $(assert!(text.contains($part), "no {:?} in:\n{text}", $part);)+
+    }};
+}
