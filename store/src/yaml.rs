@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{NonFiniteFloatPolicy, UserMessageFormatter};
 
+const NO_BREAK_SPACE: char = '\u{a0}';
+
 /// What is wrong with a text, and on which line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {message}")]
@@ -24,6 +26,9 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
     let (mut text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").replace('\r', "\n").into();
+    }
+    if text.contains(NO_BREAK_SPACE) {
+        text = text.split_inclusive('\n').map(with_plain_spaces).collect::<String>().into();
     }
     match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
         None => Ok(text),
@@ -47,6 +52,16 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
         let line = error.location().map_or(1, |place| place.line().max(1) as usize);
         Problem::new(line, UserMessageFormatter.format_message(error.without_snippet()))
     })
+}
+
+/// Text pasted from a page has no-break spaces where YAML needs plain ones: in the indentation,
+/// after a list's dash and after a key. Those inside a value stay.
+fn with_plain_spaces(line: &str) -> String {
+    let value = line.trim_start_matches([' ', '-', NO_BREAK_SPACE]);
+    let is_key = |key: &str| key.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+    let value = value.split_once(':').filter(|(key, _)| is_key(key)).map_or(value, |(_, v)| v);
+    let (head, value) = line.split_at(line.len() - value.trim_start().len());
+    head.replace(NO_BREAK_SPACE, " ") + value
 }
 
 /// `text` as a double-quoted scalar on one line, with no character that a terminal would act on.

@@ -1,5 +1,6 @@
 //! The binary from outside, with real mounts.
 
+mod docs;
 mod files;
 mod lock;
 mod mount;

@@ -18,6 +18,7 @@ fn files_as_editors_save_them_read_as_the_clean_one() {
         clean.replace('\n', "\r\n"),
         clean.replace("---\n", "--- \t\n"),
         format!("\n  \n{clean}"),
+        clean.replace(": ", ":\u{a0}"),
     ];
     let expected = Frontmatter::parse(clean.as_bytes(), "demo").unwrap();
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
