@@ -9,7 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Rules};
+use crate::{Error, Rules, Signal};
 
 /// Safe as a file's name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,9 +97,26 @@ pub struct Start {
     pub labels: BTreeMap<String, String>,
     /// Whether the command was kept from the home and from unmounting its skills.
     pub confined: bool,
+    /// `Silent` if a hook was installed.
+    pub hook: Hook,
     pub rules: Rules,
     /// An access names a skill by its place in this list, its slot.
     pub offers: Vec<Offer>,
+}
+
+/// What became of a session's hook.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Hook {
+    /// None was installed.
+    #[default]
+    Off,
+    /// It has not reported in.
+    Silent,
+    /// It was handed something that its profile does not describe.
+    Garbled,
+    Working,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -109,9 +126,10 @@ pub struct Offer {
     pub digest: String,
     pub label: String,
     pub activation: String,
-    /// Whether a load of this skill would have been seen.
-    pub loads_observed: bool,
+    /// Zero if the skill is not served by the mount.
     pub files: usize,
+    /// With its own.
+    pub folders: usize,
     pub catalog_tokens: u64,
     pub body_tokens: u64,
 }
@@ -138,6 +156,8 @@ pub enum Op {
     Miss,
     /// A process that ran a script has ended.
     Exit,
+    /// The harness's hook said something.
+    Signal,
 }
 
 /// How an open was seen to start a script.
@@ -195,6 +215,8 @@ pub struct Access {
     /// Why an open was refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<Signal>,
 }
 
 impl Access {

@@ -1,11 +1,28 @@
 use serde::{Deserialize, Serialize};
 
+use crate::Trigger;
+
 /// How one harness's accesses are read. A profile embeds these, and each session keeps the ones
 /// that it ran with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Rules {
+    /// How a load shows at the mount. The first that fits decides.
+    pub loads: Vec<Pattern>,
+    /// Whether every load shows in one of those ways.
+    pub mount_sees_loads: bool,
+    /// Whether the hook reports every load, and every file that the harness itself reads for its
+    /// model. While such a hook works, the harness's own accesses count for nothing.
+    pub hook_sees_loads: bool,
+    /// Whether the harness lists its skills when it starts. If it then does not, it has not seen
+    /// them, and that it loaded none says nothing.
+    pub discovers: bool,
+    /// Files of a skill that the harness reads for itself.
+    pub own_files: Vec<String>,
+    /// The harness's own read of a file is not the model's if a tool opens that file this close
+    /// to it: some look at what a shell command names, before or after it runs.
+    pub echo_ms: u64,
     /// Accesses this close follow each other too fast for a model to have decided in between.
     pub burst_ms: u64,
     /// A sweep, or the opens of one logical read, end after a pause this long.
@@ -22,10 +39,54 @@ pub struct Rules {
     pub probes: Vec<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Pattern {
+    pub by: Actor,
+    /// Only this program.
+    #[serde(default)]
+    pub program: Option<String>,
+    pub shows: Shows,
+    pub trigger: Trigger,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Actor {
+    /// The process that discovers the skills.
+    Harness,
+    /// Any other.
+    Tool,
+    Anyone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Shows {
+    /// `SKILL.md` is read to its end, outside a sweep.
+    Read,
+    /// The same, with a second open in the same burst.
+    ReadTwice,
+    /// The folders of one skill are listed.
+    Listing,
+    /// The same, straight after its `SKILL.md` was read.
+    ReadThenListing,
+}
+
 impl Default for Rules {
     fn default() -> Self {
         let list = |words: &str| words.split_whitespace().map(str::to_owned).collect();
+        let (by, shows, trigger) = (Actor::Anyone, Shows::Read, Trigger::Unknown);
         Self {
+            loads: vec![Pattern { by, program: None, shows, trigger }],
+            mount_sees_loads: true,
+            hook_sees_loads: false,
+            discovers: false,
+            own_files: Vec::new(),
+            echo_ms: 0,
             burst_ms: 250,
             gap_ms: 1000,
             startup_ms: 15_000,
@@ -41,7 +102,7 @@ impl Default for Rules {
 }
 
 impl Rules {
-    pub(crate) fn is_non_reader(&self, program: &str) -> bool {
+    pub fn is_non_reader(&self, program: &str) -> bool {
         self.non_readers.iter().any(|known| known == program)
     }
 }

@@ -36,13 +36,7 @@ impl Config {
         };
         let typed = yaml::decode(&bytes).and_then(|text| yaml::parse::<Option<Typed>>(&text));
         let typed = typed.map_err(|problem| Note::at(&path, problem))?.unwrap_or_default();
-        if let Some(found) = typed.version.filter(|found| *found > FORMAT) {
-            let path = path.display();
-            let message = format!(
-                "{path} has format version {found}, and this lockmount reads up to {FORMAT}"
-            );
-            return Err(Refusal::new(message, "upgrade lockmount").into());
-        }
+        check_format(&path, typed.version, FORMAT)?;
         let keys = typed.trusted_keys.iter().zip(1..).map(|(entry, number)| {
             read_key(entry, home)
                 .with_context(|| format!("{}: entry {number} of `trusted_keys`", path.display()))
@@ -67,4 +61,12 @@ fn read_key(entry: &str, home: &Path) -> Result<PublicKey> {
     let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let pem = yaml::decode(&bytes).map_err(|problem| Note::at(&path, problem))?;
     Ok(PublicKey::from_pem(&pem, &path.display().to_string())?)
+}
+
+/// Refuses a file that a later lockmount is needed for.
+pub fn check_format(path: &Path, found: Option<u32>, known: u32) -> Result<(), Refusal> {
+    let Some(found) = found.filter(|found| *found > known) else { return Ok(()) };
+    let path = path.display();
+    let message = format!("{path} has format version {found}, and this lockmount reads up to {known}");
+    Err(Refusal::new(message, "upgrade lockmount"))
 }

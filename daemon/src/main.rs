@@ -6,6 +6,7 @@ mod error;
 mod fuse;
 mod harness;
 mod home;
+mod hook;
 mod selection;
 mod session;
 mod sys;

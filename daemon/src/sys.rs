@@ -70,6 +70,17 @@ pub fn restore_default_action(signal: i32) {
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
+/// The C library keeps two signals for itself, which its `posix_spawn` leaves ignored and its
+/// `signal` will not touch.
+pub fn restore_reserved_signals() {
+    // The kernel's `sigaction` is no larger on any machine, and all zeros is the default action.
+    let action = [0_u64; 8];
+    for signal in [32, 33] {
+        // SAFETY: the kernel only reads `action`, which outlives the call.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, action.as_ptr(), 0_usize, 8_usize) };
+    }
+}
+
 /// Lets a blocked signal do to this process what it does by default.
 pub fn suffer(signal: i32) {
     restore_default_action(signal);

@@ -36,6 +36,20 @@ pub fn warn(text: impl Display) {
     labelled(style("warning:").yellow(), text);
 }
 
+pub fn note(text: impl Display) {
+    labelled(style("note:"), text);
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+    const MOST: usize = 6;
+    let all = Vec::from_iter(items.into_iter().map(|item| item.to_string()));
+    match all.len() {
+        ..=MOST => all.join(", "),
+        length => format!("{} and {} more", all[..MOST - 1].join(", "), length - MOST + 1),
+    }
+}
+
 pub fn hint(text: impl Display) {
     labelled(style("hint:").cyan(), text);
 }

@@ -1,9 +1,9 @@
 //! The gate between a lock and a session: nothing is served that did not pass here.
 
-use lockmount_store::{Digest, FileEntry, SkillName, Store, Version};
-use serde::{Deserialize, Serialize};
+use lockmount_store::{SkillName, Store, Version};
 
-use crate::{Lock, Withheld};
+use crate::serve::serve;
+use crate::{Lock, Served, Serving, Withheld};
 
 #[derive(Debug)]
 #[non_exhaustive]
@@ -13,36 +13,6 @@ pub struct Admitted {
     pub versions: Vec<Version>,
     pub served: Vec<Served>,
     pub withheld: Vec<Withheld>,
-}
-
-/// One skill's folder, as a session sees it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Served {
-    pub name: SkillName,
-    pub digest: Digest,
-    pub files: Vec<ServedFile>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ServedFile {
-    pub path: String,
-    pub executable: bool,
-    pub content: Content,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Content {
-    /// A blob, to be checked against its hash when it is read.
-    Signed { sha256: Digest, size: u64 },
-    /// Made for this session.
-    Text(String),
-}
-
-impl From<&FileEntry> for ServedFile {
-    fn from(file: &FileEntry) -> Self {
-        let content = Content::Signed { sha256: file.sha256, size: file.size };
-        Self { path: file.path.to_string(), executable: file.executable, content }
-    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +25,7 @@ pub enum AdmitError {
 }
 
 /// Checks one signature a skill, and each version's state as it is now.
-pub fn admit(lock: &Lock, store: &Store) -> Result<Admitted, AdmitError> {
+pub fn admit(lock: &Lock, store: &Store, serving: &Serving) -> Result<Admitted, AdmitError> {
     let wanted: Vec<_> = lock.skills().iter().map(|skill| (skill.digest, &skill.origin)).collect();
     let (mut kept, mut versions) = (Vec::new(), Vec::new());
     let (mut served, mut withheld) = (Vec::new(), Vec::new());
@@ -69,8 +39,8 @@ pub fn admit(lock: &Lock, store: &Store) -> Result<Admitted, AdmitError> {
             withheld.push(left_out);
             continue;
         }
-        let files = trusted.manifest.files().iter().map(ServedFile::from).collect();
-        served.push(Served { name, digest: skill.digest, files });
+        let folder = serve(skill, &trusted, store, serving);
+        served.push(folder.map_err(|source| AdmitError::Untrusted { name, source })?);
         versions.push(trusted.version);
         kept.push(skill.clone());
     }

@@ -4,9 +4,12 @@
 //! against the store and returns the files to serve.
 
 mod admit;
+pub mod catalog;
 mod format;
 mod resolve;
+mod serve;
 
-pub use admit::{AdmitError, Admitted, Content, Served, ServedFile, admit};
+pub use admit::{AdmitError, Admitted, admit};
 pub use format::{Activation, Layer, Lock, LockError, Locked};
 pub use resolve::{Candidate, NameClash, Resolution, Withheld, resolve};
+pub use serve::{Change, Content, Served, ServedFile, Serving};

@@ -172,6 +172,7 @@ impl Reader<'_> {
             origin: origin.clone(),
             digest,
             label: fields.version,
+            is_regular: fields.is_regular,
             files: manifest.files().len(),
             bytes: manifest.files().iter().map(|file| file.size).sum(),
         };

@@ -26,7 +26,8 @@ const MIGRATIONS: &[&str] = &[include_str!("registry.sql")];
 const SELECT_VERSIONS: &str = "
     SELECT name, description, origin, digest, label, state, files, bytes, catalog_tokens,
            body_tokens, added,
-           coalesce(head_order = (SELECT max(head_order) FROM sighting WHERE origin = s.origin), 0)
+           coalesce(head_order = (SELECT max(head_order) FROM sighting WHERE origin = s.origin), 0),
+           is_regular
     FROM sighting s JOIN version USING (digest)";
 
 /// Only `Allowed` versions are served.
@@ -63,6 +64,9 @@ pub struct Version {
     pub catalog_tokens: u64,
     pub body_tokens: u64,
     pub added: String,
+    /// Whether its frontmatter can be read as it is.
+    #[serde(skip)]
+    pub is_regular: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -81,6 +85,7 @@ pub(crate) struct Entry {
     pub origin: Origin,
     pub digest: Digest,
     pub label: Option<String>,
+    pub is_regular: bool,
     pub files: usize,
     pub bytes: u64,
     pub catalog_tokens: u64,
@@ -182,8 +187,8 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
     let new_here = run(
         "INSERT OR IGNORE INTO sighting VALUES (NULL, ?1, ?2, ?3,
              coalesce(?4, 'r' || (SELECT count(*) + 1 FROM sighting WHERE origin = ?1)),
-             ?5, ?6, NULL)",
-        params![origin, digest, entry.name.as_str(), entry.label, entry.catalog_tokens, now],
+             ?5, ?6, NULL, ?7)",
+        params![origin, digest, entry.name.as_str(), entry.label, entry.catalog_tokens, now, entry.is_regular],
     )?;
     run(
         "INSERT INTO attestation VALUES (?1, ?2, ?3, ?4, ?5)
@@ -221,6 +226,7 @@ fn version(row: &Row) -> rusqlite::Result<Version> {
         body_tokens: row.get(9)?,
         added: row.get(10)?,
         head: row.get(11)?,
+        is_regular: row.get(12)?,
     })
 }
 

@@ -19,6 +19,7 @@ CREATE TABLE sighting (
     added          TEXT NOT NULL,
     -- The order in which the origin's versions last became its head; null if this never did.
     head_order     INTEGER,
+    is_regular     INTEGER NOT NULL,
     UNIQUE (origin, digest)
 ) STRICT;
 

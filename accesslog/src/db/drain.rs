@@ -6,7 +6,7 @@ use rusqlite::{Connection, TransactionBehavior, params};
 use super::{Log, tables};
 use crate::error::io_at;
 use crate::journal::{self, Reader};
-use crate::{Error, Record, Result, SessionId, Time, derive};
+use crate::{Error, Record, Result, Rules, SessionId, Time, derive};
 
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
@@ -73,6 +73,19 @@ impl Log {
         reader.remove_if_final(&path);
         Ok(drained)
     }
+
+    /// Derives a session's events again from its accesses, and keeps `rules` as its own. Returns
+    /// whether its events changed.
+    pub fn derive_with(&mut self, session: &SessionId, rules: &Rules) -> Result<bool> {
+        let before = self.events(Some(session))?;
+        let tx = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let id = tables::session_id(&tx, session)?;
+        let id = id.ok_or_else(|| Error::NoSuchSession(session.clone()))?;
+        tables::replace_rules(&tx, id, rules)?;
+        derive_again(&tx, id, Time::now())?;
+        tx.commit()?;
+        Ok(before != self.events(Some(session))?)
+    }
 }
 
 fn store(db: &Connection, id: i64, line: u64, record: Option<Record>) -> rusqlite::Result<usize> {
@@ -100,6 +113,6 @@ fn derive_again(db: &Connection, id: i64, now: Time) -> Result<Drained> {
     let is_running: bool = db.query_row(is_running, [id], |row| row.get(0))?;
     let (start, accesses) = (tables::load_start(db, id)?, tables::load_accesses(db, id)?);
     let derived = derive(&start, &accesses, is_running.then_some(now));
-    tables::replace_events(db, id, &derived.events)?;
+    tables::replace_derived(db, id, &derived)?;
     Ok(Drained { unsettled: derived.unsettled })
 }

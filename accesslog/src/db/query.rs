@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Log;
 use super::tables::{parsed, session_id};
-use crate::{Error, Result, SessionId};
+use crate::{Error, Hook, Result, SessionId};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -22,14 +22,15 @@ pub struct SessionRow {
     pub dropped: u64,
     pub abnormal: bool,
     pub confined: bool,
+    pub hook: Hook,
     pub offered: u64,
     /// The offers whose loads could not be seen.
     pub unobserved: u64,
-    /// Distinct skills.
+    /// Distinct skills of the lock.
     pub loaded: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct EventRow {
     pub session: String,
@@ -46,6 +47,7 @@ pub struct EventRow {
     pub tokens: Option<u64>,
     pub exit_code: Option<i32>,
     pub duration_ms: Option<u64>,
+    pub in_lock: bool,
 }
 
 /// One skill's use, over all its versions.
@@ -75,7 +77,7 @@ impl Log {
                  (SELECT count(*) FROM offers WHERE session = s.session AND NOT loads_observed)
                      AS unobserved,
                  (SELECT count(DISTINCT skill) FROM events
-                  WHERE session = s.session AND event = 'skill_loaded') AS loaded
+                  WHERE session = s.session AND event = 'skill_loaded' AND in_lock) AS loaded
              FROM sessions s {} ORDER BY started",
             self.filter(only)?
         );
@@ -91,6 +93,7 @@ impl Log {
                 dropped: row.get("dropped")?,
                 abnormal: row.get("abnormal")?,
                 confined: row.get("confined")?,
+                hook: parsed(row, "hook")?,
                 offered: row.get("offered")?,
                 unobserved: row.get("unobserved")?,
                 loaded: row.get("loaded")?,
@@ -118,6 +121,7 @@ impl Log {
                 tokens: row.get("tokens")?,
                 exit_code: row.get("exit_code")?,
                 duration_ms: row.get("duration_ms")?,
+                in_lock: row.get("in_lock")?,
             })
         })
     }

@@ -8,6 +8,7 @@ CREATE TABLE session (
     lock_digest    TEXT NOT NULL,
     labels         TEXT NOT NULL,
     confined       INTEGER NOT NULL,
+    hook           TEXT NOT NULL,
     rules          INTEGER NOT NULL REFERENCES document,
     lock           INTEGER NOT NULL REFERENCES document,
     started        INTEGER NOT NULL,
@@ -39,6 +40,7 @@ CREATE TABLE offer (
     activation     TEXT NOT NULL,
     loads_observed INTEGER NOT NULL,
     files          INTEGER NOT NULL,
+    folders        INTEGER NOT NULL,
     catalog_tokens INTEGER NOT NULL,
     body_tokens    INTEGER NOT NULL,
     PRIMARY KEY (session, slot)
@@ -61,6 +63,7 @@ CREATE TABLE access (
     run            TEXT,
     exit_code      INTEGER,
     error          TEXT,
+    signal         TEXT,
     PRIMARY KEY (session, seq)
 ) WITHOUT ROWID;
 CREATE INDEX access_by_handle ON access (session, handle) WHERE handle IS NOT NULL;
@@ -88,7 +91,7 @@ CREATE VIEW sessions AS
 SELECT name AS session, harness, lock_digest, labels,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', started / 1000 / 1e3, 'unixepoch') AS TEXT) AS started,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', ended / 1000 / 1e3, 'unixepoch') AS TEXT) AS ended,
-       exit_code, dropped, abnormal, confined
+       exit_code, dropped, abnormal, confined, hook
 FROM session;
 
 CREATE VIEW offers AS
@@ -101,7 +104,8 @@ CREATE VIEW accesses AS
 SELECT s.name AS session, a.seq,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', a.time / 1000 / 1e3, 'unixepoch') AS TEXT) AS time,
        a.op, CAST(coalesce(v.skill, a.name) AS TEXT) AS skill, v.digest, a.path, a.bytes_read,
-       a.read_to_end, a.pid, a.program, a.run, a.exit_code, a.error
+       a.read_to_end, a.pid, a.program, a.run, a.exit_code, a.error,
+       CAST(json_extract(a.signal, '$.kind') AS TEXT) AS signal
 FROM access a
 JOIN session s ON s.id = a.session
 LEFT JOIN offer o ON o.session = a.session AND o.slot = a.slot
@@ -111,7 +115,8 @@ CREATE VIEW events AS
 SELECT s.name AS session, e.seq,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', e.time / 1000 / 1e3, 'unixepoch') AS TEXT) AS time,
        e.kind AS event, CAST(coalesce(v.skill, e.name) AS TEXT) AS skill, v.digest, v.label, e.path,
-       e."trigger", e.evidence, e.turn, e.tokens, e.exit_code, e.duration_ms
+       e."trigger", e.evidence, e.turn, e.tokens, e.exit_code, e.duration_ms,
+       CAST(v.id IS NOT NULL AS INTEGER) AS in_lock
 FROM event e
 JOIN session s ON s.id = e.session
 LEFT JOIN offer o ON o.session = e.session AND o.slot = e.slot

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Access, Caller, Event, Offer, SessionId, Start, Time};
+use crate::{Access, Caller, Derived, Offer, Rules, SessionId, Start, Time};
 
 /// A value in its serde form: an enum as its word, a list or a map as JSON.
 pub(super) struct Serde<T>(pub T);
@@ -48,14 +48,16 @@ fn document_id(db: &Connection, text: &dyn ToSql) -> Result<i64> {
 
 pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
     db.execute(
-        "INSERT INTO session (name, harness, lock_digest, labels, confined, rules, lock, started)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+        "INSERT INTO session
+             (name, harness, lock_digest, labels, confined, hook, rules, lock, started)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             start.session.as_str(),
             start.harness,
             start.lock_digest,
             Serde(&start.labels),
             start.confined,
+            Serde(start.hook),
             document_id(db, &Serde(&start.rules))?,
             document_id(db, &start.lock)?,
             start.time.0,
@@ -65,7 +67,7 @@ pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
     let mut add_version =
         db.prepare("INSERT OR IGNORE INTO version VALUES (NULL, ?1, ?2, ?3, ?4)")?;
     let mut add_offer = db.prepare(
-        "INSERT INTO offer SELECT ?5, ?6, id, ?7, ?8, ?9, ?10, ?11 FROM version
+        "INSERT INTO offer SELECT ?5, ?6, id, ?7, 0, ?8, ?9, ?10, ?11 FROM version
          WHERE skill = ?1 AND origin = ?2 AND digest = ?3 AND label = ?4",
     )?;
     for (slot, offer) in start.offers.iter().enumerate() {
@@ -74,8 +76,8 @@ pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
             id,
             slot,
             offer.activation,
-            offer.loads_observed,
             offer.files,
+            offer.folders,
             offer.catalog_tokens,
             offer.body_tokens,
         ];
@@ -103,8 +105,8 @@ pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
             digest: row.get("digest")?,
             label: row.get("label")?,
             activation: row.get("activation")?,
-            loads_observed: row.get("loads_observed")?,
             files: row.get("files")?,
+            folders: row.get("folders")?,
             catalog_tokens: row.get("catalog_tokens")?,
             body_tokens: row.get("body_tokens")?,
         })
@@ -121,6 +123,7 @@ pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
             lock_digest: row.get("lock_digest")?,
             labels: parsed(row, "labels")?,
             confined: row.get("confined")?,
+            hook: parsed(row, "hook")?,
             rules: parsed(row, "rules_text")?,
             offers,
         })
@@ -130,7 +133,7 @@ pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
 pub(super) fn insert_access(db: &Connection, id: i64, seq: u64, access: &Access) -> Result<usize> {
     let caller = access.caller.as_ref();
     let mut insert = db.prepare_cached(
-        "INSERT INTO access VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO access VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?;
     insert.execute(params![
         id,
@@ -149,6 +152,7 @@ pub(super) fn insert_access(db: &Connection, id: i64, seq: u64, access: &Access)
         Serde(access.run),
         access.exit_code,
         access.error,
+        Serde(&access.signal),
     ])
 }
 
@@ -171,16 +175,30 @@ pub(super) fn load_accesses(db: &Connection, id: i64) -> Result<Vec<Access>> {
             run: parsed(row, "run")?,
             exit_code: row.get("exit_code")?,
             error: row.get("error")?,
+            signal: parsed(row, "signal")?,
         })
     })?;
     accesses.collect()
 }
 
-pub(super) fn replace_events(db: &Connection, id: i64, events: &[Event]) -> Result<()> {
+pub(super) fn replace_rules(db: &Connection, id: i64, rules: &Rules) -> Result<usize> {
+    let rules = document_id(db, &Serde(rules))?;
+    db.execute("UPDATE session SET rules = ?2 WHERE id = ?1", [id, rules])
+}
+
+pub(super) fn replace_derived(db: &Connection, id: i64, derived: &Derived) -> Result<()> {
+    db.execute("UPDATE session SET hook = ?2 WHERE id = ?1", params![id, Serde(derived.hook)])?;
+    let mut observe = db.prepare_cached(
+        "UPDATE offer SET loads_observed = ?3 WHERE session = ?1 AND slot = ?2
+         AND loads_observed != ?3",
+    )?;
+    for (slot, observed) in derived.loads_observed.iter().enumerate() {
+        observe.execute(params![id, slot, observed])?;
+    }
     db.execute("DELETE FROM event WHERE session = ?1", [id])?;
     let mut insert =
         db.prepare("INSERT INTO event VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-    for (event, seq) in events.iter().zip(1_u64..) {
+    for (event, seq) in derived.events.iter().zip(1_u64..) {
         insert.execute(params![
             id,
             seq,

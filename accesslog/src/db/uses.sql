@@ -5,7 +5,7 @@ WITH per_offer AS (
            sum(event = 'skill_script_run') AS runs,
            sum(event = 'skill_script_run' AND coalesce(exit_code, 0) != 0) AS failures
     FROM events
-    WHERE digest IS NOT NULL
+    WHERE in_lock
     GROUP BY session, skill
 )
 SELECT skill, origin,

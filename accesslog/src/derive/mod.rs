@@ -1,15 +1,18 @@
 //! What accesses mean. A pure function of a session's offers, rules and accesses.
 
+mod mount;
+mod patterns;
 mod scripts;
+mod signals;
 mod sweeps;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::scripts::Scripts;
-use self::sweeps::Verdict;
-use crate::{Access, Op, Run, Start, Time};
+use self::signals::Signals;
+use crate::{Access, Hook, Offer, Op, Run, Start, Time};
 
 const SKILL_FILE: &str = "SKILL.md";
 
@@ -28,6 +31,8 @@ pub enum EventKind {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Evidence {
+    /// The harness said so.
+    Reported,
     /// Certain at the mount.
     Observed,
     /// A rule's reading of accesses.
@@ -35,10 +40,14 @@ pub enum Evidence {
 }
 
 /// Who or what asked for a load.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Trigger {
+    Model,
+    Person,
+    /// The harness says that another skill caused it.
+    Nested,
     Unknown,
 }
 
@@ -75,6 +84,15 @@ impl Event {
             duration_ms: None,
         }
     }
+
+    fn load(start: &Start, evidence: Evidence, trigger: Trigger, access: &Access) -> Self {
+        Self {
+            path: Some(SKILL_FILE.into()),
+            trigger: Some(trigger),
+            tokens: access.slot.and_then(|slot| Some(start.offers.get(slot)?.body_tokens)),
+            ..Self::new(EventKind::SkillLoaded, evidence, access)
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -84,24 +102,23 @@ pub struct Derived {
     pub events: Vec<Event>,
     /// Whether events are held back until it is clear that they are not part of a sweep.
     pub unsettled: bool,
+    pub hook: Hook,
+    /// By slot: whether a load of that skill would have been seen.
+    pub loads_observed: Vec<bool>,
 }
 
 /// The events of a session, from its accesses in journal order. `now` is none once it has ended.
 pub fn derive(start: &Start, accesses: &[Access], now: Option<Time>) -> Derived {
-    let scripts = Scripts::find(accesses, &start.rules);
-    let own: Vec<&Access> = scripts.of_the_agent(accesses).collect();
-    let verdicts = sweeps::judge(start, &own, now);
+    let rules = &start.rules;
+    let signals = Signals::among(start, accesses);
+    let is_reported = rules.hook_sees_loads && signals.hook == Hook::Working;
+    let scripts = Scripts::find(accesses, rules);
+    let of_agent = scripts.of_the_agent(accesses).filter(|access| access.op != Op::Signal);
+    let of_agent = Vec::from_iter(of_agent);
+    let seen = mount::read(start, &of_agent, &scripts.runs, &signals, is_reported, now);
 
-    let mut derived = Derived { events: listed(start), unsettled: false };
-    let mut repeats = Repeats { gap_ms: start.rules.gap_ms, last: HashMap::new() };
-    for (access, verdict) in own.into_iter().zip(verdicts) {
-        match (meaning(start, access), verdict) {
-            (Some(event), Verdict::Alone) if repeats.is_first(access) => derived.events.push(event),
-            (Some(_), Verdict::Undecided) => derived.unsettled = true,
-            _ => {}
-        }
-    }
-    derived.events.extend(scripts.runs.iter().map(|run| {
+    let mut events = signals.events();
+    events.extend(scripts.runs.iter().map(|run| {
         let certain = run.open.run == Some(Run::Exec);
         let evidence = if certain { Evidence::Observed } else { Evidence::Inferred };
         Event {
@@ -110,65 +127,57 @@ pub fn derive(start: &Start, accesses: &[Access], now: Option<Time>) -> Derived 
             ..Event::new(EventKind::SkillScriptRun, evidence, run.open)
         }
     }));
-    derived.events.sort_by_key(|event| event.time);
-    derived
+    let mut by_harness = seen.by_harness;
+    signals.number(&mut by_harness);
+    signals.number(&mut events);
+    let unreported = not_among(&events, by_harness);
+    let mut by_tools = seen.by_tools;
+    signals.number(&mut by_tools);
+    events.extend(unreported.into_iter().chain(by_tools));
+    keep_truly_missing(&mut events);
+    events.splice(..0, listed(start));
+    events.sort_by_key(|event| event.time);
+
+    let was_listed = accesses.iter().any(|access| access.op == Op::List && access.slot.is_none());
+    let is_found = |offer: &Offer| was_listed || !rules.discovers || offer.files == 0;
+    let is_watched = |offer: &Offer| is_reported || (rules.mount_sees_loads && offer.files > 0);
+    let loads_observed = start.offers.iter().map(|it| is_found(it) && is_watched(it)).collect();
+    Derived { events, unsettled: seen.unsettled, hook: signals.hook, loads_observed }
 }
 
-fn listed(start: &Start) -> Vec<Event> {
-    let event = |(slot, offer): (usize, &crate::Offer)| {
+fn listed(start: &Start) -> impl Iterator<Item = Event> {
+    start.offers.iter().enumerate().map(|(slot, offer)| {
         let at = Access { time: start.time, slot: Some(slot), ..Access::default() };
         let listed = Event::new(EventKind::SkillListed, Evidence::Observed, &at);
         Event { tokens: Some(offer.catalog_tokens), ..listed }
-    };
-    start.offers.iter().enumerate().map(event).collect()
+    })
 }
 
-/// What an access means if it is neither part of a sweep nor a repeat.
-fn meaning(start: &Start, access: &Access) -> Option<Event> {
-    let is_reader = !start.rules.is_non_reader(&access.caller().program);
-    if access.op == Op::Miss {
-        let name = access.name.as_ref()?;
-        let is_request = is_reader && could_be_skill(name) && !start.rules.probes.contains(name);
-        return is_request
-            .then(|| Event::new(EventKind::SkillRequestedMissing, Evidence::Observed, access));
-    }
-    match access.opened()? {
-        (slot, SKILL_FILE) => {
-            let offer = start.offers.get(slot)?;
-            (is_reader && offer.loads_observed && access.read_to_end == Some(true)).then(|| Event {
-                trigger: Some(Trigger::Unknown),
-                tokens: Some(offer.body_tokens),
-                ..Event::new(EventKind::SkillLoaded, Evidence::Inferred, access)
-            })
+/// One load seen both ways is one event: each that is reported stands for one of its turn.
+fn not_among(reported: &[Event], mut seen: Vec<Event>) -> Vec<Event> {
+    let key = |event: &Event| (event.kind == EventKind::SkillLoaded).then_some((event.slot, event.turn));
+    let mut spare = HashMap::<_, usize>::new();
+    reported.iter().filter_map(key).for_each(|key| *spare.entry(key).or_default() += 1);
+    seen.retain(|event| match key(event).and_then(|key| spare.get_mut(&key)) {
+        Some(count @ 1..) => {
+            *count -= 1;
+            false
         }
-        _ if !access.took_content() => None,
-        _ => {
-            let is_counted = access.bytes_read.is_some();
-            let evidence = if is_counted { Evidence::Observed } else { Evidence::Inferred };
-            Some(Event::new(EventKind::SkillFileRead, evidence, access))
+        _ => true,
+    });
+    seen
+}
+
+/// A skill that loaded from outside the lock is not missing, and asking again within a turn is
+/// the same request.
+fn keep_truly_missing(events: &mut Vec<Event>) {
+    let loads = events.iter().filter(|event| event.kind == EventKind::SkillLoaded);
+    let outside: HashSet<_> = loads.filter_map(|load| load.name.clone()).collect();
+    let mut asked = HashSet::new();
+    events.retain(|event| match (event.kind, &event.name) {
+        (EventKind::SkillRequestedMissing, Some(name)) => {
+            !outside.contains(name) && event.turn.is_none_or(|t| asked.insert((t, name.clone())))
         }
-    }
-}
-
-/// Rules out `.git`, `manifest.json`, `__pycache__`, an unexpanded `*` and their like.
-fn could_be_skill(name: &str) -> bool {
-    name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|c| c.is_alphanumeric() || "-_: ".contains(c))
-}
-
-/// One logical read is often several opens: by one process, or by a tool and the harness above it.
-struct Repeats<'a> {
-    gap_ms: u64,
-    last: HashMap<(Option<usize>, Option<&'a String>), &'a Access>,
-}
-
-impl<'a> Repeats<'a> {
-    fn is_first(&mut self, access: &'a Access) -> bool {
-        let key = (access.slot, access.path.as_ref().or(access.name.as_ref()));
-        !self.last.insert(key, access).is_some_and(|last| {
-            let (this, that) = (access.caller(), last.caller());
-            access.time.ms_since(last.time) <= self.gap_ms
-                && (this.is_or_descends_from(that.pid) || that.is_or_descends_from(this.pid))
-        })
-    }
+        _ => true,
+    });
 }

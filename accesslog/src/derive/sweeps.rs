@@ -18,6 +18,9 @@ const MOST_ROUNDS: usize = 32;
 /// Separate reads of this many skills straight after a listing are a loop, not a choice.
 const LOOP_SKILLS: usize = 3;
 
+/// A glob that matches fewer skills than this, and not all, is a choice.
+const GLOB_SKILLS: usize = 8;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Verdict {
     Alone,
@@ -248,7 +251,7 @@ impl<'a> Judge<'a> {
             Tie::Own => {
                 is_all || (skills >= LOOP_SKILLS && span <= self.rules.burst_ms * skills as u64 / 4)
             }
-            Tie::Expanded => is_all || skills >= least,
+            Tie::Expanded => is_all || skills >= GLOB_SKILLS,
             Tie::Piped => is_all && skills >= least,
         }
     }

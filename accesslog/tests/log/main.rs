@@ -1,14 +1,14 @@
 mod derive;
 mod journal;
 
-use lockmount_accesslog::{Access, Caller, Offer, Op, Rules, Start, Time};
+use lockmount_accesslog::{Access, Caller, Hook, Offer, Op, Rules, Start, Time};
 
 /// A session with skills `s0`, `s1`… of three files each.
 fn start(skills: usize) -> Start {
     let offer = |slot| Offer {
         skill: format!("s{slot}"),
         digest: format!("sha256:{slot}"),
-        loads_observed: true,
+        folders: 3,
         files: 3,
         ..Offer::default()
     };
@@ -20,6 +20,7 @@ fn start(skills: usize) -> Start {
         lock_digest: String::new(),
         labels: Default::default(),
         confined: true,
+        hook: Hook::Off,
         rules: Rules::default(),
         offers: (0..skills).map(offer).collect(),
     }

@@ -25,7 +25,7 @@ pub fn report(error: &anyhow::Error, is_run: bool) -> ExitCode {
     if let Some(choices) = choices(error) {
         terminal::say(choices.indented().render());
     }
-    if let Some(hint) = error.chain().find_map(hint) {
+    if let Some(hint) = error.chain().find_map(hint).or_else(|| hidden_home(error)) {
         terminal::hint(hint);
     }
     ExitCode::from(match error.downcast_ref::<CannotExecute>() {
@@ -85,9 +85,15 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
             _ => None,
         }
     } else {
-        let is_read_only =
-            cause.downcast_ref::<std::io::Error>()?.kind() == ErrorKind::ReadOnlyFilesystem;
-        (is_read_only && std::env::var_os("LOCKMOUNT_SESSION").is_some())
-            .then_some("the home is hidden inside `lockmount run`; run this outside the session")
+        None
     }
+}
+
+fn hidden_home(error: &anyhow::Error) -> Option<&'static str> {
+    let is_about_home = error.chain().any(|cause| {
+        matches!(cause.downcast_ref(), Some(LogError::Database(_)))
+            || cause.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::ReadOnlyFilesystem)
+    });
+    (is_about_home && std::env::var_os("LOCKMOUNT_SESSION").is_some())
+        .then_some("the home is hidden inside `lockmount run`; run this outside the session")
 }

@@ -1,11 +1,13 @@
 //! `lock`, and the options that choose a session's skills.
 
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use lockmount_accesslog::SessionId;
 use lockmount_lockfile::Admitted;
 
@@ -24,14 +26,14 @@ pub struct LockOptions {
     /// A lock saved by `lockmount lock`
     #[arg(long, value_name = "FILE", conflicts_with = "skills")]
     lock: Option<PathBuf>,
-    /// The harness's profile
+    /// The harness's profile [default: by the command's name, else generic]
     #[arg(long, value_name = "ID")]
     harness: Option<String>,
 }
 
 impl LockOptions {
-    fn admit(self, home: &Home) -> Result<(Profile, Admitted)> {
-        let profile = Profile::find(self.harness.as_deref())?;
+    fn admit(self, home: &Home, program: Option<&OsStr>) -> Result<(Profile, Admitted)> {
+        let profile = Profile::find(home, self.harness.as_deref(), program)?;
         let selection = match self.lock {
             Some(path) => Selection::Saved(path),
             None if self.skills.is_empty() => Selection::Default,
@@ -61,10 +63,15 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl SessionOptions {
-    pub fn session(self, home: &Home) -> Result<Session<'_>> {
-        let (profile, admitted) = self.lock.admit(home)?;
+    pub fn session<'a>(self, home: &'a Home, program: Option<&OsStr>) -> Result<Session<'a>> {
+        let mut labels = BTreeMap::new();
+        for (key, value) in self.labels {
+            let other = labels.insert(key.clone(), value.clone());
+            ensure!(other.is_none_or(|other| other == value), "the label `{key}` is given two values");
+        }
+        let (profile, admitted) = self.lock.admit(home, program)?;
         let id = self.session.unwrap_or_else(SessionId::random);
-        Ok(Session { home, id, labels: self.labels.into_iter().collect(), profile, admitted })
+        Ok(Session { home, id, labels, profile, admitted })
     }
 }
 
@@ -81,7 +88,7 @@ pub struct Lock {
 
 impl Lock {
     pub fn run(self, home: &Home) -> Result<()> {
-        let lock = self.options.admit(home)?.1.lock;
+        let lock = self.options.admit(home, None)?.1.lock;
         if let Some(path) = &self.output {
             save(path, &lock.to_yaml())
                 .with_context(|| format!("cannot write {}", path.display()))?;
@@ -105,7 +112,9 @@ fn save(path: &Path, text: &str) -> std::io::Result<()> {
         Err(_) => fs::Permissions::from_mode(0o666),
     };
     let folder = path.parent().unwrap_or(path);
-    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+    // Its error would name the temporary file.
+    let file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder);
+    let mut file = file.map_err(|error| error.kind())?;
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     file.persist(path)?;

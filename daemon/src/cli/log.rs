@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::output::{self, Format, Table, or_blank};
 use super::summary;
+use crate::harness::Profile;
 use crate::home::Home;
 use crate::terminal;
 
@@ -51,7 +52,10 @@ impl Sessions {
                 session.started.clone(),
                 state(session),
                 session.offered.to_string(),
-                session.loaded.to_string(),
+                match session.loaded {
+                    0 if session.unobserved > 0 => "unobserved".into(),
+                    loaded => loaded.to_string(),
+                },
                 Vec::from_iter(labels).join(" "),
             ]
         });
@@ -104,6 +108,8 @@ fn detail(event: &EventRow) -> String {
     let parts = [
         event.path.clone().filter(|_| event.event != "skill_loaded"),
         event.trigger.as_ref().map(|trigger| format!("trigger {trigger}")),
+        event.turn.map(|turn| format!("turn {turn}")),
+        (!event.in_lock && event.event == "skill_loaded").then(|| "outside the lock".into()),
         event.tokens.map(|tokens| terminal::count(tokens, "token")),
         (event.event == "skill_script_run").then(|| summary::outcome(event)),
     ];
@@ -140,6 +146,37 @@ impl Uses {
         });
         let header = "SKILL OFFERED UNOBSERVED LOADED RATE READS RUNS FAILED ORIGIN";
         Table::new(rows).header(header.split(' ')).print()
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Derive {
+    /// Only this one [default: all]
+    session: Option<SessionId>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Derive {
+    pub fn run(self, home: &Home) -> Result<()> {
+        let (mut log, profiles) = (open(home)?, Profile::all(home)?);
+        let (mut derived, mut changed) = (0, Vec::new());
+        for SessionRow { session, harness, .. } in log.sessions(self.session.as_ref())? {
+            let Some(profile) = profiles.iter().find(|profile| profile.id == harness) else {
+                terminal::warn(format_args!("session {session} is left as it is: there is no harness `{harness}`"));
+                continue;
+            };
+            derived += 1;
+            if log.derive_with(&session.parse()?, &profile.rules)? {
+                changed.push(session);
+            }
+        }
+        if self.format.json {
+            return output::json(&serde_json::json!({ "derived": derived, "changed": changed }));
+        }
+        let derived = terminal::count(derived, "session");
+        terminal::say(format_args!("derived {derived}; the events of {} changed", changed.len()));
+        changed.iter().try_for_each(output::print)
     }
 }
 

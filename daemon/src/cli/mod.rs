@@ -16,6 +16,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::home::Home;
+use crate::hook;
 use crate::session::{enter, server};
 
 /// Gives an agent session exactly the skills in its lock, read-only, and records their use.
@@ -57,12 +58,16 @@ enum Command {
     Events(log::Events),
     /// Count how often each skill was offered, loaded, read and run
     Uses(log::Uses),
+    /// Derive the events of past sessions again, under today's rules
+    Derive(log::Derive),
     /// Query the access log
     Sql(log::Sql),
     #[command(name = server::COMMAND, hide = true)]
     Serve,
     #[command(name = enter::COMMAND, hide = true)]
     Enter { link: i32 },
+    #[command(name = hook::COMMAND, hide = true)]
+    Hook { view: PathBuf, event: String },
 }
 
 pub fn main() -> ExitCode {
@@ -87,9 +92,11 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Sessions(command) => command.run(&home()?),
         Command::Events(command) => command.run(&home()?),
         Command::Uses(command) => command.run(&home()?),
+        Command::Derive(command) => command.run(&home()?),
         Command::Sql(command) => command.run(&home()?),
         Command::Serve => server::main(),
         Command::Enter { link } => enter::main(link),
+        Command::Hook { view, event } => return Ok(hook::main(&view, &event)),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -44,7 +44,7 @@ impl Mount {
         if self.background && !is_detached {
             return start_detached();
         }
-        let session = self.options.session(home)?;
+        let session = self.options.session(home, None)?;
         let mounted = Mounted::start(&session, &self.folder, self.allow_other)?;
 
         let (folder, skills) = (mounted.folder.display(), session.admitted.served.len());

@@ -19,7 +19,10 @@ pub struct Run {
     /// Let root keep all its powers, such as low ports; it can then unmount and reach the home
     #[arg(long)]
     privileged: bool,
-    /// Print no summary at the end
+    /// Install no hook in the harness; the loads of some then go unobserved
+    #[arg(long)]
+    no_hooks: bool,
+    /// Print no notes, and no summary at the end
     #[arg(short, long)]
     quiet: bool,
     /// The command and its arguments, after `--`
@@ -28,13 +31,12 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn run(mut self, home: &Home) -> Result<ExitCode> {
-        let session = self.options.session(home)?;
-        let (program, arguments) = (self.command.remove(0), self.command);
-        let run =
-            session::run::Run { program, arguments, at: self.at, privileged: self.privileged };
+    pub fn run(self, home: &Home) -> Result<ExitCode> {
+        let Self { options, at, privileged, no_hooks, quiet, command } = self;
+        let session = options.session(home, command.first().map(AsRef::as_ref))?;
+        let run = session::run::Run { command, at, privileged, hooks: !no_hooks, quiet };
         let (status, ended) = run.run(&session)?;
-        summary::at_end(ended, self.quiet);
+        summary::at_end(ended, quiet);
         Ok(session::end_as(status))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use lockmount_accesslog::{EventRow, Log, SessionId};
+use lockmount_accesslog::{EventRow, Hook, Log, SessionId, SessionRow};
 
 use super::output::Table;
 use crate::session::Ended;
@@ -14,8 +14,10 @@ const MOST_RUNS: usize = 3;
 
 /// A failure here is only a warning: the records are safe in the journal.
 pub fn at_end(ended: Ended, quiet: bool) {
-    let text =
-        ended.log.map_err(anyhow::Error::from).and_then(|log| describe(&log, &ended.session));
+    let text = ended.log.map_err(anyhow::Error::from).and_then(|log| {
+        log.sessions(Some(&ended.session))?.iter().filter_map(doubt).for_each(terminal::warn);
+        describe(&log, &ended.session)
+    });
     match text {
         Ok(_) if quiet => {}
         Ok(text) => terminal::say(format_args!("lockmount: {text}")),
@@ -26,11 +28,27 @@ pub fn at_end(ended: Ended, quiet: bool) {
     }
 }
 
+/// Why a session's events may not be what its profile promises.
+fn doubt(session: &SessionRow) -> Option<String> {
+    let cause = match session.hook {
+        Hook::Silent => "never reported in: no session began, hooks are turned off, or it has changed",
+        Hook::Garbled => "was sent something that its profile does not describe, so it may have changed",
+        _ => return None,
+    };
+    let loads = if session.unobserved > 0 { "unobserved" } else { "inferred from the mount" };
+    Some(format!("the hook in {} {cause}; this session's loads are {loads}", session.harness))
+}
+
 pub fn describe(log: &Log, id: &SessionId) -> Result<String> {
     let mut text = String::new();
     for session in log.sessions(Some(id))? {
         let offered = count(session.offered, "skill");
         text += &format!("session {id}, {}, {offered} offered", escape(&session.harness));
+        match session.unobserved {
+            0 => {}
+            all if all == session.offered => text += ", loads unobserved",
+            some => text += &format!(", loads of {some} unobserved"),
+        }
         if session.abnormal {
             text += ", ended abnormally";
         }
@@ -41,15 +59,19 @@ pub fn describe(log: &Log, id: &SessionId) -> Result<String> {
     let mut events = log.events(Some(id))?;
     events.retain(|event| event.event != "skill_listed");
     let mut seen = BTreeSet::new();
-    let firsts = events.iter().filter(|event| seen.insert(&event.skill));
+    let firsts = events.iter().filter(|event| seen.insert(key(event)));
     let mut rows = Vec::from_iter(firsts.map(|first| {
-        row(first, &Vec::from_iter(events.iter().filter(|event| event.skill == first.skill)))
+        row(first, &Vec::from_iter(events.iter().filter(|event| key(event) == key(first))))
     }));
     rows.sort_by_key(|[what, ..]| what == "missing");
     Ok(match rows.is_empty() {
         true => format!("{text}\n  no use was seen"),
         false => format!("{text}\n{}", Table::new(rows).indented().render()),
     })
+}
+
+fn key(event: &EventRow) -> (&Option<String>, bool) {
+    (&event.skill, event.in_lock)
 }
 
 fn row(first: &EventRow, events: &[&EventRow]) -> [String; 3] {
@@ -61,7 +83,7 @@ fn row(first: &EventRow, events: &[&EventRow]) -> [String; 3] {
     }
     let (loads, runs) = (of("skill_loaded"), of("skill_script_run"));
     let files = BTreeSet::from_iter(of("skill_file_read").iter().map(|read| &read.path)).len();
-    let mut details = Vec::from_iter(loads.first().map(|load| format!("({})", load.evidence)));
+    let mut details = Vec::from_iter(loads.first().map(|load| how_loaded(load)));
     let mut doings = Vec::new();
     if files > 0 {
         doings.push(format!("read {}", count(files, "file")));
@@ -76,6 +98,18 @@ fn row(first: &EventRow, events: &[&EventRow]) -> [String; 3] {
     }
     details.push(doings.join(", "));
     [if loads.is_empty() { "used" } else { "loaded" }.into(), name, details.join("  ")]
+}
+
+fn how_loaded(load: &EventRow) -> String {
+    let by = match load.trigger.as_deref() {
+        Some("model") => Some("by the model"),
+        Some("person") => Some("by a person"),
+        Some("nested") => Some("by another skill"),
+        _ => None,
+    };
+    let inferred = (load.evidence == "inferred").then_some("(inferred)");
+    let outside = (!load.in_lock).then_some("from outside the lock");
+    Vec::from_iter([by, inferred, outside].into_iter().flatten()).join(" ")
 }
 
 /// How a script's run ended.

@@ -175,9 +175,9 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
             Ok(entries) => entries,
             Err(error) => return to.error(errno(error)),
         };
-        for ((name, attributes), next) in entries.zip(from.saturating_add(1)..) {
+        for (name, attributes, next) in entries {
             let attr = self.attr(attributes);
-            if to.add(attr.ino, next, attr.kind, name) {
+            if to.add(attr.ino, next as u64, attr.kind, name) {
                 break;
             }
         }
@@ -197,9 +197,9 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
             Ok(entries) => entries,
             Err(error) => return to.error(errno(error)),
         };
-        for ((name, attributes), next) in entries.zip(from.saturating_add(1)..) {
+        for (name, attributes, next) in entries {
             let attr = self.attr(attributes);
-            if to.add(attr.ino, next, name, &TTL, &attr, Generation(0)) {
+            if to.add(attr.ino, next as u64, name, &TTL, &attr, Generation(0)) {
                 break;
             }
         }

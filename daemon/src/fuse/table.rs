@@ -1,4 +1,4 @@
-//! The mounts that this process can see.
+//! The mounts that a process can see.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -6,19 +6,23 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 pub struct Entry {
+    pub folder: PathBuf,
     pub kind: String,
     pub source: String,
 }
 
 /// The topmost mount at `folder`, which must be free of links.
 pub fn at(folder: &Path) -> io::Result<Option<Entry>> {
-    let table = fs::read("/proc/self/mounts")?;
-    Ok(table.rsplit(|byte| *byte == b'\n').find_map(|line| {
+    Ok(parse(&fs::read("/proc/self/mounts")?).rfind(|entry| entry.folder == folder))
+}
+
+pub fn parse(table: &[u8]) -> impl DoubleEndedIterator<Item = Entry> {
+    table.split(|byte| *byte == b'\n').filter_map(|line| {
         let mut fields = line.split(|byte| *byte == b' ');
         let (source, point, kind) = (fields.next()?, fields.next()?, fields.next()?);
         let text = |field| String::from_utf8_lossy(field).into_owned();
-        (unescape(point) == folder).then(|| Entry { kind: text(kind), source: text(source) })
-    }))
+        Some(Entry { folder: unescape(point), kind: text(kind), source: text(source) })
+    })
 }
 
 /// The kernel writes white space and `\` as a `\` and three octal digits.

@@ -1,43 +1,142 @@
 //! What differs from one harness to the next. It is data, and no code asks which harness it has.
 
-use std::path::{Path, PathBuf};
+mod folders;
+pub mod survey;
 
-use anyhow::Result;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result};
 use lockmount_accesslog::Rules;
-use lockmount_store::yaml;
+use lockmount_lockfile::{Serving, catalog};
+use lockmount_store::{Note, yaml};
 use serde::Deserialize;
 
+pub use self::folders::{Folder, Folders, real};
 use crate::error::Refusal;
-use crate::home::expand;
+use crate::home::Home;
+use crate::hook::install::Hook;
 
 const GENERIC: &str = "generic";
+
+/// In the home.
+const FOLDER: &str = "harnesses";
+const SUFFIXES: [&str; 2] = [".yaml", ".yml"];
+const FORMAT: u32 = 1;
+
+macro_rules! built_in {
+    ($($id:literal)*) => { &[$(($id, include_str!(concat!("profiles/", $id, ".yaml")))),*] };
+}
+
+const BUILT_IN: &[(&str, &str)] = built_in![
+    "claude-code" "codex" "gemini-cli" "opencode" "pi" "qwen-code" "copilot"
+    "goose" "cursor" "amp" "holaryn" "glrs" "cetas" "oz0" "generic"
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
     #[serde(skip)]
     pub id: String,
-    folders: Folders,
+    #[serde(default)]
+    version: Option<u32>,
+    /// The file names that it is started by.
+    #[serde(default)]
+    pub commands: Vec<String>,
+    /// First arguments that start no session, and that take no option before them.
+    #[serde(default)]
+    subcommands: Vec<String>,
+    /// What it needs in order to see the mount.
+    #[serde(default)]
+    pub arguments: Vec<String>,
+    pub folders: Folders,
+    #[serde(default)]
+    pub serving: Serving,
+    #[serde(default)]
+    pub catalog: catalog::Rules,
     #[serde(default)]
     pub rules: Rules,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Folders {
-    user: Vec<PathBuf>,
+    #[serde(default)]
+    pub hook: Option<Hook>,
 }
 
 impl Profile {
-    pub fn find(id: Option<&str>) -> Result<Self> {
-        if let Some(other) = id.filter(|id| *id != GENERIC) {
-            let message = format!("there is no harness `{other}`");
-            return Err(Refusal::new(message, format!("the profiles are: {GENERIC}")).into());
+    /// The one called `id`, else the one whose command `program` is, else the generic one. The
+    /// home's come before the built-in ones.
+    pub fn find(home: &Home, id: Option<&str>, program: Option<&OsStr>) -> Result<Self> {
+        let own = own_files(home)?;
+        let ids = || own.iter().map(|(id, _)| id.as_str()).chain(BUILT_IN.iter().map(|(id, _)| *id));
+        let load = |id: &str| -> Result<Option<Self>> {
+            let profile = match own.iter().find(|(own, _)| own == id) {
+                Some((_, path)) => Some(Self::read(path)?),
+                None => built_in(id).map(yaml::parse).transpose()?,
+            };
+            Ok(profile.map(|profile| Self { id: id.into(), ..profile }))
+        };
+        let name = program.map(Path::new).and_then(Path::file_name).and_then(OsStr::to_str);
+        if let (None, Some(name)) = (id, name) {
+            // Parsing every built-in profile would cost more than the rest of a start.
+            let may_fit = |id: &&str| {
+                own.iter().any(|(own, _)| own == id)
+                    || built_in(id).is_some_and(|text| {
+                        text.lines().any(|line| line.starts_with("commands:") && line.contains(name))
+                    })
+            };
+            for id in ids().filter(may_fit) {
+                if let Some(profile) = load(id)?.filter(|it| it.is_command(name.as_ref())) {
+                    return Ok(profile);
+                }
+            }
         }
-        Ok(Self { id: GENERIC.into(), ..yaml::parse(include_str!("profiles/generic.yaml"))? })
+        let id = id.unwrap_or(GENERIC);
+        Ok(load(id)?.ok_or_else(|| {
+            let known = Vec::from_iter(BTreeSet::from_iter(ids())).join(", ");
+            Refusal::new(format!("there is no harness `{id}`"), format!("the profiles are: {known}"))
+        })?)
     }
 
-    pub fn user_folders(&self) -> Result<Vec<PathBuf>> {
-        self.folders.user.iter().map(|folder| expand(folder, Path::new(""))).collect()
+    pub fn all(home: &Home) -> Result<Vec<Self>> {
+        let own = own_files(home)?.into_iter().map(|(id, _)| id);
+        let ids = BTreeSet::from_iter(own.chain(BUILT_IN.iter().map(|(id, _)| id.to_string())));
+        ids.iter().map(|id| Self::find(home, Some(id), None)).collect()
     }
+
+    fn read(path: &Path) -> Result<Self> {
+        let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let profile = yaml::decode(&bytes).and_then(|text| yaml::parse::<Self>(&text));
+        let profile = profile.map_err(|problem| Note::at(path, problem))?;
+        crate::config::check_format(path, profile.version, FORMAT)?;
+        Ok(profile)
+    }
+
+    pub fn is_command(&self, word: &OsStr) -> bool {
+        self.commands.iter().any(|command| Path::new(word).file_name() == Some(command.as_ref()))
+    }
+
+    /// Where in a command line options for the harness go, if it starts a session of it.
+    pub fn place_for_arguments(&self, command: &[OsString]) -> Option<usize> {
+        let at = command.iter().position(|word| self.is_command(word))? + 1;
+        let is_other = |next: &OsString| self.subcommands.iter().any(|known| next == known.as_str());
+        (!command.get(at).is_some_and(is_other)).then_some(at)
+    }
+}
+
+fn built_in(id: &str) -> Option<&'static str> {
+    BUILT_IN.iter().find(|(known, _)| *known == id).map(|(_, text)| *text)
+}
+
+fn own_files(home: &Home) -> Result<Vec<(String, PathBuf)>> {
+    let folder = home.path().join(FOLDER);
+    let entries = match fs::read_dir(&folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
+    };
+    let mut files = Vec::from_iter(entries.flatten().filter_map(|entry| {
+        let name = entry.file_name().into_string().ok().filter(|name| !name.starts_with('.'))?;
+        Some((SUFFIXES.iter().find_map(|end| name.strip_suffix(end))?.to_owned(), entry.path()))
+    }));
+    files.sort();
+    Ok(files)
 }

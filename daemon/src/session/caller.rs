@@ -2,11 +2,12 @@
 //! none of its locks are read.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 
-use lockmount_accesslog::Caller;
+use lockmount_accesslog::{Caller, Rules};
 
 use super::interpreter::Interpreter;
 use crate::view::Thread;
@@ -28,7 +29,7 @@ fn status(thread: Thread) -> Option<Status> {
 }
 
 /// The caller's parents are those below `supervisor`.
-pub fn identify(thread: Thread, supervisor: u32) -> Option<Caller> {
+pub fn identify(thread: Thread, supervisor: u32, rules: &Rules) -> Option<Caller> {
     let Status { name, pid, parent } = status(thread)?;
     let executable = fs::read_link(format!("/proc/{thread}/exe")).unwrap_or_default();
     let program = match executable.file_name().map(|file| file.to_string_lossy()) {
@@ -38,10 +39,18 @@ pub fn identify(thread: Thread, supervisor: u32) -> Option<Caller> {
         }
         _ => name,
     };
+    let program = called(pid).filter(|name| rules.is_non_reader(name)).unwrap_or(program);
     let is_inside = |pid: &u32| *pid > 1 && *pid != supervisor;
     let above = |pid: &u32| Some(status(*pid)?.parent).filter(is_inside);
     let parents = std::iter::successors(Some(parent).filter(is_inside), above);
     Some(Caller { pid, program, parents: parents.take(MOST_PARENTS).collect() })
+}
+
+/// The name that a process was started under. A harness may be its own `grep`.
+fn called(pid: u32) -> Option<String> {
+    let mut line = BufReader::with_capacity(256, File::open(format!("/proc/{pid}/cmdline")).ok()?).split(0);
+    let first = String::from_utf8(line.next()?.ok()?).ok()?;
+    first.rsplit('/').next().map(str::to_owned)
 }
 
 /// Whether the caller is an interpreter that was started to run `file`, a skill's name and a path.

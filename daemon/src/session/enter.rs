@@ -13,7 +13,7 @@ use nix::sys::signal::{SigSet, Signal};
 use serde::{Deserialize, Serialize};
 
 use super::link::Link;
-use super::namespace::{self, Rights};
+use super::namespace::{self, Over, Rights};
 use crate::error::Refusal;
 use crate::fuse::mount::Mount;
 use crate::sys;
@@ -26,8 +26,8 @@ pub(super) struct Orders {
     pub session: SessionId,
     /// Where the whole view goes.
     pub view: OsString,
-    /// Folders of the view, each with where else it shows.
-    pub binds: Vec<(OsString, OsString)>,
+    /// What goes over which folder, in order.
+    pub mounts: Vec<(Over, OsString)>,
     pub home: OsString,
     pub confined: bool,
     pub program: OsString,
@@ -72,11 +72,11 @@ fn prepare(link: &Link) -> Result<Command> {
     answer()?;
 
     let mut covered = Vec::new();
-    for (source, target) in &orders.binds {
-        namespace::bind(&view.join(source), Path::new(target))?;
+    for (over, target) in &orders.mounts {
+        over.mount(Path::new(target))?;
         covered.push(Path::new(target).canonicalize()?);
     }
-    namespace::hide(Path::new(&orders.home))?;
+    Over::Nothing.mount(Path::new(&orders.home))?;
     leave_covered(&covered)?;
 
     // Any other user loses the right to unmount at `exec`.
@@ -91,6 +91,7 @@ fn prepare(link: &Link) -> Result<Command> {
     }
     // SIGKILL is the one fatal signal that the supervisor cannot pass on.
     nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    sys::restore_reserved_signals();
     SigSet::empty().thread_set_mask()?;
     let mut command = Command::new(orders.program);
     command.args(orders.arguments).envs(orders.environment);

@@ -18,17 +18,20 @@ mod interpreter;
 mod link;
 pub mod mount;
 mod namespace;
+mod placement;
 pub mod run;
 pub mod server;
 mod signals;
 mod supervisor;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-use lockmount_accesslog::{Offer, SessionId, Start, Time};
-use lockmount_lockfile::Admitted;
+use lockmount_accesslog::{Hook, Offer, SessionId, Start, Time};
+use lockmount_lockfile::{Admitted, catalog};
 use lockmount_store::Digest;
 
 pub use self::signals::end_as;
@@ -46,20 +49,27 @@ pub struct Session<'a> {
 }
 
 impl Session<'_> {
-    fn start_record(&self, confined: bool) -> Start {
-        let lock = self.admitted.lock.to_yaml();
-        let skills = self.admitted.lock.skills().iter().zip(&self.admitted.versions);
-        let offers = skills.zip(&self.admitted.served).map(|((locked, version), served)| Offer {
-            skill: locked.name.to_string(),
-            origin: locked.origin.to_string(),
-            digest: locked.digest.to_string(),
-            label: locked.label.clone(),
-            activation: locked.activation.to_string(),
-            loads_observed: true,
-            files: served.files.len(),
-            catalog_tokens: version.catalog_tokens,
-            body_tokens: version.body_tokens,
+    /// `folder` is where the harness finds the skills.
+    fn start_record(&self, confined: bool, hook: Hook, folder: &Path) -> Start {
+        let Admitted { lock, versions, served, .. } = &self.admitted;
+        let items = lock.skills().iter().zip(versions).map(|(locked, version)| catalog::Item {
+            name: locked.name.as_str(),
+            description: &version.description,
         });
+        let entries = catalog::list(&self.profile.catalog, &Vec::from_iter(items), &folder.to_string_lossy());
+        let offers = lock.skills().iter().enumerate().map(|(slot, locked)| Offer {
+            skill: locked.name.to_string(),
+            // The store's word, since anyone can edit a lock.
+            origin: versions[slot].origin.to_string(),
+            digest: locked.digest.to_string(),
+            label: versions[slot].label.clone(),
+            activation: locked.activation.to_string(),
+            files: served[slot].files.len(),
+            folders: served[slot].folders(),
+            catalog_tokens: entries[slot].tokens,
+            body_tokens: versions[slot].body_tokens,
+        });
+        let lock = lock.to_yaml();
         Start {
             session: self.id.clone(),
             time: Time::now(),
@@ -68,6 +78,7 @@ impl Session<'_> {
             lock,
             labels: self.labels.clone(),
             confined,
+            hook,
             rules: self.profile.rules.clone(),
             offers: offers.collect(),
         }

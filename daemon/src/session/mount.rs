@@ -6,7 +6,9 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, bail};
+use lockmount_accesslog::Hook;
 use nix::errno::Errno;
+use nix::poll::PollFlags;
 
 use super::control::{self, Control, Request};
 use super::supervisor::{Ended, Supervisor, Wake};
@@ -34,7 +36,7 @@ impl Mounted {
         let signals = signals::hold()?;
         let device = Mount { folder: &folder, session: &session.id, allow_other }.by_any_means()?;
         let layout = Layout { skills: session.admitted.served.clone(), beside: None };
-        let started = Supervisor::start(session, layout, false, device, signals);
+        let started = Supervisor::start(session, layout, session.start_record(false, Hook::Off, &folder), device, signals);
         let started = started.and_then(|supervisor| match Control::listen(&session.id) {
             Ok(control) => Ok(Self { folder: folder.clone(), supervisor, control }),
             Err(error) => {
@@ -54,10 +56,10 @@ impl Mounted {
             false => Ok(()),
         };
         loop {
-            match self.supervisor.wait(Some(self.control.as_fd()))? {
+            match self.supervisor.wait(Some((self.control.as_fd(), PollFlags::POLLIN)))? {
                 Wake::Signal(signal) if !is_stop(signal.ssi_signo as i32) => continue,
                 Wake::Signal(_) | Wake::ServerEnded => unmount(&self.folder, true)?,
-                Wake::Readable => {
+                Wake::Ready => {
                     let Some((Request::Unmount { force }, link)) = self.control.accept() else {
                         continue;
                     };

@@ -1,13 +1,18 @@
 //! The private namespaces of a command, and the mounts that only it sees.
 
-use std::fs;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{Gid, Uid, getegid, geteuid};
+use serde::{Deserialize, Serialize};
 
 use crate::error::Refusal;
 
@@ -68,22 +73,67 @@ pub fn share_all_users(child: u32) -> Result<()> {
     Ok(())
 }
 
-/// Shows `source` at `target`. A missing target is made, and stays: removing it would take the
-/// mount from every other session that uses it.
-pub fn bind(source: &Path, target: &Path) -> Result<()> {
-    fs::create_dir_all(target)
-        .and_then(|()| Ok(mount(Some(source), target, NONE, MsFlags::MS_BIND, NONE)?))
+/// What is put over a folder.
+#[derive(Serialize, Deserialize)]
+pub enum Over {
+    /// Another folder.
+    Folder(OsString),
+    /// An empty, read-only one.
+    Nothing,
+    /// What it holds, and `source` as `name` too. No other entry can then be made.
+    OneMore { name: OsString, source: OsString },
+}
+
+impl Over {
+    /// A missing target is made, and stays: removing it would take the mount from every other
+    /// session that uses it.
+    pub fn mount(&self, target: &Path) -> Result<()> {
+        let made = fs::create_dir_all(target).map_err(|error| match error.kind() {
+            io::ErrorKind::AlreadyExists => io::ErrorKind::NotADirectory.into(),
+            _ => error,
+        });
+        made.and_then(|()| match self {
+            Self::Folder(source) => bind(source.as_ref(), target),
+            Self::Nothing => blank(target, MsFlags::MS_RDONLY),
+            Self::OneMore { name, source } => add_entry(target, name, source.as_ref()),
+        })
         .with_context(|| format!("cannot mount at {}", target.display()))
+    }
 }
 
-/// Puts an empty, read-only folder over `folder`.
-pub fn hide(folder: &Path) -> Result<()> {
-    let flags = MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-    mount(Some("lockmount"), folder, Some("tmpfs"), flags, Some("mode=755"))
-        .with_context(|| format!("cannot hide {}", folder.display()))
+const INERT: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV).union(MsFlags::MS_NOEXEC);
+
+fn bind(source: &Path, target: &Path) -> io::Result<()> {
+    Ok(mount(Some(source), target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?)
 }
 
-fn forbidden(what: &str, cause: impl Into<std::io::Error>) -> Refusal {
+fn blank(folder: &Path, flags: MsFlags) -> io::Result<()> {
+    Ok(mount(Some("lockmount"), folder, Some("tmpfs"), INERT | flags, Some("mode=755"))?)
+}
+
+fn add_entry(folder: &Path, name: &OsStr, source: &Path) -> io::Result<()> {
+    let held = File::open(folder)?;
+    let beneath = PathBuf::from(format!("/proc/self/fd/{}", held.as_raw_fd()));
+    blank(folder, MsFlags::empty())?;
+    let mut entries = vec![(name.to_owned(), source.to_owned())];
+    for entry in fs::read_dir(&beneath)? {
+        let entry = entry?;
+        entries.extend((entry.file_name() != name).then(|| (entry.file_name(), entry.path())));
+    }
+    for (name, source) in entries {
+        let (kind, target) = (fs::symlink_metadata(&source)?.file_type(), folder.join(name));
+        if kind.is_symlink() {
+            symlink(fs::read_link(&source)?, &target)?;
+        } else {
+            if kind.is_dir() { fs::create_dir(&target) } else { fs::write(&target, "") }?;
+            bind(&source, &target)?;
+        }
+    }
+    let read_only = INERT | MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY;
+    Ok(mount(NONE, folder, NONE, read_only, NONE)?)
+}
+
+fn forbidden(what: &str, cause: impl Into<io::Error>) -> Refusal {
     let cause = cause.into();
     let is = |setting, value| {
         fs::read_to_string(Path::new("/proc/sys").join(setting))

@@ -3,31 +3,32 @@
 use std::ffi::OsString;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus};
-use std::{env, io};
+use std::io;
 
 use anyhow::{Context, Result, bail};
-use lockmount_lockfile::{Content, ServedFile};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 use super::enter::{self, Orders, Report};
 use super::link::Link;
+use super::placement::Placement;
+use super::watch::Watch;
 use super::supervisor::{Ended, Supervisor, Wake};
 use super::{Session, exit_code, namespace, signals, this_program};
-use crate::error::Refusal;
 use crate::sys;
-use crate::view::{Layout, SKILLS};
-
-const LOCK_FILE: &str = "lock.yaml";
+use crate::view::Layout;
 
 pub struct Run {
-    pub program: OsString,
-    pub arguments: Vec<OsString>,
+    /// Never empty.
+    pub command: Vec<OsString>,
     /// Where the skills show, instead of the harness's own folder.
     pub at: Vec<PathBuf>,
     /// Whether root keeps all its powers, and with them a way to the home.
     pub privileged: bool,
+    pub hooks: bool,
+    /// Whether to leave out what is only for information.
+    pub quiet: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -40,16 +41,25 @@ pub struct CannotExecute {
 impl Run {
     pub fn run(self, session: &Session) -> Result<(ExitStatus, Ended)> {
         let signals = signals::hold()?;
-        let view = tempfile::Builder::new().prefix("lockmount-").tempdir();
-        let view = view.context("cannot make a temporary folder")?;
-        let orders = self.orders(session, view.path())?;
-        let lock = Content::Text(session.admitted.lock.to_yaml());
-        let lock = ServedFile { path: LOCK_FILE.into(), executable: false, content: lock };
-        let layout = Layout { skills: session.admitted.served.clone(), beside: Some(vec![lock]) };
+        let confined = !(self.privileged && nix::unistd::geteuid().is_root());
+        let mut placement = Placement::plan(session, &self)?;
+        let start = session.start_record(confined, placement.hook, &placement.skills);
+        let beside = Some(std::mem::take(&mut placement.files));
+        let layout = Layout { skills: session.admitted.served.clone(), beside };
+        let orders = Orders {
+            session: session.id.clone(),
+            view: placement.view().into(),
+            mounts: std::mem::take(&mut placement.mounts),
+            home: session.home.path().into(),
+            confined,
+            program: self.command[0].clone(),
+            arguments: placement.command.split_off(1),
+            environment: std::mem::take(&mut placement.environment),
+        };
 
         let mut command = Entering::spawn(&orders)?;
         let device = command.mounted()?;
-        let mut supervisor = Supervisor::start(session, layout, orders.confined, device, signals)?;
+        let mut supervisor = Supervisor::start(session, layout, start, device, signals)?;
         let pid = match command.started(orders.program) {
             Ok(pid) => pid,
             Err(error) => {
@@ -57,54 +67,27 @@ impl Run {
                 return Err(error);
             }
         };
-        let status = follow(&mut supervisor, pid)?;
-        Ok((status, supervisor.finish(exit_code(status))))
+        let folders = orders.mounts.iter().map(|(_, target)| Path::new(target));
+        let status = follow(&mut supervisor, pid, Watch::start(pid, folders))?;
+        let ended = supervisor.finish(exit_code(status));
+        placement.clear();
+        Ok((status, ended))
     }
-
-    fn orders(self, session: &Session, view: &Path) -> Result<Orders> {
-        let mut targets = self.at.iter().map(path::absolute).collect::<io::Result<Vec<_>>>()?;
-        if targets.is_empty() {
-            targets.extend(session.profile.user_folders()?.into_iter().take(1));
-        }
-        let home = session.home.path();
-        let current = env::current_dir().ok();
-        for needed in targets.iter().map(|path| &**path).chain([view]).chain(current.as_deref()) {
-            keep_apart(home, needed)?;
-        }
-        let skills = targets.first().cloned().unwrap_or_else(|| view.join(SKILLS));
-        Ok(Orders {
-            session: session.id.clone(),
-            view: view.into(),
-            binds: targets.into_iter().map(|target| (SKILLS.into(), target.into())).collect(),
-            home: home.into(),
-            confined: !(self.privileged && nix::unistd::geteuid().is_root()),
-            program: self.program,
-            arguments: self.arguments,
-            environment: vec![
-                ("LOCKMOUNT_SESSION".into(), session.id.as_str().into()),
-                ("LOCKMOUNT_SKILLS".into(), skills.into()),
-                ("LOCKMOUNT_LOCK".into(), view.join(LOCK_FILE).into()),
-            ],
-        })
-    }
-}
-
-/// The home is hidden from the command, and all that is in it.
-fn keep_apart(home: &Path, needed: &Path) -> Result<(), Refusal> {
-    let real = needed.ancestors().find_map(|above| above.canonicalize().ok());
-    if real.is_some_and(|real| real.starts_with(home)) {
-        let (needed, home) = (needed.display(), home.display());
-        let message =
-            format!("the command needs {needed}, but the home, {home}, is hidden from it");
-        return Err(Refusal::new(message, "give --home a folder of its own"));
-    }
-    Ok(())
 }
 
 /// Relays signals and stops until the command ends.
-fn follow(supervisor: &mut Supervisor, command: u32) -> Result<ExitStatus> {
+fn follow(supervisor: &mut Supervisor, command: u32, mut watch: Option<Watch>) -> Result<ExitStatus> {
     loop {
-        let Wake::Signal(signal) = supervisor.wait(None)? else { continue };
+        let signal = match supervisor.wait(watch.as_ref().map(Watch::changes))? {
+            Wake::Signal(signal) => Some(signal),
+            Wake::Ready => None,
+            Wake::ServerEnded => continue,
+        };
+        for folder in watch.iter_mut().flat_map(Watch::lost) {
+            let folder = folder.display();
+            supervisor.fault(format_args!("{folder} was removed or unmounted; the lock no longer holds there"));
+        }
+        let Some(signal) = signal else { continue };
         if signals::is_for_command(&signal, command) {
             sys::kill(command, signal.ssi_signo as i32);
         }

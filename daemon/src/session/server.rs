@@ -8,7 +8,7 @@ use std::time::Instant;
 use std::{io, process, thread};
 
 use anyhow::{Context, Result};
-use lockmount_accesslog::{Access, Journal, Op, Record, Run, SessionId, Time};
+use lockmount_accesslog::{Access, Journal, Op, Record, Rules, Run, SessionId, Time};
 use lockmount_store::Blobs;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,7 @@ pub const COMMAND: &str = "__serve";
 pub(super) struct Orders {
     pub session: SessionId,
     pub layout: Layout,
+    pub rules: Rules,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,12 +52,13 @@ pub fn main() -> Result<()> {
 }
 
 fn serve(link: &Arc<Link>) -> Result<()> {
-    let (Orders { session, layout }, device) = link.receive()?.context("there are no orders")?;
+    let (Orders { session, layout, rules }, device) = link.receive()?.context("there are no orders")?;
     let recorder = Recorder {
         journal: Journal::join(home(), &session)?,
         skills: layout.skills.iter().map(|skill| skill.name.to_string()).collect(),
         supervisor: std::os::unix::process::parent_id(),
         link: link.clone(),
+        rules,
         nudged: None,
     };
     let view = Arc::new(Mutex::new(View::new(layout, Blobs::in_home(home()), recorder)));
@@ -88,6 +90,7 @@ struct Recorder {
     /// By slot.
     skills: Vec<String>,
     supervisor: u32,
+    rules: Rules,
     link: Arc<Link>,
     nudged: Option<Instant>,
 }
@@ -112,8 +115,9 @@ impl Recorder {
 
 impl Observer for Recorder {
     fn access(&mut self, mut access: Access, thread: Thread) {
-        access.time = Time::now();
-        access.caller = caller::identify(thread, self.supervisor);
+        let now = Time::now();
+        access.time = if access.time == Time::default() { now } else { access.time.min(now) };
+        access.caller = caller::identify(thread, self.supervisor, &self.rules);
         let is_open = access.op == Op::Open && access.error.is_none();
         if is_open && access.run.is_none() && self.is_interpreted(&access) {
             access.run = Some(Run::Interpreter);

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Child, Stdio};
 
 use anyhow::{Context, Result, bail};
-use lockmount_accesslog::{End, Journal, Log, Record, SessionId, Time};
+use lockmount_accesslog::{End, Journal, Log, Record, SessionId, Start, Time};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signalfd::{SignalFd, siginfo};
@@ -44,8 +44,8 @@ struct Serving {
 
 pub enum Wake {
     Signal(siginfo),
-    /// The descriptor that was given can be read.
-    Readable,
+    /// The descriptor that was given is ready.
+    Ready,
     /// The file system was unmounted, or its server died.
     ServerEnded,
 }
@@ -63,14 +63,15 @@ impl Supervisor {
     pub fn start(
         session: &Session,
         layout: Layout,
-        confined: bool,
+        start: Start,
         device: OwnedFd,
         signals: SignalFd,
     ) -> Result<Self> {
         std::env::set_current_dir(session.home.path())?;
+        let orders = Orders { session: session.id.clone(), layout, rules: start.rules.clone() };
         let mut supervisor = Self {
             session: session.id.clone(),
-            journal: Journal::begin(home(), session.start_record(confined))?,
+            journal: Journal::begin(home(), start)?,
             drainer: Drainer::spawn(home(), session.id.clone())?,
             signals,
             serving: None,
@@ -78,7 +79,7 @@ impl Supervisor {
             dropped: 0,
             abnormal: false,
         };
-        match supervisor.serve(layout, device).context("the server did not start") {
+        match supervisor.serve(&orders, device).context("the server did not start") {
             Ok(()) => Ok(supervisor),
             Err(error) => {
                 supervisor.cancel();
@@ -87,14 +88,14 @@ impl Supervisor {
         }
     }
 
-    fn serve(&mut self, layout: Layout, device: OwnedFd) -> Result<()> {
+    fn serve(&mut self, orders: &Orders, device: OwnedFd) -> Result<()> {
         let (link, theirs) = Link::pair()?;
         let server = (this_program().arg(server::COMMAND).stdin(theirs))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
         let Serving { link, device, .. } = self.serving.insert(Serving { server, link, device });
-        link.send(&Orders { session: self.session.clone(), layout }, Some(device.as_fd()))?;
+        link.send(orders, Some(device.as_fd()))?;
         match link.receive()? {
             Some((Report::Ready, _)) => Ok(()),
             Some((Report::Fault(cause), _)) => bail!(cause),
@@ -103,17 +104,18 @@ impl Supervisor {
     }
 
     /// Does the session's chores until something happens that the caller must decide on.
-    pub fn wait(&mut self, also: Option<BorrowedFd>) -> Result<Wake> {
+    pub fn wait(&mut self, also: Option<(BorrowedFd, PollFlags)>) -> Result<Wake> {
         loop {
             let link = self.serving.as_ref().map(|serving| serving.link.0.as_fd());
-            let readable = also.into_iter().chain(link).chain([self.signals.as_fd()]);
+            let readable = link.into_iter().chain([self.signals.as_fd()]);
             let readable = readable.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            let readable = also.map(|(fd, wanted)| PollFd::new(fd, wanted)).into_iter().chain(readable);
             let mut fds = Vec::from_iter(readable.chain(self.exits.poll_fds()));
             match poll(&mut fds, PollTimeout::NONE) {
                 Ok(_) | Err(Errno::EINTR) => {}
                 Err(error) => return Err(error.into()),
             }
-            let is_readable = also.is_some() && fds[0].any() == Some(true);
+            let is_ready = also.is_some() && fds[0].any() == Some(true);
 
             while self.serving.as_ref().is_some_and(|serving| serving.link.is_ready()) {
                 if !self.hear_server() {
@@ -123,8 +125,8 @@ impl Supervisor {
             self.record_exits(false);
             if let Some(signal) = self.signals.read_signal()? {
                 return Ok(Wake::Signal(signal));
-            } else if is_readable {
-                return Ok(Wake::Readable);
+            } else if is_ready {
+                return Ok(Wake::Ready);
             }
         }
     }
@@ -155,6 +157,12 @@ impl Supervisor {
             self.journal.append(&Record::Access(exit));
             self.drainer.nudge();
         }
+    }
+
+    /// Says that the session is no longer what its lock promised.
+    pub fn fault(&mut self, message: impl std::fmt::Display) {
+        terminal::error(message);
+        self.abnormal = true;
     }
 
     fn stop_server(&mut self) {

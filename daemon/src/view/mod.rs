@@ -2,6 +2,7 @@
 //! [`Observer`] before its result is returned.
 
 mod coverage;
+mod message;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -16,7 +17,8 @@ use lockmount_store::skill::SKILL_FILE;
 use lockmount_store::{Blob, BlobReader, Blobs};
 
 use self::coverage::Coverage;
-pub use self::tree::{Attributes, Inode, Layout, SKILLS};
+pub use self::message::Message;
+pub use self::tree::{Attributes, Inode, Layout, SIGNALS, SKILLS};
 use self::tree::{Body, Node, Place, Tree};
 
 /// Larger files go through the page cache, which is faster and hides their reads.
@@ -26,7 +28,7 @@ const MOST_COUNTED_BYTES: u64 = 8 << 20;
 pub type Thread = u32;
 
 pub trait Observer {
-    /// The access lacks its time and its caller.
+    /// The access lacks its caller, and its time unless that is past.
     fn access(&mut self, access: Access, thread: Thread);
     fn read(&mut self, handle: u64, bytes: u64, to_end: bool);
     /// Told once for each file that cannot be served.
@@ -99,23 +101,27 @@ impl<O: Observer> View<O> {
         self.tree.all().fold((0, 0), |(nodes, bytes), node| (nodes + 1, bytes + node.size))
     }
 
-    /// `None` is a miss that may be remembered. A miss among the skills is an error instead, so
-    /// that each one is seen.
+    /// `None` is a miss that may be remembered. A miss among the skills or the signals is an error
+    /// instead, so that each one is seen.
     pub fn lookup(
         &mut self,
         parent: Inode,
         name: &OsStr,
         by: Thread,
     ) -> Result<Option<Attributes>> {
-        let entries = self.children(parent)?;
-        if let Ok(at) = entries.binary_search_by(|(known, _)| OsStr::new(known).cmp(name)) {
-            return self.attributes(entries[at].1).map(Some);
+        self.children(parent)?;
+        if let Some(found) = self.tree.child(parent, name) {
+            return Ok(Some(found.attributes));
         }
-        if self.node(parent)?.place != Place::Skills {
-            return Ok(None);
-        }
-        let name = Some(name.to_string_lossy().into_owned());
-        self.observer.access(Access { op: Op::Miss, name, ..Access::default() }, by);
+        let access = match self.node(parent)?.place {
+            Place::Skills => {
+                let name = Some(name.to_string_lossy().into_owned());
+                Some(Access { op: Op::Miss, name, ..Access::default() })
+            }
+            Place::Signals => self.hear(name),
+            _ => return Ok(None),
+        };
+        access.into_iter().for_each(|access| self.observer.access(access, by));
         Err(Error::NotFound)
     }
 
@@ -127,16 +133,18 @@ impl<O: Observer> View<O> {
         Ok(())
     }
 
-    /// A folder's entries from the `start`th on, counting `.` and `..`.
+    /// A folder's entries from the `start`th on, counting `.` and `..`, each with where to go on.
     pub fn entries(
         &self,
         inode: Inode,
         start: usize,
-    ) -> Result<impl Iterator<Item = (&str, Attributes)>> {
+    ) -> Result<impl Iterator<Item = (&str, Attributes, usize)>> {
         let dots = [(".", inode), ("..", self.node(inode)?.parent)];
         let children = self.children(inode)?.iter().map(|(name, inode)| (name.as_str(), *inode));
-        let entries = dots.into_iter().chain(children).skip(start);
-        Ok(entries.filter_map(|(name, inode)| Some((name, self.attributes(inode).ok()?))))
+        let entries = dots.into_iter().chain(children).zip(1..).skip(start);
+        Ok(entries.filter_map(|((name, inode), next)| {
+            self.tree.get(inode).filter(|node| node.listed).map(|node| (name, node.attributes, next))
+        }))
     }
 
     pub fn open(&mut self, inode: Inode, purpose: Purpose, by: Thread) -> Result<Opened> {
@@ -144,8 +152,7 @@ impl<O: Observer> View<O> {
         let blob = match &node.body {
             Body::Folder(_) => return Err(Error::IsAFolder),
             _ if purpose == Purpose::Write => return Err(Error::ReadOnly),
-            Body::File(Content::Signed { sha256, size }) => self.blobs.open(*sha256, *size),
-            Body::File(Content::Text(text)) => Ok(Arc::new(text.clone().into_bytes()).into()),
+            Body::File(content) => open_content(&mut self.blobs, content),
         };
         let (size, access) = (node.attributes.size, access_at(Op::Open, &node.place));
         let is_counted = access.as_ref().is_some_and(|access| {
@@ -234,11 +241,18 @@ impl Handle {
     }
 }
 
+fn open_content(blobs: &mut BlobReader, content: &Content) -> lockmount_store::Result<Blob> {
+    match content {
+        Content::Signed { sha256, size } => blobs.open(*sha256, *size),
+        Content::Text(text) => Ok(Arc::new(text.clone().into_bytes()).into()),
+    }
+}
+
 fn access_at(op: Op, place: &Place) -> Option<Access> {
     let (slot, path) = match place {
         Place::Skills => (None, None),
         Place::InSkill { slot, path } => (Some(*slot), path.clone()),
-        Place::Unrecorded => return None,
+        Place::Signals | Place::Unrecorded => return None,
     };
     Some(Access { op, slot, path, ..Access::default() })
 }

@@ -25,12 +25,12 @@ impl Observer for Vec<String> {
 type TestView = View<Vec<String>>;
 
 fn text(path: &str, text: &str) -> ServedFile {
-    ServedFile { path: path.into(), executable: false, content: Content::Text(text.into()) }
+    ServedFile::text(path, text)
 }
 
 fn view(version: &str, files: Vec<ServedFile>) -> TestView {
     let name = "demo".to_owned().try_into().unwrap();
-    let skills = vec![Served { name, digest: Digest::of(version.as_bytes()), files }];
+    let skills = vec![Served { name, digest: Digest::of(version.as_bytes()), files, changes: Vec::new() }];
     View::new(Layout { skills, beside: None }, Blobs::in_home("/nonexistent".as_ref()), Vec::new())
 }
 
@@ -91,10 +91,10 @@ fn times_follow_the_version() {
 
 fn walk(view: &TestView, folder: Inode, prefix: &str, found: &mut Vec<(String, Inode)>) {
     let entries = Vec::from_iter(view.entries(folder, 0).unwrap());
-    let folders = entries.iter().filter(|(_, entry)| entry.is_folder).count();
+    let folders = entries.iter().filter(|(_, entry, _)| entry.is_folder).count();
     assert_eq!(view.attributes(folder).unwrap().links as usize, folders);
-    for (at, (name, entry)) in entries.into_iter().enumerate().skip(2) {
-        assert_eq!(view.entries(folder, at).unwrap().next(), Some((name, entry)));
+    for (at, (name, entry, _)) in entries.into_iter().enumerate().skip(2) {
+        assert_eq!(view.entries(folder, at).unwrap().next(), Some((name, entry, at + 1)));
         match entry.is_folder {
             true => walk(view, entry.inode, &format!("{prefix}{name}/"), found),
             false => found.push((format!("{prefix}{name}"), entry.inode)),

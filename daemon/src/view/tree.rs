@@ -2,6 +2,7 @@
 //! number ever names other bytes or a second path.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lockmount_lockfile::{Content, Served, ServedFile};
@@ -14,6 +15,9 @@ pub const ROOT: Inode = 1;
 
 /// The folder that holds the skills, in a layout that has files beside them.
 pub const SKILLS: &str = "skills";
+
+/// The folder, beside that one, in which a hook looks up its messages.
+pub const SIGNALS: &str = "signals";
 
 /// What a session is served.
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,6 +38,7 @@ pub(super) enum Place {
         slot: usize,
         path: Option<String>,
     },
+    Signals,
     Unrecorded,
 }
 
@@ -46,6 +51,7 @@ pub(super) enum Body {
 pub(super) struct Node {
     pub parent: Inode,
     pub place: Place,
+    pub listed: bool,
     pub attributes: Attributes,
     pub body: Body,
 }
@@ -62,15 +68,17 @@ pub struct Attributes {
 
 pub(super) struct Tree {
     nodes: Vec<Node>,
+    /// The folder that holds the skills.
+    pub skills: Inode,
 }
 
 /// A tree before it is numbered.
 #[derive(Default)]
 struct Draft {
     children: BTreeMap<String, Draft>,
-    file: Option<(Content, bool)>,
+    file: Option<ServedFile>,
     skill: Option<(usize, Digest)>,
-    holds_skills: bool,
+    place: Option<Place>,
 }
 
 impl Draft {
@@ -80,7 +88,8 @@ impl Draft {
 
     fn add(&mut self, files: Vec<ServedFile>) {
         for file in files {
-            self.at(&file.path).file = Some((file.content, file.executable));
+            let draft = self.at(&file.path);
+            draft.file = Some(file);
         }
     }
 }
@@ -94,16 +103,17 @@ impl Tree {
             None => &mut root,
             Some(files) => {
                 root.add(files);
+                root.at(SIGNALS).place = Some(Place::Signals);
                 root.at(SKILLS)
             }
         };
-        skills.holds_skills = true;
+        skills.place = Some(Place::Skills);
         for (slot, skill) in layout.skills.into_iter().enumerate() {
             let folder = skills.at(skill.name.as_str());
             folder.skill = Some((slot, skill.digest));
             folder.add(skill.files);
         }
-        let mut tree = Self { nodes: Vec::new() };
+        let mut tree = Self { nodes: Vec::new(), skills: ROOT };
         tree.number(root, ROOT, Place::Unrecorded, modified);
         tree
     }
@@ -111,24 +121,27 @@ impl Tree {
     fn number(&mut self, draft: Draft, parent: Inode, place: Place, time: SystemTime) -> Inode {
         let (place, modified) = match draft.skill {
             Some((slot, digest)) => (Place::InSkill { slot, path: None }, time_of(digest)),
-            None => (if draft.holds_skills { Place::Skills } else { place }, time),
+            None => (draft.place.unwrap_or(place), time),
         };
         let (index, inode) = (self.nodes.len(), self.nodes.len() as Inode + ROOT);
         let links = 2 + draft.children.values().filter(|child| child.file.is_none()).count() as u32;
         let folder =
             Attributes { inode, is_folder: true, mode: 0o755, links, size: 4096, modified };
-        if let Some((content, executable)) = draft.file {
+        if place == Place::Skills {
+            self.skills = inode;
+        }
+        if let Some(ServedFile { content, executable, listed, .. }) = draft.file {
             let size = match &content {
                 Content::Signed { size, .. } => *size,
                 Content::Text(text) => text.len() as u64,
             };
             let mode = if executable { 0o755 } else { 0o644 };
             let attributes = Attributes { is_folder: false, mode, links: 1, size, ..folder };
-            self.nodes.push(Node { parent, place, attributes, body: Body::File(content) });
+            self.nodes.push(Node { parent, place, listed, attributes, body: Body::File(content) });
             return inode;
         }
         let body = Body::Folder(Vec::new());
-        self.nodes.push(Node { parent, place: place.clone(), attributes: folder, body });
+        self.nodes.push(Node { parent, place: place.clone(), listed: true, attributes: folder, body });
         let entries = draft.children.into_iter().map(|(name, child)| {
             let child = self.number(child, inode, place.below(&name), modified);
             (name, child)
@@ -139,6 +152,18 @@ impl Tree {
 
     pub fn get(&self, inode: Inode) -> Option<&Node> {
         self.nodes.get(inode.checked_sub(ROOT)? as usize)
+    }
+
+    pub fn child(&self, folder: Inode, name: &OsStr) -> Option<&Node> {
+        let Body::Folder(entries) = &self.get(folder)?.body else { return None };
+        let at = entries.binary_search_by(|(known, _)| OsStr::new(known).cmp(name)).ok()?;
+        self.get(entries[at].1)
+    }
+
+    /// A skill's folder, or with a `path` what is in it.
+    pub fn in_skill(&self, skill: &str, path: Option<&str>) -> Option<&Node> {
+        let mut names = std::iter::once(skill).chain(path.into_iter().flat_map(|it| it.split('/')));
+        names.try_fold(self.get(self.skills)?, |at, name| self.child(at.attributes.inode, name.as_ref()))
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Attributes> {

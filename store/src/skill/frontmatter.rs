@@ -20,6 +20,11 @@ pub struct Frontmatter {
     /// The text after the closing fence.
     pub body: String,
     pub warnings: Vec<Problem>,
+    /// Whether any parser finds this name and description in the bytes, with no mending.
+    pub is_regular: bool,
+    /// The YAML, mended, and the line in it of each top-level key.
+    pub(super) source: String,
+    pub(super) keys: Vec<(String, usize)>,
 }
 
 impl Frontmatter {
@@ -28,7 +33,7 @@ impl Frontmatter {
         let text = yaml::decode(bytes)?;
         let (source, body) = split(&text)?;
         let mut warnings = Vec::new();
-        let fields = Fields::parse(source, &mut warnings)?;
+        let fields = Fields::parse(source.clone(), &mut warnings)?;
 
         let description = fields.text("description", &mut warnings)?;
         let (description, line) = description.ok_or_else(|| {
@@ -44,7 +49,15 @@ impl Frontmatter {
         }
         let name = choose_name(fields.text("name", &mut warnings)?, folder, &mut warnings)?;
 
-        let fields = fields.to_json();
+        let is_regular = bytes.starts_with(format!("---{source}---\n").as_bytes())
+            && fields.source == source
+            && fields.string("name") == Some(name.as_str())
+            && fields.string("description").is_some();
+        let key = |(key, _): &(Node, Node)| {
+            (value::key_of(key, &fields.source), key.referenced.line() as usize)
+        };
+        let keys = fields.entries.iter().map(key).collect();
+        let (fields, source) = (fields.to_json(), fields.source);
         let nested = fields.get("metadata").and_then(|metadata| metadata.get("version"));
         let label =
             |value: &Value| Some(value.as_str()?.trim().to_owned()).filter(|v| !v.is_empty());
@@ -57,6 +70,9 @@ impl Frontmatter {
             fields,
             body: body.to_owned(),
             warnings,
+            is_regular,
+            source,
+            keys,
         })
     }
 }
@@ -105,6 +121,14 @@ impl Fields {
 
     fn find(&self, key: &str) -> Option<&(Node, Node)> {
         self.entries.iter().find(|(found, _)| matches!(&found.value, Shape::Text(k) if k == key))
+    }
+
+    /// The value of a field that YAML itself reads as text.
+    fn string(&self, key: &str) -> Option<&str> {
+        match &self.find(key)?.1.value {
+            Shape::Text(text) => Some(text),
+            _ => None,
+        }
     }
 
     fn line(&self, key: &str) -> usize {

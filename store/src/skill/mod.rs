@@ -5,6 +5,7 @@ mod files;
 mod frontmatter;
 mod name;
 mod repair;
+mod rewrite;
 mod value;
 
 use std::fmt;

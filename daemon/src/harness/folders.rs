@@ -1,0 +1,125 @@
+//! Where a harness looks for skills.
+
+use std::collections::BTreeMap;
+use std::path::{self, Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::Result;
+use lockmount_store::skill::SKILL_FILE;
+use serde::Deserialize;
+
+use crate::home::{expand, folder_in};
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Folders {
+    /// The first shows the lock, and the others are covered.
+    user: Vec<Folder>,
+    /// The one of those that the harness must be able to write to.
+    pub written: Option<Folder>,
+    /// Relative to the working directory.
+    project: Vec<PathBuf>,
+    /// Whether it also looks for those in each folder up to the repository's root.
+    upward: bool,
+    /// How many levels down it finds a skill.
+    pub depth: usize,
+    /// Folders that lockmount leaves as they are, by what they hold: `extra`, `plugin`…
+    pub other: BTreeMap<String, Vec<Folder>>,
+}
+
+impl Default for Folders {
+    fn default() -> Self {
+        let (user, project, other) = Default::default();
+        Self { user, written: None, project, upward: false, depth: 1, other }
+    }
+}
+
+/// A path that may start with `~`, `${NAME}` or `${NAME:-DEFAULT}`. The variable may hold a list,
+/// and one that is unset and has no default gives no folder.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Folder {
+    variable: Option<String>,
+    default: Option<PathBuf>,
+    rest: PathBuf,
+}
+
+impl TryFrom<String> for Folder {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (variable, default, rest) = match text.strip_prefix("${").and_then(|it| it.split_once('}')) {
+            Some((inside, rest)) => match inside.split_once(":-") {
+                Some((name, default)) => (Some(name), Some(default), rest),
+                None => (Some(inside), None, rest),
+            },
+            None if text.starts_with(['/', '~']) => (None, Some(&*text), ""),
+            None => return Err(format!("`{text}` must start with `/`, `~` or `${{NAME}}`")),
+        };
+        let rest = rest.trim_start_matches('/').into();
+        Ok(Self { variable: variable.map(Into::into), default: default.map(Into::into), rest })
+    }
+}
+
+impl Folder {
+    pub fn paths(&self) -> Result<Vec<PathBuf>> {
+        self.paths_with(&|name| folder_in(name))
+    }
+
+    pub fn paths_with(&self, variable: &dyn Fn(&str) -> Option<PathBuf>) -> Result<Vec<PathBuf>> {
+        let bases = match self.variable.as_deref().and_then(variable) {
+            Some(list) => Vec::from_iter(env::split_paths(&list)),
+            None => Vec::from_iter(self.default.clone()),
+        };
+        let whole = |base: &PathBuf| {
+            let path = path::absolute(expand(base, Path::new("."))?.join(&self.rest))?;
+            Ok(path.components().collect())
+        };
+        bases.iter().filter(|base| !base.as_os_str().is_empty()).map(whole).collect()
+    }
+}
+
+impl Folders {
+    pub fn user(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.user.iter().map(Folder::paths).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Without the user's, which are the same folders when the session starts in their home.
+    pub fn project(&self, current: &Path) -> Result<Vec<PathBuf>> {
+        let user = Vec::from_iter(self.user()?.iter().map(|folder| real(folder)));
+        let top = repository(current).filter(|_| self.upward).unwrap_or(current);
+        let levels = current.ancestors().take_while(|level| level.starts_with(top));
+        let all = levels.flat_map(|level| self.project.iter().map(|folder| level.join(folder)));
+        Ok(all.filter(|folder| !user.contains(&real(folder))).collect())
+    }
+}
+
+/// The root of the git repository that holds `folder`.
+pub fn repository(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|above| above.join(".git").exists())
+}
+
+/// `path` with its links followed, as far as it exists.
+pub fn real(path: &Path) -> PathBuf {
+    let resolve = |above: &Path| {
+        let rest = path.strip_prefix(above).ok()?;
+        Some(above.canonicalize().ok()?.components().chain(rest.components()).collect())
+    };
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
+}
+
+/// The skills in `folder`, as a harness finds them: not under a dot, and not inside each other.
+pub fn skills_in(folder: &Path, depth: usize) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let is_plain = |entry: &fs::DirEntry| {
+        !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.file_name() != "node_modules"
+    };
+    let mut children = Vec::from_iter(entries.filter(is_plain).map(|entry| entry.path()));
+    children.sort();
+    let search = |child: PathBuf| match child.join(SKILL_FILE).exists() {
+        true => vec![child],
+        false if depth > 1 => skills_in(&child, depth - 1),
+        false => Vec::new(),
+    };
+    children.into_iter().flat_map(search).collect()
+}

@@ -1,0 +1,9 @@
+# Amp, from its documentation, which does not say when it reads a body.
+commands: [amp]
+folders:
+  user: [~/.config/agents/skills, ~/.agents/skills, ~/.config/amp/skills, ~/.claude/skills]
+  project: [.agents/skills, .claude/skills]
+  upward: true
+  depth: 8
+serving: { mend: true, unlist_nested: true }
+rules: { mount_sees_loads: false, discovers: true }

@@ -1,0 +1,72 @@
+# Claude Code 2.1.358. It keeps every body in memory, so only its hook sees a load.
+commands: [claude]
+folders:
+  user: ["${CLAUDE_CONFIG_DIR:-~/.claude}/skills"]
+  project: [.claude/skills]
+  upward: true
+  other:
+    administrator: [/etc/claude-code/.claude/skills]
+    plugin: ["${CLAUDE_CONFIG_DIR:-~/.claude}/plugins/cache", "${CLAUDE_CODE_PLUGIN_DIRS}/skills"]
+serving: { mend: true }
+catalog:
+  short_entry: "- {name}\n"
+  most_description: 1536
+  # 1% of a context of 200,000 tokens.
+  budget: 8000
+rules:
+  loads: [{ by: tool, shows: read, trigger: model }, { by: harness, shows: read, trigger: unknown }]
+  mount_sees_loads: false
+  hook_sees_loads: true
+  discovers: true
+  # It reads a file again after a shell has.
+  echo_ms: 1000
+hook:
+  # A plugin, because a later `--settings` would replace ours.
+  files:
+    .claude-plugin/plugin.json: '{"name": "lockmount", "description": "Records the use of skills"}'
+    hooks/hooks.json: '{"hooks": {{ hooks | json }} }'
+  environment:
+    CLAUDE_CODE_PLUGIN_DIRS: { append: "{{ folder }}" }
+  events:
+    SessionStart: { rules: [{ send: hello }] }
+    UserPromptSubmit:
+      rules:
+        - { send: turn }
+        - { send: read, match: { prompt: '(?:^|\s)@(?<file>\S*\w)' }, trigger: person, inferred: true }
+    UserPromptExpansion:
+      rules:
+        - send: load
+          when: { expansion_type: slash_command }
+          match: { command_source: "Settings$|^plugin$|^bundled$" }
+          skill: command_name
+          trigger: person
+    PostToolUse:
+      matcher: Skill|Read
+      rules:
+        - send: load
+          when: { tool_name: Skill }
+          skill: tool_response.commandName
+          call: tool_use_id
+          trigger: model
+        - { send: read, when: { tool_name: Read }, file: tool_input.file_path, trigger: model }
+    Stop: { rules: [{ send: idle }] }
+    SubagentStop: {}
+    SessionEnd: {}
+  transcript:
+    files: [transcript_path, agent_transcript_path]
+    time: timestamp
+    containing: ["Unknown skill: ", " is already loaded above", '"name":"Skill"']
+    rules:
+      - send: missing
+        each: message.content
+        when: { is_error: true }
+        match: { content: '^<tool_use_error>Unknown skill: (?<skill>[^<]+?)(?:\. |<)' }
+      - send: repeat
+        when: { isMeta: true }
+        match: { message.content: '^Skill /(?<skill>\S+) is already loaded above' }
+        call: sourceToolUseID
+      - send: nested
+        when: { message.content.0.name: Skill }
+        skill: message.content.0.input.skill
+        call: message.content.0.id
+        parent: attributionSkill

@@ -1,0 +1,63 @@
+# Codex 0.177.3. Its model reads a skill with a shell command, so the mount shows its loads.
+commands: [codex]
+# A shared background server would be outside the session's namespace.
+arguments: [--no-daemon]
+folders:
+  user: [~/.agents/skills, "${CODEX_HOME:-~/.codex}/skills"]
+  # It unpacks its bundled skills there, and does without them if it cannot.
+  written: ${CODEX_HOME:-~/.codex}/skills
+  project: [.agents/skills, .codex/skills]
+  upward: true
+  depth: 6
+  other:
+    administrator: [/etc/codex/skills]
+    bundled: ["${CODEX_HOME:-~/.codex}/skills/.system"]
+    plugin: ["${CODEX_HOME:-~/.codex}/plugins/cache"]
+serving: { mend: true, unlist_nested: true }
+catalog:
+  entry: "- {name}: (file: r0/{name}/SKILL.md)\n"
+  budget: 21000
+rules:
+  loads: [{ by: tool, shows: read, trigger: model }, { by: harness, shows: read, trigger: person }]
+  discovers: true
+  own_files: [agents/openai.yaml]
+hook:
+  # Each hook comes with its own hash, so that no other hook becomes trusted.
+  arguments:
+    - -c
+    - >-
+      {% set ids = {"SessionStart": "session_start", "UserPromptSubmit": "user_prompt_submit",
+      "PostToolUse": "post_tool_use", "Stop": "stop"} -%}
+      hooks={
+      {%- for event, command in commands | items -%}
+      {{ event }}=[{hooks=[{type="command", command={{ command | json }}, timeout=10}]}],
+      {%- endfor -%}
+      state={
+      {%- for event, command in commands | items -%}
+      {%- set hook = {"async": false, "command": command, "timeout": 10, "type": "command"} -%}
+      "/<session-flags>/config.toml:{{ ids[event] }}:0:0"={trusted_hash="
+      {{- {"event_name": ids[event], "hooks": [hook]} | json | sha256 }}"}
+      {{- "" if loop.last else "," }}
+      {%- endfor -%}
+      }}
+  events:
+    SessionStart: { rules: [{ send: hello }] }
+    UserPromptSubmit: { rules: [{ send: turn }] }
+    PostToolUse:
+      rules:
+        - send: read
+          match:
+            tool_input.command: '\b(?:cat|sed|nl|bat)\s[^;&|]*?["'']?(?<file>[^\s"'']+/SKILL\.md)'
+          only: outside
+          trigger: model
+          inferred: true
+    Stop: { rules: [{ send: idle }] }
+  transcript:
+    files: [transcript_path]
+    time: timestamp
+    containing: [<skill>]
+    rules:
+      - send: load
+        when: { type: response_item, payload.role: user }
+        match: { payload.content.0.text: '^<skill>\n<name>.*</name>\n<path>(?<file>.*)</path>' }
+        trigger: person

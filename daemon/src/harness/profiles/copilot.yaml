@@ -1,0 +1,54 @@
+# Copilot CLI 1.0.102.
+commands: [copilot]
+folders:
+  user: [~/.agents/skills, "${COPILOT_HOME:-~/.copilot}/skills"]
+  project: [.github/skills, .agents/skills, .claude/skills]
+  upward: true
+  depth: 8
+  other:
+    extra: ["${COPILOT_SKILLS_DIRS}"]
+    plugin: ["${COPILOT_HOME:-~/.copilot}/installed-plugins"]
+serving: { mend: true }
+catalog:
+  entry: |
+    <skill>
+      <name>{name}</name>
+      <description>{description}</description>
+      <location>user</location>
+    </skill>
+  short_entry: "{name}, "
+  budget: 15000
+rules:
+  loads:
+    - { by: tool, shows: read, trigger: model }
+    - { by: harness, shows: read-then-listing, trigger: unknown }
+  hook_sees_loads: true
+  discovers: true
+  # It reads the files that a command names, then may wait for a person's consent to run it.
+  echo_ms: 60000
+hook:
+  files:
+    plugin.json: '{"name": "lockmount", "version": "1.0.0", "hooks": "hooks.json"}'
+    hooks.json: >-
+      {"version": 1, "hooks": {
+      {%- for event, command in commands | items -%}
+      "{{ event }}": [{"type": "command", "bash": {{ command | json }} }]{{ "" if loop.last else "," }}
+      {%- endfor -%}
+      }}
+  arguments: [--plugin-dir, "{{ folder }}"]
+  events:
+    sessionStart: { rules: [{ send: hello }] }
+    userPromptSubmitted:
+      rules:
+        - { send: turn }
+        - send: load
+          match: { prompt: '^The user explicitly invoked the "/(?<skill>[^"]+)" skill' }
+          trigger: person
+    postToolUse:
+      rules:
+        - { send: load, when: { toolName: skill }, skill: toolArgs.skill, trigger: model }
+        - { send: read, when: { toolName: view }, file: toolArgs.path, trigger: model }
+    postToolUseFailure:
+      rules:
+        - { send: missing, when: { toolName: skill }, match: { error: not found }, skill: toolArgs.skill }
+    agentStop: { rules: [{ send: idle }] }

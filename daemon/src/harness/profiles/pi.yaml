@@ -1,0 +1,55 @@
+# pi 1.10.0.
+commands: [pi]
+subcommands: [install, remove, uninstall, update, list, config, auth, mcp]
+folders:
+  user: [~/.agents/skills, "${PI_CODING_AGENT_DIR:-~/.pi/agent}/skills"]
+  project: [.pi/skills, .agents/skills]
+  upward: true
+  depth: 8
+  other:
+    plugin: ["${PI_CODING_AGENT_DIR:-~/.pi/agent}/git", "${PI_CODING_AGENT_DIR:-~/.pi/agent}/npm/node_modules"]
+serving: { mend: true }
+catalog:
+  entry: |2
+      <skill>
+        <name>{name}</name>
+        <description>{description}</description>
+        <location>{path}</location>
+      </skill>
+rules:
+  loads:
+    - { by: tool, shows: read, trigger: model }
+    - { by: harness, shows: read-twice, trigger: model }
+    - { by: harness, shows: read, trigger: person }
+  hook_sees_loads: true
+  discovers: true
+hook:
+  files:
+    lockmount.js: |
+      import { spawnSync } from "node:child_process";
+
+      const [program, ...words] = {{ words | json }};
+      const send = (event, payload) => {
+        try {
+          const input = JSON.stringify(payload);
+          spawnSync(program, [...words, event], { input, stdio: ["pipe", "ignore", "ignore"] });
+        } catch {}
+      };
+
+      export default function (pi) {
+        pi.on("session_start", () => send("start", {}));
+        pi.on("message_end", ({ message }) => void (message?.role === "user" && send("prompt", message)));
+        pi.on("tool_result", ({ toolName, input, isError }) => void (toolName === "read" && send("read", { input, isError })));
+        pi.on("agent_end", () => send("idle", {}));
+      }
+  arguments: [-e, "{{ folder }}/lockmount.js"]
+  events:
+    start: { rules: [{ send: hello }] }
+    prompt:
+      rules:
+        - { send: turn }
+        - { send: load, match: { content.0.text: '^<skill name="[^"]*" location="(?<file>[^"]+)">' }, trigger: person }
+        # It leaves a name that it does not know as it was typed.
+        - { send: missing, match: { content.0.text: '^/skill:(?<skill>\S+)' } }
+    read: { rules: [{ send: read, when: { isError: false }, file: input.path, trigger: model }] }
+    idle: { rules: [{ send: idle }] }

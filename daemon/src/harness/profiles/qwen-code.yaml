@@ -1,0 +1,51 @@
+# Qwen Code 0.24.4. It keeps every body in memory, so only its hook sees a load.
+commands: [qwen]
+folders:
+  user: ["${QWEN_HOME:-~/.qwen}/skills", ~/.agents/skills]
+  project: [.qwen/skills, .agents/skills]
+  other:
+    bundled: ["${PROGRAM_FOLDER}/bundled"]
+    plugin: ["${QWEN_HOME:-~/.qwen}/extensions"]
+serving: { mend: true }
+catalog:
+  entry: "<skill>\n<name>\n{name}\n</name>\n<description>\n{description} (user)\n</description>\n<location>\nuser\n</location>\n</skill>\n"
+rules:
+  loads: [{ by: tool, shows: read, trigger: model }, { by: harness, shows: read, trigger: unknown }]
+  mount_sees_loads: false
+  hook_sees_loads: true
+  discovers: true
+hook:
+  files:
+    settings.json: '{"$version": 4, "hooks": {{ hooks | json }} }'
+  includes:
+    settings.json: ${QWEN_CODE_SYSTEM_SETTINGS_PATH:-/etc/qwen-code/settings.json}
+  environment:
+    QWEN_CODE_SYSTEM_SETTINGS_PATH: { set: "{{ folder }}/settings.json" }
+    # It looks for these beside the settings.
+    QWEN_CODE_SYSTEM_DEFAULTS_PATH: { default: "{{ included_from['settings.json'] }}/system-defaults.json" }
+  events:
+    SessionStart: { rules: [{ send: hello }] }
+    # It also fires after each tool, with no prompt.
+    UserPromptSubmit: { rules: [{ send: turn, match: { submitted_prompt: . } }] }
+    # So do commands that are no skills.
+    UserPromptExpansion: { rules: [{ send: load, skill: command_name, only: known, trigger: person }] }
+    PostToolUse:
+      matcher: ^(skill|read_file)$
+      rules:
+        - { send: load, when: { tool_name: skill }, skill: tool_input.skill, call: tool_use_id, trigger: model }
+        - send: repeat
+          when: { tool_name: skill }
+          match: { tool_response.returnDisplay: '^Skill "(?<skill>[^"]+)" is already loaded' }
+          call: tool_use_id
+        - { send: read, when: { tool_name: read_file }, file: tool_input.file_path, trigger: model }
+    Stop: { rules: [{ send: idle }] }
+    SubagentStop: {}
+  transcript:
+    files: [transcript_path, agent_transcript_path]
+    time: timestamp
+    containing: [" not found."]
+    rules:
+      - send: missing
+        each: message.parts
+        when: { functionResponse.name: skill }
+        match: { functionResponse.response.error: '^Skill "(?<skill>[^"]+)" not found' }

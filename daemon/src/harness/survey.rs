@@ -1,0 +1,111 @@
+//! The skills that a harness would find without lockmount, and what to tell the user of them.
+
+use std::collections::{BTreeSet, HashSet};
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use lockmount_lockfile::Admitted;
+
+use super::folders::{repository, skills_in};
+use super::{Profile, real};
+use crate::home::folder_in;
+use crate::terminal::{count, hint, note, some_of, warn};
+
+/// As deep as a plugin's skills lie in any harness's cache.
+const OTHER_DEPTH: usize = 5;
+
+/// In a profile's folders, where the harness's program really is.
+const PROGRAM: &str = "PROGRAM_FOLDER";
+
+pub struct Survey {
+    /// The user's folders, each with its skills.
+    pub user: Vec<(PathBuf, Vec<PathBuf>)>,
+    pub outside: Vec<Outside>,
+}
+
+/// Skills of one kind that the harness has besides the lock.
+pub struct Outside {
+    kind: String,
+    pub folders: Vec<PathBuf>,
+    pub names: BTreeSet<String>,
+}
+
+pub fn user_skills(profile: &Profile) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
+    let mut seen = HashSet::new();
+    let folders = profile.folders.user()?.into_iter().filter(|folder| seen.insert(real(folder)));
+    let found = folders.map(|folder| (skills_in(&folder, profile.folders.depth), folder));
+    Ok(found.filter(|(skills, _)| !skills.is_empty()).map(|(skills, at)| (at, skills)).collect())
+}
+
+pub fn name_of(skill: &Path) -> String {
+    skill.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+impl Survey {
+    pub fn take(profile: &Profile, command: &[OsString]) -> Result<Self> {
+        let variable = |name: &str| match name {
+            PROGRAM => program_folder(command.iter().find(|word| profile.is_command(word))?),
+            _ => folder_in(name),
+        };
+        let of_kind = |kind: &str, folders: Vec<PathBuf>, depth| {
+            let skills = folders.iter().flat_map(|folder| skills_in(folder, depth));
+            Outside { kind: kind.into(), names: skills.map(|it| name_of(&it)).collect(), folders }
+        };
+        let mut outside = Vec::new();
+        for (kind, folders) in &profile.folders.other {
+            let folders = folders.iter().map(|folder| folder.paths_with(&variable));
+            outside.push(of_kind(kind, folders.collect::<Result<Vec<_>>>()?.concat(), OTHER_DEPTH));
+        }
+        if let Ok(current) = env::current_dir() {
+            let folders = profile.folders.project(&current)?;
+            outside.push(of_kind("project", folders, profile.folders.depth));
+        }
+        Ok(Self { user: user_skills(profile)?, outside })
+    }
+
+    pub fn tell(&self, admitted: &Admitted, quiet: bool) {
+        let locked = HashSet::<&str>::from_iter(admitted.served.iter().map(|it| it.name.as_str()));
+        let origins = Vec::from_iter(admitted.versions.iter().map(|it| Path::new(it.origin.as_str())));
+        for (folder, skills) in &self.user {
+            let is_hidden = |skill: &&PathBuf| {
+                !locked.contains(&*name_of(skill)) && !origins.contains(&&*real(skill))
+            };
+            let hidden = Vec::from_iter(skills.iter().filter(is_hidden).map(|it| name_of(it)));
+            if !hidden.is_empty() {
+                let (number, folder) = (count(hidden.len(), "skill"), folder.display());
+                warn(format_args!("this session hides {number} in {folder}: {}", some_of(&hidden)));
+                hint(format_args!("to include what is there, add `--skills {folder}`"));
+            }
+        }
+        for Outside { kind, names, .. } in self.outside.iter().filter(|it| !it.names.is_empty()) {
+            if !quiet {
+                note(format_args!("{kind} skills outside the lock: {}", some_of(names)));
+            }
+            // A harness lets the user's skill replace one that it ships.
+            for name in names.iter().filter(|name| kind != "bundled" && locked.contains(&***name)) {
+                warn(format_args!(
+                    "`{name}` is also among the {kind} skills, so a load by that name may be of either"
+                ));
+            }
+        }
+    }
+}
+
+/// A user folder is sometimes a link into the very repository that the session works on.
+pub fn warn_of_repository(targets: &[PathBuf]) {
+    let current = env::current_dir().unwrap_or_default();
+    let Some(root) = repository(&current) else { return };
+    let is_in_use = |target: &&PathBuf| target.read_dir().is_ok_and(|mut it| it.next().is_some());
+    for target in targets.iter().filter(is_in_use).filter(|it| real(it).starts_with(root)) {
+        let (target, root) = (target.display(), root.display());
+        warn(format_args!("{target} is in the repository at {root}; git will see the lock's files there"));
+    }
+}
+
+fn program_folder(program: &OsString) -> Option<PathBuf> {
+    let search = env::var_os("PATH").filter(|_| Path::new(program).components().count() == 1);
+    let mut candidates = env::split_paths(search.as_deref().unwrap_or_default()).map(|at| at.join(program));
+    Some(candidates.find_map(|path| path.canonicalize().ok())?.parent()?.to_owned())
+}

@@ -1,0 +1,81 @@
+//! What a harness tells its model of each skill, in every session.
+
+use lockmount_store::tokens;
+use serde::{Deserialize, Serialize};
+
+/// A harness's format and budget. A profile embeds them.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Rules {
+    /// With `{name}`, `{description}` and `{path}`, that of its `SKILL.md`.
+    pub entry: String,
+    /// The entry of a skill that the budget leaves no room to describe. With none it is dropped.
+    pub short_entry: Option<String>,
+    /// In characters, as is the budget.
+    pub most_description: Option<usize>,
+    pub budget: Option<usize>,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        let entry = "- {name}: {description}\n".into();
+        Self { entry, short_entry: None, most_description: None, budget: None }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    pub name: &'a str,
+    pub description: &'a str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Entry {
+    pub text: String,
+    /// An estimate.
+    pub tokens: u64,
+    pub cut: Option<Cut>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Cut {
+    Shortened,
+    NameOnly,
+    Dropped,
+}
+
+/// An entry for each item, in order, for skills that are in `folder`.
+pub fn list(rules: &Rules, items: &[Item], folder: &str) -> Vec<Entry> {
+    let fill = |template: &str, name: &str, description: &str| {
+        let path = format!("{folder}/{name}/SKILL.md");
+        let parts = template.split("{description}");
+        let parts = parts.map(|part| part.replace("{name}", name).replace("{path}", &path));
+        Vec::from_iter(parts).join(description)
+    };
+    let short = |item: &Item| rules.short_entry.as_ref().map(|short| fill(short, item.name, ""));
+    let length = |text: &Option<String>| text.as_ref().map_or(0, |text| text.chars().count());
+    // Every name is paid for first.
+    let mut spent: usize = items.iter().map(|item| length(&short(item))).sum();
+    let entry = |item: &Item| {
+        let mut description = Vec::from_iter(item.description.split_whitespace()).join(" ");
+        let end = rules.most_description.and_then(|most| description.char_indices().nth(most));
+        let mut cut = end.map(|(end, _)| end).map(|end| {
+            description.truncate(end);
+            Cut::Shortened
+        });
+        let (mut text, short) = (fill(&rules.entry, item.name, &description), short(item));
+        let more = text.chars().count().saturating_sub(length(&short));
+        if rules.budget.is_some_and(|budget| spent + more > budget) {
+            cut = Some(if short.is_some() { Cut::NameOnly } else { Cut::Dropped });
+            text = short.unwrap_or_default();
+        } else {
+            spent += more;
+        }
+        Entry { tokens: tokens::estimate(&text), text, cut }
+    };
+    items.iter().map(entry).collect()
+}
