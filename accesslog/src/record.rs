@@ -210,6 +210,9 @@ pub struct Access {
     pub read_to_end: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<Run>,
+    /// How many lines the reader was told to print, as by `head -n 5`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lines: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     /// Why an open was refused.

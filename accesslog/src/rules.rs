@@ -12,6 +12,8 @@ pub struct Rules {
     pub loads: Vec<Pattern>,
     /// Whether every load shows in one of those ways.
     pub mount_sees_loads: bool,
+    /// In a smaller lock a load can pass for a sweep, and only the hook tells them apart.
+    pub least_skills: usize,
     /// Whether the hook reports every load, and every file that the harness itself reads for its
     /// model. While such a hook works, the harness's own accesses count for nothing.
     pub hook_sees_loads: bool,
@@ -83,6 +85,7 @@ impl Default for Rules {
         Self {
             loads: vec![Pattern { by, program: None, shows, trigger }],
             mount_sees_loads: true,
+            least_skills: 0,
             hook_sees_loads: false,
             discovers: false,
             own_files: Vec::new(),

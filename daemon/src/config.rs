@@ -6,6 +6,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use lockmount_store::{Note, PublicKey, yaml};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::error::Refusal;
 use crate::home::expand;
@@ -15,7 +16,8 @@ const FORMAT: u32 = 1;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Typed {
-    version: Option<u32>,
+    #[serde(rename = "version")]
+    _version: Option<u32>,
     trusted_keys: Vec<String>,
     skills: Vec<PathBuf>,
 }
@@ -34,9 +36,7 @@ impl Config {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
         };
-        let typed = yaml::decode(&bytes).and_then(|text| yaml::parse::<Option<Typed>>(&text));
-        let typed = typed.map_err(|problem| Note::at(&path, problem))?.unwrap_or_default();
-        check_format(&path, typed.version, FORMAT)?;
+        let typed = parse::<Option<Typed>>(&path, &bytes, FORMAT)?.unwrap_or_default();
         let keys = typed.trusted_keys.iter().zip(1..).map(|(entry, number)| {
             read_key(entry, home)
                 .with_context(|| format!("{}: entry {number} of `trusted_keys`", path.display()))
@@ -63,10 +63,14 @@ fn read_key(entry: &str, home: &Path) -> Result<PublicKey> {
     Ok(PublicKey::from_pem(&pem, &path.display().to_string())?)
 }
 
-/// Refuses a file that a later lockmount is needed for.
-pub fn check_format(path: &Path, found: Option<u32>, known: u32) -> Result<(), Refusal> {
-    let Some(found) = found.filter(|found| *found > known) else { return Ok(()) };
-    let path = path.display();
-    let message = format!("{path} has format version {found}, and this lockmount reads up to {known}");
-    Err(Refusal::new(message, "upgrade lockmount"))
+/// Reads a file that people write. A newer one may not parse at all, so its version comes first.
+pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8], known: u32) -> Result<T> {
+    let text = yaml::decode(bytes).map_err(|problem| Note::at(path, problem))?;
+    if let Some(found) = yaml::format_version(&text).filter(|found| *found > known) {
+        let path = path.display();
+        let message =
+            format!("{path} has format version {found}, and this lockmount reads up to {known}");
+        return Err(Refusal::new(message, "upgrade lockmount").into());
+    }
+    Ok(yaml::parse(&text).map_err(|problem| Note::at(path, problem))?)
 }

@@ -72,7 +72,12 @@ fn store_folders(store: &mut Store, folders: &[PathBuf], progress: Progress) -> 
 }
 
 /// The skills that the harness would list from its user folders. As there, the first of a name wins.
-fn adopt(store: &mut Store, home: &Home, profile: &Profile, progress: Progress) -> Result<Vec<Added>> {
+fn adopt(
+    store: &mut Store,
+    home: &Home,
+    profile: &Profile,
+    progress: Progress,
+) -> Result<Vec<Added>> {
     let folders = Vec::from_iter(user_skills(profile)?.into_iter().flat_map(|(_, skills)| skills));
     if folders.is_empty() {
         point_elsewhere(home, profile)?;
@@ -84,7 +89,8 @@ fn adopt(store: &mut Store, home: &Home, profile: &Profile, progress: Progress) 
         if !folders.contains(folder) {
             return false;
         }
-        let (digest, winner) = first.entry(version.name.clone()).or_insert((version.digest, folder.clone()));
+        let (digest, winner) =
+            first.entry(version.name.clone()).or_insert((version.digest, folder.clone()));
         if *digest != version.digest {
             let (folder, winner) = (folder.display(), winner.display());
             warn(format_args!("{folder} is left out: {winner} has the same name"));
@@ -105,7 +111,9 @@ fn adopt(store: &mut Store, home: &Home, profile: &Profile, progress: Progress) 
 /// What a package manager has put in a skill, at its top or beside its scripts.
 fn installed_in(skill: &Path) -> impl Iterator<Item = PathBuf> {
     let below = skill.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let folders = below.filter(|it| !INSTALLED.iter().any(|name| it.ends_with(name))).chain([skill.to_owned()]);
+    let folders = below
+        .filter(|it| !INSTALLED.iter().any(|name| it.ends_with(name)))
+        .chain([skill.to_owned()]);
     folders.flat_map(|folder| INSTALLED.map(|name| folder.join(name))).filter(|it| it.is_dir())
 }
 
@@ -113,7 +121,9 @@ fn point_elsewhere(home: &Home, profile: &Profile) -> Result<()> {
     let folders = Vec::from_iter(profile.folders.user()?.iter().map(|it| it.display().to_string()));
     match folders.is_empty() {
         true => warn("the lock is empty: no skills were named"),
-        false => warn(format_args!("the lock is empty: there are no skills in {}", folders.join(", "))),
+        false => {
+            warn(format_args!("the lock is empty: there are no skills in {}", folders.join(", ")))
+        }
     }
     let mut others = BTreeMap::new();
     for other in Profile::all(home)? {

@@ -69,17 +69,12 @@ impl Lock {
 
     /// Reads a lock in YAML, or in JSON, which is YAML too.
     pub fn parse(bytes: &[u8]) -> Result<Self, LockError> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-
         let text = yaml::decode(bytes)?;
         let parsed = yaml::parse::<Self>(&text);
         // A newer lock may not parse at all, and its version is then the more useful error.
         let version = match &parsed {
             Ok(lock) => Some(lock.version),
-            Err(_) => yaml::parse::<Versioned>(&text).ok().map(|head| head.version),
+            Err(_) => yaml::format_version(&text),
         };
         if let Some(other) = version.filter(|version| *version != FORMAT) {
             return Err(LockError::OtherFormat(other));

@@ -69,9 +69,10 @@ impl From<&FileEntry> for ServedFile {
 impl Served {
     /// How many folders it has, with its own.
     pub fn folders(&self) -> usize {
-        let above = self.files.iter().flat_map(|file| {
-            file.path.match_indices('/').map(|(end, _)| &file.path[..end])
-        });
+        let above = self
+            .files
+            .iter()
+            .flat_map(|file| file.path.match_indices('/').map(|(end, _)| &file.path[..end]));
         1 + std::collections::HashSet::<&str>::from_iter(above).len()
     }
 
@@ -108,7 +109,9 @@ pub(crate) fn serve(
         served.replace(SKILL_FILE, store.frontmatter(trusted)?.rewritten(&fields));
     }
     let is_nested = |path: &str| path.rsplit_once('/').is_some_and(|(_, name)| name == SKILL_FILE);
-    for file in served.files.iter_mut().filter(|file| serving.unlist_nested && is_nested(&file.path)) {
+    for file in
+        served.files.iter_mut().filter(|file| serving.unlist_nested && is_nested(&file.path))
+    {
         file.listed = false;
         let what = "it opens by its name, and is left out of listings".into();
         served.changes.push(Change { path: file.path.clone(), what });

@@ -188,7 +188,15 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
         "INSERT OR IGNORE INTO sighting VALUES (NULL, ?1, ?2, ?3,
              coalesce(?4, 'r' || (SELECT count(*) + 1 FROM sighting WHERE origin = ?1)),
              ?5, ?6, NULL, ?7)",
-        params![origin, digest, entry.name.as_str(), entry.label, entry.catalog_tokens, now, entry.is_regular],
+        params![
+            origin,
+            digest,
+            entry.name.as_str(),
+            entry.label,
+            entry.catalog_tokens,
+            now,
+            entry.is_regular
+        ],
     )?;
     run(
         "INSERT INTO attestation VALUES (?1, ?2, ?3, ?4, ?5)

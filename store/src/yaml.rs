@@ -54,6 +54,15 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
     })
 }
 
+/// The top-level `version` of a file, whatever else is in it.
+pub fn format_version(text: &str) -> Option<u32> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    parse::<Versioned>(text).ok().map(|head| head.version)
+}
+
 /// Text pasted from a page has no-break spaces where YAML needs plain ones: in the indentation,
 /// after a list's dash and after a key. Those inside a value stay.
 fn with_plain_spaces(line: &str) -> String {

@@ -2,10 +2,14 @@
 
 mod docs;
 mod files;
+mod harnesses;
+mod hooks;
 mod lock;
 mod mount;
 mod record;
+mod replay;
 mod run;
+mod stand_ins;
 mod store;
 #[path = "../support/mod.rs"]
 pub mod support;

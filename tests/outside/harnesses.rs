@@ -1,10 +1,232 @@
+//! The seven real harnesses. The truth is what the rig's model was really sent.
+
+use serde_json::{Value, json};
+
 use crate::support::{RIG, Scratch};
 
-#[test]
-fn codex_lists_the_lock_to_its_model() {
+/// What is known of a harness from outside lockmount.
+pub struct Harness {
+    pub id: &'static str,
+    /// What holds its user folders once its settings are moved.
+    folders: &'static [&'static str],
+    /// Whether the mount alone shows all its loads, and whether it shows the model's.
+    mount_shows: (bool, bool),
+    /// A skill that it ships, if it has any.
+    bundled: Option<&'static str>,
+    /// A file in the home with a hook of the user's own, which makes `own-hook` there.
+    own_hook: (&'static str, &'static str),
+}
+
+/// With `count` probes in `skills/`.
+pub fn probes(count: usize) -> Scratch {
     let s = Scratch::empty();
-    s.sh(&format!("'{RIG}/make-skills' skills 1")).ok();
-    let truth = s.drive("--skills $PWD/skills", "codex load:probe-01");
-    assert_eq!(truth["listed"].as_array().unwrap().len(), 4);
-    assert_eq!(s.events(), ["loaded probe-01"]);
+    s.sh(&format!("'{RIG}/make-skills' skills {count}; rm -r skills/probe-[a-z]*")).ok();
+    s
+}
+
+pub const SKILLS: &str = "--skills $PWD/skills";
+
+/// The skills of one kind of event, once each and in order, as the rig lists them.
+fn skills_of(s: &Scratch, event: &str) -> Value {
+    json!(s.rows(&format!(
+        "SELECT skill FROM events WHERE event = '{event}' GROUP BY skill ORDER BY min(seq)"
+    )))
+}
+
+#[track_caller]
+fn assert_true(s: &Scratch, truth: &Value) {
+    assert_eq!(truth["exit"], 0);
+    assert_eq!(skills_of(s, "skill_loaded"), truth["loaded"], "{:?}", s.events());
+    assert_eq!(skills_of(s, "skill_file_read"), truth["read"]);
+    assert_eq!(skills_of(s, "skill_script_run"), truth["ran"]);
+}
+
+const GREP: &str = "'shell:grep -rc absent {skills}'";
+
+fn the_model_loads(harness: &Harness) {
+    for count in [1, 2, 60] {
+        let (s, last) = (probes(count), format!("probe-{count:02}"));
+        let steps = format!(
+            "load:{last} read:{last}/references/guide.md run:{last}/scripts/run.sh {GREP} load:probe-none"
+        );
+        let truth = s.drive(SKILLS, &format!("{} {steps}", harness.id));
+        assert_eq!(truth["listed"].as_array().unwrap().len(), count);
+        assert_true(&s, &truth);
+        let expected = [
+            format!("loaded {last}"),
+            format!("file_read {last} references/guide.md"),
+            format!("script_run {last} scripts/run.sh {}", count % 4),
+            "requested_missing probe-none".into(),
+        ];
+        assert_eq!(s.events(), expected);
+        assert_eq!(s.rows("SELECT trigger, turn FROM events WHERE trigger NOT NULL"), ["model 1"]);
+        assert_eq!(s.observation(), "working observed");
+    }
+}
+
+fn a_person_loads(harness: &Harness) {
+    for count in [1, 2, 60] {
+        let s = probes(count);
+        let truth = s.drive(SKILLS, &format!("{} --mention probe-01 {GREP}", harness.id));
+        assert_true(&s, &truth);
+        assert_eq!(s.loads(), ["probe-01 person reported 1"]);
+        assert_eq!(s.observation(), "working observed");
+    }
+}
+
+fn looking_around_loads_nothing(harness: &Harness) {
+    for (count, options) in [(1, ""), (2, "--no-hooks")] {
+        let s = probes(count);
+        let file = "{skills}/probe-01/SKILL.md";
+        let steps = format!(
+            "{GREP} 'shell:ls -R {{skills}}' 'shell:grep -c x {file}' 'shell:head -n 3 {file}'"
+        );
+        let truth = s.drive(&format!("{SKILLS} {options}"), &format!("{} {steps}", harness.id));
+        assert_true(&s, &truth);
+        assert_eq!(s.events(), [""; 0]);
+    }
+}
+
+fn without_hooks_it_claims_no_more_than_shows(harness: &Harness) {
+    let s = probes(2);
+    let truth = s.drive(&format!("{SKILLS} --no-hooks"), &format!("{} load:probe-02", harness.id));
+    assert_eq!(truth["loaded"], json!(["probe-02"]));
+    let (all, the_models) = harness.mount_shows;
+    assert_eq!(s.events(), Vec::from_iter(the_models.then_some("loaded probe-02")));
+    assert_eq!(s.observation(), if all { "off observed" } else { "off unobserved" });
+}
+
+fn it_sees_its_lock_once_and_keeps_the_users_hook(harness: &Harness) {
+    let s = probes(2);
+    let skill = |name: &str| format!("---\nname: {name}\ndescription: DESC_{name}\n---\n");
+    s.write("skills/probe-01/inner/SKILL.md", skill("probe-inner"));
+    s.write(
+        "skills/messy/SKILL.md",
+        "\u{feff}---\r\nname: Probe Messy\r\ndescription: Use when: asked\r\n---\r\n",
+    );
+    for folder in harness.folders {
+        s.write(&format!("seed/{folder}/skills/probe-own/SKILL.md"), skill("probe-own"));
+    }
+    s.write(&format!("seed/{}", harness.own_hook.0), harness.own_hook.1);
+    s.sh("lockmount lock --skills skills --json | python3 -c 'import json, sys; lock = json.load(sys.stdin)
+lock[\"skills\"] = [it for it in lock[\"skills\"] if it[\"name\"] != \"probe-inner\"]; print(json.dumps(lock))' > lock").ok();
+    let arguments = format!("{} --seed seed --move load:probe-01", harness.id);
+    let truth = s.drive("--lock $PWD/lock", &arguments);
+    assert_eq!(truth["listed"], json!(["probe-01", "probe-02", "probe-messy"]));
+    assert_true(&s, &truth);
+    s.sh("test -f out/home/own-hook; test -z \"$(git -C out/repo status --short)\"").ok();
+}
+
+fn a_skill_outside_the_lock_is_recorded_as_that(harness: &Harness) {
+    let s = probes(2);
+    s.sh(&format!("'{RIG}/make-skills' project 1 --tag repo")).ok();
+    let bundled = harness.bundled.map(|name| format!("load:{name}")).unwrap_or_default();
+    let truth = s.drive(
+        SKILLS,
+        &format!("{} --repo-skills project load:probe-repo-01 {bundled}", harness.id),
+    );
+    assert_eq!(truth["loaded"], json!(["probe-repo-01"]));
+    let expected = ["probe-repo-01"].into_iter().chain(harness.bundled);
+    assert_eq!(s.events(), Vec::from_iter(expected.map(|name| format!("loaded {name}"))));
+    assert_eq!(s.rows("SELECT DISTINCT in_lock FROM events WHERE event = 'skill_loaded'"), ["0"]);
+}
+
+#[test]
+fn claude_code_with_hooks_turned_off_is_marked() {
+    let s = probes(1);
+    s.write("seed/.claude/settings.json", r#"{"disableAllHooks": true}"#);
+    s.drive(SKILLS, "claude-code --seed seed load:probe-01");
+    assert_eq!(s.observation(), "silent unobserved");
+    s.sh("grep -q 'never reported in' out/stderr").ok();
+}
+
+#[test]
+fn codex_does_not_run_a_hook_that_the_user_has_not_trusted() {
+    let s = probes(1);
+    s.write("seed/.codex/hooks.json", CLAUDE_HOOK);
+    s.drive(SKILLS, "codex --seed seed");
+    assert_eq!(s.observation(), "working observed");
+    s.sh("test ! -e out/home/own-hook").ok();
+}
+
+const CLAUDE_HOOK: &str = r#"{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ~/own-hook"}]}]}}"#;
+const COPILOT_HOOK: &str = r#"{"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": "touch ~/own-hook"}]}}"#;
+const JS_HOOK: &str = r#"import { writeFileSync } from "node:fs";
+export default async () => (writeFileSync("{home}/own-hook", ""), {});"#;
+const CODEX_HOOK: &str = r#"
+[[hooks.SessionStart]]
+hooks = [{ type = "command", command = "touch ~/own-hook" }]
+[hooks.state."{home}/moved/config.toml:session_start:0:0"]
+trusted_hash = "sha256:84eb8b280d1fbdbd054a0adf273d6f8c8ed58a552651dc93964cc3efc64e82c6"
+"#;
+
+macro_rules! on_each {
+    ($($module:ident: $harness:expr;)*) => {$(
+        pub mod $module {
+            use super::*;
+            pub const HARNESS: Harness = $harness;
+            on_each!(@tests the_model_loads a_person_loads looking_around_loads_nothing
+                without_hooks_it_claims_no_more_than_shows
+                it_sees_its_lock_once_and_keeps_the_users_hook
+                a_skill_outside_the_lock_is_recorded_as_that);
+        }
+    )*};
+    (@tests $($test:ident)*) => {$(
+        #[test]
+        fn $test() {
+            super::$test(&HARNESS);
+        }
+    )*};
+}
+
+on_each! {
+    claude_code: Harness {
+        id: "claude-code",
+        folders: &["moved"],
+        mount_shows: (false, false),
+        bundled: Some("dataviz"),
+        own_hook: ("moved/settings.json", CLAUDE_HOOK),
+    };
+    codex: Harness {
+        id: "codex",
+        folders: &[".agents", "moved"],
+        mount_shows: (true, true),
+        bundled: Some("skill-creator"),
+        own_hook: ("moved/config.toml", CODEX_HOOK),
+    };
+    gemini_cli: Harness {
+        id: "gemini-cli",
+        folders: &["moved/.agents", "moved/.gemini"],
+        mount_shows: (true, true),
+        bundled: Some("skill-creator"),
+        own_hook: ("moved/.gemini/settings.json", CLAUDE_HOOK),
+    };
+    opencode: Harness {
+        id: "opencode",
+        folders: &[".agents", ".claude", ".opencode", "moved/opencode"],
+        mount_shows: (false, true),
+        bundled: Some("customize-opencode"),
+        own_hook: ("moved/opencode/plugins/own.js", JS_HOOK),
+    };
+    pi: Harness {
+        id: "pi",
+        folders: &[".agents", "moved"],
+        mount_shows: (true, true),
+        bundled: None,
+        own_hook: ("moved/extensions/own.js", JS_HOOK),
+    };
+    qwen_code: Harness {
+        id: "qwen-code",
+        folders: &[".agents", "moved"],
+        mount_shows: (false, false),
+        bundled: Some("dataviz"),
+        own_hook: ("moved/settings.json", CLAUDE_HOOK),
+    };
+    copilot: Harness {
+        id: "copilot",
+        folders: &[".agents", "moved"],
+        mount_shows: (true, true),
+        bundled: Some("customize-cloud-agent"),
+        own_hook: ("moved/hooks/own.json", COPILOT_HOOK),
+    };
 }

@@ -7,7 +7,10 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+pub const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests");
 pub const RIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/rig");
+
+const LATEST: &str = "(SELECT session FROM sessions ORDER BY started DESC)";
 
 /// Scripts start in `root`, with the user's home at `user/` and lockmount's at `home/`.
 pub struct Scratch {
@@ -139,14 +142,33 @@ impl Scratch {
         rows.as_array().unwrap().iter().map(row).collect()
     }
 
+    /// The latest session's loads, each with its trigger, evidence and turn.
+    #[track_caller]
+    pub fn loads(&self) -> Vec<String> {
+        self.rows(&format!(
+            "SELECT skill, trigger, evidence, turn, iif(in_lock, NULL, 'outside') FROM events
+             WHERE event = 'skill_loaded' AND session = {LATEST} ORDER BY seq"
+        ))
+    }
+
+    /// What became of the latest session's hook, and whether its loads were observed.
+    #[track_caller]
+    pub fn observation(&self) -> String {
+        let query = format!(
+            "SELECT DISTINCT hook, iif(loads_observed, 'observed', 'unobserved')
+             FROM sessions JOIN offers USING (session) WHERE session = {LATEST}"
+        );
+        self.rows(&query).join(", ")
+    }
+
     /// What the latest session did.
     #[track_caller]
     pub fn events(&self) -> Vec<String> {
-        self.rows(
+        self.rows(&format!(
             "SELECT replace(event, 'skill_', ''), skill, nullif(path, 'SKILL.md'), exit_code
              FROM events WHERE event != 'skill_listed'
-             AND session = (SELECT session FROM sessions ORDER BY started DESC) ORDER BY seq",
-        )
+             AND session = {LATEST} ORDER BY seq"
+        ))
     }
 }
 

@@ -64,6 +64,7 @@ CREATE TABLE access (
     exit_code      INTEGER,
     error          TEXT,
     signal         TEXT,
+    lines          INTEGER,
     PRIMARY KEY (session, seq)
 ) WITHOUT ROWID;
 CREATE INDEX access_by_handle ON access (session, handle) WHERE handle IS NOT NULL;

@@ -133,7 +133,7 @@ pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
 pub(super) fn insert_access(db: &Connection, id: i64, seq: u64, access: &Access) -> Result<usize> {
     let caller = access.caller.as_ref();
     let mut insert = db.prepare_cached(
-        "INSERT INTO access VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO access VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?;
     insert.execute(params![
         id,
@@ -153,6 +153,7 @@ pub(super) fn insert_access(db: &Connection, id: i64, seq: u64, access: &Access)
         access.exit_code,
         access.error,
         Serde(&access.signal),
+        access.lines,
     ])
 }
 
@@ -176,6 +177,7 @@ pub(super) fn load_accesses(db: &Connection, id: i64) -> Result<Vec<Access>> {
             exit_code: row.get("exit_code")?,
             error: row.get("error")?,
             signal: parsed(row, "signal")?,
+            lines: row.get("lines")?,
         })
     })?;
     accesses.collect()

@@ -140,7 +140,9 @@ pub fn derive(start: &Start, accesses: &[Access], now: Option<Time>) -> Derived 
 
     let was_listed = accesses.iter().any(|access| access.op == Op::List && access.slot.is_none());
     let is_found = |offer: &Offer| was_listed || !rules.discovers || offer.files == 0;
-    let is_watched = |offer: &Offer| is_reported || (rules.mount_sees_loads && offer.files > 0);
+    let is_clear = start.offers.len() >= rules.least_skills || signals.hook == Hook::Working;
+    let is_watched =
+        |offer: &Offer| is_reported || (rules.mount_sees_loads && is_clear && offer.files > 0);
     let loads_observed = start.offers.iter().map(|it| is_found(it) && is_watched(it)).collect();
     Derived { events, unsettled: seen.unsettled, hook: signals.hook, loads_observed }
 }
@@ -155,7 +157,8 @@ fn listed(start: &Start) -> impl Iterator<Item = Event> {
 
 /// One load seen both ways is one event: each that is reported stands for one of its turn.
 fn not_among(reported: &[Event], mut seen: Vec<Event>) -> Vec<Event> {
-    let key = |event: &Event| (event.kind == EventKind::SkillLoaded).then_some((event.slot, event.turn));
+    let key =
+        |event: &Event| (event.kind == EventKind::SkillLoaded).then_some((event.slot, event.turn));
     let mut spare = HashMap::<_, usize>::new();
     reported.iter().filter_map(key).for_each(|key| *spare.entry(key).or_default() += 1);
     seen.retain(|event| match key(event).and_then(|key| spare.get_mut(&key)) {

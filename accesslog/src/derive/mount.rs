@@ -33,7 +33,9 @@ pub(super) fn read(
     harness.extend(accesses.iter().find(lists_root).map(|first| first.caller().pid));
     harness.extend(discoverers(accesses, &verdicts, rules));
     let is_own = |access: &Access| harness.contains(&access.caller().pid);
-    let echoes = Echoes::new(rules, accesses.iter().copied().filter(|access| !is_own(access)).chain(runs.iter().map(|run| run.open)));
+    let chosen = accesses.iter().zip(&verdicts).filter(|(_, verdict)| **verdict != Verdict::Swept);
+    let by_tools = chosen.map(|(access, _)| *access).filter(|access| !is_own(access));
+    let echoes = Echoes::new(rules, by_tools.chain(runs.iter().map(|run| run.open)));
     let mut patterns = Patterns::new(start, accesses, &verdicts, is_reported);
 
     let mut seen = Seen::default();

@@ -9,6 +9,11 @@ use crate::{Access, Actor, Op, Pattern, Shows, Start, Time};
 /// A listing of this many of a skill's folders is of its tree: harnesses cut a long one short.
 const ENOUGH_FOLDERS: usize = 3;
 
+/// So few lines hold no body, and up to `GLANCE_LINES` hold only a short one.
+const FRONTMATTER_LINES: u64 = 4;
+const GLANCE_LINES: u64 = 20;
+const TOKENS_A_LINE: u64 = 30;
+
 /// How far to look for the second open of a file.
 const NEARBY: usize = 8;
 
@@ -55,7 +60,8 @@ impl<'a> Patterns<'a> {
         let tree = self.follow(access);
         let is_read = access.opened().is_some_and(|(_, path)| path == SKILL_FILE)
             && access.read_to_end == Some(true)
-            && !rules.is_non_reader(&caller.program);
+            && !rules.is_non_reader(&caller.program)
+            && !self.is_glance(access);
         let fits = |pattern: &&Pattern| {
             let is_actor = match pattern.by {
                 Actor::Harness => is_own,
@@ -96,9 +102,20 @@ impl<'a> Patterns<'a> {
             (process.listing, process.folders) = (Some(slot), HashSet::new());
         }
         let enough = self.start.offers.get(slot)?.folders.min(ENOUGH_FOLDERS);
-        let is_new = process.listing == Some(slot) && process.folders.insert(access.path.as_deref());
-        let shows = if process.read == Some(slot) { Shows::ReadThenListing } else { Shows::Listing };
+        let is_new =
+            process.listing == Some(slot) && process.folders.insert(access.path.as_deref());
+        let shows =
+            if process.read == Some(slot) { Shows::ReadThenListing } else { Shows::Listing };
         (is_new && process.folders.len() == enough).then_some(shows)
+    }
+
+    /// A program that prints a few lines still reads a small file whole.
+    fn is_glance(&self, access: &Access) -> bool {
+        let offer = access.slot.and_then(|slot| self.start.offers.get(slot));
+        access.lines.zip(offer).is_some_and(|(lines, offer)| {
+            lines <= FRONTMATTER_LINES
+                || (lines <= GLANCE_LINES && lines * TOKENS_A_LINE < offer.body_tokens)
+        })
     }
 
     fn is_opened_twice(&self, index: usize) -> bool {

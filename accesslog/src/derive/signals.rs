@@ -74,7 +74,8 @@ impl<'a> Signals<'a> {
     /// turn that was interrupted, and so never said that it was over.
     fn trigger_at(&self, time: Time) -> Trigger {
         let next = self.turns.get(self.begun(time));
-        let is_prelude = next.is_some_and(|(begin, _)| begin.ms_since(time) <= self.start.rules.gap_ms);
+        let is_prelude =
+            next.is_some_and(|(begin, _)| begin.ms_since(time) <= self.start.rules.gap_ms);
         match self.current(time) {
             None => Trigger::Person,
             Some((_, None)) if is_prelude => Trigger::Person,

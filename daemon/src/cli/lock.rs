@@ -67,7 +67,10 @@ impl SessionOptions {
         let mut labels = BTreeMap::new();
         for (key, value) in self.labels {
             let other = labels.insert(key.clone(), value.clone());
-            ensure!(other.is_none_or(|other| other == value), "the label `{key}` is given two values");
+            ensure!(
+                other.is_none_or(|other| other == value),
+                "the label `{key}` is given two values"
+            );
         }
         let (profile, admitted) = self.lock.admit(home, program)?;
         let id = self.session.unwrap_or_else(SessionId::random);

@@ -163,7 +163,9 @@ impl Derive {
         let (mut derived, mut changed) = (0, Vec::new());
         for SessionRow { session, harness, .. } in log.sessions(self.session.as_ref())? {
             let Some(profile) = profiles.iter().find(|profile| profile.id == harness) else {
-                terminal::warn(format_args!("session {session} is left as it is: there is no harness `{harness}`"));
+                terminal::warn(format_args!(
+                    "session {session} is left as it is: there is no harness `{harness}`"
+                ));
                 continue;
             };
             derived += 1;

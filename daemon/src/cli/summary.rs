@@ -31,8 +31,12 @@ pub fn at_end(ended: Ended, quiet: bool) {
 /// Why a session's events may not be what its profile promises.
 fn doubt(session: &SessionRow) -> Option<String> {
     let cause = match session.hook {
-        Hook::Silent => "never reported in: no session began, hooks are turned off, or it has changed",
-        Hook::Garbled => "was sent something that its profile does not describe, so it may have changed",
+        Hook::Silent => {
+            "never reported in: no session began, hooks are turned off, or it has changed"
+        }
+        Hook::Garbled => {
+            "was sent something that its profile does not describe, so it may have changed"
+        }
         _ => return None,
     };
     let loads = if session.unobserved > 0 { "unobserved" } else { "inferred from the mount" };

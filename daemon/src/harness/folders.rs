@@ -48,14 +48,15 @@ impl TryFrom<String> for Folder {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let (variable, default, rest) = match text.strip_prefix("${").and_then(|it| it.split_once('}')) {
-            Some((inside, rest)) => match inside.split_once(":-") {
-                Some((name, default)) => (Some(name), Some(default), rest),
-                None => (Some(inside), None, rest),
-            },
-            None if text.starts_with(['/', '~']) => (None, Some(&*text), ""),
-            None => return Err(format!("`{text}` must start with `/`, `~` or `${{NAME}}`")),
-        };
+        let (variable, default, rest) =
+            match text.strip_prefix("${").and_then(|it| it.split_once('}')) {
+                Some((inside, rest)) => match inside.split_once(":-") {
+                    Some((name, default)) => (Some(name), Some(default), rest),
+                    None => (Some(inside), None, rest),
+                },
+                None if text.starts_with(['/', '~']) => (None, Some(&*text), ""),
+                None => return Err(format!("`{text}` must start with `/`, `~` or `${{NAME}}`")),
+            };
         let rest = rest.trim_start_matches('/').into();
         Ok(Self { variable: variable.map(Into::into), default: default.map(Into::into), rest })
     }
@@ -112,7 +113,8 @@ pub fn real(path: &Path) -> PathBuf {
 pub fn skills_in(folder: &Path, depth: usize) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let is_plain = |entry: &fs::DirEntry| {
-        !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.file_name() != "node_modules"
+        !entry.file_name().as_encoded_bytes().starts_with(b".")
+            && entry.file_name() != "node_modules"
     };
     let mut children = Vec::from_iter(entries.filter(is_plain).map(|entry| entry.path()));
     children.sort();

@@ -11,7 +11,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use lockmount_accesslog::Rules;
 use lockmount_lockfile::{Serving, catalog};
-use lockmount_store::{Note, yaml};
+use lockmount_store::yaml;
 use serde::Deserialize;
 
 pub use self::folders::{Folder, Folders, real};
@@ -40,8 +40,8 @@ const BUILT_IN: &[(&str, &str)] = built_in![
 pub struct Profile {
     #[serde(skip)]
     pub id: String,
-    #[serde(default)]
-    version: Option<u32>,
+    #[serde(default, rename = "version")]
+    _version: Option<u32>,
     /// The file names that it is started by.
     #[serde(default)]
     pub commands: Vec<String>,
@@ -67,7 +67,8 @@ impl Profile {
     /// home's come before the built-in ones.
     pub fn find(home: &Home, id: Option<&str>, program: Option<&OsStr>) -> Result<Self> {
         let own = own_files(home)?;
-        let ids = || own.iter().map(|(id, _)| id.as_str()).chain(BUILT_IN.iter().map(|(id, _)| *id));
+        let ids =
+            || own.iter().map(|(id, _)| id.as_str()).chain(BUILT_IN.iter().map(|(id, _)| *id));
         let load = |id: &str| -> Result<Option<Self>> {
             let profile = match own.iter().find(|(own, _)| own == id) {
                 Some((_, path)) => Some(Self::read(path)?),
@@ -81,7 +82,8 @@ impl Profile {
             let may_fit = |id: &&str| {
                 own.iter().any(|(own, _)| own == id)
                     || built_in(id).is_some_and(|text| {
-                        text.lines().any(|line| line.starts_with("commands:") && line.contains(name))
+                        text.lines()
+                            .any(|line| line.starts_with("commands:") && line.contains(name))
                     })
             };
             for id in ids().filter(may_fit) {
@@ -93,7 +95,10 @@ impl Profile {
         let id = id.unwrap_or(GENERIC);
         Ok(load(id)?.ok_or_else(|| {
             let known = Vec::from_iter(BTreeSet::from_iter(ids())).join(", ");
-            Refusal::new(format!("there is no harness `{id}`"), format!("the profiles are: {known}"))
+            Refusal::new(
+                format!("there is no harness `{id}`"),
+                format!("the profiles are: {known}"),
+            )
         })?)
     }
 
@@ -105,10 +110,7 @@ impl Profile {
 
     fn read(path: &Path) -> Result<Self> {
         let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let profile = yaml::decode(&bytes).and_then(|text| yaml::parse::<Self>(&text));
-        let profile = profile.map_err(|problem| Note::at(path, problem))?;
-        crate::config::check_format(path, profile.version, FORMAT)?;
-        Ok(profile)
+        crate::config::parse(path, &bytes, FORMAT)
     }
 
     pub fn is_command(&self, word: &OsStr) -> bool {
@@ -118,7 +120,8 @@ impl Profile {
     /// Where in a command line options for the harness go, if it starts a session of it.
     pub fn place_for_arguments(&self, command: &[OsString]) -> Option<usize> {
         let at = command.iter().position(|word| self.is_command(word))? + 1;
-        let is_other = |next: &OsString| self.subcommands.iter().any(|known| next == known.as_str());
+        let is_other =
+            |next: &OsString| self.subcommands.iter().any(|known| next == known.as_str());
         (!command.get(at).is_some_and(is_other)).then_some(at)
     }
 }

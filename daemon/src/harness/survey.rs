@@ -67,7 +67,8 @@ impl Survey {
 
     pub fn tell(&self, admitted: &Admitted, quiet: bool) {
         let locked = HashSet::<&str>::from_iter(admitted.served.iter().map(|it| it.name.as_str()));
-        let origins = Vec::from_iter(admitted.versions.iter().map(|it| Path::new(it.origin.as_str())));
+        let origins =
+            Vec::from_iter(admitted.versions.iter().map(|it| Path::new(it.origin.as_str())));
         for (folder, skills) in &self.user {
             let is_hidden = |skill: &&PathBuf| {
                 !locked.contains(&*name_of(skill)) && !origins.contains(&&*real(skill))
@@ -100,12 +101,15 @@ pub fn warn_of_repository(targets: &[PathBuf]) {
     let is_in_use = |target: &&PathBuf| target.read_dir().is_ok_and(|mut it| it.next().is_some());
     for target in targets.iter().filter(is_in_use).filter(|it| real(it).starts_with(root)) {
         let (target, root) = (target.display(), root.display());
-        warn(format_args!("{target} is in the repository at {root}; git will see the lock's files there"));
+        warn(format_args!(
+            "{target} is in the repository at {root}; git will see the lock's files there"
+        ));
     }
 }
 
 fn program_folder(program: &OsString) -> Option<PathBuf> {
     let search = env::var_os("PATH").filter(|_| Path::new(program).components().count() == 1);
-    let mut candidates = env::split_paths(search.as_deref().unwrap_or_default()).map(|at| at.join(program));
+    let mut candidates =
+        env::split_paths(search.as_deref().unwrap_or_default()).map(|at| at.join(program));
     Some(candidates.find_map(|path| path.canonicalize().ok())?.parent()?.to_owned())
 }

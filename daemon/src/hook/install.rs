@@ -74,7 +74,9 @@ pub struct Installation {
 impl Hook {
     pub fn install(&self, view: &Path, config: &Config) -> Result<Installation> {
         let of_events = self.events.values().flat_map(|event| &event.rules);
-        of_events.chain(self.transcript.iter().flat_map(|it| &it.rules)).try_for_each(Rule::check)?;
+        of_events
+            .chain(self.transcript.iter().flat_map(|it| &it.rules))
+            .try_for_each(Rule::check)?;
         let context = self.context(view)?;
         let mut templates = minijinja::Environment::new();
         templates.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
@@ -85,7 +87,9 @@ impl Hook {
         let mut files = vec![ServedFile::text(CONFIG, serde_json::to_string(config)?)];
         for (path, template) in &self.files {
             let mut text = render(template)?;
-            for theirs in self.includes.get(path).map(Folder::paths).transpose()?.unwrap_or_default() {
+            for theirs in
+                self.includes.get(path).map(Folder::paths).transpose()?.unwrap_or_default()
+            {
                 text = match fs::read_to_string(&theirs) {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(text),
                     read => read.map_err(Into::into).and_then(|read| merged(&read, &text)),
@@ -101,10 +105,18 @@ impl Hook {
                 (Variable::Append(ours), Some(theirs)) => {
                     [theirs, render(ours)?.into()].join(":".as_ref())
                 }
-                (Variable::Merge(ours), Some(theirs)) => merged(&theirs.to_string_lossy(), &render(ours)?)
-                    .with_context(|| format!("cannot read ${name}"))?
-                    .into(),
-                (Variable::Set(ours) | Variable::Default(ours) | Variable::Append(ours) | Variable::Merge(ours), _) => render(ours)?.into(),
+                (Variable::Merge(ours), Some(theirs)) => {
+                    merged(&theirs.to_string_lossy(), &render(ours)?)
+                        .with_context(|| format!("cannot read ${name}"))?
+                        .into()
+                }
+                (
+                    Variable::Set(ours)
+                    | Variable::Default(ours)
+                    | Variable::Append(ours)
+                    | Variable::Merge(ours),
+                    _,
+                ) => render(ours)?.into(),
             };
             environment.push((name.into(), value));
         }
@@ -120,7 +132,11 @@ impl Hook {
     /// What a template can name.
     fn context(&self, view: &Path) -> Result<Value> {
         let program = env::current_exe()?;
-        let text = |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{} is not UTF-8", path.display()));
+        let text = |path: &Path| {
+            path.to_str()
+                .map(str::to_owned)
+                .with_context(|| format!("{} is not UTF-8", path.display()))
+        };
         let words = [text(&program)?, COMMAND.into(), text(view)?];
         let (mut commands, mut hooks) = (Map::new(), Map::new());
         for (name, event) in &self.events {
@@ -136,10 +152,17 @@ impl Hook {
         }
         let mut originals = Map::new();
         for (path, theirs) in &self.includes {
-            originals.extend(theirs.paths()?.first().and_then(|it| Some((path.clone(), json!(it.parent()?.to_str()?)))));
+            originals.extend(
+                theirs
+                    .paths()?
+                    .first()
+                    .and_then(|it| Some((path.clone(), json!(it.parent()?.to_str()?)))),
+            );
         }
         let folder = text(&view.join(FOLDER))?;
-        Ok(json!({ "folder": folder, "words": words, "commands": commands, "hooks": hooks, "included_from": originals }))
+        Ok(
+            json!({ "folder": folder, "words": words, "commands": commands, "hooks": hooks, "included_from": originals }),
+        )
     }
 }
 
@@ -148,7 +171,8 @@ fn merged(theirs: &str, ours: &str) -> Result<String> {
     fn add(theirs: &mut Value, ours: Value) {
         match (theirs, ours) {
             (Value::Object(theirs), Value::Object(ours)) => {
-                ours.into_iter().for_each(|(key, ours)| add(theirs.entry(key).or_insert(Value::Null), ours));
+                ours.into_iter()
+                    .for_each(|(key, ours)| add(theirs.entry(key).or_insert(Value::Null), ours));
             }
             (Value::Array(theirs), Value::Array(ours)) => theirs.extend(ours),
             (theirs @ Value::Null, ours) => *theirs = ours,

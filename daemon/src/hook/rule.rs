@@ -95,9 +95,11 @@ impl Rule {
             }
             found.push(named);
         }
-        let call = text(&self.call).and_then(|id| Digest::of(id.as_bytes()).as_bytes().first_chunk().copied());
+        let call = text(&self.call)
+            .and_then(|id| Digest::of(id.as_bytes()).as_bytes().first_chunk().copied());
         let (trigger, inferred) = (self.trigger, self.inferred);
-        let signal = Signal { kind: self.send, trigger, call: call.map(u32::from_le_bytes), inferred };
+        let signal =
+            Signal { kind: self.send, trigger, call: call.map(u32::from_le_bytes), inferred };
         let parent = text(&self.parent).map(str::to_owned);
         (parent.is_some() == self.parent.is_some()).then_some(())?;
         let blank = Message { signal, parent, ..self.send.into() };
@@ -123,7 +125,15 @@ impl Known {
     fn locate(&self, file: &str, blank: Message) -> Option<Message> {
         let file = std::path::absolute(expand(Path::new(file), Path::new(".")).ok()?).ok()?;
         // Following links would look into the mount, where a failed lookup is an access.
-        let within = |file: &Path| Some(self.roots.iter().find_map(|root| file.strip_prefix(root).ok())?.to_str()?.to_owned());
+        let within = |file: &Path| {
+            Some(
+                self.roots
+                    .iter()
+                    .find_map(|root| file.strip_prefix(root).ok())?
+                    .to_str()?
+                    .to_owned(),
+            )
+        };
         let is_direct = !file.components().any(|part| part == std::path::Component::ParentDir);
         if let Some(within) = within(&file).filter(|_| is_direct).or_else(|| within(&real(&file))) {
             let (skill, path) = within.split_once('/')?;
@@ -131,7 +141,10 @@ impl Known {
         }
         let folder = file.parent().filter(|_| file.ends_with(SKILL_FILE))?;
         // Any other `SKILL.md` is only a file that the agent works on.
-        let is_scanned = self.outside.iter().any(|root| real(folder.parent().unwrap_or(folder)).starts_with(root));
+        let is_scanned = self
+            .outside
+            .iter()
+            .any(|root| real(folder.parent().unwrap_or(folder)).starts_with(root));
         let is_load = blank.signal.kind == SignalKind::Load;
         let signal = Signal { kind: SignalKind::Load, ..blank.signal };
         let message = Message { signal, skill: Some(name_of(folder)), outside: true, ..blank };

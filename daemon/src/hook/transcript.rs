@@ -39,7 +39,8 @@ impl Transcript {
         }
         fs::create_dir_all(&config.notes)?;
         let note = config.notes.join(format!("{}-{}", found.dev(), found.ino()));
-        let note = File::options().read(true).write(true).create(true).truncate(false).open(note)?;
+        let note =
+            File::options().read(true).write(true).create(true).truncate(false).open(note)?;
         // Hooks run side by side, and each line is for one of them.
         note.lock()?;
         let mut offset = [0; 8];

@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use lockmount_accesslog::{Caller, Rules};
 
+use super::excerpt;
 use super::interpreter::Interpreter;
 use crate::view::Thread;
 
@@ -48,18 +49,30 @@ pub fn identify(thread: Thread, supervisor: u32, rules: &Rules) -> Option<Caller
 
 /// The name that a process was started under. A harness may be its own `grep`.
 fn called(pid: u32) -> Option<String> {
-    let mut line = BufReader::with_capacity(256, File::open(format!("/proc/{pid}/cmdline")).ok()?).split(0);
+    let mut line =
+        BufReader::with_capacity(256, File::open(format!("/proc/{pid}/cmdline")).ok()?).split(0);
     let first = String::from_utf8(line.next()?.ok()?).ok()?;
     first.rsplit('/').next().map(str::to_owned)
+}
+
+fn arguments(caller: &Caller) -> Option<Vec<OsString>> {
+    let line = fs::read(format!("/proc/{}/cmdline", caller.pid)).ok()?;
+    let words = line.split(|byte| *byte == 0).skip(1);
+    Some(words.map(|word| OsString::from_vec(word.to_vec())).collect())
+}
+
+/// How many lines of a file the caller was told to print.
+pub fn lines_wanted(caller: &Caller) -> Option<u64> {
+    let count = excerpt::counter(&caller.program)?;
+    let words = arguments(caller)?;
+    count(&Vec::from_iter(words.iter().filter_map(|word| word.to_str())))
 }
 
 /// Whether the caller is an interpreter that was started to run `file`, a skill's name and a path.
 pub fn interprets(caller: &Caller, file: &Path) -> bool {
     let script = || {
         let interpreter = Interpreter::called(&caller.program)?;
-        let line = fs::read(format!("/proc/{}/cmdline", caller.pid)).ok()?;
-        let words = line.split(|byte| *byte == 0).skip(1);
-        let words = Vec::from_iter(words.map(|word| OsString::from_vec(word.to_vec())));
+        let words = arguments(caller)?;
         let folder = fs::read_link(format!("/proc/{}/cwd", caller.pid)).ok()?;
         Some(normalise(&folder.join(interpreter.script(&words)?)))
     };

@@ -13,6 +13,7 @@ mod caller;
 mod control;
 mod drainer;
 pub mod enter;
+mod excerpt;
 mod exits;
 mod interpreter;
 mod link;
@@ -56,7 +57,8 @@ impl Session<'_> {
             name: locked.name.as_str(),
             description: &version.description,
         });
-        let entries = catalog::list(&self.profile.catalog, &Vec::from_iter(items), &folder.to_string_lossy());
+        let entries =
+            catalog::list(&self.profile.catalog, &Vec::from_iter(items), &folder.to_string_lossy());
         let offers = lock.skills().iter().enumerate().map(|(slot, locked)| Offer {
             skill: locked.name.to_string(),
             // The store's word, since anyone can edit a lock.

@@ -36,7 +36,13 @@ impl Mounted {
         let signals = signals::hold()?;
         let device = Mount { folder: &folder, session: &session.id, allow_other }.by_any_means()?;
         let layout = Layout { skills: session.admitted.served.clone(), beside: None };
-        let started = Supervisor::start(session, layout, session.start_record(false, Hook::Off, &folder), device, signals);
+        let started = Supervisor::start(
+            session,
+            layout,
+            session.start_record(false, Hook::Off, &folder),
+            device,
+            signals,
+        );
         let started = started.and_then(|supervisor| match Control::listen(&session.id) {
             Ok(control) => Ok(Self { folder: folder.clone(), supervisor, control }),
             Err(error) => {

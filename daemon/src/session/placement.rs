@@ -91,7 +91,8 @@ impl Placement {
         let place = profile.place_for_arguments(&run.command);
         if let Some(hook) = profile.hook.as_ref().filter(|_| run.hooks) {
             let roots = [targets, vec![view.join(SKILLS)]].concat();
-            let config = hook::Config::new(hook, &session.admitted, roots, &survey, this.scratch.path());
+            let config =
+                hook::Config::new(hook, &session.admitted, roots, &survey, this.scratch.path());
             match hook.install(&view, &config) {
                 Ok(installation) if installation.arguments.is_empty() || place.is_some() => {
                     arguments.extend(this.install(installation));
@@ -114,7 +115,12 @@ impl Placement {
     }
 
     /// Covers the user folders that do not show the skills. One that is not there is not made.
-    fn cover(&mut self, user: &[PathBuf], targets: &[PathBuf], written: Option<&Folder>) -> Result<()> {
+    fn cover(
+        &mut self,
+        user: &[PathBuf],
+        targets: &[PathBuf],
+        written: Option<&Folder>,
+    ) -> Result<()> {
         let written = written.map(Folder::paths).transpose()?.unwrap_or_default();
         let mut done = Vec::from_iter(targets.iter().map(|target| harness::real(target)));
         for folder in user.iter().filter(|folder| folder.is_dir()) {
@@ -152,7 +158,8 @@ impl Placement {
     /// Removes the temporary folder, unless the session has put a skill of its own in the cover.
     pub fn clear(self) {
         let Some(covered) = &self.covered else { return };
-        let mut entries = fs::read_dir(self.scratch.path().join(COVER)).into_iter().flatten().flatten();
+        let mut entries =
+            fs::read_dir(self.scratch.path().join(COVER)).into_iter().flatten().flatten();
         if entries.any(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
             let kept = self.scratch.keep().join(COVER);
             let (covered, kept) = (covered.display(), kept.display());

@@ -1,11 +1,11 @@
 //! A session that lasts as long as one command, and that only the command can see.
 
 use std::ffi::OsString;
+use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus};
-use std::io;
 
 use anyhow::{Context, Result, bail};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -13,8 +13,8 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use super::enter::{self, Orders, Report};
 use super::link::Link;
 use super::placement::Placement;
-use super::watch::Watch;
 use super::supervisor::{Ended, Supervisor, Wake};
+use super::watch::Watch;
 use super::{Session, exit_code, namespace, signals, this_program};
 use crate::sys;
 use crate::view::Layout;
@@ -76,7 +76,11 @@ impl Run {
 }
 
 /// Relays signals and stops until the command ends.
-fn follow(supervisor: &mut Supervisor, command: u32, mut watch: Option<Watch>) -> Result<ExitStatus> {
+fn follow(
+    supervisor: &mut Supervisor,
+    command: u32,
+    mut watch: Option<Watch>,
+) -> Result<ExitStatus> {
     loop {
         let signal = match supervisor.wait(watch.as_ref().map(Watch::changes))? {
             Wake::Signal(signal) => Some(signal),
@@ -85,7 +89,9 @@ fn follow(supervisor: &mut Supervisor, command: u32, mut watch: Option<Watch>) -
         };
         for folder in watch.iter_mut().flat_map(Watch::lost) {
             let folder = folder.display();
-            supervisor.fault(format_args!("{folder} was removed or unmounted; the lock no longer holds there"));
+            supervisor.fault(format_args!(
+                "{folder} was removed or unmounted; the lock no longer holds there"
+            ));
         }
         let Some(signal) = signal else { continue };
         if signals::is_for_command(&signal, command) {

@@ -10,6 +10,7 @@ use std::{io, process, thread};
 use anyhow::{Context, Result};
 use lockmount_accesslog::{Access, Journal, Op, Record, Rules, Run, SessionId, Time};
 use lockmount_store::Blobs;
+use lockmount_store::skill::SKILL_FILE;
 use serde::{Deserialize, Serialize};
 
 use super::link::Link;
@@ -52,7 +53,8 @@ pub fn main() -> Result<()> {
 }
 
 fn serve(link: &Arc<Link>) -> Result<()> {
-    let (Orders { session, layout, rules }, device) = link.receive()?.context("there are no orders")?;
+    let (Orders { session, layout, rules }, device) =
+        link.receive()?.context("there are no orders")?;
     let recorder = Recorder {
         journal: Journal::join(home(), &session)?,
         skills: layout.skills.iter().map(|skill| skill.name.to_string()).collect(),
@@ -121,6 +123,9 @@ impl Observer for Recorder {
         let is_open = access.op == Op::Open && access.error.is_none();
         if is_open && access.run.is_none() && self.is_interpreted(&access) {
             access.run = Some(Run::Interpreter);
+        }
+        if is_open && access.path.as_deref() == Some(SKILL_FILE) {
+            access.lines = access.caller.as_ref().and_then(caller::lines_wanted);
         }
         // The caller is blocked in this open, so its id is still its own.
         let runner = access.caller.as_ref().filter(|_| is_open && access.run.is_some());

@@ -109,7 +109,8 @@ impl Supervisor {
             let link = self.serving.as_ref().map(|serving| serving.link.0.as_fd());
             let readable = link.into_iter().chain([self.signals.as_fd()]);
             let readable = readable.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            let readable = also.map(|(fd, wanted)| PollFd::new(fd, wanted)).into_iter().chain(readable);
+            let readable =
+                also.map(|(fd, wanted)| PollFd::new(fd, wanted)).into_iter().chain(readable);
             let mut fds = Vec::from_iter(readable.chain(self.exits.poll_fds()));
             match poll(&mut fds, PollTimeout::NONE) {
                 Ok(_) | Err(Errno::EINTR) => {}

@@ -29,7 +29,14 @@ pub struct Message {
 
 impl From<SignalKind> for Message {
     fn from(kind: SignalKind) -> Self {
-        Self { signal: kind.into(), skill: None, path: None, outside: false, parent: None, time: None }
+        Self {
+            signal: kind.into(),
+            skill: None,
+            path: None,
+            outside: false,
+            parent: None,
+            time: None,
+        }
     }
 }
 

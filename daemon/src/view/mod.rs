@@ -143,7 +143,10 @@ impl<O: Observer> View<O> {
         let children = self.children(inode)?.iter().map(|(name, inode)| (name.as_str(), *inode));
         let entries = dots.into_iter().chain(children).zip(1..).skip(start);
         Ok(entries.filter_map(|((name, inode), next)| {
-            self.tree.get(inode).filter(|node| node.listed).map(|node| (name, node.attributes, next))
+            self.tree
+                .get(inode)
+                .filter(|node| node.listed)
+                .map(|node| (name, node.attributes, next))
         }))
     }
 

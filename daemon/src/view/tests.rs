@@ -30,7 +30,8 @@ fn text(path: &str, text: &str) -> ServedFile {
 
 fn view(version: &str, files: Vec<ServedFile>) -> TestView {
     let name = "demo".to_owned().try_into().unwrap();
-    let skills = vec![Served { name, digest: Digest::of(version.as_bytes()), files, changes: Vec::new() }];
+    let skills =
+        vec![Served { name, digest: Digest::of(version.as_bytes()), files, changes: Vec::new() }];
     View::new(Layout { skills, beside: None }, Blobs::in_home("/nonexistent".as_ref()), Vec::new())
 }
 

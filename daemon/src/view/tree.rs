@@ -141,7 +141,13 @@ impl Tree {
             return inode;
         }
         let body = Body::Folder(Vec::new());
-        self.nodes.push(Node { parent, place: place.clone(), listed: true, attributes: folder, body });
+        self.nodes.push(Node {
+            parent,
+            place: place.clone(),
+            listed: true,
+            attributes: folder,
+            body,
+        });
         let entries = draft.children.into_iter().map(|(name, child)| {
             let child = self.number(child, inode, place.below(&name), modified);
             (name, child)
@@ -163,7 +169,9 @@ impl Tree {
     /// A skill's folder, or with a `path` what is in it.
     pub fn in_skill(&self, skill: &str, path: Option<&str>) -> Option<&Node> {
         let mut names = std::iter::once(skill).chain(path.into_iter().flat_map(|it| it.split('/')));
-        names.try_fold(self.get(self.skills)?, |at, name| self.child(at.attributes.inode, name.as_ref()))
+        names.try_fold(self.get(self.skills)?, |at, name| {
+            self.child(at.attributes.inode, name.as_ref())
+        })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Attributes> {

@@ -9,7 +9,8 @@ impl Frontmatter {
     /// The whole file, in a form that any parser reads. Each change sets a top-level field, or
     /// removes it if its value is null.
     pub fn rewritten(&self, changes: &Map<String, Value>) -> String {
-        let mut wanted: Map<String, Value> = yaml::parse(&self.source).unwrap_or_else(|_| self.fields.clone());
+        let mut wanted: Map<String, Value> =
+            yaml::parse(&self.source).unwrap_or_else(|_| self.fields.clone());
         let mut changes = changes.clone();
         for (key, text) in [("name", self.name.as_str()), ("description", &self.description)] {
             if wanted.get(key).and_then(Value::as_str).map(str::trim) != Some(text) {

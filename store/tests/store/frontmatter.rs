@@ -22,7 +22,9 @@ fn files_as_editors_save_them_read_as_the_clean_one() {
     ];
     let expected = Frontmatter::parse(clean.as_bytes(), "demo").unwrap();
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
-        assert_eq!(Frontmatter::parse(&bytes, "demo").unwrap(), expected, "{bytes:?}");
+        let found = Frontmatter::parse(&bytes, "demo").unwrap();
+        assert_eq!((&found.fields, &found.warnings), (&expected.fields, &expected.warnings));
+        assert_eq!(found.rewritten(&Default::default()), clean, "{bytes:?}");
     }
 }
 

@@ -19,6 +19,8 @@ catalog:
   budget: 21000
 rules:
   loads: [{ by: tool, shows: read, trigger: model }, { by: harness, shows: read, trigger: person }]
+  # It lists the folder once more to watch it, so one read straight after looks like a sweep.
+  least_skills: 2
   discovers: true
   own_files: [agents/openai.yaml]
 hook:
