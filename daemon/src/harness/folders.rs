@@ -1,8 +1,8 @@
 //! Where a harness looks for skills.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{self, Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::Result;
 use lockmount_store::skill::SKILL_FILE;
@@ -34,8 +34,8 @@ impl Default for Folders {
     }
 }
 
-/// A path that may start with `~`, `${NAME}` or `${NAME:-DEFAULT}`. The variable may hold a list,
-/// and one that is unset and has no default gives no folder.
+/// A path that may start with `~`, `${NAME}` or `${NAME:-DEFAULT}`. A variable that is unset and
+/// has no default gives no folder.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 pub struct Folder {
@@ -63,15 +63,16 @@ impl TryFrom<String> for Folder {
 }
 
 impl Folder {
-    pub fn paths(&self) -> Result<Vec<PathBuf>> {
-        self.paths_with(&|name| folder_in(name))
+    pub fn path(&self) -> Result<Option<PathBuf>> {
+        Ok(self.paths(&|name| Vec::from_iter(folder_in(name)))?.pop())
     }
 
-    pub fn paths_with(&self, variable: &dyn Fn(&str) -> Option<PathBuf>) -> Result<Vec<PathBuf>> {
-        let bases = match self.variable.as_deref().and_then(variable) {
-            Some(list) => Vec::from_iter(env::split_paths(&list)),
-            None => Vec::from_iter(self.default.clone()),
-        };
+    /// For a variable that may hold a list.
+    pub fn paths(&self, variable: &dyn Fn(&str) -> Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+        let mut bases = self.variable.as_deref().map(variable).unwrap_or_default();
+        if bases.is_empty() {
+            bases.extend(self.default.clone());
+        }
         let whole = |base: &PathBuf| {
             let path = path::absolute(expand(base, Path::new("."))?.join(&self.rest))?;
             Ok(path.components().collect())
@@ -82,7 +83,7 @@ impl Folder {
 
 impl Folders {
     pub fn user(&self) -> Result<Vec<PathBuf>> {
-        Ok(self.user.iter().map(Folder::paths).collect::<Result<Vec<_>>>()?.concat())
+        self.user.iter().filter_map(|folder| folder.path().transpose()).collect()
     }
 
     /// Without the user's, which are the same folders when the session starts in their home.

@@ -10,7 +10,6 @@ use lockmount_lockfile::Admitted;
 
 use super::folders::{repository, skills_in};
 use super::{Profile, real};
-use crate::home::folder_in;
 use crate::terminal::{count, hint, note, some_of, warn};
 
 /// As deep as a plugin's skills lie in any harness's cache.
@@ -46,8 +45,14 @@ pub fn name_of(skill: &Path) -> String {
 impl Survey {
     pub fn take(profile: &Profile, command: &[OsString]) -> Result<Self> {
         let variable = |name: &str| match name {
-            PROGRAM => program_folder(command.iter().find(|word| profile.is_command(word))?),
-            _ => folder_in(name),
+            PROGRAM => Vec::from_iter(
+                command.iter().find(|word| profile.is_command(word)).and_then(program_folder),
+            ),
+            _ => env::var(name)
+                .iter()
+                .flat_map(|list| list.split([':', ',']))
+                .map(Into::into)
+                .collect(),
         };
         let of_kind = |kind: &str, folders: Vec<PathBuf>, depth| {
             let skills = folders.iter().flat_map(|folder| skills_in(folder, depth));
@@ -55,7 +60,7 @@ impl Survey {
         };
         let mut outside = Vec::new();
         for (kind, folders) in &profile.folders.other {
-            let folders = folders.iter().map(|folder| folder.paths_with(&variable));
+            let folders = folders.iter().map(|folder| folder.paths(&variable));
             outside.push(of_kind(kind, folders.collect::<Result<Vec<_>>>()?.concat(), OTHER_DEPTH));
         }
         if let Ok(current) = env::current_dir() {

@@ -87,9 +87,7 @@ impl Hook {
         let mut files = vec![ServedFile::text(CONFIG, serde_json::to_string(config)?)];
         for (path, template) in &self.files {
             let mut text = render(template)?;
-            for theirs in
-                self.includes.get(path).map(Folder::paths).transpose()?.unwrap_or_default()
-            {
+            if let Some(theirs) = self.includes.get(path).map(Folder::path).transpose()?.flatten() {
                 text = match fs::read_to_string(&theirs) {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(text),
                     read => read.map_err(Into::into).and_then(|read| merged(&read, &text)),
@@ -120,12 +118,12 @@ impl Hook {
             };
             environment.push((name.into(), value));
         }
-        let entry_in = self.entry_in.as_ref().map(Folder::paths).transpose()?.unwrap_or_default();
+        let entry_in = self.entry_in.as_ref().map(Folder::path).transpose()?.flatten();
         Ok(Installation {
             files,
             arguments: self.arguments.iter().map(render).collect::<Result<_, _>>()?,
             environment,
-            entry: entry_in.into_iter().next().map(|folder| (folder, view.join(FOLDER))),
+            entry: entry_in.map(|folder| (folder, view.join(FOLDER))),
         })
     }
 
@@ -153,10 +151,7 @@ impl Hook {
         let mut originals = Map::new();
         for (path, theirs) in &self.includes {
             originals.extend(
-                theirs
-                    .paths()?
-                    .first()
-                    .and_then(|it| Some((path.clone(), json!(it.parent()?.to_str()?)))),
+                theirs.path()?.and_then(|it| Some((path.clone(), json!(it.parent()?.to_str()?)))),
             );
         }
         let folder = text(&view.join(FOLDER))?;

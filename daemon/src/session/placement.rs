@@ -121,14 +121,14 @@ impl Placement {
         targets: &[PathBuf],
         written: Option<&Folder>,
     ) -> Result<()> {
-        let written = written.map(Folder::paths).transpose()?.unwrap_or_default();
+        let written = written.map(Folder::path).transpose()?.flatten();
         let mut done = Vec::from_iter(targets.iter().map(|target| harness::real(target)));
         for folder in user.iter().filter(|folder| folder.is_dir()) {
             let real = harness::real(folder);
             if done.iter().any(|other| other.starts_with(&real) || real.starts_with(other)) {
                 continue;
             }
-            let over = match written.contains(folder) {
+            let over = match written.as_ref() == Some(folder) {
                 false => Over::Nothing,
                 true => {
                     let cover = self.scratch.path().join(COVER);

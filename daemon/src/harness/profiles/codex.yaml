@@ -1,5 +1,6 @@
 # Codex 0.177.3. Its model reads a skill with a shell command, so the mount shows its loads.
 commands: [codex]
+subcommands: [agents, remote-control]
 # A shared background server would be outside the session's namespace.
 arguments: [--no-daemon]
 folders:

@@ -1,7 +1,8 @@
 # Copilot CLI 1.0.102.
 commands: [copilot]
 folders:
-  user: [~/.agents/skills, "${COPILOT_HOME:-~/.copilot}/skills"]
+  # With that variable set, it looks nowhere else.
+  user: ["${COPILOT_HOME}/skills", ~/.agents/skills, ~/.copilot/skills]
   project: [.github/skills, .agents/skills, .claude/skills]
   upward: true
   depth: 8
