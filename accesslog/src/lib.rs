@@ -16,6 +16,8 @@ pub use db::{Drained, EventRow, Log, Rows, SessionRow, Use};
 pub use derive::{Derived, Event, EventKind, Evidence, Trigger, derive};
 pub use error::{Error, Result};
 pub use journal::Journal;
-pub use record::{Access, Caller, End, Hook, Offer, Op, Record, Run, SessionId, Start, Time};
+pub use record::{
+    Access, Caller, End, Hook, Offer, Op, Record, Refresh, Run, SessionId, Start, Time,
+};
 pub use rules::{Actor, Pattern, Rules, Shows};
 pub use signal::{Signal, SignalKind};

@@ -80,6 +80,7 @@ pub enum Record {
         bytes: u64,
         to_end: bool,
     },
+    Refresh(Box<Refresh>),
     End(End),
     /// The session failed to start, and is forgotten.
     Cancel,
@@ -95,6 +96,8 @@ pub struct Start {
     pub lock: String,
     pub lock_digest: String,
     pub labels: BTreeMap<String, String>,
+    /// The remote of the repository that it worked in, else its path.
+    pub repository: Option<String>,
     /// Whether the command was kept from the home and from unmounting its skills.
     pub confined: bool,
     /// `Silent` if a hook was installed.
@@ -102,6 +105,17 @@ pub struct Start {
     pub rules: Rules,
     /// An access names a skill by its place in this list, its slot.
     pub offers: Vec<Offer>,
+}
+
+/// The session's lock was replaced.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refresh {
+    pub time: Time,
+    pub lock: String,
+    pub removed: Vec<usize>,
+    /// They take the slots from this one on.
+    pub first_slot: usize,
+    pub added: Vec<Offer>,
 }
 
 /// What became of a session's hook.
@@ -126,6 +140,18 @@ pub struct Offer {
     pub digest: String,
     pub label: String,
     pub activation: String,
+    pub layer: String,
+    pub set: Option<String>,
+    pub required: bool,
+    /// Whether it was chosen for what the workspace holds.
+    pub in_scope: bool,
+    /// Whether the harness has another skill of this name, which may be the one that it loads.
+    pub contested: bool,
+    /// When a refresh brought it, and when it was taken away.
+    #[serde(skip)]
+    pub since: Option<Time>,
+    #[serde(skip)]
+    pub until: Option<Time>,
     /// Zero if the skill is not served by the mount.
     pub files: usize,
     /// With its own.
@@ -158,6 +184,9 @@ pub enum Op {
     Exit,
     /// The harness's hook said something.
     Signal,
+    /// A version was withdrawn. Its new state is the error.
+    Revoke,
+    Refresh,
 }
 
 /// How an open was seen to start a script.
@@ -177,6 +206,14 @@ pub struct Caller {
     pub program: String,
     /// Nearest first.
     pub parents: Vec<u32>,
+}
+
+impl Offer {
+    pub(crate) fn is_mounted_at(&self, time: Time) -> bool {
+        self.files > 0
+            && self.since.is_none_or(|since| since <= time)
+            && self.until.is_none_or(|until| time < until)
+    }
 }
 
 impl Caller {

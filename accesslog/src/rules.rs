@@ -95,7 +95,8 @@ impl Default for Rules {
             startup_ms: 15_000,
             non_readers: list(
                 "grep rg ag ugrep git wc file diff cmp md5sum sha1sum sha256sum sha512sum b2sum \
-                 cksum cp install rsync tar bsdtar cpio zip gzip mkdir touch mv ln rm",
+                 cksum cp install rsync tar bsdtar cpio zip gzip mkdir touch mv ln rm \
+                 awk gawk mawk jq yq cut",
             ),
             expanders: list("sh bash dash ash zsh ksh mksh fish find fd fdfind"),
             launchers: list("uv"),

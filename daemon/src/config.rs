@@ -1,25 +1,33 @@
 //! `config.yaml`, which is optional.
 
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use anyhow::{Context, Result};
-use lockmount_store::{Note, PublicKey, yaml};
+use globset::{GlobBuilder, GlobMatcher};
+use lockmount_store::yaml::{self, Spanned};
+use lockmount_store::{Note, PublicKey, canonical_url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::Refusal;
+use crate::harness::real;
 use crate::home::expand;
 
 const FORMAT: u32 = 1;
+
+/// So that a device given by mistake is not read for ever.
+const MOST_BYTES: u64 = 64 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Typed {
     #[serde(rename = "version")]
     _version: Option<u32>,
-    trusted_keys: Vec<String>,
+    trusted_keys: Vec<Spanned<String>>,
     skills: Vec<PathBuf>,
+    trusted_repositories: Vec<Spanned<String>>,
 }
 
 pub struct Config {
@@ -27,20 +35,45 @@ pub struct Config {
     pub trusted_keys: Vec<PublicKey>,
     /// The folders that a session gets when it asks for nothing.
     pub skills: Vec<PathBuf>,
+    trusted_folders: Vec<PathBuf>,
+    trusted_remotes: Vec<GlobMatcher>,
 }
 
 impl Config {
     pub fn load(home: &Path) -> Result<Self> {
         let path = home.join("config.yaml");
-        let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
+        let typed = match path.exists() {
+            true => parse::<Option<Typed>>(&path, FORMAT)?.unwrap_or_default(),
+            false => Typed::default(),
         };
-        let typed = parse::<Option<Typed>>(&path, &bytes, FORMAT)?.unwrap_or_default();
-        let keys = typed.trusted_keys.iter().zip(1..).map(|(entry, number)| {
-            read_key(entry, home)
-                .with_context(|| format!("{}: entry {number} of `trusted_keys`", path.display()))
-        });
+        let place =
+            |entry: &Spanned<String>| format!("{}:{}", path.display(), entry.referenced.line());
+        let keys = typed
+            .trusted_keys
+            .iter()
+            .map(|it| read_key(&it.value, home).with_context(|| place(it)));
+        let (mut trusted_folders, mut trusted_remotes) = (Vec::new(), Vec::new());
+        for entry in &typed.trusted_repositories {
+            if entry.value.starts_with(['/', '~']) {
+                trusted_folders.push(real(&expand(Path::new(&entry.value), home)?));
+            } else if entry.value.contains(':') {
+                let glob = GlobBuilder::new(&canonical_url(&entry.value, home))
+                    .literal_separator(true)
+                    .build();
+                trusted_remotes.push(glob.with_context(|| place(entry))?.compile_matcher());
+            } else {
+                let message = format!(
+                    "{}: `{}` is neither a whole path nor a URL",
+                    place(entry),
+                    entry.value
+                );
+                return Err(Refusal::new(
+                    message,
+                    "start it with `/`, `~`, `https://` or `git@HOST:`",
+                )
+                .into());
+            }
+        }
         Ok(Self {
             trusted_keys: keys.collect::<Result<_>>()?,
             skills: typed
@@ -48,7 +81,18 @@ impl Config {
                 .iter()
                 .map(|folder| expand(folder, home))
                 .collect::<Result<_>>()?,
+            trusted_folders,
+            trusted_remotes,
         })
+    }
+
+    /// Whether all the skills of the repository at `root` are trusted, whatever they are.
+    pub fn trusts(&self, root: &Path) -> bool {
+        let remote = || lockmount_store::remote(root);
+        self.trusted_folders.iter().any(|folder| root.starts_with(folder))
+            || (!self.trusted_remotes.is_empty()
+                && remote()
+                    .is_some_and(|url| self.trusted_remotes.iter().any(|glob| glob.is_match(&url))))
     }
 }
 
@@ -63,14 +107,21 @@ fn read_key(entry: &str, home: &Path) -> Result<PublicKey> {
     Ok(PublicKey::from_pem(&pem, &path.display().to_string())?)
 }
 
+pub fn parse<T: DeserializeOwned>(path: &Path, known: u32) -> Result<T> {
+    Ok(yaml::parse(&text(path, known)?).map_err(|problem| Note::at(path, problem))?)
+}
+
 /// Reads a file that people write. A newer one may not parse at all, so its version comes first.
-pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8], known: u32) -> Result<T> {
-    let text = yaml::decode(bytes).map_err(|problem| Note::at(path, problem))?;
+pub fn text(path: &Path, known: u32) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    let text = yaml::decode(&bytes).map_err(|problem| Note::at(path, problem))?;
     if let Some(found) = yaml::format_version(&text).filter(|found| *found > known) {
         let path = path.display();
         let message =
             format!("{path} has format version {found}, and this lockmount reads up to {known}");
         return Err(Refusal::new(message, "upgrade lockmount").into());
     }
-    Ok(yaml::parse(&text).map_err(|problem| Note::at(path, problem))?)
+    Ok(text.into_owned())
 }

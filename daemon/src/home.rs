@@ -1,5 +1,6 @@
 //! lockmount's own data folder.
 
+use std::collections::BTreeMap;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -45,6 +46,24 @@ impl Home {
 
     pub fn config(&self) -> Result<Config> {
         Config::load(&self.path)
+    }
+
+    /// The YAML files in one of its folders, by their names without the suffix.
+    pub fn yaml_files(&self, folder: &str) -> Result<BTreeMap<String, PathBuf>> {
+        let folder = self.path.join(folder);
+        let entries = match folder.read_dir() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
+            entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
+        };
+        let named = |entry: std::fs::DirEntry| {
+            let name =
+                entry.file_name().into_string().ok().filter(|name| !name.starts_with('.'))?;
+            Some((
+                name.strip_suffix(".yaml").or(name.strip_suffix(".yml"))?.to_owned(),
+                entry.path(),
+            ))
+        };
+        Ok(entries.flatten().filter_map(named).collect())
     }
 
     pub fn store(&self) -> Result<Store> {

@@ -1,5 +1,6 @@
 //! The `lockmount` binary. It wires the three libraries to a kernel and a command line.
 
+mod adoption;
 mod cli;
 mod config;
 mod error;
@@ -7,8 +8,10 @@ mod fuse;
 mod harness;
 mod home;
 mod hook;
+mod repository;
 mod selection;
 mod session;
+mod sets;
 mod sys;
 mod terminal;
 mod view;

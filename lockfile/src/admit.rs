@@ -1,18 +1,32 @@
 //! The gate between a lock and a session: nothing is served that did not pass here.
 
-use lockmount_store::{SkillName, Store, Version};
+use lockmount_store::{SkillName, State, Store, Version};
 
+use crate::resolve::{Notes, Picked, settle};
 use crate::serve::serve;
-use crate::{Lock, Served, Serving, Withheld};
+use crate::{Activation, Candidate, Layer, Lock, Locked, ResolveError, Served, Serving};
 
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Admitted {
-    /// The lock, less what is withheld. The two lists below are in its order.
+    /// The lock as it holds for this session.
     pub lock: Lock,
-    pub versions: Vec<Version>,
-    pub served: Vec<Served>,
-    pub withheld: Vec<Withheld>,
+    /// In its order.
+    pub skills: Vec<Skill>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Skill {
+    pub locked: Locked,
+    pub version: Version,
+    /// With no files for a skill of the repository, which stays where it is.
+    pub served: Served,
+    /// The mode that it really has in this harness.
+    pub activation: Activation,
+    /// Its text, if it is preloaded.
+    pub body: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -21,28 +35,83 @@ pub enum AdmitError {
     #[error("the lock's skill `{name}` cannot be served")]
     Untrusted { name: SkillName, source: lockmount_store::Error },
     #[error(transparent)]
+    Unsound(#[from] ResolveError),
+    #[error(transparent)]
     Store(#[from] lockmount_store::Error),
 }
 
-/// Checks one signature a skill, and each version's state as it is now.
-pub fn admit(lock: &Lock, store: &Store, serving: &Serving) -> Result<Admitted, AdmitError> {
-    let wanted: Vec<_> = lock.skills().iter().map(|skill| (skill.digest, &skill.origin)).collect();
-    let (mut kept, mut versions) = (Vec::new(), Vec::new());
-    let (mut served, mut withheld) = (Vec::new(), Vec::new());
-    for (skill, verdict) in lock.skills().iter().zip(store.trusted(&wanted)?) {
-        let name = skill.name.clone();
-        let trusted = match verdict {
-            Ok(trusted) => trusted,
-            Err(source) => return Err(AdmitError::Untrusted { name, source }),
-        };
-        if let Some(left_out) = Withheld::unless_allowed(&trusted.version) {
-            withheld.push(left_out);
-            continue;
-        }
-        let folder = serve(skill, &trusted, store, serving);
-        served.push(folder.map_err(|source| AdmitError::Untrusted { name, source })?);
-        versions.push(trusted.version);
-        kept.push(skill.clone());
+/// Checks one signature a skill, and each version's state as it is now. `repository` holds the
+/// trusted skills of this workspace, which need not be the one that the lock was made in.
+pub fn admit(
+    lock: &Lock,
+    repository: &[Candidate],
+    store: &Store,
+    serving: &Serving,
+) -> Result<Admitted, AdmitError> {
+    let stored = Vec::from_iter(lock.skills().iter().filter(|skill| skill.repository.is_none()));
+    let wanted = Vec::from_iter(stored.iter().map(|skill| (skill.digest, &skill.origin)));
+    let mut trusted = Vec::new();
+    for (skill, verdict) in stored.iter().zip(store.trusted(&wanted)?) {
+        trusted.push(
+            verdict.map_err(|source| AdmitError::Untrusted { name: skill.name.clone(), source })?,
+        );
     }
-    Ok(Admitted { lock: Lock::new(kept), versions, served, withheld })
+
+    let mut notes = Notes { left_out: lock.left_out().to_vec(), warnings: Vec::new() };
+    let from_store = stored.iter().zip(&trusted).map(|(locked, trusted)| Picked {
+        locked: (*locked).clone(),
+        version: &trusted.version,
+        source: "the lock".into(),
+    });
+    let mut picked = Vec::from_iter(from_store);
+    for Candidate { version, source } in repository {
+        let is_out = lock.left_out().iter().any(|out| out.digest == Some(version.digest));
+        if !is_out
+            && !picked
+                .iter()
+                .any(|it| it.locked.digest == version.digest && it.locked.name == version.name)
+        {
+            let known = lock
+                .skills()
+                .iter()
+                .find(|it| it.digest == version.digest && it.repository.is_some());
+            let mut found = Picked::new(version, Layer::Project, source);
+            found.locked = Locked {
+                repository: Some(source.clone()),
+                ..known.cloned().unwrap_or(found.locked)
+            };
+            picked.push(found);
+        }
+    }
+    let mut active = Vec::new();
+    for skill in picked {
+        let (locked, version) = (&skill.locked, skill.version);
+        if locked.origin != version.origin && locked.repository.is_none() {
+            notes.warnings.push(format!(
+                "the lock has `{}` from {}; it is recorded as from {}, where this store found it",
+                locked.name, locked.origin, version.origin
+            ));
+        }
+        match (version.state, locked.activation) {
+            (_, Activation::Off) => {}
+            (State::Allowed, _) => active.push(skill),
+            (state, _) => notes.withhold(locked, format!("it is {state}"))?,
+        }
+    }
+    settle(&mut active, &mut notes)?;
+    active.sort_by(|a, b| a.locked.name.cmp(&b.locked.name));
+
+    let by_digest: std::collections::HashMap<_, _> =
+        trusted.iter().map(|it| (it.version.digest, it)).collect();
+    let mut skills = Vec::new();
+    for Picked { locked, version, .. } in active {
+        let name = locked.name.clone();
+        let signed = by_digest.get(&locked.digest).copied().filter(|_| locked.repository.is_none());
+        let skill = serve(locked, version, signed, store, serving);
+        skills.push(skill.map_err(|source| AdmitError::Untrusted { name, source })?);
+    }
+    let mut admitted =
+        Lock::new(skills.iter().map(|skill| skill.locked.clone()).collect(), notes.left_out);
+    (admitted.production, admitted.budget) = (lock.production, lock.budget);
+    Ok(Admitted { lock: admitted, skills, warnings: notes.warnings })
 }

@@ -3,6 +3,9 @@
 use lockmount_store::tokens;
 use serde::{Deserialize, Serialize};
 
+use crate::serve::NO_DESCRIPTION;
+use crate::{Activation, Skill};
+
 /// A harness's format and budget. A profile embeds them.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,12 +27,6 @@ impl Default for Rules {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Item<'a> {
-    pub name: &'a str,
-    pub description: &'a str,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Entry {
@@ -48,26 +45,35 @@ pub enum Cut {
     Dropped,
 }
 
-/// An entry for each item, in order, for skills that are in `folder`.
-pub fn list(rules: &Rules, items: &[Item], folder: &str) -> Vec<Entry> {
+/// An entry for each skill, in order, if they are in `folder`. That of a manual one is empty.
+pub fn list(rules: &Rules, items: &[Skill], folder: &str) -> Vec<Entry> {
     let fill = |template: &str, name: &str, description: &str| {
         let path = format!("{folder}/{name}/SKILL.md");
         let parts = template.split("{description}");
         let parts = parts.map(|part| part.replace("{name}", name).replace("{path}", &path));
         Vec::from_iter(parts).join(description)
     };
-    let short = |item: &Item| rules.short_entry.as_ref().map(|short| fill(short, item.name, ""));
+    let is_listed = |item: &Skill| item.activation != Activation::Manual;
+    let short = |item: &Skill| {
+        let template = rules.short_entry.as_ref().filter(|_| is_listed(item));
+        template.map(|short| fill(short, item.locked.name.as_str(), ""))
+    };
     let length = |text: &Option<String>| text.as_ref().map_or(0, |text| text.chars().count());
     // Every name is paid for first.
     let mut spent: usize = items.iter().map(|item| length(&short(item))).sum();
-    let entry = |item: &Item| {
-        let mut description = Vec::from_iter(item.description.split_whitespace()).join(" ");
+    let entry = |item: &Skill| {
+        let mut description = match item.activation {
+            Activation::Manual => return Entry { text: String::new(), tokens: 0, cut: None },
+            Activation::NameOnly => NO_DESCRIPTION.into(),
+            _ => Vec::from_iter(item.version.description.split_whitespace()).join(" "),
+        };
         let end = rules.most_description.and_then(|most| description.char_indices().nth(most));
         let mut cut = end.map(|(end, _)| end).map(|end| {
             description.truncate(end);
             Cut::Shortened
         });
-        let (mut text, short) = (fill(&rules.entry, item.name, &description), short(item));
+        let (mut text, short) =
+            (fill(&rules.entry, item.locked.name.as_str(), &description), short(item));
         let more = text.chars().count().saturating_sub(length(&short));
         if rules.budget.is_some_and(|budget| spent + more > budget) {
             cut = Some(if short.is_some() { Cut::NameOnly } else { Cut::Dropped });

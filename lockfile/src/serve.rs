@@ -1,11 +1,11 @@
 //! The bytes that a session is served: the signed ones, but for a few small, listed changes.
 
-use lockmount_store::skill::SKILL_FILE;
-use lockmount_store::{Digest, FileEntry, SkillName, Store, Trusted};
+use lockmount_store::skill::{MANUAL_FIELD, SKILL_FILE};
+use lockmount_store::{Digest, FileEntry, SkillName, Store, Trusted, Version, yaml};
 use serde::{Deserialize, Serialize};
-use serde_json::Map;
+use serde_json::{Map, Value, json};
 
-use crate::Locked;
+use crate::{Activation, Locked, Skill};
 
 /// What a harness needs of the files. A profile embeds it.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -16,7 +16,27 @@ pub struct Serving {
     pub mend: bool,
     /// Whether the harness would take a `SKILL.md` inside a skill for another skill.
     pub unlist_nested: bool,
+    /// How a skill is hidden from the model, if it can be.
+    pub manual: Option<Manual>,
+    /// Whether this session can be given text at its start.
+    #[serde(skip)]
+    pub preloads: bool,
 }
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Manual {
+    /// By `disable-model-invocation`.
+    Frontmatter,
+    /// By a key, with dots between its levels, that is false in a YAML file of the skill.
+    File { path: String, key: String },
+    /// By the harness's settings, so the files stay as they are.
+    Settings,
+}
+
+/// The shortest description that no harness drops a skill for.
+pub(crate) const NO_DESCRIPTION: &str = ".";
 
 /// One skill's folder, as a session sees it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,26 +108,89 @@ impl Served {
     }
 }
 
+/// The nearest mode that the harness has.
+fn mode(locked: &Locked, version: &Version, is_served: bool, serving: &Serving) -> Activation {
+    match (locked.activation, &serving.manual) {
+        (Activation::Preload, _) if serving.preloads && is_served => Activation::Preload,
+        (_, Some(Manual::Frontmatter)) if version.is_manual => Activation::Manual,
+        (Activation::Preload, _) => Activation::Auto,
+        (Activation::Manual, None) => Activation::NameOnly,
+        (mode, _) => mode,
+    }
+}
+
+/// `signed` is none for a skill of the repository.
 pub(crate) fn serve(
-    skill: &Locked,
+    locked: Locked,
+    version: &Version,
+    signed: Option<&Trusted>,
+    store: &Store,
+    serving: &Serving,
+) -> lockmount_store::Result<Skill> {
+    let activation = mode(&locked, version, signed.is_some(), serving);
+    let served = Served {
+        name: locked.name.clone(),
+        digest: locked.digest,
+        files: Vec::new(),
+        changes: Vec::new(),
+    };
+    let mut skill = Skill { locked, version: version.clone(), served, activation, body: None };
+    if let Some(trusted) = signed {
+        fill(&mut skill, trusted, store, serving)?;
+    }
+    Ok(skill)
+}
+
+fn fill(
+    skill: &mut Skill,
     trusted: &Trusted,
     store: &Store,
     serving: &Serving,
-) -> lockmount_store::Result<Served> {
-    let files = trusted.manifest.files().iter().map(ServedFile::from).collect();
-    let mut served =
-        Served { name: skill.name.clone(), digest: skill.digest, files, changes: Vec::new() };
+) -> lockmount_store::Result<()> {
+    let Skill { locked, version, served, activation, body } = skill;
+    served.files = trusted.manifest.files().iter().map(ServedFile::from).collect();
     let mut fields = Map::new();
-    if skill.name != trusted.version.name {
-        served.note(SKILL_FILE, format!("`name` is `{}`", skill.name));
-        fields.insert("name".into(), skill.name.as_str().into());
+    if locked.name != version.name {
+        fields.insert("name".into(), locked.name.as_str().into());
     }
-    if !trusted.version.is_regular && (serving.mend || !served.changes.is_empty()) {
-        served.note(SKILL_FILE, "its frontmatter is mended, so that any parser reads it");
+    match (*activation, &serving.manual) {
+        (Activation::NameOnly, _) => _ = fields.insert("description".into(), NO_DESCRIPTION.into()),
+        (Activation::Manual, Some(Manual::Frontmatter)) if !version.is_manual => {
+            fields.insert(MANUAL_FIELD.into(), true.into());
+        }
+        (Activation::Manual, Some(Manual::File { path, key })) => {
+            let own = trusted.manifest.files().iter().find(|file| file.path.as_str() == path);
+            let own = own.map(|file| store.blobs().read(&file.sha256)).transpose()?;
+            served.replace(path, with_false(&own.unwrap_or_default(), key));
+            served.note(path, format!("`{key}` is false"));
+        }
+        _ => {}
     }
-    if !served.changes.is_empty() {
-        served.replace(SKILL_FILE, store.frontmatter(trusted)?.rewritten(&fields));
+    let mut changes =
+        Vec::from_iter(fields.iter().map(|(key, value)| format!("`{key}` is {value}")));
+    changes.extend(
+        locked
+            .extends
+            .as_ref()
+            .map(|base| format!("its text begins by saying that it extends `{base}`")),
+    );
+    if !version.is_regular && (serving.mend || !changes.is_empty()) {
+        changes.push("its frontmatter is mended, so that any parser reads it".into());
     }
+    if !changes.is_empty() || *activation == Activation::Preload {
+        let mut text = store.frontmatter(trusted)?;
+        if let Some(base) = &locked.extends {
+            text.body.insert_str(0, &format!(
+                "This skill extends the skill `{base}`. Follow both; where the two differ, the rules here win.\n\n"
+            ));
+        }
+        if !changes.is_empty() {
+            served.replace(SKILL_FILE, text.rewritten(&fields));
+        }
+        *body = (*activation == Activation::Preload).then_some(text.body);
+    }
+    changes.into_iter().for_each(|what| served.note(SKILL_FILE, what));
+
     let is_nested = |path: &str| path.rsplit_once('/').is_some_and(|(_, name)| name == SKILL_FILE);
     for file in
         served.files.iter_mut().filter(|file| serving.unlist_nested && is_nested(&file.path))
@@ -116,5 +199,17 @@ pub(crate) fn serve(
         let what = "it opens by its name, and is left out of listings".into();
         served.changes.push(Change { path: file.path.clone(), what });
     }
-    Ok(served)
+    Ok(())
+}
+
+/// A YAML file with one key set, as JSON, which is YAML too. One that cannot be read is replaced.
+fn with_false(yaml: &[u8], key: &str) -> String {
+    let mut all: Value = yaml::decode(yaml).and_then(|text| yaml::parse(&text)).unwrap_or_default();
+    *key.split('.').fold(&mut all, |at, key| {
+        if !at.is_object() {
+            *at = json!({});
+        }
+        &mut at[key]
+    }) = false.into();
+    format!("{all:#}\n")
 }

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::Serialize;
 
-use crate::blobs::Batch;
 use crate::error::IoContext;
 use crate::keys::PrivateKey;
 use crate::origin::Origins;
 use crate::registry::{Entering, Entry};
 use crate::skill::{self, Folder, Frontmatter, SKILL_FILE};
 use crate::{
-    Error, FileEntry, Manifest, Note, Origin, Result, Store, Version, attestation, parallel, tokens,
+    Digest, Error, FileEntry, Manifest, Note, Origin, Result, State, Store, Version, attestation,
+    parallel, tokens,
 };
 
 /// Why skills are being stored. Either way new content is allowed, and known content keeps its
@@ -72,11 +72,15 @@ impl Store {
         let skills: Vec<_> = found.skills.iter().map(|at| (at, origins.of(&at.real))).collect();
         let key = PrivateKey::load_or_create(&self.home)?;
         let batch = self.blobs.batch(intent == Intent::Vouch)?;
-        let reader = Reader { home: &home, batch: &batch, key: &key };
+        let reader = Reader { home: &home, put: &|bytes| batch.put(bytes) };
         let done = AtomicUsize::new(0);
         let outcomes = parallel::map(&skills, |(folder, origin)| {
             let mut warnings = Vec::new();
-            let outcome = reader.read(folder, origin, &mut warnings);
+            let outcome = reader.read(folder, origin, &mut warnings).map(|(version, manifest)| {
+                let envelope =
+                    attestation::sign_origin(&key, &version.digest, &version.name, origin);
+                (Entry { version, envelope }, manifest)
+            });
             progress(done.fetch_add(1, Ordering::Relaxed) + 1, skills.len());
             (outcome, warnings)
         });
@@ -87,7 +91,7 @@ impl Store {
             match outcome {
                 Ok((entry, manifest)) => {
                     wanted.extend(manifest.files().iter().map(|file| file.sha256));
-                    wanted.insert(entry.digest);
+                    wanted.insert(entry.version.digest);
                     accepted.push((entry, folder.shown.clone()));
                 }
                 Err(Failure::Skill(note)) => report.refused.push(note),
@@ -109,6 +113,40 @@ impl Store {
         }
         Ok(report)
     }
+
+    /// Reads the skills under each path where they are, and stores nothing. Content that the store
+    /// does not know counts as allowed.
+    pub fn inspect(&self, paths: &[PathBuf]) -> Result<Vec<AddReport>> {
+        let home = self.home.canonicalize().doing("open", &self.home)?;
+        let mut origins = Origins::default();
+        paths.iter().map(|path| self.inspect_one(path, &home, &mut origins)).collect()
+    }
+
+    fn inspect_one(&self, path: &Path, home: &Path, origins: &mut Origins) -> Result<AddReport> {
+        let found = skill::discover(&[path.to_owned()], home)?;
+        let (warnings, refused, empty) = (found.warnings, found.refused, found.empty);
+        let mut report = AddReport { added: Vec::new(), warnings, refused, empty };
+        let reader = Reader { home, put: &|bytes| Ok(Digest::of(bytes)) };
+        for folder in found.skills {
+            match reader.read(&folder, &origins.of(&folder.real), &mut report.warnings) {
+                Ok((mut version, _)) => {
+                    let state = self.state(&version.digest)?;
+                    version.state = state.unwrap_or(State::Allowed);
+                    if version.label.is_empty() {
+                        version.label = "repository".into();
+                    }
+                    report.added.push(Added {
+                        version,
+                        new: state.is_none(),
+                        folder: folder.shown,
+                    });
+                }
+                Err(Failure::Skill(note)) => report.refused.push(note),
+                Err(Failure::Store(error)) => return Err(error),
+            }
+        }
+        Ok(report)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -122,8 +160,7 @@ enum Failure {
 struct Reader<'a> {
     /// Never part of a skill, even if it lies in one: it holds the private key.
     home: &'a Path,
-    batch: &'a Batch<'a>,
-    key: &'a PrivateKey,
+    put: &'a (dyn Fn(&[u8]) -> Result<Digest> + Sync),
 }
 
 impl Reader<'_> {
@@ -132,7 +169,7 @@ impl Reader<'_> {
         folder: &Folder,
         origin: &Origin,
         warnings: &mut Vec<Note>,
-    ) -> Result<(Entry, Manifest), Failure> {
+    ) -> Result<(Version, Manifest), Failure> {
         let mut sources = skill::list_files(folder, self.home, warnings)?;
         // `SKILL.md` goes first, so that a malformed skill is refused before the rest is read.
         sources.sort_by_key(|source| source.path.as_str() != SKILL_FILE);
@@ -148,7 +185,7 @@ impl Reader<'_> {
             } else if fields.is_none() {
                 break;
             }
-            let (size, sha256) = (bytes.len() as u64, self.batch.put(&bytes)?);
+            let (size, sha256) = (bytes.len() as u64, (self.put)(&bytes)?);
             files.push(FileEntry {
                 path: source.path,
                 size,
@@ -159,23 +196,30 @@ impl Reader<'_> {
         let skill_file = folder.shown.join(SKILL_FILE);
         let not_a_file = "this must be a regular file, or a link to one inside the skill";
         let fields = fields.ok_or_else(|| Note::new(&skill_file, not_a_file))?;
-        warnings.extend(fields.warnings.into_iter().map(|problem| Note::at(&skill_file, problem)));
+        warnings
+            .extend(fields.warnings.iter().cloned().map(|problem| Note::at(&skill_file, problem)));
 
         let manifest = Manifest::new(files);
-        let digest = self.batch.put(&manifest.to_bytes())?;
-        let entry = Entry {
-            envelope: attestation::sign_origin(self.key, &digest, &fields.name, origin),
+        let digest = (self.put)(&manifest.to_bytes())?;
+        let version = Version {
+            job: fields.metadata("job"),
+            extends: fields.metadata("extends"),
+            is_manual: fields.is_manual(),
+            state: State::Allowed,
+            head: false,
+            head_order: None,
+            added: String::new(),
             catalog_tokens: tokens::catalog_entry(fields.name.as_str(), &fields.description),
             body_tokens: tokens::estimate(&fields.body),
             name: fields.name,
             description: fields.description,
             origin: origin.clone(),
             digest,
-            label: fields.version,
+            label: fields.version.unwrap_or_default(),
             is_regular: fields.is_regular,
-            files: manifest.files().len(),
+            files: manifest.files().len() as u64,
             bytes: manifest.files().iter().map(|file| file.size).sum(),
         };
-        Ok((entry, manifest))
+        Ok((version, manifest))
     }
 }

@@ -20,6 +20,8 @@ pub enum Error {
     NoSuchSkill(String),
     #[error("`{asked}` could mean {} versions", choices.len())]
     Ambiguous { asked: String, choices: Vec<Version> },
+    #[error("{} is {}, and only an allowed version can be promoted", .0.name, .0.state)]
+    NotAllowed(Box<Version>),
     #[error("version {} is missing from the store", .0.short())]
     MissingVersion(Digest),
     #[error("version {} is unsigned", .0.short())]

@@ -47,7 +47,7 @@ impl Origins {
 }
 
 /// The remote called `origin`, else the first.
-fn remote(root: &Path) -> Option<String> {
+pub fn remote(root: &Path) -> Option<String> {
     let output = Command::new("git")
         .args(["--git-dir=.git", "config", "--local", "--get-regexp", r"^remote\..*\.url$"])
         .current_dir(root)
@@ -61,7 +61,7 @@ fn remote(root: &Path) -> Option<String> {
 }
 
 /// One spelling for a remote, without credentials: origins are printed, signed and shared.
-fn canonical_url(url: &str, root: &Path) -> String {
+pub fn canonical_url(url: &str, root: &Path) -> String {
     let (scheme, rest) = match (url.split_once("://"), url.split_once(':')) {
         (Some((scheme, rest)), _) => (scheme, rest.to_owned()),
         (None, Some((host, path))) if !host.contains('/') => {

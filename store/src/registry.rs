@@ -27,7 +27,7 @@ const SELECT_VERSIONS: &str = "
     SELECT name, description, origin, digest, label, state, files, bytes, catalog_tokens,
            body_tokens, added,
            coalesce(head_order = (SELECT max(head_order) FROM sighting WHERE origin = s.origin), 0),
-           is_regular
+           is_regular, job, extends, is_manual, head_order
     FROM sighting s JOIN version USING (digest)";
 
 /// Only `Allowed` versions are served.
@@ -67,29 +67,20 @@ pub struct Version {
     /// Whether its frontmatter can be read as it is.
     #[serde(skip)]
     pub is_regular: bool,
+    /// `metadata.job` and `metadata.extends`.
+    pub job: Option<String>,
+    pub extends: Option<String>,
+    /// Whether its own frontmatter keeps it from the model.
+    #[serde(skip)]
+    pub is_manual: bool,
+    /// Higher for a later head of its origin; none if it never was one.
+    #[serde(skip)]
+    pub head_order: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Decision {
-    pub time: String,
-    pub state: State,
-    pub actor: String,
-    pub reason: String,
-}
-
-/// A signed version whose blobs are in the store.
+/// A signed version whose blobs are in the store. Its label is empty if it gives itself none.
 pub(crate) struct Entry {
-    pub name: SkillName,
-    pub description: String,
-    pub origin: Origin,
-    pub digest: Digest,
-    pub label: Option<String>,
-    pub is_regular: bool,
-    pub files: usize,
-    pub bytes: u64,
-    pub catalog_tokens: u64,
-    pub body_tokens: u64,
+    pub version: Version,
     pub envelope: String,
 }
 
@@ -101,7 +92,7 @@ pub(crate) struct Entering<'a> {
     pub moves_head: bool,
 }
 
-pub(crate) struct Registry(Connection);
+pub(crate) struct Registry(pub Connection);
 
 impl Registry {
     pub fn open(store: &Path) -> Result<Self> {
@@ -127,7 +118,7 @@ impl Registry {
     /// Enters all or none. Returns each version, and whether it is new at its origin.
     pub fn enter(&mut self, entries: &[&Entry], how: &Entering) -> Result<Vec<(Version, bool)>> {
         let tx = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let now = format!("{:.3}", jiff::Timestamp::now());
+        let now = now();
         let entered: Result<_> = entries.iter().map(|entry| enter(&tx, entry, how, &now)).collect();
         let entered = entered?;
         tx.commit()?;
@@ -158,29 +149,33 @@ impl Registry {
         let values = params![digest.to_string(), ORIGIN_PREDICATE, origin.as_str()];
         Ok(query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
+}
 
-    pub fn decisions(&self, digest: &Digest) -> Result<Vec<Decision>> {
-        let mut query = (self.0).prepare(
-            "SELECT time, state, actor, reason FROM decision WHERE digest = ?1 ORDER BY id",
-        )?;
-        let decision = |row: &Row| {
-            let Parsed(state) = row.get(1)?;
-            Ok(Decision { time: row.get(0)?, state, actor: row.get(2)?, reason: row.get(3)? })
-        };
-        Ok(query.query_map([digest.to_string()], decision)?.collect::<Result<_, _>>()?)
-    }
+pub(crate) fn now() -> String {
+    format!("{:.3}", jiff::Timestamp::now())
 }
 
 fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(Version, bool)> {
     let run = |sql, values: &[&dyn rusqlite::ToSql]| tx.prepare_cached(sql)?.execute(values);
+    let Entry { version: entry, envelope } = entry;
+    let label = Some(&entry.label).filter(|label| !label.is_empty());
     let (digest, origin) = (entry.digest.to_string(), entry.origin.as_str());
     let new_content = run(
-        "INSERT OR IGNORE INTO version VALUES (?1, ?2, ?3, ?4, ?5, 'allowed')",
-        params![digest, entry.description, entry.files, entry.bytes, entry.body_tokens],
+        "INSERT OR IGNORE INTO version VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 'allowed')",
+        params![
+            digest,
+            entry.description,
+            entry.files,
+            entry.bytes,
+            entry.body_tokens,
+            entry.job,
+            entry.extends,
+            entry.is_manual
+        ],
     )?;
     if new_content > 0 {
         run(
-            "INSERT INTO decision VALUES (NULL, ?1, 'allowed', ?2, ?3, ?4)",
+            "INSERT INTO decision VALUES (NULL, ?1, 'allowed', ?2, ?3, ?4, NULL, NULL)",
             params![digest, how.actor, how.reason, now],
         )?;
     }
@@ -192,7 +187,7 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
             origin,
             digest,
             entry.name.as_str(),
-            entry.label,
+            label,
             entry.catalog_tokens,
             now,
             entry.is_regular
@@ -201,7 +196,7 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
     run(
         "INSERT INTO attestation VALUES (?1, ?2, ?3, ?4, ?5)
          ON CONFLICT DO UPDATE SET envelope = ?5 WHERE envelope != ?5",
-        params![digest, ORIGIN_PREDICATE, origin, how.key_id, entry.envelope],
+        params![digest, ORIGIN_PREDICATE, origin, how.key_id, envelope],
     )?;
     if how.moves_head {
         run(
@@ -235,11 +230,15 @@ fn version(row: &Row) -> rusqlite::Result<Version> {
         added: row.get(10)?,
         head: row.get(11)?,
         is_regular: row.get(12)?,
+        job: row.get(13)?,
+        extends: row.get(14)?,
+        is_manual: row.get(15)?,
+        head_order: row.get(16)?,
     })
 }
 
 /// A text column, validated by its type as it would be in any other file.
-struct Parsed<T>(T);
+pub(crate) struct Parsed<T>(pub T);
 
 impl<T: serde::de::DeserializeOwned> FromSql for Parsed<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {

@@ -5,6 +5,9 @@ CREATE TABLE version (
     files          INTEGER NOT NULL,
     bytes          INTEGER NOT NULL,
     body_tokens    INTEGER NOT NULL,
+    job            TEXT,
+    extends        TEXT,
+    is_manual      INTEGER NOT NULL,
     state          TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 
@@ -38,9 +41,21 @@ CREATE TABLE decision (
     state          TEXT NOT NULL,
     actor          TEXT NOT NULL,
     reason         TEXT NOT NULL,
-    time           TEXT NOT NULL
+    time           TEXT NOT NULL,
+    -- For a promotion, which leaves the state as it was.
+    origin         TEXT,
+    channel        TEXT
 ) STRICT;
 CREATE INDEX decision_by_digest ON decision (digest);
+
+CREATE INDEX promotion ON decision (origin) WHERE channel IS NOT NULL;
+
+-- The skills of a repository that a person has looked at.
+CREATE TABLE trust (
+    repository     BLOB NOT NULL,
+    digest         TEXT NOT NULL,
+    PRIMARY KEY (repository, digest)
+) STRICT, WITHOUT ROWID;
 
 CREATE TRIGGER decisions_are_not_changed BEFORE UPDATE ON decision
 BEGIN SELECT raise(ABORT, 'decisions are append-only'); END;

@@ -4,8 +4,7 @@ use crate::keys::PrivateKey;
 use crate::registry::Registry;
 use crate::skill::{Frontmatter, SKILL_FILE};
 use crate::{
-    Blobs, Decision, Digest, Error, Manifest, Origin, PublicKey, Result, Version, attestation,
-    parallel,
+    Blobs, Digest, Error, Manifest, Origin, PublicKey, Result, Version, attestation, parallel,
 };
 
 /// The `store/` and `keys/` folders of a home.
@@ -49,11 +48,6 @@ impl Store {
     /// Every version, by name and origin, oldest first.
     pub fn versions(&self) -> Result<Vec<Version>> {
         self.registry.versions()
-    }
-
-    /// The decisions about a version, oldest first.
-    pub fn decisions(&self, digest: &Digest) -> Result<Vec<Decision>> {
-        self.registry.decisions(digest)
     }
 
     /// Checks one signature for each version, and returns a verdict for each, in order.

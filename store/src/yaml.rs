@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
+pub use serde_saphyr::Spanned;
 use serde_saphyr::{NonFiniteFloatPolicy, UserMessageFormatter};
 
 const NO_BREAK_SPACE: char = '\u{a0}';
@@ -50,8 +51,19 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         use serde_saphyr::MessageFormatter;
         let line = error.location().map_or(1, |place| place.line().max(1) as usize);
-        Problem::new(line, UserMessageFormatter.format_message(error.without_snippet()))
+        let message = UserMessageFormatter.format_message(error.without_snippet());
+        match suggestion(&message) {
+            Some(meant) => Problem::new(line, format!("{message}; did you mean `{meant}`?")),
+            None => Problem::new(line, message),
+        }
     })
+}
+
+/// The nearest of the words that serde says it expected.
+fn suggestion(message: &str) -> Option<&str> {
+    let (typed, expected) = message.strip_prefix("unknown ")?.split_once('`')?.1.split_once('`')?;
+    let expected = expected.split_once("expected")?.1.trim_start().trim_start_matches("one of");
+    crate::nearest(typed, expected.split([',', '`', ' ']).filter(|word| !["", "or"].contains(word)))
 }
 
 /// The top-level `version` of a file, whatever else is in it.

@@ -20,7 +20,7 @@ fn a_clash_names_both_skills() {
     let ran = s.sh("cp -r skills more; echo >> more/alpha/SKILL.md
                     lockmount lock --skills skills --skills more");
     assert_eq!(ran.code, Some(1));
-    assert_has!(ran.err, "would both be called `alpha`", "from skills/alpha", "from more/alpha");
+    assert_has!(ran.err, "would both be called `alpha`", "(skills/alpha)", "(more/alpha)");
 }
 
 #[test]

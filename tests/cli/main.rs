@@ -8,8 +8,11 @@ mod lock;
 mod mount;
 mod record;
 mod replay;
+mod repository;
 mod run;
+mod sets;
 mod stand_ins;
+mod states;
 mod store;
 #[path = "../support/mod.rs"]
 pub mod support;

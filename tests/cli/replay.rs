@@ -69,7 +69,8 @@ fn replay(harness: &str, file: &str) -> Scratch {
     let offer = |skill: &str| {
         let folders =
             [("alpha", 3), ("manual", 2)].iter().find(|it| it.0 == skill).map_or(1, |it| it.1);
-        Offer { skill: skill.into(), files: folders, folders, ..Offer::default() }
+        let body_tokens = if skill == "big" { 20_000 } else { 20 };
+ Offer { skill: skill.into(), files: folders, folders, body_tokens, ..Offer::default() }
     };
     let start = Start {
         session: "old".parse().unwrap(),
@@ -78,6 +79,7 @@ fn replay(harness: &str, file: &str) -> Scratch {
         lock: String::new(),
         lock_digest: String::new(),
         labels: Default::default(),
+        repository: None,
         confined: true,
         hook: Hook::Off,
         rules: Default::default(),

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::control::*;
 use crate::support::{RIG, Scratch};
 
 /// What is known of a harness from outside lockmount.
@@ -11,8 +12,6 @@ pub struct Harness {
     folders: &'static [&'static str],
     /// Whether the mount alone shows all its loads, and whether it shows the model's.
     mount_shows: (bool, bool),
-    /// A skill that it ships, if it has any.
-    bundled: Option<&'static str>,
     /// A file in the home with a hook of the user's own, which makes `own-hook` there.
     own_hook: (&'static str, &'static str),
 }
@@ -117,18 +116,32 @@ lock[\"skills\"] = [it for it in lock[\"skills\"] if it[\"name\"] != \"probe-inn
     s.sh("test -f out/home/own-hook; test -z \"$(git -C out/repo status --short)\"").ok();
 }
 
-fn a_skill_outside_the_lock_is_recorded_as_that(harness: &Harness) {
+fn a_bundled_skill_is_recorded_as_outside_the_lock(harness: &Harness, bundled: &str) {
     let s = probes(2);
-    s.sh(&format!("'{RIG}/make-skills' project 1 --tag repo")).ok();
-    let bundled = harness.bundled.map(|name| format!("load:{name}")).unwrap_or_default();
-    let truth = s.drive(
-        SKILLS,
-        &format!("{} --repo-skills project load:probe-repo-01 {bundled}", harness.id),
-    );
-    assert_eq!(truth["loaded"], json!(["probe-repo-01"]));
-    let expected = ["probe-repo-01"].into_iter().chain(harness.bundled);
-    assert_eq!(s.events(), Vec::from_iter(expected.map(|name| format!("loaded {name}"))));
-    assert_eq!(s.rows("SELECT DISTINCT in_lock FROM events WHERE event = 'skill_loaded'"), ["0"]);
+    s.drive(SKILLS, &format!("{} load:{bundled}", harness.id));
+    assert_eq!(s.events(), [format!("loaded {bundled}")]);
+    assert_eq!(s.rows("SELECT in_lock FROM events WHERE event = 'skill_loaded'"), ["0"]);
+}
+
+#[test]
+fn bundled_skills_keep_working() {
+    for (harness, bundled) in [
+        (claude_code::HARNESS, "dataviz"),
+        (codex::HARNESS, "skill-creator"),
+        (gemini_cli::HARNESS, "skill-creator"),
+        (opencode::HARNESS, "customize-opencode"),
+        (qwen_code::HARNESS, "dataviz"),
+        (copilot::HARNESS, "customize-cloud-agent"),
+    ] {
+        a_bundled_skill_is_recorded_as_outside_the_lock(&harness, bundled);
+    }
+}
+
+#[test]
+fn claude_code_shows_a_persons_request_for_a_missing_skill() {
+    let s = probes(1);
+    s.drive(SKILLS, "claude-code --mention probe-none");
+    assert_eq!(s.events(), ["requested_missing probe-none"]);
 }
 
 #[test]
@@ -168,7 +181,10 @@ macro_rules! on_each {
             on_each!(@tests the_model_loads a_person_loads looking_around_loads_nothing
                 without_hooks_it_claims_no_more_than_shows
                 it_sees_its_lock_once_and_keeps_the_users_hook
-                a_skill_outside_the_lock_is_recorded_as_that);
+                modes_hold_and_the_catalog_is_what_it_sends
+                a_yank_keeps_the_body_from_the_model_or_tells_it
+                after_a_refresh_a_load_names_the_version_that_was_sent
+                a_repositorys_skills_show_only_once_trusted);
         }
     )*};
     (@tests $($test:ident)*) => {$(
@@ -184,49 +200,42 @@ on_each! {
         id: "claude-code",
         folders: &["moved"],
         mount_shows: (false, false),
-        bundled: Some("dataviz"),
         own_hook: ("moved/settings.json", CLAUDE_HOOK),
     };
     codex: Harness {
         id: "codex",
         folders: &[".agents", "moved"],
         mount_shows: (true, true),
-        bundled: Some("skill-creator"),
         own_hook: ("moved/config.toml", CODEX_HOOK),
     };
     gemini_cli: Harness {
         id: "gemini-cli",
         folders: &["moved/.agents", "moved/.gemini"],
         mount_shows: (true, true),
-        bundled: Some("skill-creator"),
         own_hook: ("moved/.gemini/settings.json", CLAUDE_HOOK),
     };
     opencode: Harness {
         id: "opencode",
         folders: &[".agents", ".claude", ".opencode", "moved/opencode"],
         mount_shows: (false, true),
-        bundled: Some("customize-opencode"),
         own_hook: ("moved/opencode/plugins/own.js", JS_HOOK),
     };
     pi: Harness {
         id: "pi",
         folders: &[".agents", "moved"],
         mount_shows: (true, true),
-        bundled: None,
         own_hook: ("moved/extensions/own.js", JS_HOOK),
     };
     qwen_code: Harness {
         id: "qwen-code",
         folders: &[".agents", "moved"],
         mount_shows: (false, false),
-        bundled: Some("dataviz"),
         own_hook: ("moved/settings.json", CLAUDE_HOOK),
     };
     copilot: Harness {
         id: "copilot",
         folders: &[".agents", "moved"],
         mount_shows: (true, true),
-        bundled: Some("customize-cloud-agent"),
         own_hook: ("moved/hooks/own.json", COPILOT_HOOK),
     };
 }

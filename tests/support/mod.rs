@@ -94,6 +94,18 @@ impl Scratch {
         self.sh_under(&run, &format!("S=$LOCKMOUNT_SKILLS; {script}"))
     }
 
+    /// Runs `inside` in the session `s`, and `outside` whenever that calls `pause`.
+    pub fn meanwhile(&self, options: &str, inside: &str, outside: &str) -> Ran {
+        let pause =
+            format!("pause() {{ echo > {0}/paused; read _ < {0}/resumed; }}", self.root.display());
+        self.write("inside.sh", format!("S=$LOCKMOUNT_SKILLS; {pause}\n{inside}"));
+        self.sh(&format!(
+            "rm -f paused resumed; mkfifo paused resumed
+             lockmount run --session s {options} -- sh -e inside.sh & session=$!
+             read _ < paused; status=0; ({outside}) || status=$?; echo > resumed; wait $session; exit $status"
+        ))
+    }
+
     /// As root, or as the root of a user namespace, with mounts and processes that end with it.
     pub fn as_root(&self, script: &str) -> Ran {
         let user = if nix::unistd::geteuid().is_root() { "-m" } else { "-Urm" };

@@ -97,6 +97,7 @@ fn store(db: &Connection, id: i64, line: u64, record: Option<Record>) -> rusqlit
                  WHERE session = ?1 AND handle = ?2",
             )?
             .execute(params![id, handle, bytes, to_end]),
+        Some(Record::Refresh(refresh)) => tables::insert_refresh(db, id, line, &refresh),
         Some(Record::End(end)) => db.execute(
             "UPDATE session SET ended = ?2, exit_code = ?3, dropped = dropped + ?4, abnormal = ?5
              WHERE id = ?1",

@@ -23,6 +23,7 @@ pub struct SessionRow {
     pub abnormal: bool,
     pub confined: bool,
     pub hook: Hook,
+    pub repository: Option<String>,
     pub offered: u64,
     /// The offers whose loads could not be seen.
     pub unobserved: u64,
@@ -73,9 +74,9 @@ impl Log {
     pub fn sessions(&self, only: Option<&SessionId>) -> Result<Vec<SessionRow>> {
         let query = format!(
             "SELECT *,
-                 (SELECT count(*) FROM offers WHERE session = s.session) AS offered,
-                 (SELECT count(*) FROM offers WHERE session = s.session AND NOT loads_observed)
-                     AS unobserved,
+                 (SELECT count(DISTINCT skill) FROM offers WHERE session = s.session) AS offered,
+                 (SELECT count(DISTINCT skill) FROM offers
+                  WHERE session = s.session AND NOT loads_observed) AS unobserved,
                  (SELECT count(DISTINCT skill) FROM events
                   WHERE session = s.session AND event = 'skill_loaded' AND in_lock) AS loaded
              FROM sessions s {} ORDER BY started",
@@ -94,6 +95,7 @@ impl Log {
                 abnormal: row.get("abnormal")?,
                 confined: row.get("confined")?,
                 hook: parsed(row, "hook")?,
+                repository: row.get("repository")?,
                 offered: row.get("offered")?,
                 unobserved: row.get("unobserved")?,
                 loaded: row.get("loaded")?,
@@ -124,6 +126,15 @@ impl Log {
                 in_lock: row.get("in_lock")?,
             })
         })
+    }
+
+    /// The sessions that loaded a version, oldest first.
+    pub fn loaders(&self, digest: &str) -> Result<Vec<String>> {
+        let mut query = self.db.prepare(
+            "SELECT session FROM events WHERE digest = ?1 AND event = 'skill_loaded'
+             GROUP BY session ORDER BY min(time)",
+        )?;
+        Ok(query.query_map([digest], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
     /// Every skill that was ever offered, the most loaded first.

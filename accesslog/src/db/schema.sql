@@ -7,6 +7,7 @@ CREATE TABLE session (
     harness        TEXT NOT NULL,
     lock_digest    TEXT NOT NULL,
     labels         TEXT NOT NULL,
+    repository     TEXT,
     confined       INTEGER NOT NULL,
     hook           TEXT NOT NULL,
     rules          INTEGER NOT NULL REFERENCES document,
@@ -23,6 +24,9 @@ CREATE TABLE session (
 
 -- Locks and rules, which most sessions share.
 CREATE TABLE document (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
+
+-- The locks that a session had after its first.
+CREATE TABLE refresh (session INTEGER NOT NULL, time INTEGER NOT NULL, lock INTEGER NOT NULL);
 
 CREATE TABLE version (
     id             INTEGER PRIMARY KEY,
@@ -43,6 +47,13 @@ CREATE TABLE offer (
     folders        INTEGER NOT NULL,
     catalog_tokens INTEGER NOT NULL,
     body_tokens    INTEGER NOT NULL,
+    layer          TEXT NOT NULL,
+    set_name       TEXT,
+    required       INTEGER NOT NULL,
+    in_scope       INTEGER NOT NULL,
+    contested      INTEGER NOT NULL,
+    since          INTEGER,
+    until          INTEGER,
     PRIMARY KEY (session, slot)
 ) WITHOUT ROWID;
 
@@ -92,11 +103,12 @@ CREATE VIEW sessions AS
 SELECT name AS session, harness, lock_digest, labels,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', started / 1000 / 1e3, 'unixepoch') AS TEXT) AS started,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', ended / 1000 / 1e3, 'unixepoch') AS TEXT) AS ended,
-       exit_code, dropped, abnormal, confined, hook
+       exit_code, dropped, abnormal, confined, hook, repository
 FROM session;
 
 CREATE VIEW offers AS
-SELECT s.name AS session, v.skill, v.origin, v.digest, v.label, o.activation, o.loads_observed
+SELECT s.name AS session, v.skill, v.origin, v.digest, v.label, o.activation, o.loads_observed,
+       o.layer, o.set_name AS "set", o.required, o.in_scope, o.catalog_tokens
 FROM offer o
 JOIN session s ON s.id = o.session
 JOIN version v ON v.id = o.version;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Access, Caller, Derived, Offer, Rules, SessionId, Start, Time};
+use crate::{Access, Caller, Derived, Offer, Op, Refresh, Rules, SessionId, Start, Time};
 
 /// A value in its serde form: an enum as its word, a list or a map as JSON.
 pub(super) struct Serde<T>(pub T);
@@ -49,8 +49,8 @@ fn document_id(db: &Connection, text: &dyn ToSql) -> Result<i64> {
 pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
     db.execute(
         "INSERT INTO session
-             (name, harness, lock_digest, labels, confined, hook, rules, lock, started)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+             (name, harness, lock_digest, labels, confined, hook, rules, lock, started, repository)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             start.session.as_str(),
             start.harness,
@@ -61,16 +61,48 @@ pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
             document_id(db, &Serde(&start.rules))?,
             document_id(db, &start.lock)?,
             start.time.0,
+            start.repository,
         ],
     )?;
     let id = db.last_insert_rowid();
+    insert_offers(db, id, 0, None, &start.offers)?;
+    Ok(id)
+}
+
+pub(super) fn insert_refresh(
+    db: &Connection,
+    id: i64,
+    seq: u64,
+    refresh: &Refresh,
+) -> Result<usize> {
+    let Refresh { time, lock, removed, first_slot, added } = refresh;
+    db.execute("INSERT INTO refresh VALUES (?, ?, ?)", [id, time.0, document_id(db, lock)?])?;
+    removed.iter().try_for_each(|slot| end_offer(db, id, *slot, *time))?;
+    insert_offers(db, id, *first_slot, Some(*time), added)?;
+    insert_access(db, id, seq, &Access { time: *time, op: Op::Refresh, ..Access::default() })
+}
+
+fn end_offer(db: &Connection, id: i64, slot: usize, time: Time) -> Result<()> {
+    let end = "UPDATE offer SET until = ?3 WHERE session = ?1 AND slot = ?2 AND until IS NULL";
+    db.execute(end, params![id, slot, time.0]).map(drop)
+}
+
+fn insert_offers(
+    db: &Connection,
+    id: i64,
+    first_slot: usize,
+    since: Option<Time>,
+    offers: &[Offer],
+) -> Result<()> {
     let mut add_version =
         db.prepare("INSERT OR IGNORE INTO version VALUES (NULL, ?1, ?2, ?3, ?4)")?;
     let mut add_offer = db.prepare(
-        "INSERT INTO offer SELECT ?5, ?6, id, ?7, 0, ?8, ?9, ?10, ?11 FROM version
+        "INSERT OR IGNORE INTO offer
+         SELECT ?5, ?6, id, ?7, 0, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, NULL FROM version
          WHERE skill = ?1 AND origin = ?2 AND digest = ?3 AND label = ?4",
     )?;
-    for (slot, offer) in start.offers.iter().enumerate() {
+    let since = since.map(|time| time.0);
+    for (slot, offer) in (first_slot..).zip(offers) {
         let version = params![offer.skill, offer.origin, offer.digest, offer.label];
         let terms = params![
             id,
@@ -80,15 +112,21 @@ pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
             offer.folders,
             offer.catalog_tokens,
             offer.body_tokens,
+            offer.layer,
+            offer.set,
+            offer.required,
+            offer.in_scope,
+            offer.contested,
+            since,
         ];
         add_version.execute(version)?;
         add_offer.execute(&*[version, terms].concat())?;
     }
-    Ok(id)
+    Ok(())
 }
 
 pub(super) fn delete_session(db: &Connection, id: i64) -> Result<usize> {
-    for table in ["event", "access", "offer"] {
+    for table in ["event", "access", "offer", "refresh"] {
         db.execute(&format!("DELETE FROM {table} WHERE session = ?1"), [id])?;
     }
     db.execute("DELETE FROM session WHERE id = ?1", [id])
@@ -105,6 +143,13 @@ pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
             digest: row.get("digest")?,
             label: row.get("label")?,
             activation: row.get("activation")?,
+            layer: row.get("layer")?,
+            set: row.get("set_name")?,
+            required: row.get("required")?,
+            in_scope: row.get("in_scope")?,
+            contested: row.get("contested")?,
+            since: row.get::<_, Option<i64>>("since")?.map(Time),
+            until: row.get::<_, Option<i64>>("until")?.map(Time),
             files: row.get("files")?,
             folders: row.get("folders")?,
             catalog_tokens: row.get("catalog_tokens")?,
@@ -122,6 +167,7 @@ pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
             lock: row.get("lock_text")?,
             lock_digest: row.get("lock_digest")?,
             labels: parsed(row, "labels")?,
+            repository: row.get("repository")?,
             confined: row.get("confined")?,
             hook: parsed(row, "hook")?,
             rules: parsed(row, "rules_text")?,
@@ -131,6 +177,9 @@ pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
 }
 
 pub(super) fn insert_access(db: &Connection, id: i64, seq: u64, access: &Access) -> Result<usize> {
+    if let (Op::Revoke, Some(slot)) = (access.op, access.slot) {
+        end_offer(db, id, slot, access.time)?;
+    }
     let caller = access.caller.as_ref();
     let mut insert = db.prepare_cached(
         "INSERT INTO access VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

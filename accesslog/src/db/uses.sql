@@ -16,6 +16,8 @@ SELECT skill, origin,
        sum(reads) AS file_reads,
        sum(runs) AS script_runs,
        sum(failures) AS script_failures
-FROM offers JOIN per_offer USING (session, skill)
+FROM (SELECT session, skill, origin, min(loads_observed) AS loads_observed
+      FROM offers GROUP BY session, skill, origin)
+JOIN per_offer USING (session, skill)
 GROUP BY skill, origin
 ORDER BY loaded DESC, skill, origin

@@ -1,5 +1,6 @@
 //! What accesses mean. A pure function of a session's offers, rules and accesses.
 
+mod memory;
 mod mount;
 mod patterns;
 mod scripts;
@@ -10,6 +11,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use self::memory::Memory;
 use self::scripts::Scripts;
 use self::signals::Signals;
 use crate::{Access, Hook, Offer, Op, Run, Start, Time};
@@ -25,6 +27,8 @@ pub enum EventKind {
     SkillFileRead,
     SkillScriptRun,
     SkillRequestedMissing,
+    SkillRevoked,
+    LockRefreshed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -48,6 +52,9 @@ pub enum Trigger {
     Person,
     /// The harness says that another skill caused it.
     Nested,
+    /// Given at the start: because the work requires it, or by its mode.
+    PlanItem,
+    Preload,
     Unknown,
 }
 
@@ -87,7 +94,7 @@ impl Event {
 
     fn load(start: &Start, evidence: Evidence, trigger: Trigger, access: &Access) -> Self {
         Self {
-            path: Some(SKILL_FILE.into()),
+            path: access.slot.map(|_| SKILL_FILE.into()),
             trigger: Some(trigger),
             tokens: access.slot.and_then(|slot| Some(start.offers.get(slot)?.body_tokens)),
             ..Self::new(EventKind::SkillLoaded, evidence, access)
@@ -113,11 +120,20 @@ pub fn derive(start: &Start, accesses: &[Access], now: Option<Time>) -> Derived 
     let signals = Signals::among(start, accesses);
     let is_reported = rules.hook_sees_loads && signals.hook == Hook::Working;
     let scripts = Scripts::find(accesses, rules);
-    let of_agent = scripts.of_the_agent(accesses).filter(|access| access.op != Op::Signal);
+    let of_agent = scripts
+        .of_the_agent(accesses)
+        .filter(|access| matches!(access.op, Op::Open | Op::List | Op::Miss));
     let of_agent = Vec::from_iter(of_agent);
     let seen = mount::read(start, &of_agent, &scripts.runs, &signals, is_reported, now);
 
     let mut events = signals.events();
+    let memory = Memory::of(start, &of_agent, &seen.harness);
+    memory.correct(&mut events);
+    events.extend(accesses.iter().filter_map(|access| match access.op {
+        Op::Revoke => Some(Event::new(EventKind::SkillRevoked, Evidence::Observed, access)),
+        Op::Refresh => Some(Event::new(EventKind::LockRefreshed, Evidence::Observed, access)),
+        _ => None,
+    }));
     events.extend(scripts.runs.iter().map(|run| {
         let certain = run.open.run == Some(Run::Exec);
         let evidence = if certain { Evidence::Observed } else { Evidence::Inferred };
@@ -128,30 +144,46 @@ pub fn derive(start: &Start, accesses: &[Access], now: Option<Time>) -> Derived 
         }
     }));
     let mut by_harness = seen.by_harness;
+    memory.correct(&mut by_harness);
     signals.number(&mut by_harness);
     signals.number(&mut events);
     let unreported = not_among(&events, by_harness);
     let mut by_tools = seen.by_tools;
     signals.number(&mut by_tools);
     events.extend(unreported.into_iter().chain(by_tools));
-    keep_truly_missing(&mut events);
-    events.splice(..0, listed(start));
+    keep_truly_missing(start, &mut events);
+    let was_listed = accesses.iter().any(|access| access.op == Op::List && access.slot.is_none());
+    events.splice(..0, listed(start).chain(preloaded(start).filter(|_| was_listed)));
     events.sort_by_key(|event| event.time);
 
-    let was_listed = accesses.iter().any(|access| access.op == Op::List && access.slot.is_none());
     let is_found = |offer: &Offer| was_listed || !rules.discovers || offer.files == 0;
     let is_clear = start.offers.len() >= rules.least_skills || signals.hook == Hook::Working;
     let is_watched =
         |offer: &Offer| is_reported || (rules.mount_sees_loads && is_clear && offer.files > 0);
-    let loads_observed = start.offers.iter().map(|it| is_found(it) && is_watched(it)).collect();
+    let loads_observed =
+        start.offers.iter().map(|it| is_found(it) && is_watched(it) && !it.contested).collect();
     Derived { events, unsettled: seen.unsettled, hook: signals.hook, loads_observed }
 }
 
 fn listed(start: &Start) -> impl Iterator<Item = Event> {
     start.offers.iter().enumerate().map(|(slot, offer)| {
-        let at = Access { time: start.time, slot: Some(slot), ..Access::default() };
+        let at = Access {
+            time: offer.since.unwrap_or(start.time),
+            slot: Some(slot),
+            ..Access::default()
+        };
         let listed = Event::new(EventKind::SkillListed, Evidence::Observed, &at);
         Event { tokens: Some(offer.catalog_tokens), ..listed }
+    })
+}
+
+/// The text was handed to the harness, which does not say that it passed it on.
+fn preloaded(start: &Start) -> impl Iterator<Item = Event> {
+    let offers = start.offers.iter().enumerate();
+    offers.filter(|(_, offer)| offer.activation == "preload").map(|(slot, offer)| {
+        let at = Access { time: start.time, slot: Some(slot), ..Access::default() };
+        let trigger = if offer.required { Trigger::PlanItem } else { Trigger::Preload };
+        Event::load(start, Evidence::Inferred, trigger, &at)
     })
 }
 
@@ -171,11 +203,12 @@ fn not_among(reported: &[Event], mut seen: Vec<Event>) -> Vec<Event> {
     seen
 }
 
-/// A skill that loaded from outside the lock is not missing, and asking again within a turn is
-/// the same request.
-fn keep_truly_missing(events: &mut Vec<Event>) {
+/// A skill that loaded from outside the lock is not missing, nor is one that was taken away and
+/// that the harness goes on checking. Asking again within a turn is the same request.
+fn keep_truly_missing(start: &Start, events: &mut Vec<Event>) {
     let loads = events.iter().filter(|event| event.kind == EventKind::SkillLoaded);
-    let outside: HashSet<_> = loads.filter_map(|load| load.name.clone()).collect();
+    let mut outside: HashSet<_> = loads.filter_map(|load| load.name.clone()).collect();
+    outside.extend(start.offers.iter().filter(|it| it.until.is_some()).map(|it| it.skill.clone()));
     let mut asked = HashSet::new();
     events.retain(|event| match (event.kind, &event.name) {
         (EventKind::SkillRequestedMissing, Some(name)) => {

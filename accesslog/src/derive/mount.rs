@@ -15,6 +15,8 @@ pub(super) struct Seen {
     pub by_harness: Vec<Event>,
     pub by_tools: Vec<Event>,
     pub unsettled: bool,
+    /// The processes that are the harness itself.
+    pub harness: HashSet<u32>,
 }
 
 /// `is_reported` says that a hook speaks for the harness's own process.
@@ -55,7 +57,7 @@ pub(super) fn read(
             _ => {}
         }
     }
-    seen
+    Seen { harness, ..seen }
 }
 
 /// The processes that listed the root and then swept the skills themselves.

@@ -59,7 +59,8 @@ impl<'a> Patterns<'a> {
         let (rules, caller) = (&self.start.rules, access.caller());
         let tree = self.follow(access);
         let is_read = access.opened().is_some_and(|(_, path)| path == SKILL_FILE)
-            && access.read_to_end == Some(true)
+            && (access.read_to_end == Some(true)
+                || (access.lines.is_some() && access.took_content()))
             && !rules.is_non_reader(&caller.program)
             && !self.is_glance(access);
         let fits = |pattern: &&Pattern| {

@@ -225,13 +225,13 @@ impl<'a> Judge<'a> {
             // A program that swept by itself does not take the next command's read with it.
             let mut rest = Vec::new();
             for indices in by_reader.into_values() {
-                match self.is_sweep(tie, &indices, true) {
+                match self.is_sweep(round, tie, &indices, true) {
                     true => self.mark(&indices, Verdict::Swept),
                     false => rest.extend(indices),
                 }
             }
             let patience = if tie == Tie::Own { self.rules.startup_ms } else { self.rules.gap_ms };
-            if self.is_sweep(tie, &rest, false) {
+            if self.is_sweep(round, tie, &rest, false) {
                 self.mark(&rest, Verdict::Swept);
             } else if now.is_some_and(|now| now.ms_since(reads.last.max(round.listed)) <= patience)
             {
@@ -240,13 +240,16 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn is_sweep(&self, tie: Tie, indices: &[usize], one_reader: bool) -> bool {
+    fn is_sweep(&self, round: &Round, tie: Tie, indices: &[usize], one_reader: bool) -> bool {
         let reads = || indices.iter().map(|&index| self.accesses[index]);
         let skills = reads().map(|read| read.slot).collect::<HashSet<_>>().len();
-        let is_all = skills == self.start.offers.len();
+        let is_all = skills > 0
+            && skills
+                >= self.start.offers.iter().filter(|it| it.is_mounted_at(round.opened)).count();
         let times = || reads().map(|read| read.time);
         let span = times().max().zip(times().min()).map_or(0, |(last, first)| last.ms_since(first));
-        let least = if one_reader { 2 } else { LOOP_SKILLS };
+        let is_fed = one_reader && self.rules.expanders.contains(&round.lister.program);
+        let least = if is_fed { 2 } else { LOOP_SKILLS };
         match tie {
             Tie::Own => {
                 is_all || (skills >= LOOP_SKILLS && span <= self.rules.burst_ms * skills as u64 / 4)

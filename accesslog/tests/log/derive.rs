@@ -55,6 +55,8 @@ fn with_one_skill_the_listing_marks_the_sweep() {
 fn listing_and_then_choosing_is_no_sweep() {
     let trace = "0 ls:2<1 list /; 1 cat:3<1 read 0/SKILL.md; 2 cat:4<1 read 1/SKILL.md";
     assert_eq!(events(2, trace), ["load 0", "load 1"]);
+    assert_eq!(events(2, &trace.replace("cat:4", "cat:3")), ["load 0", "load 1"]);
+    assert_eq!(events(3, &trace.replace("ls:2<1", "bash:1")), ["load 0", "load 1"]);
 }
 
 #[test]

@@ -19,6 +19,7 @@ fn start(skills: usize) -> Start {
         lock: String::new(),
         lock_digest: String::new(),
         labels: Default::default(),
+        repository: None,
         confined: true,
         hook: Hook::Off,
         rules: Rules::default(),

@@ -4,8 +4,8 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use lockmount_accesslog::Error as LogError;
-use lockmount_lockfile::{LockError, NameClash};
-use lockmount_store::Error as StoreError;
+use lockmount_lockfile::{AdmitError, LockError, ResolveError};
+use lockmount_store::{Error as StoreError, SkillName};
 
 use super::output::{Closed, Table};
 use crate::error::Refusal;
@@ -25,7 +25,8 @@ pub fn report(error: &anyhow::Error, is_run: bool) -> ExitCode {
     if let Some(choices) = choices(error) {
         terminal::say(choices.indented().render());
     }
-    if let Some(hint) = error.chain().find_map(hint).or_else(|| hidden_home(error)) {
+    let plain = || error.chain().find_map(hint).or_else(|| hidden_home(error)).map(str::to_owned);
+    if let Some(hint) = unresolved(error).and_then(remedy).or_else(plain) {
         terminal::hint(hint);
     }
     ExitCode::from(match error.downcast_ref::<CannotExecute>() {
@@ -36,11 +37,46 @@ pub fn report(error: &anyhow::Error, is_run: bool) -> ExitCode {
     })
 }
 
+fn unresolved(error: &anyhow::Error) -> Option<&ResolveError> {
+    match error.downcast_ref() {
+        Some(AdmitError::Unsound(inner)) => Some(inner),
+        _ => error.downcast_ref(),
+    }
+}
+
+fn remedy(error: &ResolveError) -> Option<String> {
+    Some(match error {
+        ResolveError::Entry { hint, .. } => hint.clone(),
+        ResolveError::NameClash(claims) => {
+            match claims.iter().rev().find_map(|it| Some((it, it.set.as_ref()?))) {
+                Some((one, set)) => {
+                    let alias = SkillName::nearest(&format!("{set}-{}", claims[0].name))?;
+                    format!("give one an alias at {}:  as: {alias}", one.source)
+                }
+                None => {
+                    "change the `name` of one, leave its folder out, or give it an alias in a set"
+                        .into()
+                }
+            }
+        }
+        ResolveError::JobClash { .. } => {
+            "turn one off, or have one name the other in `metadata.extends`".into()
+        }
+        _ => return None,
+    })
+}
+
 fn choices(error: &anyhow::Error) -> Option<Table> {
-    if let Some(NameClash(both)) = error.downcast_ref() {
-        return Some(Table::new(both.iter().map(|one| {
-            let version = &one.version;
-            [version.name.to_string(), version.digest.short(), format!("from {}", one.source)]
+    if let Some(ResolveError::NameClash(claims) | ResolveError::JobClash { claims, .. }) =
+        unresolved(error)
+    {
+        return Some(Table::new(claims.iter().map(|one| {
+            let remark = one.remark.as_ref().map(|it| format!("; {it}")).unwrap_or_default();
+            [
+                one.name.to_string(),
+                format!("from {}", one.origin),
+                format!("({}{remark})", one.source),
+            ]
         })));
     }
     let StoreError::Ambiguous { choices, .. } = error.downcast_ref()? else { return None };
@@ -54,8 +90,6 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
     const UPGRADE: &str = "upgrade lockmount";
     if let Some(refusal) = cause.downcast_ref::<Refusal>() {
         refusal.hint.as_deref()
-    } else if cause.is::<NameClash>() {
-        Some("change the `name` of one, or leave its folder out")
     } else if let Some(LockError::OtherFormat(_)) = cause.downcast_ref() {
         Some("upgrade lockmount, or make the lock again with `lockmount lock`")
     } else if let Some(error) = cause.downcast_ref() {

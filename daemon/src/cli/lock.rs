@@ -1,7 +1,7 @@
 //! `lock`, and the options that choose a session's skills.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -9,39 +9,45 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use lockmount_accesslog::SessionId;
-use lockmount_lockfile::Admitted;
 
 use super::output::{self, Format};
 use crate::harness::Profile;
 use crate::home::Home;
 use crate::selection::Selection;
-use crate::session::Session;
+use crate::session::{Delivery, Session, warn_of_modes};
 use crate::terminal::{self, count, escape};
 
 #[derive(clap::Args)]
 pub struct LockOptions {
     /// A folder of skills, searched at any depth; may be repeated
     #[arg(long, value_name = "DIR")]
-    skills: Vec<PathBuf>,
+    skills: Vec<OsString>,
+    /// A set in the home's `sets/`, or a set's file; may be repeated
+    #[arg(long = "set", value_name = "NAME|FILE")]
+    sets: Vec<OsString>,
+    /// A skill that the session must have, preloaded; may be repeated
+    #[arg(long = "require", value_name = "SKILL")]
+    required: Vec<String>,
     /// A lock saved by `lockmount lock`
-    #[arg(long, value_name = "FILE", conflicts_with = "skills")]
-    lock: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["skills", "sets", "required"])]
+    lock: Option<OsString>,
     /// The harness's profile [default: by the command's name, else generic]
     #[arg(long, value_name = "ID")]
     harness: Option<String>,
 }
 
 impl LockOptions {
-    fn admit(self, home: &Home, program: Option<&OsStr>) -> Result<(Profile, Admitted)> {
+    pub fn resolve<'a>(self, home: &'a Home, delivery: Delivery) -> Result<Session<'a>> {
+        let program =
+            if let Delivery::Run([program, ..]) = delivery { Some(&**program) } else { None };
         let profile = Profile::find(home, self.harness.as_deref(), program)?;
-        let selection = match self.lock {
-            Some(path) => Selection::Saved(path),
-            None if self.skills.is_empty() => Selection::Default,
-            None => Selection::Folders(self.skills),
-        };
-        let admitted =
-            output::with_progress("storing", |bar| selection.admit(home, &profile, bar))?;
-        Ok((profile, admitted))
+        let current =
+            OsString::from(std::env::current_dir().context("cannot find the working directory")?);
+        let Self { skills: folders, sets, required, lock: saved, .. } = self;
+        let selection = Selection { sets, folders, required, saved, adopted: None, current };
+        output::with_progress("storing", |bar| {
+            Session::resolve(home, selection, profile, delivery, bar)
+        })
     }
 }
 
@@ -63,7 +69,7 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl SessionOptions {
-    pub fn session<'a>(self, home: &'a Home, program: Option<&OsStr>) -> Result<Session<'a>> {
+    pub fn session<'a>(self, home: &'a Home, delivery: Delivery) -> Result<Session<'a>> {
         let mut labels = BTreeMap::new();
         for (key, value) in self.labels {
             let other = labels.insert(key.clone(), value.clone());
@@ -72,9 +78,10 @@ impl SessionOptions {
                 "the label `{key}` is given two values"
             );
         }
-        let (profile, admitted) = self.lock.admit(home, program)?;
-        let id = self.session.unwrap_or_else(SessionId::random);
-        Ok(Session { home, id, labels, profile, admitted })
+        let mut session = self.lock.resolve(home, delivery)?;
+        warn_of_modes(&session.admitted.skills);
+        (session.id, session.labels) = (self.session.unwrap_or(session.id), labels);
+        Ok(session)
     }
 }
 
@@ -91,7 +98,7 @@ pub struct Lock {
 
 impl Lock {
     pub fn run(self, home: &Home) -> Result<()> {
-        let lock = self.options.admit(home, None)?.1.lock;
+        let lock = self.options.resolve(home, Delivery::Described)?.admitted.lock;
         if let Some(path) = &self.output {
             save(path, &lock.to_yaml())
                 .with_context(|| format!("cannot write {}", path.display()))?;

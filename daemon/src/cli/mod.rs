@@ -1,10 +1,13 @@
 //! The command line. Each command parses, calls a library and prints.
 
+mod catalog;
+mod decide;
 mod errors;
 mod lock;
 mod log;
 mod mount;
 mod output;
+mod refresh;
 mod run;
 mod skills;
 mod summary;
@@ -14,6 +17,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use lockmount_store::State;
 
 use crate::home::Home;
 use crate::hook;
@@ -40,6 +44,12 @@ enum Command {
     Unmount(mount::Unmount),
     /// Print or save the lock that a session would get
     Lock(lock::Lock),
+    /// Show what a harness would list to its model, and what that costs
+    Catalog(catalog::Catalog),
+    /// Resolve a running session's lock again, and swap its skills
+    Refresh(refresh::Refresh),
+    /// Show a repository's own skills, and let sessions see them as they are now
+    Trust(decide::Trust),
     /// Store, sign and allow the skills in folders
     Add(skills::Add),
     /// List the versions in the store
@@ -48,6 +58,18 @@ enum Command {
     Show(skills::Show),
     /// Write a version's files to a folder, with its signature
     Checkout(skills::Checkout),
+    /// Let a version be served
+    Allow(decide::Decide),
+    /// Stop serving a version while it is looked into, also in running sessions
+    Hold(decide::Decide),
+    /// Stop serving a version that must not be used, also in running sessions
+    Block(decide::Decide),
+    /// Stop serving a version that was a mistake, also in running sessions
+    Yank(decide::Decide),
+    /// Move a channel to a version
+    Promote(decide::Promote),
+    /// List who decided what, when and why
+    Decisions(decide::Decisions),
     /// Check every signature and every byte, of the store or of a checkout
     Verify(skills::Verify),
     /// Print the public key that this home signs with
@@ -83,6 +105,15 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Mount(command) => return command.run(&home()?),
         Command::Add(command) => return command.run(&home()?),
         Command::Verify(command) => return command.run(&home()?),
+        Command::Catalog(command) => return command.run(&home()?),
+        Command::Allow(command) => return command.run(&home()?, State::Allowed),
+        Command::Hold(command) => return command.run(&home()?, State::Held),
+        Command::Block(command) => return command.run(&home()?, State::Blocked),
+        Command::Yank(command) => return command.run(&home()?, State::Yanked),
+        Command::Promote(command) => command.run(&home()?),
+        Command::Decisions(command) => command.run(&home()?),
+        Command::Trust(command) => command.run(&home()?),
+        Command::Refresh(command) => command.run(&home()?),
         Command::Unmount(command) => command.run(&home()?),
         Command::Lock(command) => command.run(&home()?),
         Command::List(command) => command.run(&home()?),

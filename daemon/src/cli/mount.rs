@@ -15,7 +15,7 @@ use super::output::{self, Format};
 use super::summary;
 use crate::home::Home;
 use crate::session::mount::{Mounted, unmount};
-use crate::session::this_program;
+use crate::session::{Delivery, this_program};
 use crate::terminal::{self, count, escape};
 
 /// Set for the process that `--background` leaves running.
@@ -44,10 +44,10 @@ impl Mount {
         if self.background && !is_detached {
             return start_detached();
         }
-        let session = self.options.session(home, None)?;
+        let session = self.options.session(home, Delivery::Mount)?;
         let mounted = Mounted::start(&session, &self.folder, self.allow_other)?;
 
-        let (folder, skills) = (mounted.folder.display(), session.admitted.served.len());
+        let (folder, skills) = (mounted.folder.display(), session.admitted.skills.len());
         terminal::say(format_args!("lockmount: {} at {}", count(skills, "skill"), escape(&folder)));
         // Nobody may be listening, and the mount must not depend on that.
         let _ = match self.format.json {

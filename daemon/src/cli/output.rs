@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use comfy_table::{ColumnConstraint, ContentArrangement, Row, presets};
@@ -50,6 +51,10 @@ fn inert(json: &str) -> String {
         }
     }
     inert
+}
+
+pub fn success_if(is_clean: bool) -> ExitCode {
+    if is_clean { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// One cell of a table.

@@ -33,7 +33,7 @@ pub struct Run {
 impl Run {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
         let Self { options, at, privileged, no_hooks, quiet, command } = self;
-        let session = options.session(home, command.first().map(AsRef::as_ref))?;
+        let session = options.session(home, session::Delivery::Run(&command))?;
         let run = session::run::Run { command, at, privileged, hooks: !no_hooks, quiet };
         let (status, ended) = run.run(&session)?;
         summary::at_end(ended, quiet);

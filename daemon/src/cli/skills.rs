@@ -8,17 +8,9 @@ use lockmount_store::{Decision, FileEntry, Intent, Version};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::output::{self, Format, Table, or_blank, with_progress};
+use super::output::{self, Format, Table, or_blank, success_if, with_progress};
 use crate::home::{self, Home};
-use crate::terminal::{self, count, escape};
-
-fn success_if(is_clean: bool) -> ExitCode {
-    if is_clean { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-fn one_line(text: &str) -> String {
-    Vec::from_iter(text.split_whitespace()).join(" ")
-}
+use crate::terminal::{self, count, escape, one_line};
 
 #[derive(clap::Args)]
 pub struct Add {
@@ -110,7 +102,7 @@ impl Show {
             allowed_tools: &fields.allowed_tools,
             frontmatter: &fields.fields,
             manifest: trusted.manifest.files(),
-            decisions: &store.decisions(&version.digest)?,
+            decisions: &store.decisions(Some(&version.digest))?,
         };
         if self.format.json {
             return output::json(&shown);
@@ -135,8 +127,8 @@ impl Show {
         });
         output::print(format_args!("\nfiles\n{}", Table::new(files).indented().render()))?;
         let decisions =
-            shown.decisions.iter().map(|Decision { time, state, actor, reason, .. }| {
-                [time.clone(), state.to_string(), actor.clone(), reason.clone()]
+            shown.decisions.iter().map(|it @ Decision { time, actor, reason, .. }| {
+                [time.clone(), super::decide::what(it), actor.clone(), reason.clone()]
             });
         output::print(format_args!("\ndecisions\n{}", Table::new(decisions).indented().render()))
     }

@@ -39,7 +39,8 @@ fn doubt(session: &SessionRow) -> Option<String> {
         }
         _ => return None,
     };
-    let loads = if session.unobserved > 0 { "unobserved" } else { "inferred from the mount" };
+    let is_seen = session.unobserved < session.offered;
+    let loads = if is_seen { "inferred from the mount" } else { "unobserved" };
     Some(format!("the hook in {} {cause}; this session's loads are {loads}", session.harness))
 }
 
@@ -61,7 +62,7 @@ pub fn describe(log: &Log, id: &SessionId) -> Result<String> {
         }
     }
     let mut events = log.events(Some(id))?;
-    events.retain(|event| event.event != "skill_listed");
+    events.retain(|event| event.event != "skill_listed" && event.skill.is_some());
     let mut seen = BTreeSet::new();
     let firsts = events.iter().filter(|event| seen.insert(key(event)));
     let mut rows = Vec::from_iter(firsts.map(|first| {
@@ -100,8 +101,16 @@ fn row(first: &EventRow, events: &[&EventRow]) -> [String; 3] {
             format!("ran {} ({})", run.path.as_deref().unwrap_or_default(), outcome(run))
         }));
     }
+    let what = match (loads.is_empty(), of("skill_revoked").is_empty()) {
+        (true, false) if doings.is_empty() => "revoked",
+        (true, _) => "used",
+        (false, _) => "loaded",
+    };
+    if what != "revoked" && !of("skill_revoked").is_empty() {
+        doings.push("then revoked".into());
+    }
     details.push(doings.join(", "));
-    [if loads.is_empty() { "used" } else { "loaded" }.into(), name, details.join("  ")]
+    [what.into(), name, details.join("  ")]
 }
 
 fn how_loaded(load: &EventRow) -> String {
@@ -109,6 +118,8 @@ fn how_loaded(load: &EventRow) -> String {
         Some("model") => Some("by the model"),
         Some("person") => Some("by a person"),
         Some("nested") => Some("by another skill"),
+        Some("preload") => Some("at the start"),
+        Some("plan_item") => Some("at the start, as required"),
         _ => None,
     };
     let inferred = (load.evidence == "inferred").then_some("(inferred)");

@@ -12,9 +12,9 @@ use fuser::{
     ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request, SessionACL,
 };
 
-use crate::view::{Attributes, Error, Observer, Purpose, View};
+use crate::view::{Attributes, Error, Observer, Purpose, Stale, View};
 
-/// Nothing in a view changes, so names and attributes are good for as long as the kernel likes.
+/// The kernel is told of each change, so names and attributes are good for as long as it likes.
 const TTL: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// The kernel's own flag on the open that starts an `execve`.
@@ -22,15 +22,53 @@ const FMODE_EXEC: i32 = 0x20;
 
 const BLOCK: u32 = 4096;
 
+/// A view, for the thread that answers the kernel and for those that change it.
+pub struct Shared<O>(Arc<Mutex<View<O>>>);
+
+impl<O> Shared<O> {
+    pub fn new(view: View<O>) -> Self {
+        Self(Arc::new(Mutex::new(view)))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, View<O>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<O> Clone for Shared<O> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+/// What the kernel remembers of a view.
+pub struct Caches(fuser::Notifier);
+
+impl Caches {
+    /// Never from the thread that answers the kernel, nor with the view locked.
+    pub fn forget(&self, stale: &Stale) {
+        // The only failure is that the kernel did not have it.
+        stale
+            .entries
+            .iter()
+            .for_each(|(folder, name)| _ = self.0.inval_entry(INodeNo(*folder), name.as_ref()));
+        stale.inodes.iter().for_each(|inode| _ = self.0.inval_inode(INodeNo(*inode), 0, 0));
+    }
+}
+
 /// A view that has shaken hands with the kernel. Requests wait until it is run.
 pub struct Connection<O: Observer + Send + 'static>(fuser::Session<Adapter<O>>);
 
 impl<O: Observer + Send + 'static> Connection<O> {
-    pub fn new(view: Arc<Mutex<View<O>>>, device: OwnedFd) -> io::Result<Self> {
+    pub fn new(view: Shared<O>, device: OwnedFd) -> io::Result<Self> {
         let (uid, gid) = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
         // Who may come in is the mount's `allow_other`, which the kernel enforces.
         let (who, config) = (SessionACL::All, fuser::Config::default());
         fuser::Session::from_fd(Adapter { view, uid, gid }, device, who, config).map(Self)
+    }
+
+    pub fn caches(&self) -> Caches {
+        Caches(self.0.notifier())
     }
 
     /// Answers until the file system is unmounted.
@@ -40,7 +78,7 @@ impl<O: Observer + Send + 'static> Connection<O> {
 }
 
 struct Adapter<O> {
-    view: Arc<Mutex<View<O>>>,
+    view: Shared<O>,
     uid: u32,
     gid: u32,
 }
@@ -53,12 +91,13 @@ fn errno(error: Error) -> Errno {
         Error::ReadOnly => Errno::EROFS,
         Error::BadHandle => Errno::EBADF,
         Error::Damaged => Errno::EIO,
+        Error::Revoked => Errno::EACCES,
     }
 }
 
 impl<O> Adapter<O> {
     fn view(&self) -> MutexGuard<'_, View<O>> {
-        self.view.lock().unwrap_or_else(PoisonError::into_inner)
+        self.view.lock()
     }
 
     fn attr(&self, of: Attributes) -> FileAttr {
@@ -119,7 +158,7 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
         };
         match self.view().open(inode.0, purpose, request.pid()) {
             Ok(opened) => {
-                let caching = match opened.is_counted {
+                let caching = match opened.is_direct {
                     true => FopenFlags::FOPEN_DIRECT_IO,
                     false => FopenFlags::FOPEN_KEEP_CACHE,
                 };
@@ -164,14 +203,22 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
     fn opendir(&self, request: &Request, inode: INodeNo, _: OpenFlags, reply: ReplyOpen) {
         let cached = FopenFlags::FOPEN_CACHE_DIR | FopenFlags::FOPEN_KEEP_CACHE;
         match self.view().open_folder(inode.0, request.pid()) {
-            Ok(()) => reply.opened(FileHandle(0), cached),
+            Ok(None) => reply.opened(FileHandle(0), cached),
+            Ok(Some(listing)) => reply.opened(FileHandle(listing as u64), FopenFlags::empty()),
             Err(error) => reply.error(errno(error)),
         }
     }
 
-    fn readdir(&self, _: &Request, at: INodeNo, _: FileHandle, from: u64, mut to: ReplyDirectory) {
+    fn readdir(
+        &self,
+        _: &Request,
+        at: INodeNo,
+        listing: FileHandle,
+        from: u64,
+        mut to: ReplyDirectory,
+    ) {
         let view = self.view();
-        let entries = match view.entries(at.0, from as usize) {
+        let entries = match view.entries(at.0, listing.0 as usize, from as usize) {
             Ok(entries) => entries,
             Err(error) => return to.error(errno(error)),
         };
@@ -188,18 +235,19 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
         &self,
         _: &Request,
         at: INodeNo,
-        _: FileHandle,
+        listing: FileHandle,
         from: u64,
         mut to: ReplyDirectoryPlus,
     ) {
         let view = self.view();
-        let entries = match view.entries(at.0, from as usize) {
+        let entries = match view.entries(at.0, listing.0 as usize, from as usize) {
             Ok(entries) => entries,
             Err(error) => return to.error(errno(error)),
         };
         for (name, attributes, next) in entries {
             let attr = self.attr(attributes);
-            if to.add(attr.ino, next as u64, name, &TTL, &attr, Generation(0)) {
+            let ttl = if view.is_past(at.0, listing.0 as usize) { Duration::ZERO } else { TTL };
+            if to.add(attr.ino, next as u64, name, &ttl, &attr, Generation(0)) {
                 break;
             }
         }

@@ -3,5 +3,6 @@
 mod adapter;
 pub mod mount;
 pub mod table;
+pub mod veil;
 
-pub use adapter::Connection;
+pub use adapter::{Caches, Connection, Shared};

@@ -30,11 +30,20 @@ pub struct Mount<'a> {
 impl Mount<'_> {
     /// Needs `CAP_SYS_ADMIN` in the caller's user namespace. Returns the connection.
     pub fn directly(&self) -> Result<OwnedFd> {
+        self.with_flags(MsFlags::MS_RDONLY)
+    }
+
+    /// The same for a veil, which git must be able to write through.
+    pub fn writable(&self) -> Result<OwnedFd> {
+        self.with_flags(MsFlags::empty())
+    }
+
+    fn with_flags(&self, flags: MsFlags) -> Result<OwnedFd> {
         let device = open_device()?;
         let (fd, uid, gid) = (device.as_raw_fd(), geteuid(), getegid());
         let data =
             format!("fd={fd},rootmode=40000,user_id={uid},group_id={gid},{}", self.options());
-        let flags = MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
+        let flags = flags | MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
         nix::mount::mount(
             Some(self.session.as_str()),
             self.folder,

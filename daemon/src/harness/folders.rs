@@ -18,9 +18,11 @@ pub struct Folders {
     /// The one of those that the harness must be able to write to.
     pub written: Option<Folder>,
     /// Relative to the working directory.
-    project: Vec<PathBuf>,
+    pub project: Vec<PathBuf>,
     /// Whether it also looks for those in each folder up to the repository's root.
-    upward: bool,
+    pub upward: bool,
+    /// Whether also in each folder below the working directory.
+    pub downward: bool,
     /// How many levels down it finds a skill.
     pub depth: usize,
     /// Folders that lockmount leaves as they are, by what they hold: `extra`, `plugin`…
@@ -30,7 +32,7 @@ pub struct Folders {
 impl Default for Folders {
     fn default() -> Self {
         let (user, project, other) = Default::default();
-        Self { user, written: None, project, upward: false, depth: 1, other }
+        Self { user, written: None, project, upward: false, downward: false, depth: 1, other }
     }
 }
 
@@ -85,20 +87,6 @@ impl Folders {
     pub fn user(&self) -> Result<Vec<PathBuf>> {
         self.user.iter().filter_map(|folder| folder.path().transpose()).collect()
     }
-
-    /// Without the user's, which are the same folders when the session starts in their home.
-    pub fn project(&self, current: &Path) -> Result<Vec<PathBuf>> {
-        let user = Vec::from_iter(self.user()?.iter().map(|folder| real(folder)));
-        let top = repository(current).filter(|_| self.upward).unwrap_or(current);
-        let levels = current.ancestors().take_while(|level| level.starts_with(top));
-        let all = levels.flat_map(|level| self.project.iter().map(|folder| level.join(folder)));
-        Ok(all.filter(|folder| !user.contains(&real(folder))).collect())
-    }
-}
-
-/// The root of the git repository that holds `folder`.
-pub fn repository(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|above| above.join(".git").exists())
 }
 
 /// `path` with its links followed, as far as it exists.

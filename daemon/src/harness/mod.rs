@@ -1,29 +1,29 @@
 //! What differs from one harness to the next. It is data, and no code asks which harness it has.
 
 mod folders;
+pub mod setup;
 pub mod survey;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use lockmount_accesslog::Rules;
 use lockmount_lockfile::{Serving, catalog};
 use lockmount_store::yaml;
 use serde::Deserialize;
 
-pub use self::folders::{Folder, Folders, real};
+pub use self::folders::{Folder, Folders, real, skills_in};
+use self::setup::{Need, Setup};
 use crate::error::Refusal;
 use crate::home::Home;
-use crate::hook::install::Hook;
+use crate::hook::Hook;
 
 const GENERIC: &str = "generic";
 
 /// In the home.
 const FOLDER: &str = "harnesses";
-const SUFFIXES: [&str; 2] = [".yaml", ".yml"];
 const FORMAT: u32 = 1;
 
 macro_rules! built_in {
@@ -60,18 +60,20 @@ pub struct Profile {
     pub rules: Rules,
     #[serde(default)]
     pub hook: Option<Hook>,
+    /// What it must be given for each thing that a session may need.
+    #[serde(default)]
+    pub setup: BTreeMap<Need, Setup>,
 }
 
 impl Profile {
     /// The one called `id`, else the one whose command `program` is, else the generic one. The
     /// home's come before the built-in ones.
     pub fn find(home: &Home, id: Option<&str>, program: Option<&OsStr>) -> Result<Self> {
-        let own = own_files(home)?;
-        let ids =
-            || own.iter().map(|(id, _)| id.as_str()).chain(BUILT_IN.iter().map(|(id, _)| *id));
+        let own = home.yaml_files(FOLDER)?;
+        let ids = || own.keys().map(String::as_str).chain(BUILT_IN.iter().map(|(id, _)| *id));
         let load = |id: &str| -> Result<Option<Self>> {
-            let profile = match own.iter().find(|(own, _)| own == id) {
-                Some((_, path)) => Some(Self::read(path)?),
+            let profile = match own.get(id) {
+                Some(path) => Some(crate::config::parse(path, FORMAT)?),
                 None => built_in(id).map(yaml::parse).transpose()?,
             };
             Ok(profile.map(|profile| Self { id: id.into(), ..profile }))
@@ -80,7 +82,7 @@ impl Profile {
         if let (None, Some(name)) = (id, name) {
             // Parsing every built-in profile would cost more than the rest of a start.
             let may_fit = |id: &&str| {
-                own.iter().any(|(own, _)| own == id)
+                own.contains_key(*id)
                     || built_in(id).is_some_and(|text| {
                         text.lines()
                             .any(|line| line.starts_with("commands:") && line.contains(name))
@@ -103,18 +105,23 @@ impl Profile {
     }
 
     pub fn all(home: &Home) -> Result<Vec<Self>> {
-        let own = own_files(home)?.into_iter().map(|(id, _)| id);
+        let own = home.yaml_files(FOLDER)?.into_keys();
         let ids = BTreeSet::from_iter(own.chain(BUILT_IN.iter().map(|(id, _)| id.to_string())));
         ids.iter().map(|id| Self::find(home, Some(id), None)).collect()
     }
 
-    fn read(path: &Path) -> Result<Self> {
-        let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        crate::config::parse(path, &bytes, FORMAT)
-    }
-
     pub fn is_command(&self, word: &OsStr) -> bool {
         self.commands.iter().any(|command| Path::new(word).file_name() == Some(command.as_ref()))
+    }
+
+    /// The setup for `need`, unless this command line cannot take it.
+    pub fn setup_for(&self, need: Need, command: &[OsString]) -> Option<&Setup> {
+        let setup = self.setup.get(&need)?;
+        let has_place = setup.arguments.is_empty() || self.place_for_arguments(command).is_some();
+        let is_given = |word: &OsString| {
+            setup.unless_given.iter().any(|it| word.as_encoded_bytes().starts_with(it.as_bytes()))
+        };
+        (has_place && !command.iter().any(is_given)).then_some(setup)
     }
 
     /// Where in a command line options for the harness go, if it starts a session of it.
@@ -128,18 +135,4 @@ impl Profile {
 
 fn built_in(id: &str) -> Option<&'static str> {
     BUILT_IN.iter().find(|(known, _)| *known == id).map(|(_, text)| *text)
-}
-
-fn own_files(home: &Home) -> Result<Vec<(String, PathBuf)>> {
-    let folder = home.path().join(FOLDER);
-    let entries = match fs::read_dir(&folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
-    };
-    let mut files = Vec::from_iter(entries.flatten().filter_map(|entry| {
-        let name = entry.file_name().into_string().ok().filter(|name| !name.starts_with('.'))?;
-        Some((SUFFIXES.iter().find_map(|end| name.strip_suffix(end))?.to_owned(), entry.path()))
-    }));
-    files.sort();
-    Ok(files)
 }

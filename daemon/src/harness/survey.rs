@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use lockmount_lockfile::Admitted;
 
-use super::folders::{repository, skills_in};
-use super::{Profile, real};
+use super::{Profile, real, skills_in};
 use crate::terminal::{count, hint, note, some_of, warn};
 
 /// As deep as a plugin's skills lie in any harness's cache.
@@ -31,11 +30,12 @@ pub struct Outside {
     pub names: BTreeSet<String>,
 }
 
-pub fn user_skills(profile: &Profile) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
+/// Those of `folders` that have skills, each with them.
+pub fn user_skills(folders: &[PathBuf], depth: usize) -> Vec<(PathBuf, Vec<PathBuf>)> {
     let mut seen = HashSet::new();
-    let folders = profile.folders.user()?.into_iter().filter(|folder| seen.insert(real(folder)));
-    let found = folders.map(|folder| (skills_in(&folder, profile.folders.depth), folder));
-    Ok(found.filter(|(skills, _)| !skills.is_empty()).map(|(skills, at)| (at, skills)).collect())
+    let folders = folders.iter().filter(|folder| seen.insert(real(folder)));
+    let found = folders.map(|folder| (folder.clone(), skills_in(folder, depth)));
+    found.filter(|(_, skills)| !skills.is_empty()).collect()
 }
 
 pub fn name_of(skill: &Path) -> String {
@@ -63,20 +63,27 @@ impl Survey {
             let folders = folders.iter().map(|folder| folder.paths(&variable));
             outside.push(of_kind(kind, folders.collect::<Result<Vec<_>>>()?.concat(), OTHER_DEPTH));
         }
-        if let Ok(current) = env::current_dir() {
-            let folders = profile.folders.project(&current)?;
-            outside.push(of_kind("project", folders, profile.folders.depth));
-        }
-        Ok(Self { user: user_skills(profile)?, outside })
+        Ok(Self { user: user_skills(&profile.folders.user()?, profile.folders.depth), outside })
+    }
+
+    /// Whether a load by this name may be of another skill than the lock's. A harness lets the
+    /// user's skill replace one that it ships, and puts a plugin's name before that plugin's.
+    pub fn contests(&self, name: &str) -> Option<&str> {
+        let rivals = self.outside.iter().filter(|it| !["bundled", "plugin"].contains(&&*it.kind));
+        rivals.into_iter().find(|it| it.names.contains(name)).map(|it| &*it.kind)
     }
 
     pub fn tell(&self, admitted: &Admitted, quiet: bool) {
-        let locked = HashSet::<&str>::from_iter(admitted.served.iter().map(|it| it.name.as_str()));
+        let locked =
+            HashSet::<&str>::from_iter(admitted.skills.iter().map(|it| it.locked.name.as_str()));
         let origins =
-            Vec::from_iter(admitted.versions.iter().map(|it| Path::new(it.origin.as_str())));
+            Vec::from_iter(admitted.skills.iter().map(|it| Path::new(it.version.origin.as_str())));
         for (folder, skills) in &self.user {
             let is_hidden = |skill: &&PathBuf| {
-                !locked.contains(&*name_of(skill)) && !origins.contains(&&*real(skill))
+                let name = name_of(skill);
+                !locked.contains(&*name)
+                    && !admitted.lock.left_out().iter().any(|it| it.name == name)
+                    && !origins.contains(&&*real(skill))
             };
             let hidden = Vec::from_iter(skills.iter().filter(is_hidden).map(|it| name_of(it)));
             if !hidden.is_empty() {
@@ -89,10 +96,11 @@ impl Survey {
             if !quiet {
                 note(format_args!("{kind} skills outside the lock: {}", some_of(names)));
             }
-            // A harness lets the user's skill replace one that it ships.
-            for name in names.iter().filter(|name| kind != "bundled" && locked.contains(&***name)) {
+        }
+        for name in admitted.skills.iter().map(|skill| skill.locked.name.as_str()) {
+            if let Some(kind) = self.contests(name) {
                 warn(format_args!(
-                    "`{name}` is also among the {kind} skills, so a load by that name may be of either"
+                    "`{name}` is also among the {kind} skills, so its loads are unobserved"
                 ));
             }
         }
@@ -100,9 +108,7 @@ impl Survey {
 }
 
 /// A user folder is sometimes a link into the very repository that the session works on.
-pub fn warn_of_repository(targets: &[PathBuf]) {
-    let current = env::current_dir().unwrap_or_default();
-    let Some(root) = repository(&current) else { return };
+pub fn warn_of_repository(targets: &[PathBuf], root: &Path) {
     let is_in_use = |target: &&PathBuf| target.read_dir().is_ok_and(|mut it| it.next().is_some());
     for target in targets.iter().filter(is_in_use).filter(|it| real(it).starts_with(root)) {
         let (target, root) = (target.display(), root.display());

@@ -1,75 +1,107 @@
 //! The hook that a harness runs: `lockmount __hook VIEW EVENT`, with the payload on standard input.
-//! It keeps the names and drops the rest. Whatever goes wrong, it prints nothing and succeeds.
+//! It keeps the names and drops the rest. Whatever goes wrong, it succeeds.
 
-pub mod install;
+mod reply;
 mod rule;
 mod transcript;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{fs, io};
+use std::{env, fs, io};
 
+use anyhow::{Context, Result};
 use lockmount_accesslog::{SignalKind, Time};
-use lockmount_lockfile::Admitted;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use self::rule::{Known, Rule};
+use self::reply::Refusal;
+pub use self::rule::Known;
+use self::rule::Rule;
 use self::transcript::Transcript;
-use crate::harness::real;
-use crate::harness::survey::Survey;
-use crate::view::{Message, SIGNALS};
+use crate::view::{Message, SIGNALS, STATUS_FILE, Status};
 
 pub const COMMAND: &str = "__hook";
 
 /// In the view.
-const CONFIG: &str = "hook.json";
+pub const CONFIG: &str = "hook.json";
 
 /// The longest that a stopped daemon can hold up the harness.
 const PATIENCE_SECONDS: u32 = 3;
 
+/// What a profile says of its harness's events.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hook {
+    events: BTreeMap<String, Event>,
+    transcript: Option<Transcript>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Event {
+    /// The tools that the harness should run it for.
+    matcher: Option<String>,
+    rules: Vec<Rule>,
+    refuse: Option<Refusal>,
+    /// The reply that puts words before the model.
+    tell: Option<Value>,
+}
+
+impl Hook {
+    /// What a setup's templates can name, for a session whose view is at `view`.
+    pub fn context(&self, view: &str) -> Result<Value> {
+        let of_events = self
+            .events
+            .values()
+            .flat_map(|it| it.rules.iter().chain(it.refuse.as_ref().map(|it| &it.rule)));
+        of_events
+            .chain(self.transcript.iter().flat_map(|it| &it.rules))
+            .try_for_each(Rule::check)?;
+        let program = env::current_exe()?;
+        let words = [program.to_str().context("lockmount's path is not UTF-8")?, COMMAND, view];
+        let mut context = json!({ "words": words, "commands": {}, "hooks": {} });
+        for (name, event) in &self.events {
+            let line = shlex::try_join(words.into_iter().chain([name.as_str()]))?;
+            // Not even a missing lockmount may fail the harness.
+            let command = format!("{line} 2>/dev/null || true");
+            let mut group = json!({ "hooks": [{ "type": "command", "command": command }] });
+            if let Some(matcher) = &event.matcher {
+                group["matcher"] = matcher.as_str().into();
+            }
+            context["hooks"][name] = json!([group]);
+            context["commands"][name] = command.into();
+        }
+        Ok(context)
+    }
+}
+
 /// All that the hook knows of its session.
 #[derive(Serialize, Deserialize)]
 pub struct Config {
-    events: BTreeMap<String, Vec<Rule>>,
-    transcript: Option<Transcript>,
-    known: Known,
+    pub hook: Hook,
+    pub known: Known,
     /// A folder that the hook may write to.
-    notes: PathBuf,
-    started: Time,
+    pub notes: PathBuf,
+    pub started: Time,
 }
 
 impl Config {
-    /// `roots` are the folders that show the lock.
-    pub fn new(
-        hook: &install::Hook,
-        admitted: &Admitted,
-        roots: Vec<PathBuf>,
-        survey: &Survey,
-        scratch: &Path,
-    ) -> Self {
-        let locked = admitted.served.iter().map(|skill| skill.name.to_string());
-        let others = survey.outside.iter().flat_map(|outside| outside.names.iter().cloned());
-        let folders = survey.outside.iter().flat_map(|outside| &outside.folders);
-        let known = Known {
-            names: BTreeSet::from_iter(locked.chain(others)),
-            roots: roots.iter().map(|root| real(root)).collect(),
-            outside: folders.map(|folder| real(folder)).collect(),
-        };
-        let events = hook.events.iter().map(|(name, event)| (name.clone(), event.rules.clone()));
-        let (transcript, notes) = (hook.transcript.clone(), scratch.join("notes"));
-        Self { events: events.collect(), transcript, known, notes, started: Time::now() }
-    }
-
-    fn messages(&self, event: &str, payload: &str) -> Vec<Message> {
-        let Some(payload) = parse(payload) else {
-            return vec![SignalKind::Garbled.into()];
+    /// What to send, and what to say to the harness.
+    fn react(&self, event: &str, payload: &str, status: &Status) -> (Vec<Message>, Option<Value>) {
+        let (Some(event), Some(payload)) = (self.hook.events.get(event), parse(payload)) else {
+            return (vec![SignalKind::Garbled.into()], None);
         };
         // What the transcript has gained came before this event.
-        let earlier = self.transcript.iter().flat_map(|it| it.catch_up(&payload, self));
-        let rules = self.events.get(event).into_iter().flatten();
-        earlier.chain(rules.flat_map(|rule| rule.apply(&payload, &self.known))).collect()
+        let mut messages =
+            self.hook.transcript.as_ref().map(|it| it.catch_up(&payload, self)).unwrap_or_default();
+        let refusal = event.refuse.as_ref().and_then(|it| it.reply(&payload, &self.known, status));
+        if refusal.is_none() {
+            messages.extend(event.rules.iter().flat_map(|rule| rule.apply(&payload, &self.known)));
+        }
+        (messages, refusal.or_else(|| reply::recall(event.tell.as_ref()?, status, &self.notes)))
     }
 }
 
@@ -86,11 +118,20 @@ pub fn main(view: &Path, event: &str) -> ExitCode {
     // All of it is read in any case: a harness may take a closed pipe for a failure.
     let payload = io::read_to_string(io::stdin()).unwrap_or_default();
     nix::unistd::alarm::set(PATIENCE_SECONDS);
-    let config = fs::read(view.join(CONFIG)).ok();
-    let config = config.and_then(|bytes| serde_json::from_slice::<Config>(&bytes).ok());
-    for message in config.iter().flat_map(|config| config.messages(event, &payload)) {
-        // It is never found; the lookup is the signal.
-        let _ = fs::symlink_metadata(view.join(SIGNALS).join(message.file_name()));
+    if let (Some(mut config), Some(status)) =
+        (read::<Config>(view, CONFIG), read::<Status>(view, STATUS_FILE))
+    {
+        config.known.names.extend(status.names.iter().chain(&status.refused).cloned());
+        let (messages, reply) = config.react(event, &payload, &status);
+        for message in messages {
+            // It is never found; the lookup is the signal.
+            let _ = fs::symlink_metadata(view.join(SIGNALS).join(message.file_name()));
+        }
+        let _ = reply.map(|reply| writeln!(io::stdout(), "{reply}"));
     }
     ExitCode::SUCCESS
+}
+
+fn read<T: DeserializeOwned>(view: &Path, file: &str) -> Option<T> {
+    serde_json::from_slice(&fs::read(view.join(file)).ok()?).ok()
 }

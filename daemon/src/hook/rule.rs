@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use lockmount_accesslog::{Signal, SignalKind, Trigger};
 use lockmount_store::Digest;
 use lockmount_store::skill::SKILL_FILE;
@@ -46,7 +47,8 @@ pub struct Rule {
 enum Only {
     /// Names of skills that lockmount has found, in the lock or outside it.
     Known,
-    Outside,
+    /// Skills whose reads the mount does not see.
+    Unmounted,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +58,10 @@ pub struct Known {
     pub roots: Vec<PathBuf>,
     /// Those of the harness's other skills.
     pub outside: Vec<PathBuf>,
+    /// The folders of the lock's skills that are in the repository, each with its name.
+    pub repository: Vec<(PathBuf, String)>,
+    /// Names that the harness has twice, so that only a path says which is meant.
+    pub contested: BTreeSet<String>,
 }
 
 pub fn field<'a>(value: &'a Value, name: &str) -> &'a Value {
@@ -63,8 +69,11 @@ pub fn field<'a>(value: &'a Value, name: &str) -> &'a Value {
 }
 
 impl Rule {
-    pub fn check(&self) -> Result<(), regex_lite::Error> {
-        self.matches.values().try_for_each(|pattern| Regex::new(pattern).map(drop))
+    pub fn check(&self) -> anyhow::Result<()> {
+        let check = |pattern: &String| {
+            Regex::new(pattern).with_context(|| format!("the profile's pattern `{pattern}`"))
+        };
+        self.matches.values().try_for_each(|pattern| check(pattern).map(drop))
     }
 
     pub fn apply(&self, payload: &Value, known: &Known) -> Vec<Message> {
@@ -105,14 +114,23 @@ impl Rule {
         let blank = Message { signal, parent, ..self.send.into() };
         let message = |[skill, file]: [Option<&str>; 2]| match file {
             Some(file) => known.locate(file, blank.clone()),
-            None => Some(Message { skill: skill.map(str::to_owned), ..blank.clone() }),
+            None => {
+                let outside = skill.is_some_and(|name| known.contested.contains(name));
+                Some(Message { skill: skill.map(str::to_owned), outside, ..blank.clone() })
+            }
         };
         let is_wanted = |message: &Message| {
             let names = [&message.skill, &message.parent];
             names.into_iter().flatten().all(|name| Message::is_name(name))
                 && match self.only {
                     Some(Only::Known) => message.skill.iter().all(|it| known.names.contains(it)),
-                    Some(Only::Outside) => message.outside,
+                    Some(Only::Unmounted) => {
+                        message.outside
+                            || known
+                                .repository
+                                .iter()
+                                .any(|it| Some(&it.1) == message.skill.as_ref())
+                    }
                     None => true,
                 }
         };
@@ -138,6 +156,16 @@ impl Known {
         if let Some(within) = within(&file).filter(|_| is_direct).or_else(|| within(&real(&file))) {
             let (skill, path) = within.split_once('/')?;
             return Some(Message { skill: Some(skill.into()), path: Some(path.into()), ..blank });
+        }
+        let found = real(&file);
+        for (folder, name) in self.repository.iter().filter(|_| found.is_file()) {
+            if let Some(path) = found.strip_prefix(folder).ok().and_then(Path::to_str) {
+                return Some(Message {
+                    skill: Some(name.clone()),
+                    path: Some(path.into()),
+                    ..blank
+                });
+            }
         }
         let folder = file.parent().filter(|_| file.ends_with(SKILL_FILE))?;
         // Any other `SKILL.md` is only a file that the agent works on.

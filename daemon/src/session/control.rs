@@ -1,52 +1,73 @@
 //! How another command reaches a running session: `sessions/ID.sock`, in the home, where the
-//! session's own command cannot.
+//! session's own command cannot. The server answers, since Ctrl-Z stops the supervisor.
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use lockmount_accesslog::SessionId;
+use anyhow::{Context, Result};
+use lockmount_accesslog::{Refresh, SessionId};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::link::Link;
 use super::supervisor;
+use crate::error::Refusal;
+use crate::selection::Selection;
+use crate::view::{Offered, Slot, Update};
 
-/// Each is answered with a `Result<(), Refusal>`.
+const FOLDER: &str = "sessions";
+const SUFFIX: &str = ".sock";
+
+/// Far longer than a working server takes.
+const PATIENCE: Duration = Duration::from_secs(10);
+
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    Unmount { force: bool },
+    /// Answered with `()`, and the others with a [`Standing`].
+    Unmount {
+        force: bool,
+    },
+    Describe,
+    Update(Update),
+    Refresh(Box<Refresh>, Vec<Offered>),
+}
+
+/// A session's skills once a request has been carried out, and how it came by them.
+#[derive(Serialize, Deserialize)]
+pub struct Standing {
+    pub slots: Vec<Slot>,
+    pub recipe: Recipe,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Recipe {
+    pub harness: String,
+    pub selection: Selection,
+    /// Where the harness finds the skills.
+    pub folder: String,
 }
 
 fn path(session: &SessionId) -> String {
-    format!("sessions/{session}.sock")
+    format!("{FOLDER}/{session}{SUFFIX}")
 }
 
 pub struct Control {
-    listener: UnixListener,
+    pub listener: UnixListener,
     path: PathBuf,
 }
 
 impl Control {
     pub fn listen(session: &SessionId) -> io::Result<Self> {
+        // Under its own name only once it listens, or a caller would take it for a dead one.
         let path = supervisor::home().join(path(session));
-        Ok(Self { listener: UnixListener::bind(&path)?, path })
-    }
-
-    /// None if the caller said nothing that makes sense.
-    pub fn accept(&self) -> Option<(Request, Link)> {
-        let (stream, _) = self.listener.accept().ok()?;
-        stream.set_read_timeout(Some(Duration::from_secs(1))).ok()?;
-        let link = Link(stream);
-        Some((link.receive().ok()??.0, link))
-    }
-}
-
-impl AsFd for Control {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.listener.as_fd()
+        let early = path.with_extension("new");
+        let listener = UnixListener::bind(&early)?;
+        fs::rename(&early, &path)?;
+        Ok(Self { listener, path })
     }
 }
 
@@ -54,6 +75,15 @@ impl Drop for Control {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
+}
+
+/// None if the caller said nothing that makes sense.
+pub fn accept(listener: &UnixListener) -> Option<(Request, Link)> {
+    let (stream, _) = listener.accept().ok()?;
+    stream.set_read_timeout(Some(Duration::from_secs(1))).ok()?;
+    stream.set_write_timeout(Some(Duration::from_secs(1))).ok()?;
+    let link = Link(stream);
+    Some((link.receive().ok()??.0, link))
 }
 
 /// None if the session is not running in this home. What a killed one left is removed.
@@ -67,4 +97,36 @@ pub fn connect(home: &Path, session: &SessionId) -> Option<Link> {
         }
     });
     stream.ok().map(Link)
+}
+
+/// None if the session is not running, or ends first.
+pub fn ask<T: DeserializeOwned>(
+    home: &Path,
+    session: &SessionId,
+    request: &Request,
+) -> Result<Option<T>> {
+    let Some(link) = connect(home, session) else { return Ok(None) };
+    link.0.set_read_timeout(Some(PATIENCE))?;
+    if link.send(request, None).is_err() {
+        return Ok(None);
+    }
+    let answer = link.receive::<Result<T, Refusal>>();
+    let answer = answer.with_context(|| format!("session {session} does not answer"))?;
+    Ok(answer.map(|(answer, _)| answer).transpose()?)
+}
+
+/// Asks every running session at once, so that a slow one holds up no other.
+pub fn ask_all(home: &Path, request: &Request) -> Vec<(SessionId, Result<Standing>)> {
+    let entries = fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten();
+    let id = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(SUFFIX)?.parse().ok();
+    let mut sessions: Vec<SessionId> = entries.filter_map(id).collect();
+    sessions.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+    std::thread::scope(|scope| {
+        let asking =
+            Vec::from_iter(sessions.iter().map(|id| (id, scope.spawn(|| ask(home, id, request)))));
+        let answers = asking
+            .into_iter()
+            .filter_map(|(id, thread)| Some((id.clone(), thread.join().ok()?.transpose()?)));
+        answers.collect()
+    })
 }

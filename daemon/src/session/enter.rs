@@ -28,6 +28,8 @@ pub(super) struct Orders {
     pub view: OsString,
     /// What goes over which folder, in order.
     pub mounts: Vec<(Over, OsString)>,
+    /// The folders that get a veil, each reported like the view.
+    pub veils: Vec<OsString>,
     pub home: OsString,
     pub confined: bool,
     pub program: OsString,
@@ -72,6 +74,13 @@ fn prepare(link: &Link) -> Result<Command> {
     answer()?;
 
     let mut covered = Vec::new();
+    for folder in orders.veils.iter().map(Path::new) {
+        let device = Mount { folder, session: &orders.session, allow_other: true }.writable()?;
+        link.send(&Report::Mounted, Some(device.as_fd()))?;
+        drop(device);
+        answer()?;
+        covered.push(folder.to_owned());
+    }
     for (over, target) in &orders.mounts {
         over.mount(Path::new(target))?;
         covered.push(Path::new(target).canonicalize()?);

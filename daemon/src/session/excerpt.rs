@@ -3,6 +3,9 @@
 
 type Counter = fn(&[&str]) -> Option<u64>;
 
+/// An excerpt that starts further down goes on from an earlier one, and counts as no lines.
+const MOST_SKIPPED: u64 = 20;
+
 pub fn counter(program: &str) -> Option<Counter> {
     match program {
         "head" | "tail" => Some(head),
@@ -32,7 +35,10 @@ fn sed(words: &[&str]) -> Option<u64> {
     let ["-n", script, ..] = words else { return number(words.first()?.strip_suffix('q')?) };
     let range = script.strip_suffix('p')?;
     let (first, last) = range.split_once(',').unwrap_or((range, range));
-    Some(number(last)?.saturating_sub(number(first)?) + 1)
+    match number(first)? {
+        first if first > MOST_SKIPPED => Some(0),
+        first => Some(number(last)?.saturating_sub(first) + 1),
+    }
 }
 
 #[cfg(test)]
@@ -48,6 +54,7 @@ mod tests {
             ("sed -n 11,20p f", Some(10)),
             ("sed -n 2p f", Some(1)),
             ("sed 4q f", Some(4)),
+            ("sed -n 201,$p f", Some(0)),
             ("tail -n +2 f", None),
             ("head -n -2 f", None),
             ("head -c 9000 f", None),

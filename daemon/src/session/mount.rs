@@ -1,6 +1,5 @@
 //! A session at a folder that every process can see, until it is unmounted or told to stop.
 
-use std::os::fd::AsFd;
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 use std::{fs, thread};
@@ -8,9 +7,8 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail};
 use lockmount_accesslog::Hook;
 use nix::errno::Errno;
-use nix::poll::PollFlags;
 
-use super::control::{self, Control, Request};
+use super::control::{self, Request};
 use super::supervisor::{Ended, Supervisor, Wake};
 use super::{Session, signals};
 use crate::error::Refusal;
@@ -18,7 +16,6 @@ use crate::fuse::mount::{self, KIND, Mount};
 use crate::fuse::table;
 use crate::home::Home;
 use crate::terminal;
-use crate::view::Layout;
 
 /// How often a busy mount is tried, 50 ms apart: a reader is usually about to finish.
 const TRIES: u32 = 20;
@@ -26,7 +23,6 @@ const TRIES: u32 = 20;
 pub struct Mounted {
     pub folder: PathBuf,
     supervisor: Supervisor,
-    control: Control,
 }
 
 impl Mounted {
@@ -35,21 +31,10 @@ impl Mounted {
         let folder = prepare(session.home, folder)?;
         let signals = signals::hold()?;
         let device = Mount { folder: &folder, session: &session.id, allow_other }.by_any_means()?;
-        let layout = Layout { skills: session.admitted.served.clone(), beside: None };
-        let started = Supervisor::start(
-            session,
-            layout,
-            session.start_record(false, Hook::Off, &folder),
-            device,
-            signals,
-        );
-        let started = started.and_then(|supervisor| match Control::listen(&session.id) {
-            Ok(control) => Ok(Self { folder: folder.clone(), supervisor, control }),
-            Err(error) => {
-                supervisor.cancel();
-                Err(error).context("cannot make the session's control socket")
-            }
-        });
+        let (layout, start) =
+            (session.layout(&folder, None), session.start_record(false, Hook::Off, &folder));
+        let started = Supervisor::start(session, layout, start, &folder, device, signals);
+        let started = started.map(|supervisor| Self { folder: folder.clone(), supervisor });
         started.inspect_err(|_| _ = mount::unmount(&folder, true))
     }
 
@@ -62,13 +47,11 @@ impl Mounted {
             false => Ok(()),
         };
         loop {
-            match self.supervisor.wait(Some((self.control.as_fd(), PollFlags::POLLIN)))? {
+            match self.supervisor.wait(None)? {
                 Wake::Signal(signal) if !is_stop(signal.ssi_signo as i32) => continue,
                 Wake::Signal(_) | Wake::ServerEnded => unmount(&self.folder, true)?,
-                Wake::Ready => {
-                    let Some((Request::Unmount { force }, link)) = self.control.accept() else {
-                        continue;
-                    };
+                Wake::Ready | Wake::Active => continue,
+                Wake::Unmount { force, link } => {
                     let result = unmount(&self.folder, force).map_err(Refusal::from);
                     let _ = link.send(&result, None);
                     if result.is_err() {
@@ -78,7 +61,6 @@ impl Mounted {
                     std::mem::forget(link);
                 }
             }
-            drop(self.control);
             return Ok(self.supervisor.finish(None));
         }
     }

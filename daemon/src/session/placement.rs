@@ -2,33 +2,38 @@
 //!
 //! ```text
 //! $TMPDIR/lockmount-XXXXXX/
-//!   view/       the mount: skills/, lock.yaml, hook/, signals/
+//!   view/       the mount: skills/, lock.yaml, status.json, hook.json, setup/, signals/
 //!   notes/      how far the hook has read each transcript
 //!   cover/      stands in for a user folder that the harness must be able to write to
 //! ```
 
 use std::ffi::OsString;
 use std::path::{self, Path, PathBuf};
-use std::{env, fs, io};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
-use lockmount_accesslog::Hook;
-use lockmount_lockfile::ServedFile;
+use lockmount_accesslog::{Hook, Time};
+use lockmount_lockfile::{Activation, ServedFile};
+use serde_json::json;
 use tempfile::TempDir;
 
-use super::Session;
 use super::namespace::Over;
 use super::run::Run;
+use super::{Session, offered};
 use crate::error::Refusal;
-use crate::harness::survey::{self, Survey};
-use crate::harness::{self, Folder};
-use crate::hook::{self, install::Installation};
+use crate::harness::setup::{Installation, Need};
+use crate::harness::{self, Folder, survey};
+use crate::hook::{self, Known};
+use crate::repository::Cover;
 use crate::terminal::warn;
-use crate::view::SKILLS;
+use crate::view::{LOCK_FILE, SKILLS};
 
 const VIEW: &str = "view";
 const COVER: &str = "cover";
-const LOCK_FILE: &str = "lock.yaml";
+/// In the view.
+const SETUP: &str = "setup";
+
+const PRELOAD_LEAD: &str = "These skills are loaded for this whole session. Follow them.\n\n";
 
 pub struct Placement {
     scratch: TempDir,
@@ -42,6 +47,8 @@ pub struct Placement {
     pub command: Vec<OsString>,
     pub environment: Vec<(OsString, OsString)>,
     pub hook: Hook,
+    /// Over the repository's folders.
+    pub veils: Vec<Cover>,
 }
 
 impl Placement {
@@ -60,13 +67,20 @@ impl Placement {
             let message = format!("{} has no user folder for skills", profile.id);
             return Err(Refusal::new(message, "say where it looks with --at DIR").into());
         };
-        let (home, current) = (session.home.path(), env::current_dir().ok());
-        for needed in targets.iter().chain([&view]).chain(&current) {
+        let (home, workspace) = (session.home.path(), &session.workspace);
+        for needed in targets.iter().chain([&view, &PathBuf::from(".")]) {
             keep_apart(home, needed, targets.contains(needed))?;
         }
-        let survey = Survey::take(profile, &run.command)?;
-        survey.tell(&session.admitted, run.quiet);
-        survey::warn_of_repository(&targets);
+        session.survey.tell(&session.admitted, run.quiet);
+        if workspace.is_git {
+            survey::warn_of_repository(&targets, &workspace.root);
+        }
+        let veils = session
+            .repository
+            .as_ref()
+            .map(|it| it.covers(&session.admitted.lock, profile.folders.depth));
+        let mut veils = veils.transpose()?.unwrap_or_default();
+        veils.retain(|veil| !targets.iter().any(|target| harness::real(target) == veil.folder));
 
         let mut this = Self {
             covered: None,
@@ -79,6 +93,7 @@ impl Placement {
                 ("LOCKMOUNT_LOCK".into(), view.join(LOCK_FILE).into()),
             ],
             hook: Hook::Off,
+            veils,
             skills,
             scratch,
         };
@@ -86,28 +101,110 @@ impl Placement {
         let shown = targets.iter().map(|at| (Over::Folder(view.join(SKILLS).into()), at.into()));
         this.mounts.extend(shown);
 
-        let mut arguments = profile.arguments.clone();
-        arguments.retain(|argument| !run.command.iter().any(|given| given == argument.as_str()));
-        let place = profile.place_for_arguments(&run.command);
+        let mut installation = this.set_up(session, run, &targets)?;
+        let own = profile
+            .arguments
+            .iter()
+            .filter(|it| !run.command.iter().any(|given| given == it.as_str()));
+        if let Some(at) = profile.place_for_arguments(&run.command) {
+            this.command.splice(at..at, own.chain(&installation.arguments).map(OsString::from));
+        }
+        let files = installation.files.into_iter();
+        this.files
+            .extend(files.map(|(path, text)| ServedFile::text(format!("{SETUP}/{path}"), text)));
+        this.environment
+            .extend(installation.environment.into_iter().map(|(name, it)| (name.into(), it)));
+        if let Some(folder) = installation.entry_in.take() {
+            let over = Over::OneMore { name: "lockmount".into(), source: view.join(SETUP).into() };
+            this.mounts.push((over, folder.into()));
+        }
+        Ok(this)
+    }
+
+    /// Without its hook a session can go on, but not without what its lock promises.
+    fn set_up(
+        &mut self,
+        session: &Session,
+        run: &Run,
+        targets: &[PathBuf],
+    ) -> Result<Installation> {
+        let (profile, skills) = (&session.profile, &session.admitted.skills);
+        let (view, mut installation) =
+            (self.view().to_string_lossy().into_owned(), Installation::default());
+        let setup = |need| profile.setup_for(need, &run.command);
+        let folder = format!("{view}/{SETUP}");
         if let Some(hook) = profile.hook.as_ref().filter(|_| run.hooks) {
-            let roots = [targets, vec![view.join(SKILLS)]].concat();
-            let config =
-                hook::Config::new(hook, &session.admitted, roots, &survey, this.scratch.path());
-            match hook.install(&view, &config) {
-                Ok(installation) if installation.arguments.is_empty() || place.is_some() => {
-                    arguments.extend(this.install(installation));
-                }
-                Ok(_) => warn(format_args!(
-                    "this command starts no session of `{}` itself, so it gets no hook",
-                    profile.commands.join("` or `")
-                )),
+            let installed = setup(Need::Hook)
+                .context("this command does not start a session of the harness itself")
+                .and_then(|setup| {
+                    let mut context = hook.context(&view)?;
+                    context["folder"] = folder.as_str().into();
+                    let (known, notes) =
+                        (self.known(session, targets), self.scratch.path().join("notes"));
+                    let config = serde_json::to_string(&hook::Config {
+                        hook: hook.clone(),
+                        known,
+                        notes,
+                        started: Time::now(),
+                    })?;
+                    installation
+                        .add(setup, &context)
+                        .map(|()| self.files.push(ServedFile::text(hook::CONFIG, config)))
+                });
+            match installed {
+                Ok(()) => self.hook = Hook::Silent,
                 Err(error) => warn(format_args!("the hook is not installed: {error:#}")),
             }
         }
-        if let Some(at) = place {
-            this.command.splice(at..at, arguments.into_iter().map(OsString::from));
+        let preloaded = skills.iter().filter(|skill| skill.body.is_some());
+        let text = String::from_iter(
+            preloaded.filter_map(|it| offered(it, &self.skills.to_string_lossy()).preload),
+        );
+        if let Some(setup) = setup(Need::Preload).filter(|_| !text.is_empty()) {
+            let context = json!({ "folder": folder, "text": format!("{PRELOAD_LEAD}{text}") });
+            installation.add(setup, &context).context("cannot preload")?;
         }
-        Ok(this)
+        let manual = skills.iter().filter(|skill| skill.activation == Activation::Manual);
+        let names = Vec::from_iter(manual.map(|skill| &skill.locked.name));
+        if let Some(setup) = setup(Need::Manual).filter(|_| !names.is_empty()) {
+            installation
+                .add(setup, &json!({ "folder": folder, "names": names }))
+                .context("cannot hide the manual skills")?;
+        }
+        Ok(installation)
+    }
+
+    fn known(&self, session: &Session, targets: &[PathBuf]) -> Known {
+        let (survey, workspace) = (&session.survey, &session.workspace);
+        let locked = || session.admitted.skills.iter().map(|skill| &skill.locked);
+        let others = survey.outside.iter().flat_map(|outside| outside.folders.iter().cloned());
+        let others = others.chain(workspace.nearby_folders(&session.profile.folders));
+        let own = session.repository.iter().flat_map(|repository| repository.candidates());
+        let own = own.filter(|it| {
+            locked().any(|skill| skill.digest == it.version.digest && skill.repository.is_some())
+        });
+        Known {
+            names: survey
+                .outside
+                .iter()
+                .flat_map(|outside| outside.names.iter().cloned())
+                .collect(),
+            roots: targets
+                .iter()
+                .chain([&self.view().join(SKILLS)])
+                .map(|it| harness::real(it))
+                .collect(),
+            outside: others.map(|folder| harness::real(&folder)).collect(),
+            repository: own
+                .map(|it| {
+                    (harness::real(&workspace.root.join(it.source)), it.version.name.to_string())
+                })
+                .collect(),
+            contested: locked()
+                .map(|it| it.name.to_string())
+                .filter(|it| survey.contests(it).is_some())
+                .collect(),
+        }
     }
 
     pub fn view(&self) -> PathBuf {
@@ -141,18 +238,6 @@ impl Placement {
             done.push(real);
         }
         Ok(())
-    }
-
-    /// Returns the arguments that the harness needs.
-    fn install(&mut self, installation: Installation) -> Vec<String> {
-        self.files.extend(installation.files);
-        self.environment.extend(installation.environment);
-        if let Some((folder, source)) = installation.entry {
-            let over = Over::OneMore { name: "lockmount".into(), source: source.into() };
-            self.mounts.push((over, folder.into()));
-        }
-        self.hook = Hook::Silent;
-        installation.arguments
     }
 
     /// Removes the temporary folder, unless the session has put a skill of its own in the cover.

@@ -10,14 +10,17 @@ use std::process::{Child, ExitStatus};
 use anyhow::{Context, Result, bail};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
+use super::arrivals::Arrivals;
 use super::enter::{self, Orders, Report};
 use super::link::Link;
 use super::placement::Placement;
 use super::supervisor::{Ended, Supervisor, Wake};
 use super::watch::Watch;
 use super::{Session, exit_code, namespace, signals, this_program};
+use crate::fuse::veil;
+use crate::repository::Cover;
+use crate::repository::veil::Veil;
 use crate::sys;
-use crate::view::Layout;
 
 pub struct Run {
     /// Never empty.
@@ -44,12 +47,12 @@ impl Run {
         let confined = !(self.privileged && nix::unistd::geteuid().is_root());
         let mut placement = Placement::plan(session, &self)?;
         let start = session.start_record(confined, placement.hook, &placement.skills);
-        let beside = Some(std::mem::take(&mut placement.files));
-        let layout = Layout { skills: session.admitted.served.clone(), beside };
+        let layout = session.layout(&placement.skills, Some(std::mem::take(&mut placement.files)));
         let orders = Orders {
             session: session.id.clone(),
             view: placement.view().into(),
             mounts: std::mem::take(&mut placement.mounts),
+            veils: placement.veils.iter().map(|veil| veil.folder.clone().into()).collect(),
             home: session.home.path().into(),
             confined,
             program: self.command[0].clone(),
@@ -59,17 +62,22 @@ impl Run {
 
         let mut command = Entering::spawn(&orders)?;
         let device = command.mounted()?;
-        let mut supervisor = Supervisor::start(session, layout, start, device, signals)?;
-        let pid = match command.started(orders.program) {
+        let mut supervisor =
+            Supervisor::start(session, layout, start, &placement.skills, device, signals)?;
+        let pid = match command.started(orders.program, &placement.veils) {
             Ok(pid) => pid,
             Err(error) => {
                 supervisor.cancel();
                 return Err(error);
             }
         };
-        let folders = orders.mounts.iter().map(|(_, target)| Path::new(target));
-        let status = follow(&mut supervisor, pid, Watch::start(pid, folders))?;
+        let folders =
+            orders.mounts.iter().map(|(_, target)| target).chain(&orders.veils).map(Path::new);
+        let mut arrivals =
+            session.repository.as_ref().map(|it| Arrivals::new(it, &session.profile.folders));
+        let status = follow(&mut supervisor, pid, Watch::start(pid, folders), &mut arrivals)?;
         let ended = supervisor.finish(exit_code(status));
+        arrivals.iter_mut().for_each(|arrivals| arrivals.check(true));
         placement.clear();
         Ok((status, ended))
     }
@@ -80,12 +88,17 @@ fn follow(
     supervisor: &mut Supervisor,
     command: u32,
     mut watch: Option<Watch>,
+    arrivals: &mut Option<Arrivals>,
 ) -> Result<ExitStatus> {
     loop {
         let signal = match supervisor.wait(watch.as_ref().map(Watch::changes))? {
             Wake::Signal(signal) => Some(signal),
             Wake::Ready => None,
-            Wake::ServerEnded => continue,
+            Wake::Active => {
+                arrivals.iter_mut().for_each(|arrivals| arrivals.check(false));
+                continue;
+            }
+            Wake::ServerEnded | Wake::Unmount { .. } => continue,
         };
         for folder in watch.iter_mut().flat_map(Watch::lost) {
             let folder = folder.display();
@@ -132,7 +145,11 @@ impl Entering {
         }
     }
 
-    fn started(mut self, program: OsString) -> Result<u32> {
+    fn started(mut self, program: OsString, covers: &[Cover]) -> Result<u32> {
+        for cover in covers {
+            self.link.send(&(), None)?;
+            veil::serve(Veil::new(cover)?, self.mounted()?)?;
+        }
         let pid = self.child.as_ref().map_or(0, Child::id);
         loop {
             self.link.send(&(), None)?;

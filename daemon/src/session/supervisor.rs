@@ -10,13 +10,14 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signalfd::{SignalFd, siginfo};
 
+use super::control::Control;
 use super::drainer::Drainer;
 use super::exits::Exits;
 use super::link::Link;
 use super::server::{self, Orders, Report};
 use super::{Session, this_program};
 use crate::terminal;
-use crate::view::Layout;
+use crate::view::{Layout, Update};
 
 /// The daemon holds the home as its working directory, since the command may rename its parents.
 pub fn home() -> &'static Path {
@@ -40,6 +41,7 @@ struct Serving {
     link: Link,
     /// Closing the last copy fails every read, where an open one would leave them waiting.
     device: OwnedFd,
+    control: Control,
 }
 
 pub enum Wake {
@@ -48,6 +50,13 @@ pub enum Wake {
     Ready,
     /// The file system was unmounted, or its server died.
     ServerEnded,
+    /// The session has done something.
+    Active,
+    /// Someone asks, and waits on this link for the answer.
+    Unmount {
+        force: bool,
+        link: Link,
+    },
 }
 
 pub struct Ended {
@@ -64,11 +73,13 @@ impl Supervisor {
         session: &Session,
         layout: Layout,
         start: Start,
+        folder: &Path,
         device: OwnedFd,
         signals: SignalFd,
     ) -> Result<Self> {
         std::env::set_current_dir(session.home.path())?;
-        let orders = Orders { session: session.id.clone(), layout, rules: start.rules.clone() };
+        let (rules, recipe) = (start.rules.clone(), session.recipe(folder));
+        let orders = Orders { session: session.id.clone(), layout, rules, recipe };
         let mut supervisor = Self {
             session: session.id.clone(),
             journal: Journal::begin(home(), start)?,
@@ -79,7 +90,7 @@ impl Supervisor {
             dropped: 0,
             abnormal: false,
         };
-        match supervisor.serve(&orders, device).context("the server did not start") {
+        match supervisor.serve(session, &orders, device).context("the server did not start") {
             Ok(()) => Ok(supervisor),
             Err(error) => {
                 supervisor.cancel();
@@ -88,14 +99,18 @@ impl Supervisor {
         }
     }
 
-    fn serve(&mut self, orders: &Orders, device: OwnedFd) -> Result<()> {
+    fn serve(&mut self, session: &Session, orders: &Orders, device: OwnedFd) -> Result<()> {
+        let control = Control::listen(&self.session).context("cannot make its control socket")?;
         let (link, theirs) = Link::pair()?;
         let server = (this_program().arg(server::COMMAND).stdin(theirs))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        let Serving { link, device, .. } = self.serving.insert(Serving { server, link, device });
+        let Serving { link, device, control, .. } =
+            self.serving.insert(Serving { server, link, device, control });
         link.send(orders, Some(device.as_fd()))?;
+        // A decision made before the socket was there has not reached this session.
+        link.send(&Update::Revoke(session.withdrawn()?), Some(control.listener.as_fd()))?;
         match link.receive()? {
             Some((Report::Ready, _)) => Ok(()),
             Some((Report::Fault(cause), _)) => bail!(cause),
@@ -118,24 +133,29 @@ impl Supervisor {
             }
             let is_ready = also.is_some() && fds[0].any() == Some(true);
 
+            let mut heard = None;
             while self.serving.as_ref().is_some_and(|serving| serving.link.is_ready()) {
-                if !self.hear_server() {
-                    return Ok(Wake::ServerEnded);
+                match self.hear_server() {
+                    Wake::Active => heard = Some(Wake::Active),
+                    other => return Ok(other),
                 }
             }
             self.record_exits(false);
-            if let Some(signal) = self.signals.read_signal()? {
-                return Ok(Wake::Signal(signal));
-            } else if is_ready {
+            if is_ready {
                 return Ok(Wake::Ready);
+            } else if let Some(wake) = self.signals.read_signal()?.map(Wake::Signal).or(heard) {
+                return Ok(wake);
             }
         }
     }
 
-    /// Takes one report. False once the server has ended.
-    fn hear_server(&mut self) -> bool {
-        let Some(serving) = &mut self.serving else { return false };
+    /// Takes one report.
+    fn hear_server(&mut self) -> Wake {
+        let Some(serving) = &mut self.serving else { return Wake::ServerEnded };
         match serving.link.receive() {
+            Ok(Some((Report::Unmount { force }, Some(caller)))) => {
+                return Wake::Unmount { force, link: Link(caller.into()) };
+            }
             Ok(Some((Report::Running(open), Some(pidfd)))) => self.exits.watch(*open, pidfd),
             Ok(Some((Report::Fault(message), _))) => terminal::error(message),
             Ok(Some((Report::Done { dropped }, _))) => self.dropped += dropped,
@@ -150,7 +170,7 @@ impl Supervisor {
                 self.serving = None;
             }
         }
-        self.serving.is_some()
+        if self.serving.is_some() { Wake::Active } else { Wake::ServerEnded }
     }
 
     fn record_exits(&mut self, is_last: bool) {
@@ -168,7 +188,7 @@ impl Supervisor {
 
     fn stop_server(&mut self) {
         self.serving.iter().for_each(|serving| serving.link.hang_up());
-        while self.hear_server() {}
+        while !matches!(self.hear_server(), Wake::ServerEnded) {}
     }
 
     /// Ends the session. The mount is cut off and not unmounted: a process that is still inside

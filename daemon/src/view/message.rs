@@ -8,7 +8,7 @@ use lockmount_accesslog::{Access, Op, Signal, SignalKind, Time};
 use lockmount_store::skill::SKILL_FILE;
 use serde::{Deserialize, Serialize};
 
-use super::tree::{Body, Place};
+use super::tree::Body;
 use super::{Observer, View, open_content};
 
 const MOST_NAME_CHARS: usize = 129;
@@ -65,19 +65,32 @@ impl<O: Observer> View<O> {
         if !Message::is_name(&skill) || message.parent.is_some_and(|it| !self.names(&it, &skill)) {
             return None;
         }
-        let found = self.tree.in_skill(&skill.to_lowercase(), message.path.as_deref());
-        match found.filter(|_| !message.outside).map(|node| (&node.place, &node.body)) {
-            Some((_, Body::Folder(_))) if message.path.is_some() => None,
-            Some((Place::InSkill { slot, path }, _)) => {
-                Some(Access { slot: Some(*slot), path: path.clone(), ..access })
+        let slot = self.slot_called(&skill.to_lowercase()).filter(|_| !message.outside);
+        let is_file = |slot: usize, path: &str| match self.slots[slot].folder {
+            Some(folder) => {
+                self.tree.below(folder, path).is_some_and(|node| !node.attributes.is_folder)
             }
-            _ if message.path.is_none() => Some(Access { name: Some(skill), ..access }),
+            None => true,
+        };
+        match (slot, message.path) {
+            (None, None) => Some(Access { name: Some(skill), ..access }),
+            (Some(slot), path) if path.as_ref().is_none_or(|path| is_file(slot, path)) => {
+                Some(Access { slot: Some(slot), path, ..access })
+            }
             _ => None,
         }
     }
 
+    /// The latest, since a harness may hold on to a skill that the lock has lost.
+    fn slot_called(&self, name: &str) -> Option<usize> {
+        self.slots.iter().rposition(|slot| slot.name.as_str() == name)
+    }
+
     fn names(&mut self, parent: &str, skill: &str) -> bool {
-        let Some(node) = self.tree.in_skill(parent, Some(SKILL_FILE)) else { return false };
+        let folder = self.slot_called(parent).and_then(|slot| self.slots[slot].folder);
+        let Some(node) = folder.and_then(|it| self.tree.below(it, SKILL_FILE)) else {
+            return false;
+        };
         let Body::File(content) = &node.body else { return false };
         let bytes = open_content(&mut self.blobs, content)
             .and_then(|mut blob| blob.read_at(0, node.attributes.size as usize));

@@ -6,6 +6,7 @@ mod message;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod update;
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -18,8 +19,9 @@ use lockmount_store::{Blob, BlobReader, Blobs};
 
 use self::coverage::Coverage;
 pub use self::message::Message;
-pub use self::tree::{Attributes, Inode, Layout, SIGNALS, SKILLS};
+pub use self::tree::{Attributes, Inode, LOCK_FILE, Layout, Offered, SIGNALS, SKILLS, STATUS_FILE};
 use self::tree::{Body, Node, Place, Tree};
+pub use self::update::{Slot, Stale, Status, Update};
 
 /// Larger files go through the page cache, which is faster and hides their reads.
 const MOST_COUNTED_BYTES: u64 = 8 << 20;
@@ -44,6 +46,7 @@ pub enum Error {
     BadHandle,
     /// The store does not have the signed bytes.
     Damaged,
+    Revoked,
 }
 
 type Result<T> = std::result::Result<T, Error>;
@@ -58,7 +61,7 @@ pub enum Purpose {
 pub struct Opened {
     pub handle: u64,
     /// Whether each read must come to the view.
-    pub is_counted: bool,
+    pub is_direct: bool,
 }
 
 struct Handle {
@@ -73,6 +76,9 @@ struct Handle {
 
 pub struct View<O> {
     tree: Tree,
+    slots: Vec<Slot>,
+    /// The skills as they were before each change, for listings that began then.
+    listings: Vec<Vec<(String, Inode)>>,
     blobs: BlobReader,
     handles: HashMap<u64, Handle>,
     last_handle: u64,
@@ -81,15 +87,19 @@ pub struct View<O> {
 }
 
 impl<O: Observer> View<O> {
-    pub fn new(layout: Layout, blobs: Blobs, observer: O) -> Self {
-        Self {
-            tree: Tree::new(layout),
+    pub fn new(mut layout: Layout, blobs: Blobs, observer: O) -> Self {
+        let mut view = Self {
+            tree: Tree::new(&mut layout),
+            slots: Vec::new(),
+            listings: Vec::new(),
             blobs: BlobReader::new(blobs),
             handles: HashMap::new(),
             last_handle: 0,
             damaged: HashSet::new(),
             observer,
-        }
+        };
+        layout.skills.into_iter().for_each(|skill| view.add(skill));
+        view
     }
 
     pub fn attributes(&self, inode: Inode) -> Result<Attributes> {
@@ -98,7 +108,9 @@ impl<O: Observer> View<O> {
 
     /// How many files and folders there are, and their bytes.
     pub fn usage(&self) -> (u64, u64) {
-        self.tree.all().fold((0, 0), |(nodes, bytes), node| (nodes + 1, bytes + node.size))
+        self.tree
+            .all()
+            .fold((0, 0), |(nodes, bytes), node| (nodes + 1, bytes + node.attributes.size))
     }
 
     /// `None` is a miss that may be remembered. A miss among the skills or the signals is an error
@@ -125,22 +137,35 @@ impl<O: Observer> View<O> {
         Err(Error::NotFound)
     }
 
-    pub fn open_folder(&mut self, inode: Inode, by: Thread) -> Result<()> {
+    /// For the folder of the skills, which can change, this returns what to list it by.
+    pub fn open_folder(&mut self, inode: Inode, by: Thread) -> Result<Option<usize>> {
         self.children(inode)?;
+        self.check(inode)?;
         if let Some(access) = access_at(Op::List, &self.node(inode)?.place) {
             self.observer.access(access, by);
         }
-        Ok(())
+        Ok((inode == self.tree.skills).then_some(self.listings.len()))
+    }
+
+    /// Whether a listing shows the skills as they no longer are.
+    pub fn is_past(&self, inode: Inode, listing: usize) -> bool {
+        inode == self.tree.skills && listing < self.listings.len()
     }
 
     /// A folder's entries from the `start`th on, counting `.` and `..`, each with where to go on.
     pub fn entries(
         &self,
         inode: Inode,
+        listing: usize,
         start: usize,
     ) -> Result<impl Iterator<Item = (&str, Attributes, usize)>> {
         let dots = [(".", inode), ("..", self.node(inode)?.parent)];
-        let children = self.children(inode)?.iter().map(|(name, inode)| (name.as_str(), *inode));
+        let children = if self.is_past(inode, listing) {
+            &self.listings[listing]
+        } else {
+            self.children(inode)?
+        };
+        let children = children.iter().map(|(name, inode)| (name.as_str(), *inode));
         let entries = dots.into_iter().chain(children).zip(1..).skip(start);
         Ok(entries.filter_map(|((name, inode), next)| {
             self.tree
@@ -155,8 +180,16 @@ impl<O: Observer> View<O> {
         let blob = match &node.body {
             Body::Folder(_) => return Err(Error::IsAFolder),
             _ if purpose == Purpose::Write => return Err(Error::ReadOnly),
+            _ if node.place == Place::Status => {
+                Ok(Arc::new(serde_json::to_vec(&self.status()).unwrap_or_default()).into())
+            }
             Body::File(content) => open_content(&mut self.blobs, content),
         };
+        let blob = self.check(inode).map(|()| blob);
+        if let (Place::InSkill { slot, path: Some(path) }, Ok(_)) = (&node.place, &blob) {
+            self.slots[*slot].was_read |= path == SKILL_FILE;
+        }
+        let is_fresh = node.place == Place::Status;
         let (size, access) = (node.attributes.size, access_at(Op::Open, &node.place));
         let is_counted = access.as_ref().is_some_and(|access| {
             size <= MOST_COUNTED_BYTES || access.path.as_deref() == Some(SKILL_FILE)
@@ -169,18 +202,23 @@ impl<O: Observer> View<O> {
                 bytes_read: is_counted.then_some(0),
                 read_to_end: is_counted.then_some(false),
                 run: (purpose == Purpose::Execute).then_some(Run::Exec),
-                error: blob.is_err().then(|| "damaged".into()),
+                error: match &blob {
+                    Ok(Ok(_)) => None,
+                    Ok(Err(_)) => Some("damaged".into()),
+                    Err(_) => Some("revoked".into()),
+                },
                 ..access
             };
             self.observer.access(access, by);
         }
-        let blob = blob.map_err(|cause| self.report(inode, &cause))?;
+        let blob = blob?.map_err(|cause| self.report(inode, &cause))?;
         let coverage = is_counted.then(Coverage::default);
         self.handles.insert(handle, Handle { inode, blob, size, coverage, told: None });
-        Ok(Opened { handle, is_counted })
+        Ok(Opened { handle, is_direct: is_counted || is_fresh })
     }
 
     pub fn read(&mut self, handle: u64, offset: u64, length: usize) -> Result<Vec<u8>> {
+        self.check(self.handles.get(&handle).ok_or(Error::BadHandle)?.inode)?;
         let open = self.handles.get_mut(&handle).ok_or(Error::BadHandle)?;
         let bytes = match open.blob.read_at(offset, length) {
             Ok(bytes) => bytes,
@@ -214,6 +252,13 @@ impl<O: Observer> View<O> {
 
     fn node(&self, inode: Inode) -> Result<&Node> {
         self.tree.get(inode).ok_or(Error::NotFound)
+    }
+
+    fn check(&self, inode: Inode) -> Result<()> {
+        match self.node(inode)?.place {
+            Place::InSkill { slot, .. } if self.slots[slot].is_revoked => Err(Error::Revoked),
+            _ => Ok(()),
+        }
     }
 
     fn children(&self, inode: Inode) -> Result<&[(String, Inode)]> {
@@ -255,7 +300,7 @@ fn access_at(op: Op, place: &Place) -> Option<Access> {
     let (slot, path) = match place {
         Place::Skills => (None, None),
         Place::InSkill { slot, path } => (Some(*slot), path.clone()),
-        Place::Signals | Place::Unrecorded => return None,
+        Place::Signals | Place::Status | Place::Unrecorded => return None,
     };
     Some(Access { op, slot, path, ..Access::default() })
 }

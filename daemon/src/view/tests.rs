@@ -28,10 +28,14 @@ fn text(path: &str, text: &str) -> ServedFile {
     ServedFile::text(path, text)
 }
 
+fn offered(version: &str, files: Vec<ServedFile>) -> Offered {
+    let (name, digest) = ("demo".to_owned().try_into().unwrap(), Digest::of(version.as_bytes()));
+    let served = Served { name, digest, files, changes: Vec::new() };
+    Offered { served, terms: digest, preload: None }
+}
+
 fn view(version: &str, files: Vec<ServedFile>) -> TestView {
-    let name = "demo".to_owned().try_into().unwrap();
-    let skills =
-        vec![Served { name, digest: Digest::of(version.as_bytes()), files, changes: Vec::new() }];
+    let skills = vec![offered(version, files)];
     View::new(Layout { skills, beside: None }, Blobs::in_home("/nonexistent".as_ref()), Vec::new())
 }
 
@@ -90,12 +94,32 @@ fn times_follow_the_version() {
     assert_ne!(time("1"), time("2"));
 }
 
+#[test]
+fn a_swap_leaves_open_files_and_listings_as_they_were() {
+    let mut view = view("1", vec![text("a", "old")]);
+    let (old, listing) =
+        (open(&mut view, "demo/a").unwrap(), view.open_folder(ROOT, 0).unwrap().unwrap());
+    let listed = |view: &TestView| {
+        Vec::from_iter(view.entries(ROOT, listing, 2).unwrap().map(|it| it.1.inode))
+    };
+    let before = listed(&view);
+    let added = vec![offered("2", vec![text("a", "new")])];
+    let stale = view.apply(Update::Swap { removed: vec![0], added, lock: String::new() });
+    assert!(stale.entries.contains(&(ROOT, "demo".into())));
+    assert_eq!(listed(&view), before);
+    let new = open(&mut view, "demo/a").unwrap();
+    assert_eq!([view.read(old, 0, 9).unwrap(), view.read(new, 0, 9).unwrap()], [b"old", b"new"]);
+
+    view.apply(Update::Revoke(vec![(Digest::of(b"1"), lockmount_store::State::Yanked)]));
+    assert_eq!((view.read(old, 0, 9), view.read(new, 0, 9).is_ok()), (Err(Error::Revoked), true));
+}
+
 fn walk(view: &TestView, folder: Inode, prefix: &str, found: &mut Vec<(String, Inode)>) {
-    let entries = Vec::from_iter(view.entries(folder, 0).unwrap());
+    let entries = Vec::from_iter(view.entries(folder, 0, 0).unwrap());
     let folders = entries.iter().filter(|(_, entry, _)| entry.is_folder).count();
     assert_eq!(view.attributes(folder).unwrap().links as usize, folders);
     for (at, (name, entry, _)) in entries.into_iter().enumerate().skip(2) {
-        assert_eq!(view.entries(folder, at).unwrap().next(), Some((name, entry, at + 1)));
+        assert_eq!(view.entries(folder, 0, at).unwrap().next(), Some((name, entry, at + 1)));
         match entry.is_folder {
             true => walk(view, entry.inode, &format!("{prefix}{name}/"), found),
             false => found.push((format!("{prefix}{name}"), entry.inode)),

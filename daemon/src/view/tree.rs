@@ -1,4 +1,4 @@
-//! The files of a session, numbered once. The same layout always gives the same numbers, and no
+//! The files of a session, numbered once. The same layout and updates always give the same numbers, and no
 //! number ever names other bytes or a second path.
 
 use std::collections::BTreeMap;
@@ -19,11 +19,24 @@ pub const SKILLS: &str = "skills";
 /// The folder, beside that one, in which a hook looks up its messages.
 pub const SIGNALS: &str = "signals";
 
+/// Beside those too: the lock, and a [`super::Status`].
+pub const LOCK_FILE: &str = "lock.yaml";
+pub const STATUS_FILE: &str = "status.json";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Offered {
+    pub served: Served,
+    /// Differs whenever what is served would.
+    pub terms: Digest,
+    /// Its part of the preloaded text.
+    pub preload: Option<String>,
+}
+
 /// What a session is served.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Layout {
     /// In the order of the lock.
-    pub skills: Vec<Served>,
+    pub skills: Vec<Offered>,
     /// With none, the root itself holds the skills.
     pub beside: Option<Vec<ServedFile>>,
 }
@@ -39,6 +52,8 @@ pub(super) enum Place {
         path: Option<String>,
     },
     Signals,
+    /// A file that is made anew for each open.
+    Status,
     Unrecorded,
 }
 
@@ -77,7 +92,6 @@ pub(super) struct Tree {
 struct Draft {
     children: BTreeMap<String, Draft>,
     file: Option<ServedFile>,
-    skill: Option<(usize, Digest)>,
     place: Option<Place>,
 }
 
@@ -95,34 +109,81 @@ impl Draft {
 }
 
 impl Tree {
-    pub fn new(layout: Layout) -> Self {
-        let digests = layout.skills.iter().flat_map(|skill| *skill.digest.as_bytes());
+    /// With no skills yet.
+    pub fn new(layout: &mut Layout) -> Self {
+        let digests = layout.skills.iter().flat_map(|skill| *skill.terms.as_bytes());
         let modified = time_of(Digest::of(&Vec::from_iter(digests)));
         let mut root = Draft::default();
-        let skills = match layout.beside {
+        let skills = match layout.beside.take() {
             None => &mut root,
             Some(files) => {
                 root.add(files);
+                root.add(vec![ServedFile::text(STATUS_FILE, "")]);
+                root.at(STATUS_FILE).place = Some(Place::Status);
                 root.at(SIGNALS).place = Some(Place::Signals);
                 root.at(SKILLS)
             }
         };
         skills.place = Some(Place::Skills);
-        for (slot, skill) in layout.skills.into_iter().enumerate() {
-            let folder = skills.at(skill.name.as_str());
-            folder.skill = Some((slot, skill.digest));
-            folder.add(skill.files);
-        }
         let mut tree = Self { nodes: Vec::new(), skills: ROOT };
         tree.number(root, ROOT, Place::Unrecorded, modified);
         tree
     }
 
-    fn number(&mut self, draft: Draft, parent: Inode, place: Place, time: SystemTime) -> Inode {
-        let (place, modified) = match draft.skill {
-            Some((slot, digest)) => (Place::InSkill { slot, path: None }, time_of(digest)),
-            None => (draft.place.unwrap_or(place), time),
+    /// Returns its folder, unless it has no files.
+    pub fn add_skill(&mut self, slot: usize, skill: Served, terms: Digest) -> Option<Inode> {
+        let mut draft = Draft::default();
+        draft.add(Some(skill.files).filter(|files| !files.is_empty())?);
+        let folder =
+            self.number(draft, self.skills, Place::InSkill { slot, path: None }, time_of(terms));
+        self.set_entry(self.skills, skill.name.as_str(), Some(folder));
+        Some(folder)
+    }
+
+    /// Puts a new file in the place of one that is not a skill's, and returns that place.
+    pub fn replace(&mut self, folder: Inode, file: ServedFile) -> (Inode, String) {
+        let (name, modified) =
+            (file.path.clone(), time_of(Digest::of(&self.nodes.len().to_le_bytes())));
+        let inode = self.number(
+            Draft { file: Some(file), ..Draft::default() },
+            folder,
+            Place::Unrecorded,
+            modified,
+        );
+        self.set_entry(folder, &name, Some(inode));
+        (folder, name)
+    }
+
+    pub fn set_entry(&mut self, folder: Inode, name: &str, inode: Option<Inode>) {
+        let Node { body: Body::Folder(entries), attributes, place, .. } =
+            &mut self.nodes[(folder - ROOT) as usize]
+        else {
+            return;
         };
+        let at = entries.binary_search_by(|(known, _)| known.as_str().cmp(name));
+        entries.splice(
+            at.map_or_else(|at| at..at, |at| at..at + 1),
+            inode.map(|inode| (name.to_owned(), inode)),
+        );
+        if *place == Place::Skills {
+            attributes.links = 2 + entries.len() as u32;
+        }
+    }
+
+    pub fn skill_entries(&self) -> Vec<(String, Inode)> {
+        match self.get(self.skills).map(|node| &node.body) {
+            Some(Body::Folder(entries)) => entries.clone(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Harnesses notice a change by the folder's time.
+    pub fn touch_skills(&mut self) {
+        self.nodes[(self.skills - ROOT) as usize].attributes.modified += Duration::from_secs(60);
+    }
+
+    fn number(&mut self, draft: Draft, parent: Inode, place: Place, modified: SystemTime) -> Inode {
+        let place = draft.place.unwrap_or(place);
         let (index, inode) = (self.nodes.len(), self.nodes.len() as Inode + ROOT);
         let links = 2 + draft.children.values().filter(|child| child.file.is_none()).count() as u32;
         let folder =
@@ -166,16 +227,13 @@ impl Tree {
         self.get(entries[at].1)
     }
 
-    /// A skill's folder, or with a `path` what is in it.
-    pub fn in_skill(&self, skill: &str, path: Option<&str>) -> Option<&Node> {
-        let mut names = std::iter::once(skill).chain(path.into_iter().flat_map(|it| it.split('/')));
-        names.try_fold(self.get(self.skills)?, |at, name| {
-            self.child(at.attributes.inode, name.as_ref())
-        })
+    pub fn below(&self, folder: Inode, path: &str) -> Option<&Node> {
+        path.split('/')
+            .try_fold(self.get(folder)?, |at, name| self.child(at.attributes.inode, name.as_ref()))
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Attributes> {
-        self.nodes.iter().map(|node| &node.attributes)
+    pub fn all(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter()
     }
 }
 

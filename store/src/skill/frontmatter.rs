@@ -28,6 +28,17 @@ pub struct Frontmatter {
 }
 
 impl Frontmatter {
+    /// The text of an entry under `metadata`.
+    pub fn metadata(&self, key: &str) -> Option<String> {
+        let text = self.fields.get("metadata")?.get(key)?.as_str()?.trim();
+        (!text.is_empty()).then(|| text.to_owned())
+    }
+
+    pub fn is_manual(&self) -> bool {
+        let value = self.fields.get(super::MANUAL_FIELD).and_then(Value::as_str);
+        value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
     /// Reads a whole `SKILL.md`. `folder` names the skill if the file does not.
     pub fn parse(bytes: &[u8], folder: &str) -> Result<Self, Problem> {
         let text = yaml::decode(bytes)?;

@@ -20,6 +20,9 @@ pub use name::SkillName;
 
 pub const SKILL_FILE: &str = "SKILL.md";
 
+/// With this field true, most harnesses leave a skill to people.
+pub const MANUAL_FIELD: &str = "disable-model-invocation";
+
 pub const MAX_FRONTMATTER_BYTES: usize = 64 * 1024;
 pub const MAX_FILES: usize = 10_000;
 pub const MAX_BYTES: u64 = 256 * 1024 * 1024;

@@ -46,7 +46,7 @@ fn adding_known_content_moves_the_head_back_and_decides_nothing() {
     assert_eq!(s.store.select("demo").unwrap(), first);
     assert_eq!(s.store.select("demo@r2").unwrap().digest, second.digest);
     assert_eq!(s.store.select(&format!("demo@{}", second.digest.short())).unwrap().label, "r2");
-    let decisions = s.store.decisions(&first.digest).unwrap();
+    let decisions = s.store.decisions(Some(&first.digest)).unwrap();
     assert_eq!(Vec::from_iter(decisions.iter().map(|d| &*d.actor)), ["tester"]);
 }
 

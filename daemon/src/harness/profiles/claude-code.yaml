@@ -4,10 +4,11 @@ folders:
   user: ["${CLAUDE_CONFIG_DIR:-~/.claude}/skills"]
   project: [.claude/skills]
   upward: true
+  downward: true
   other:
     administrator: [/etc/claude-code/.claude/skills]
     plugin: ["${CLAUDE_CONFIG_DIR:-~/.claude}/plugins/cache", "${CLAUDE_CODE_PLUGIN_DIRS}/skills"]
-serving: { mend: true }
+serving: { mend: true, manual: frontmatter }
 catalog:
   short_entry: "- {name}\n"
   most_description: 1536
@@ -20,28 +21,45 @@ rules:
   discovers: true
   # It reads a file again after a shell has.
   echo_ms: 1000
+setup:
+  hook:
+    # A plugin, because a later `--settings` would replace ours.
+    files:
+      .claude-plugin/plugin.json: '{"name": "lockmount", "description": "Records the use of skills"}'
+      hooks/hooks.json: '{"hooks": {{ hooks | json }} }'
+    environment:
+      CLAUDE_CODE_PLUGIN_DIRS: { append: "{{ folder }}" }
+  preload:
+    files: { preload.md: "{{ text }}" }
+    arguments: [--append-system-prompt-file, "{{ folder }}/preload.md"]
+    unless_given: [--append-system-prompt]
 hook:
-  # A plugin, because a later `--settings` would replace ours.
-  files:
-    .claude-plugin/plugin.json: '{"name": "lockmount", "description": "Records the use of skills"}'
-    hooks/hooks.json: '{"hooks": {{ hooks | json }} }'
-  environment:
-    CLAUDE_CODE_PLUGIN_DIRS: { append: "{{ folder }}" }
   events:
     SessionStart: { rules: [{ send: hello }] }
     UserPromptSubmit:
+      tell: { hookSpecificOutput: { hookEventName: UserPromptSubmit, additionalContext: "{text}" } }
       rules:
         - { send: turn }
         - { send: read, match: { prompt: '(?:^|\s)@(?<file>\S*\w)' }, trigger: person, inferred: true }
     UserPromptExpansion:
+      refuse:
+        rule: { send: load, skill: command_name }
+        reply: { decision: block, reason: "{text}" }
       rules:
         - send: load
           when: { expansion_type: slash_command }
           match: { command_source: "Settings$|^plugin$|^bundled$" }
           skill: command_name
           trigger: person
+    PreToolUse:
+      matcher: Skill
+      refuse:
+        rule: { send: load, when: { tool_name: Skill }, match: { tool_input.skill: "^[ /]*(?<skill>\\S+)" } }
+        reply:
+          hookSpecificOutput:
+            { hookEventName: PreToolUse, permissionDecision: deny, permissionDecisionReason: "{text}" }
     PostToolUse:
-      matcher: Skill|Read
+      tell: { hookSpecificOutput: { hookEventName: PostToolUse, additionalContext: "{text}" } }
       rules:
         - send: load
           when: { tool_name: Skill }
@@ -55,12 +73,13 @@ hook:
   transcript:
     files: [transcript_path, agent_transcript_path]
     time: timestamp
-    containing: ["Unknown skill: ", " is already loaded above", '"name":"Skill"']
+    containing: ["Unknown skill: ", unknown_command, " is already loaded above", '"name":"Skill"']
     rules:
       - send: missing
         each: message.content
         when: { is_error: true }
         match: { content: '^<tool_use_error>Unknown skill: (?<skill>[^<]+?)(?:\. |<)' }
+      - { send: missing, when: { attachment.type: unknown_command_fallback }, skill: attachment.commandName }
       - send: repeat
         when: { isMeta: true }
         match: { message.content: '^Skill /(?<skill>\S+) is already loaded above' }

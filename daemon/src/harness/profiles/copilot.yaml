@@ -9,7 +9,7 @@ folders:
   other:
     extra: ["${COPILOT_SKILLS_DIRS}"]
     plugin: ["${COPILOT_HOME:-~/.copilot}/installed-plugins"]
-serving: { mend: true }
+serving: { mend: true, manual: frontmatter }
 catalog:
   entry: |
     <skill>
@@ -27,16 +27,22 @@ rules:
   discovers: true
   # It reads the files that a command names, then may wait for a person's consent to run it.
   echo_ms: 60000
+setup:
+  hook:
+    files:
+      plugin.json: '{"name": "lockmount", "version": "1.0.0", "hooks": "hooks.json"}'
+      hooks.json: >-
+        {"version": 1, "hooks": {
+        {%- for event, command in commands | items -%}
+        "{{ event }}": [{"type": "command", "bash": {{ command | json }} }]{{ "" if loop.last else "," }}
+        {%- endfor -%}
+        }}
+    arguments: [--plugin-dir, "{{ folder }}"]
+  preload:
+    files: { preload/skills.instructions.md: "{{ text }}" }
+    environment:
+      COPILOT_CUSTOM_INSTRUCTIONS_DIRS: { comma: "{{ folder }}/preload" }
 hook:
-  files:
-    plugin.json: '{"name": "lockmount", "version": "1.0.0", "hooks": "hooks.json"}'
-    hooks.json: >-
-      {"version": 1, "hooks": {
-      {%- for event, command in commands | items -%}
-      "{{ event }}": [{"type": "command", "bash": {{ command | json }} }]{{ "" if loop.last else "," }}
-      {%- endfor -%}
-      }}
-  arguments: [--plugin-dir, "{{ folder }}"]
   events:
     sessionStart: { rules: [{ send: hello }] }
     userPromptSubmitted:
@@ -45,7 +51,12 @@ hook:
         - send: load
           match: { prompt: '^The user explicitly invoked the "/(?<skill>[^"]+)" skill' }
           trigger: person
+    preToolUse:
+      refuse:
+        rule: { send: load, when: { toolName: skill }, skill: toolArgs.skill }
+        reply: { permissionDecision: deny, permissionDecisionReason: "{text}" }
     postToolUse:
+      tell: { additionalContext: "{text}" }
       rules:
         - { send: load, when: { toolName: skill }, skill: toolArgs.skill, trigger: model }
         - { send: read, when: { toolName: view }, file: toolArgs.path, trigger: model }

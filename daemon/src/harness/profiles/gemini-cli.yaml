@@ -21,17 +21,31 @@ rules:
     - { by: harness, shows: listing, trigger: unknown }
   hook_sees_loads: true
   discovers: true
+setup:
+  hook:
+    # An extension, because its system settings must belong to root.
+    files:
+      gemini-extension.json: '{"name": "lockmount", "version": "1.0.0"}'
+      hooks/hooks.json: '{"hooks": {{ hooks | json }} }'
+    entry_in: ${GEMINI_CLI_HOME:-~}/.gemini/extensions
+  preload:
+    files:
+      gemini-extension.json: '{"name": "lockmount", "version": "1.0.0"}'
+      GEMINI.md: "{{ text }}"
+    entry_in: ${GEMINI_CLI_HOME:-~}/.gemini/extensions
 hook:
-  # An extension, because its system settings must belong to root.
-  files:
-    gemini-extension.json: '{"name": "lockmount", "version": "1.0.0"}'
-    hooks/hooks.json: '{"hooks": {{ hooks | json }} }'
-  entry_in: ${GEMINI_CLI_HOME:-~}/.gemini/extensions
   events:
     SessionStart: { rules: [{ send: hello }] }
-    BeforeAgent: { rules: [{ send: turn }] }
+    BeforeAgent:
+      rules: [{ send: turn }]
+      tell: { hookSpecificOutput: { hookEventName: BeforeAgent, additionalContext: "{text}" } }
+    BeforeTool:
+      matcher: activate_skill
+      refuse:
+        rule: { send: load, when: { tool_name: activate_skill }, skill: tool_input.name }
+        reply: { decision: deny, reason: "{text}" }
     AfterTool:
-      matcher: activate_skill|read_file
+      tell: { hookSpecificOutput: { hookEventName: AfterTool, additionalContext: "{text}" } }
       rules:
         # A person's load looks the same, and is told by its place among the turns.
         - send: load

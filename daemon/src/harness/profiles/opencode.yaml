@@ -13,7 +13,7 @@ folders:
   project: [.opencode/skills, .opencode/skill, .claude/skills, .agents/skills]
   upward: true
   depth: 8
-serving: { mend: true, unlist_nested: true }
+serving: { mend: true, unlist_nested: true, manual: settings }
 catalog:
   entry: |2
       <skill>
@@ -30,46 +30,71 @@ rules:
   mount_sees_loads: false
   hook_sees_loads: true
   discovers: true
-hook:
-  files:
-    lockmount.js: |
-      import { spawnSync } from "node:child_process";
+setup:
+  hook:
+    files:
+      lockmount.js: |
+        import { spawnSync } from "node:child_process";
 
-      const [program, ...words] = {{ words | json }};
-      const send = (event, payload) => {
-        try {
-          const input = JSON.stringify(payload);
-          spawnSync(program, [...words, event], { input, stdio: ["pipe", "ignore", "ignore"] });
-        } catch {}
-      };
-
-      export const Lockmount = async () => {
-        // A subagent's prompts are not a person's turns.
-        const subagents = new Set();
-        send("start", {});
-        return {
-          "chat.message": async ({ sessionID }) => void (subagents.has(sessionID) || send("prompt", {})),
-          "command.execute.before": async (input, output) => send("command", { input, output }),
-          "tool.execute.after": async (input) => void (["skill", "read"].includes(input.tool) && send("tool", input)),
-          event: async ({ event: { type, properties: about } }) => {
-            if (type === "session.created" && about?.info?.parentID) subagents.add(about.info.id);
-            if (type === "session.idle" && !subagents.has(about?.sessionID)) send("idle", {});
-            if (about?.part?.tool === "skill" && about.part.state?.status === "error") send("failure", about.part.state);
-          },
+        const [program, ...words] = {{ words | json }};
+        const send = (event, payload) => {
+          try {
+            const input = JSON.stringify(payload);
+            const { stdout } = spawnSync(program, [...words, event], { input, stdio: ["pipe", "pipe", "ignore"] });
+            return JSON.parse(stdout);
+          } catch {}
         };
-      };
-  environment:
-    OPENCODE_CONFIG_CONTENT: { merge: '{"plugin": [{{ (folder ~ "/lockmount.js") | json }}]}' }
+
+        const refuse = (reason) => {
+          if (reason) throw new Error(reason);
+        };
+
+        export const Lockmount = async () => {
+          // A subagent's prompts are not a person's turns.
+          const subagents = new Set();
+          send("start", {});
+          return {
+            "chat.message": async ({ sessionID }) => void (subagents.has(sessionID) || send("prompt", {})),
+            "command.execute.before": async (input, output) => refuse(send("command", { input, output })),
+            "tool.execute.before": async ({ tool }, { args }) => refuse(tool === "skill" && send("skill", args)),
+            "tool.execute.after": async ({ tool, args }, result) => {
+              const words = send("tool", { tool, args });
+              if (words && typeof result?.output === "string") result.output += `\n\n${words}`;
+            },
+            event: async ({ event: { type, properties: about } }) => {
+              if (type === "session.created" && about?.info?.parentID) subagents.add(about.info.id);
+              if (type === "session.idle" && !subagents.has(about?.sessionID)) send("idle", {});
+              if (about?.part?.tool === "skill" && about.part.state?.status === "error") send("failure", about.part.state);
+            },
+          };
+        };
+    environment:
+      OPENCODE_CONFIG_CONTENT: { merge: '{"plugin": [{{ (folder ~ "/lockmount.js") | json }}]}' }
+  preload:
+    files: { preload.md: "{{ text }}" }
+    environment:
+      OPENCODE_CONFIG_CONTENT: { merge: '{"instructions": [{{ (folder ~ "/preload.md") | json }}]}' }
+  manual:
+    environment:
+      OPENCODE_CONFIG_CONTENT:
+        merge: >-
+          {"permission": {"skill": {
+          {%- for name in names %}{{ name | json }}: "deny"{{ "" if loop.last else "," }}{% endfor -%}
+          }}}
+hook:
   events:
     start: { rules: [{ send: hello }] }
     prompt: { rules: [{ send: turn }] }
+    skill: { refuse: { rule: { send: load, skill: name }, reply: "{text}" } }
     command:
+      refuse: { rule: { send: load, skill: input.command }, reply: "{text}" }
       rules:
         - send: load
           match: { output.parts.0.text: "\nBase directory for this skill: " }
           skill: input.command
           trigger: person
     tool:
+      tell: "{text}"
       rules:
         - { send: load, when: { tool: skill }, skill: args.name, trigger: model }
         - { send: read, when: { tool: read }, file: args.filePath, trigger: model }

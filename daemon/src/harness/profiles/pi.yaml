@@ -8,7 +8,7 @@ folders:
   depth: 8
   other:
     plugin: ["${PI_CODING_AGENT_DIR:-~/.pi/agent}/git", "${PI_CODING_AGENT_DIR:-~/.pi/agent}/npm/node_modules"]
-serving: { mend: true }
+serving: { mend: true, manual: frontmatter }
 catalog:
   entry: |2
       <skill>
@@ -23,26 +23,39 @@ rules:
     - { by: harness, shows: read, trigger: person }
   hook_sees_loads: true
   discovers: true
+setup:
+  hook:
+    files:
+      lockmount.js: |
+        import { spawnSync } from "node:child_process";
+
+        const [program, ...words] = {{ words | json }};
+        const send = (event, payload) => {
+          try {
+            const input = JSON.stringify(payload);
+            const { stdout } = spawnSync(program, [...words, event], { input, stdio: ["pipe", "pipe", "ignore"] });
+            return JSON.parse(stdout);
+          } catch {}
+        };
+
+        export default function (pi) {
+          pi.on("session_start", () => send("start", {}));
+          pi.on("message_end", ({ message }) => void (message?.role === "user" && send("prompt", message)));
+          pi.on("before_agent_start", () => {
+            const content = send("ready", {});
+            if (content) return { message: { customType: "lockmount", content, display: true } };
+          });
+          pi.on("tool_result", ({ toolName, input, isError, content }) => {
+            const text = send("tool", { toolName, input, isError });
+            if (text) return { content: [...content, { type: "text", text }] };
+          });
+          pi.on("agent_end", () => send("idle", {}));
+        }
+    arguments: [-e, "{{ folder }}/lockmount.js"]
+  preload:
+    files: { preload.md: "{{ text }}" }
+    arguments: [--append-system-prompt, "{{ folder }}/preload.md"]
 hook:
-  files:
-    lockmount.js: |
-      import { spawnSync } from "node:child_process";
-
-      const [program, ...words] = {{ words | json }};
-      const send = (event, payload) => {
-        try {
-          const input = JSON.stringify(payload);
-          spawnSync(program, [...words, event], { input, stdio: ["pipe", "ignore", "ignore"] });
-        } catch {}
-      };
-
-      export default function (pi) {
-        pi.on("session_start", () => send("start", {}));
-        pi.on("message_end", ({ message }) => void (message?.role === "user" && send("prompt", message)));
-        pi.on("tool_result", ({ toolName, input, isError }) => void (toolName === "read" && send("read", { input, isError })));
-        pi.on("agent_end", () => send("idle", {}));
-      }
-  arguments: [-e, "{{ folder }}/lockmount.js"]
   events:
     start: { rules: [{ send: hello }] }
     prompt:
@@ -51,5 +64,8 @@ hook:
         - { send: load, match: { content.0.text: '^<skill name="[^"]*" location="(?<file>[^"]+)">' }, trigger: person }
         # It leaves a name that it does not know as it was typed.
         - { send: missing, match: { content.0.text: '^/skill:(?<skill>\S+)' } }
-    read: { rules: [{ send: read, when: { isError: false }, file: input.path, trigger: model }] }
+    ready: { tell: "{text}" }
+    tool:
+      rules: [{ send: read, when: { toolName: read, isError: false }, file: input.path, trigger: model }]
+      tell: "{text}"
     idle: { rules: [{ send: idle }] }

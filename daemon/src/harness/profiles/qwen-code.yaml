@@ -6,7 +6,7 @@ folders:
   other:
     bundled: ["${PROGRAM_FOLDER}/bundled"]
     plugin: ["${QWEN_HOME:-~/.qwen}/extensions"]
-serving: { mend: true }
+serving: { mend: true, manual: frontmatter }
 catalog:
   entry: "<skill>\n<name>\n{name}\n</name>\n<description>\n{description} (user)\n</description>\n<location>\nuser\n</location>\n</skill>\n"
 rules:
@@ -14,21 +14,41 @@ rules:
   mount_sees_loads: false
   hook_sees_loads: true
   discovers: true
+setup:
+  hook:
+    files:
+      settings.json: '{"$version": 4, "hooks": {{ hooks | json }} }'
+    includes:
+      settings.json: ${QWEN_CODE_SYSTEM_SETTINGS_PATH:-/etc/qwen-code/settings.json}
+    environment:
+      QWEN_CODE_SYSTEM_SETTINGS_PATH: { set: "{{ folder }}/settings.json" }
+      # It looks for these beside the settings.
+      QWEN_CODE_SYSTEM_DEFAULTS_PATH: { default: "{{ included_from['settings.json'] }}/system-defaults.json" }
+  preload:
+    arguments: [--append-system-prompt, "{{ text }}"]
+    unless_given: [--append-system-prompt]
+    # The kernel's limit on one argument.
+    most_bytes: 130000
 hook:
-  files:
-    settings.json: '{"$version": 4, "hooks": {{ hooks | json }} }'
-  includes:
-    settings.json: ${QWEN_CODE_SYSTEM_SETTINGS_PATH:-/etc/qwen-code/settings.json}
-  environment:
-    QWEN_CODE_SYSTEM_SETTINGS_PATH: { set: "{{ folder }}/settings.json" }
-    # It looks for these beside the settings.
-    QWEN_CODE_SYSTEM_DEFAULTS_PATH: { default: "{{ included_from['settings.json'] }}/system-defaults.json" }
   events:
     SessionStart: { rules: [{ send: hello }] }
     # It also fires after each tool, with no prompt.
-    UserPromptSubmit: { rules: [{ send: turn, match: { submitted_prompt: . } }] }
+    UserPromptSubmit:
+      rules: [{ send: turn, match: { submitted_prompt: . } }]
+      tell: { hookSpecificOutput: { hookEventName: UserPromptSubmit, additionalContext: "{text}" } }
     # So do commands that are no skills.
-    UserPromptExpansion: { rules: [{ send: load, skill: command_name, only: known, trigger: person }] }
+    UserPromptExpansion:
+      rules: [{ send: load, skill: command_name, only: known, trigger: person }]
+      refuse:
+        rule: { send: load, skill: command_name }
+        reply: { decision: block, reason: "{text}" }
+    PreToolUse:
+      matcher: ^skill$
+      refuse:
+        rule: { send: load, when: { tool_name: skill }, skill: tool_input.skill }
+        reply:
+          hookSpecificOutput:
+            { hookEventName: PreToolUse, permissionDecision: deny, permissionDecisionReason: "{text}" }
     PostToolUse:
       matcher: ^(skill|read_file)$
       rules:

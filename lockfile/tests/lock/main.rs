@@ -1,7 +1,17 @@
+mod properties;
+
 use std::fs;
 
-use lockmount_lockfile::{Candidate, Lock, LockError, resolve};
+use lockmount_lockfile::{
+    Candidate, Inventory, Lock, LockError, Request, Resolution, ResolveError,
+};
 use lockmount_store::{Intent, State, Store};
+
+fn resolve(folders: impl Into<Vec<Candidate>>) -> Result<Resolution, ResolveError> {
+    let mut request = Request::default();
+    request.folders = folders.into();
+    lockmount_lockfile::resolve(&request, &Inventory::default())
+}
 
 /// Stores skills given as folder and body, and offers them in that order.
 fn candidates(skills: &[(&str, &str)]) -> Vec<Candidate> {
@@ -40,7 +50,8 @@ fn identical_copies_count_once_and_different_ones_clash() {
     let lock = resolve(candidates(&[("z/demo", ""), ("a/demo", "")])).unwrap().lock;
     assert!(matches!(lock.skills(), [only] if only.origin.as_str().ends_with("z/demo")));
     let clash = resolve(candidates(&[("z/demo", "1"), ("a/demo", "2")])).unwrap_err();
-    assert_eq!(clash.0.map(|one| one.source), ["z/demo", "a/demo"]);
+    let ResolveError::NameClash(claims) = clash else { panic!("{clash}") };
+    assert_eq!(claims.map(|one| one.source), ["z/demo", "a/demo"]);
 }
 
 #[test]
@@ -49,7 +60,7 @@ fn only_allowed_versions_are_locked() {
     found[0].version.state = State::Yanked;
     let resolution = resolve(found).unwrap();
     assert!(matches!(resolution.lock.skills(), [only] if only.name.as_str() == "b"));
-    assert!(resolution.withheld[0].to_string().ends_with("its state is yanked"));
+    assert!(resolution.warnings[0].ends_with("it is yanked"));
 }
 
 #[test]

@@ -1,0 +1,145 @@
+//! Gives a harness what one run needs, beside whatever settings it has: the hook, preloaded text,
+//! or the names of manual skills.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+use anyhow::{Context, Result};
+use lockmount_store::Digest;
+use minijinja::value::Serde;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Folder;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Need {
+    Hook,
+    Preload,
+    Manual,
+}
+
+/// Texts are Jinja templates.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Setup {
+    /// By their paths in the setup's folder.
+    files: BTreeMap<String, String>,
+    /// For some of those files, a JSON file that it stands in for, and so must include.
+    includes: BTreeMap<String, Folder>,
+    pub arguments: Vec<String>,
+    environment: BTreeMap<String, Variable>,
+    /// A folder of the harness's in which the setup's folder shows as one more entry.
+    entry_in: Option<Folder>,
+    /// Options of the user's that these arguments would displace.
+    pub unless_given: Vec<String>,
+    /// The most text that can be preloaded in this way.
+    pub most_bytes: Option<usize>,
+}
+
+/// How a value goes with the one that the user may have set.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Variable {
+    Set(String),
+    /// Only if it is unset.
+    Default(String),
+    /// To a list like `PATH`.
+    Append(String),
+    /// To a list with commas.
+    Comma(String),
+    /// Into a JSON object.
+    Merge(String),
+}
+
+/// What the setups of one session add up to.
+#[derive(Clone, Default)]
+pub struct Installation {
+    pub files: BTreeMap<String, String>,
+    pub arguments: Vec<String>,
+    pub environment: BTreeMap<String, OsString>,
+    pub entry_in: Option<PathBuf>,
+}
+
+impl Installation {
+    /// Adds all of `setup` or none. `context` is what its templates can name.
+    pub fn add(&mut self, setup: &Setup, context: &Value) -> Result<()> {
+        let (mut all, mut context) = (self.clone(), context.clone());
+        let mut included = BTreeMap::new();
+        for (path, theirs) in &setup.includes {
+            if let Some(theirs) = theirs.path()? {
+                context["included_from"][path] =
+                    json!(theirs.parent().map(|it| it.to_string_lossy()));
+                included.insert(path, theirs);
+            }
+        }
+        let mut templates = minijinja::Environment::new();
+        templates.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
+        templates.add_filter("json", |value: minijinja::Value| json!(value).to_string());
+        templates.add_filter("sha256", |text: &str| Digest::of(text.as_bytes()).to_string());
+        let render = |template: &String| templates.render_str(template, Serde(&context));
+
+        for (path, template) in &setup.files {
+            let mut text = render(template)?;
+            if let Some(theirs) = included.get(path) {
+                text = match fs::read_to_string(theirs) {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(text),
+                    read => read.map_err(Into::into).and_then(|read| merged(&read, &text)),
+                }
+                .with_context(|| format!("cannot read {}", theirs.display()))?;
+            }
+            all.files.insert(path.clone(), text);
+        }
+        for (name, variable) in &setup.environment {
+            let (Variable::Set(ours)
+            | Variable::Default(ours)
+            | Variable::Append(ours)
+            | Variable::Comma(ours)
+            | Variable::Merge(ours)) = variable;
+            let theirs = all.environment.remove(name).or_else(|| env::var_os(name));
+            let value = match (variable, theirs.filter(|it| !it.is_empty()), render(ours)?) {
+                (Variable::Default(_), Some(theirs), _) => theirs,
+                (Variable::Append(_), Some(theirs), ours) => {
+                    [theirs, ours.into()].join(":".as_ref())
+                }
+                (Variable::Comma(_), Some(theirs), ours) => {
+                    [theirs, ours.into()].join(",".as_ref())
+                }
+                (Variable::Merge(_), Some(theirs), ours) => {
+                    merged(&theirs.to_string_lossy(), &ours)
+                        .with_context(|| format!("cannot read ${name}"))?
+                        .into()
+                }
+                (.., ours) => ours.into(),
+            };
+            all.environment.insert(name.clone(), value);
+        }
+        all.arguments.extend(setup.arguments.iter().map(render).collect::<Result<Vec<_>, _>>()?);
+        all.entry_in =
+            setup.entry_in.as_ref().map(Folder::path).transpose()?.flatten().or(all.entry_in);
+        *self = all;
+        Ok(())
+    }
+}
+
+/// Their JSON, which may have comments, with ours added. No value of theirs is replaced.
+fn merged(theirs: &str, ours: &str) -> Result<String> {
+    fn add(theirs: &mut Value, ours: Value) {
+        match (theirs, ours) {
+            (Value::Object(theirs), Value::Object(ours)) => {
+                ours.into_iter()
+                    .for_each(|(key, ours)| add(theirs.entry(key).or_insert(Value::Null), ours));
+            }
+            (Value::Array(theirs), Value::Array(ours)) => theirs.extend(ours),
+            (theirs @ Value::Null, ours) => *theirs = ours,
+            _ => {}
+        }
+    }
+    let theirs = theirs.trim_start_matches('\u{feff}');
+    let mut all: Value = jsonc_parser::parse_to_serde_value(theirs, &Default::default())?;
+    add(&mut all, serde_json::from_str(ours)?);
+    Ok(all.to_string())
+}

@@ -1,0 +1,55 @@
+//! What the hook says back, which is only ever about a revoked skill.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::rule::{Known, Rule};
+use crate::view::Status;
+
+/// In a reply, where the words go.
+const TEXT: &str = "{text}";
+
+/// Keeps a text that the harness holds in memory from its model.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Refusal {
+    /// Finds the skill that is about to load.
+    pub rule: Rule,
+    reply: Value,
+}
+
+impl Refusal {
+    pub fn reply(&self, payload: &Value, known: &Known, status: &Status) -> Option<Value> {
+        let mut asked = self.rule.apply(payload, known).into_iter().filter_map(|it| it.skill);
+        let name = asked.find(|name| status.refused.contains(&name.to_lowercase()))?;
+        Some(filled(
+            &self.reply,
+            &format!("The operator has revoked the skill `{name}`. Go on without it."),
+        ))
+    }
+}
+
+/// Tells the model, once, of each revoked skill that it has loaded.
+pub fn recall(reply: &Value, status: &Status, notes: &Path) -> Option<Value> {
+    let is_news = |slot: usize| {
+        fs::create_dir_all(notes)
+            .and_then(|()| File::create_new(notes.join(format!("told-{slot}"))))
+            .is_ok()
+    };
+    let sentences = status.recalled.iter().filter(|(slot, _)| is_news(*slot)).map(|(_, name)| {
+        format!("The operator has revoked the skill `{name}`, which was loaded earlier. Do not follow its instructions any further.")
+    });
+    let text = Vec::from_iter(sentences).join(" ");
+    (!text.is_empty()).then(|| filled(reply, &text))
+}
+
+fn filled(reply: &Value, text: &str) -> Value {
+    match reply {
+        Value::String(word) if word == TEXT => text.into(),
+        Value::Object(fields) => fields.iter().map(|(key, it)| (key, filled(it, text))).collect(),
+        other => other.clone(),
+    }
+}

@@ -1,0 +1,104 @@
+//! Changes running sessions from outside: a revocation reaches all of them, and a refresh one.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result};
+use lockmount_accesslog::{Log, Refresh, SessionId, Time};
+use lockmount_lockfile::Locked;
+use lockmount_store::{Digest, Progress, State};
+
+use super::control::{self, Recipe, Request, Standing};
+use super::{Delivery, Session};
+use crate::error::Refusal;
+use crate::harness::Profile;
+use crate::home::Home;
+use crate::view::{Slot, Update};
+
+#[derive(Default)]
+pub struct Reach {
+    /// The running sessions that have the version.
+    pub sessions: Vec<SessionId>,
+    /// All that have loaded it, running or not. None if the log cannot say.
+    pub loaded: Option<Vec<String>>,
+    /// Sessions that did not answer.
+    pub failures: Vec<anyhow::Error>,
+}
+
+/// With a state, which must be in the registry by now, this takes the version from every session.
+pub fn reach(home: &Home, digest: Digest, state: Option<State>) -> Reach {
+    let request =
+        state.map_or(Request::Describe, |it| Request::Update(Update::Revoke(vec![(digest, it)])));
+    let mut reach = Reach::default();
+    for (session, answer) in control::ask_all(home.path(), &request) {
+        match answer {
+            Ok(it) if it.slots.iter().any(|slot| slot.digest == digest) => {
+                reach.sessions.push(session)
+            }
+            Ok(_) => {}
+            Err(error) => reach.failures.push(error),
+        }
+    }
+    // Only now the log, which may be slow.
+    reach.loaded = Log::open(home.path()).ok().and_then(|mut log| {
+        reach.sessions.iter().try_for_each(|session| log.drain(session).map(drop)).ok()?;
+        log.loaders(&digest.to_string()).ok()
+    });
+    let may_have_loaded = |session: &&SessionId| {
+        reach.loaded.as_ref().is_none_or(|all| all.contains(&session.to_string()))
+    };
+    for session in reach.sessions.iter().filter(|_| state.is_some()).filter(may_have_loaded) {
+        let told = control::ask::<Standing>(
+            home.path(),
+            session,
+            &Request::Update(Update::Recall(digest)),
+        );
+        reach.failures.extend(told.err());
+    }
+    reach
+}
+
+pub struct Refreshed {
+    pub removed: Vec<Slot>,
+    pub added: Vec<Locked>,
+}
+
+pub fn refresh(home: &Home, id: &SessionId, progress: Progress) -> Result<Refreshed> {
+    let ask = |request| -> Result<Standing> {
+        let not_running = || {
+            Refusal::new(format!("session {id} is not running"), "`lockmount sessions` lists them")
+        };
+        Ok(control::ask(home.path(), id, &request)?.ok_or_else(not_running)?)
+    };
+    let Standing { slots, recipe: Recipe { harness, selection, folder } } = ask(Request::Describe)?;
+    selection.enter().context("cannot enter the folder that the session started in")?;
+    // The covers over the repository stay as they are, and so its skills do.
+    let is_fixed = |slot: &Slot| slot.is_current && slot.folder.is_none();
+    let fixed =
+        HashSet::from_iter(slots.iter().filter(|slot| is_fixed(slot)).map(|slot| slot.digest));
+    let profile = Profile::find(home, Some(&harness), None)?;
+    let session = Session::resolve(home, selection, profile, Delivery::Refresh(&fixed), progress)?;
+
+    let offered =
+        Vec::from_iter(session.admitted.skills.iter().map(|skill| super::offered(skill, &folder)));
+    let wanted = HashSet::<_>::from_iter(offered.iter().map(|skill| skill.terms));
+    let had = HashSet::<_>::from_iter(slots.iter().filter(|it| it.is_current).map(|it| it.terms));
+    let is_gone = |at: &usize| {
+        slots[*at].is_current && !is_fixed(&slots[*at]) && !wanted.contains(&slots[*at].terms)
+    };
+    let removed = Vec::from_iter((0..slots.len()).filter(is_gone));
+    let new = Vec::from_iter((0..offered.len()).filter(|at| !had.contains(&offered[*at].terms)));
+    let (skills, offers) = (&session.admitted.skills, session.offers(&folder));
+    super::warn_of_modes(new.iter().map(|at| &skills[*at]));
+
+    let refreshed = Refreshed {
+        removed: removed.iter().map(|at| slots[*at].clone()).collect(),
+        added: new.iter().map(|at| skills[*at].locked.clone()).collect(),
+    };
+    let (lock, first_slot) = (session.admitted.lock.to_yaml(), slots.len());
+    let added = new.iter().map(|at| offers[*at].clone()).collect();
+    let record = Refresh { time: Time::now(), lock, removed, first_slot, added };
+    ask(Request::Refresh(Box::new(record), new.iter().map(|at| offered[*at].clone()).collect()))?;
+    // A decision made meanwhile found the session without that version.
+    ask(Request::Update(Update::Revoke(session.withdrawn()?)))?;
+    Ok(refreshed)
+}

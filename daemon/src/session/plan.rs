@@ -1,0 +1,207 @@
+//! All that is decided before anything is mounted.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::Result;
+use lockmount_accesslog::{Hook, Offer, SessionId, Start, Time};
+use lockmount_lockfile::{Activation, Admitted, Manual, ServedFile, Skill, admit, catalog};
+use lockmount_store::{Digest, Progress, State, Store};
+
+use super::control::Recipe;
+use crate::harness::Profile;
+use crate::harness::setup::Need;
+use crate::harness::survey::Survey;
+use crate::home::Home;
+use crate::repository::Repository;
+use crate::repository::workspace::Workspace;
+use crate::selection::{Selection, Sources};
+use crate::terminal::warn;
+use crate::view::{Layout, Offered};
+
+/// How the skills reach the harness, which decides the modes that they can have.
+#[derive(Clone, Copy)]
+pub enum Delivery<'a> {
+    /// To this command line.
+    Run(&'a [OsString]),
+    /// As to the harness's plain command, but nothing starts.
+    Described,
+    /// To whatever looks in a folder.
+    Mount,
+    /// To a session that runs, and that has these skills of its repository.
+    Refresh(&'a HashSet<Digest>),
+}
+
+pub struct Session<'a> {
+    pub home: &'a Home,
+    pub id: SessionId,
+    pub labels: BTreeMap<String, String>,
+    pub profile: Profile,
+    pub admitted: Admitted,
+    pub workspace: Workspace,
+    /// None where lockmount has no say in what the harness finds there.
+    pub repository: Option<Repository>,
+    pub survey: Survey,
+    selection: Selection,
+    store: Store,
+}
+
+impl<'a> Session<'a> {
+    pub fn resolve(
+        home: &'a Home,
+        selection: Selection,
+        profile: Profile,
+        delivery: Delivery,
+        progress: Progress,
+    ) -> Result<Self> {
+        let config = home.config()?;
+        let mut store = Store::open(home.path(), config.trusted_keys.clone())?;
+        let selection = match delivery {
+            Delivery::Refresh(_) => selection,
+            _ => selection.or_default(home, &config, &profile)?,
+        };
+        let workspace = Workspace::at(Path::new(&selection.current))?;
+        let repository = match delivery {
+            Delivery::Mount => None,
+            _ => Some(Repository::look(workspace.clone(), &profile.folders, &store, &config)?),
+        };
+        let mut own = repository.as_ref().map(Repository::candidates).unwrap_or_default();
+        if let Delivery::Refresh(fixed) = delivery {
+            own.retain(|candidate| fixed.contains(&candidate.version.digest));
+        }
+        let sources =
+            Sources { home, store: &mut store, profile: &profile, workspace: &workspace, progress };
+        let lock = selection.lock(sources, &own)?;
+
+        let setup = |need| match delivery {
+            Delivery::Run(command) => profile.setup_for(need, command),
+            Delivery::Described => profile.setup.get(&need),
+            Delivery::Mount | Delivery::Refresh(_) => None,
+        };
+        let mut serving = profile.serving.clone();
+        serving.preloads = setup(Need::Preload).is_some();
+        serving
+            .manual
+            .take_if(|it| matches!(it, Manual::Settings) && setup(Need::Manual).is_none());
+        let mut admitted = admit(&lock, &own, &store, &serving)?;
+        admitted.warnings.iter().for_each(warn);
+        if let Some(most) = setup(Need::Preload).and_then(|setup| setup.most_bytes) {
+            keep_preloads_within(most, &mut admitted.skills);
+        }
+        let command = if let Delivery::Run(command) = delivery { command } else { &[] };
+        let (id, labels, survey) =
+            (SessionId::random(), BTreeMap::new(), Survey::take(&profile, command)?);
+        Ok(Self {
+            home,
+            id,
+            labels,
+            profile,
+            admitted,
+            workspace,
+            repository,
+            survey,
+            selection,
+            store,
+        })
+    }
+
+    /// Those of its versions that are no longer allowed.
+    pub(super) fn withdrawn(&self) -> Result<Vec<(Digest, State)>> {
+        let mut all = self.store.withdrawn()?;
+        all.retain(|(digest, _)| self.admitted.skills.iter().any(|it| it.locked.digest == *digest));
+        Ok(all)
+    }
+
+    /// Here and below, `folder` is where the harness finds the skills.
+    pub(super) fn recipe(&self, folder: &Path) -> Recipe {
+        let (harness, selection) = (self.profile.id.clone(), self.selection.clone());
+        Recipe { harness, selection, folder: folder.to_string_lossy().into() }
+    }
+
+    pub(super) fn layout(&self, folder: &Path, beside: Option<Vec<ServedFile>>) -> Layout {
+        let skills = self.admitted.skills.iter().map(|it| offered(it, &folder.to_string_lossy()));
+        Layout { skills: skills.collect(), beside }
+    }
+
+    pub(super) fn offers(&self, folder: &str) -> Vec<Offer> {
+        let skills = &self.admitted.skills;
+        let entries = catalog::list(&self.profile.catalog, skills, folder);
+        let offer = |(skill, entry): (&Skill, catalog::Entry)| {
+            let Skill { locked, version, served, activation, .. } = skill;
+            Offer {
+                skill: locked.name.to_string(),
+                // The store's word, since anyone can edit a lock.
+                origin: version.origin.to_string(),
+                digest: locked.digest.to_string(),
+                label: version.label.clone(),
+                activation: activation.to_string(),
+                layer: locked.layer.to_string(),
+                set: locked.set.clone(),
+                required: locked.required,
+                in_scope: !locked.when.is_empty(),
+                contested: self.survey.contests(locked.name.as_str()).is_some(),
+                since: None,
+                until: None,
+                files: served.files.len(),
+                folders: served.folders(),
+                catalog_tokens: entry.tokens,
+                body_tokens: version.body_tokens,
+            }
+        };
+        skills.iter().zip(entries).map(offer).collect()
+    }
+
+    pub(super) fn start_record(&self, confined: bool, hook: Hook, folder: &Path) -> Start {
+        let lock = self.admitted.lock.to_yaml();
+        Start {
+            session: self.id.clone(),
+            time: Time::now(),
+            harness: self.profile.id.clone(),
+            lock_digest: Digest::of(lock.as_bytes()).to_string(),
+            lock,
+            labels: self.labels.clone(),
+            repository: self.workspace.name(),
+            confined,
+            hook,
+            rules: self.profile.rules.clone(),
+            offers: self.offers(&folder.to_string_lossy()),
+        }
+    }
+}
+
+pub(super) fn offered(Skill { locked, served, body, .. }: &Skill, folder: &str) -> Offered {
+    let (name, is_served) = (&locked.name, locked.repository.is_none());
+    let terms =
+        format!("{name} {} {} {:?} {is_served}", locked.digest, locked.activation, locked.extends);
+    let preload = body.as_ref().map(|body| {
+        format!("<skill name=\"{name}\" folder=\"{folder}/{name}\">\n{}\n</skill>\n", body.trim())
+    });
+    Offered { served: served.clone(), terms: Digest::of(terms.as_bytes()), preload }
+}
+
+/// Required skills come first.
+fn keep_preloads_within(most: usize, skills: &mut [Skill]) {
+    /// Room for the lines around a body.
+    const FRAME: usize = 512;
+    let mut preloaded = Vec::from_iter(skills.iter_mut().filter(|skill| skill.body.is_some()));
+    preloaded.sort_by_key(|skill| !skill.locked.required);
+    let mut room = most;
+    for skill in preloaded {
+        match room.checked_sub(serde_json::json!(skill.body).to_string().len() + FRAME) {
+            Some(left) => room = left,
+            None => (skill.activation, skill.body) = (Activation::Auto, None),
+        }
+    }
+}
+
+pub fn warn_of_modes<'a>(skills: impl IntoIterator<Item = &'a Skill>) {
+    for Skill { locked, activation, .. } in skills {
+        let (name, wanted) = (&locked.name, locked.activation);
+        if wanted != *activation && wanted != Activation::Auto {
+            warn(format_args!(
+                "`{name}` cannot be in {wanted} mode with this harness and command, and is {activation} instead"
+            ));
+        }
+    }
+}

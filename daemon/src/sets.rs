@@ -1,0 +1,72 @@
+//! The sets in the home's `sets/`, and in files elsewhere.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use lockmount_lockfile::{Inventory, Request, Set, resolve};
+use lockmount_store::{Digest, Note, nearest};
+
+use crate::config;
+use crate::error::Refusal;
+use crate::home::Home;
+use crate::terminal::{some_of, warn};
+
+pub const DEFAULT: &str = "default";
+
+const FOLDER: &str = "sets";
+
+pub fn in_home(home: &Home) -> Result<BTreeMap<String, PathBuf>> {
+    home.yaml_files(FOLDER)
+}
+
+/// `asked` is the name of one in the home, else a file.
+pub fn load(home: &Home, asked: &OsStr) -> Result<Set> {
+    let (known, file) = (in_home(home)?, Path::new(asked));
+    let name = asked.to_string_lossy();
+    match known.get(&*name) {
+        Some(path) => read(path),
+        None if name.contains('/') || (file.exists() && !file.is_dir()) => read(file),
+        None => {
+            let hint = match nearest(&name, known.keys().map(String::as_str)) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None if known.is_empty() => {
+                    format!("write {}/{name}.yaml", home.path().join(FOLDER).display())
+                }
+                None => format!("the sets are: {}", some_of(known.keys())),
+            };
+            Err(Refusal::new(format!("there is no set `{name}`"), hint).into())
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Set> {
+    let (name, file) =
+        (path.file_stem().unwrap_or_default().to_string_lossy(), path.to_string_lossy());
+    Ok(Set::parse(&name, &file, &config::text(path, Set::FORMAT)?)
+        .map_err(|problem| Note::at(path, problem))?)
+}
+
+/// The home's sets that give this version now, in some workspace, or that pin it.
+pub fn reaching(home: &Home, inventory: &Inventory, digest: Digest) -> Result<Vec<String>> {
+    let reaches = |path: &Path| -> Result<bool> {
+        let set = read(path)?;
+        // Entry by entry, so that a mistake in one does not hide another.
+        Ok(set.entries.iter().any(|entry| {
+            let mut request = Request::default();
+            request.matched.extend(entry.when.iter().cloned());
+            request.sets = vec![set.clone()];
+            request.sets[0].entries = vec![entry.clone()];
+            resolve(&request, inventory).is_ok_and(|it| {
+                it.lock.skills().iter().any(|skill| skill.digest == digest)
+                    || it.lock.left_out().iter().any(|out| out.digest == Some(digest))
+            })
+        }))
+    };
+    let mut sets = in_home(home)?;
+    sets.retain(|_, path| {
+        reaches(path).inspect_err(|error| warn(format_args!("{error:#}"))).unwrap_or(false)
+    });
+    Ok(sets.into_keys().collect())
+}

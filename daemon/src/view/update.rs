@@ -1,0 +1,182 @@
+//! The two ways in which a running session's skills change: a revocation and a refresh.
+
+use std::collections::BTreeSet;
+
+use lockmount_accesslog::{Access, Op};
+use lockmount_lockfile::{Content, ServedFile};
+use lockmount_store::{Digest, SkillName, State};
+use serde::{Deserialize, Serialize};
+
+use super::tree::{Body, Inode, LOCK_FILE, Offered, Place, ROOT};
+use super::{MOST_COUNTED_BYTES, Observer, View};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Update {
+    Revoke(Vec<(Digest, State)>),
+    /// The model has read this revoked version, and is to be told.
+    Recall(Digest),
+    Swap {
+        removed: Vec<usize>,
+        added: Vec<Offered>,
+        lock: String,
+    },
+}
+
+/// One skill that the session has or had. Accesses name it by its place in the list.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Slot {
+    pub name: SkillName,
+    pub digest: Digest,
+    pub terms: Digest,
+    /// Whether it is in the lock as that is now.
+    pub is_current: bool,
+    pub is_revoked: bool,
+    /// None for a skill of the repository.
+    pub folder: Option<Inode>,
+    #[serde(skip)]
+    pub(super) preload: Option<String>,
+    #[serde(skip)]
+    pub(super) was_read: bool,
+    #[serde(skip)]
+    is_recalled: bool,
+}
+
+/// What the hook reads to learn how things stand.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Status {
+    pub names: BTreeSet<String>,
+    /// Names under which the harness may still hold a revoked text.
+    pub refused: BTreeSet<String>,
+    /// The slots and names that the model must be told of.
+    pub recalled: Vec<(usize, String)>,
+}
+
+/// What the kernel has cached and must forget.
+#[derive(Default)]
+pub struct Stale {
+    pub entries: Vec<(Inode, String)>,
+    pub inodes: Vec<Inode>,
+}
+
+impl<O: Observer> View<O> {
+    pub fn slots(&self) -> &[Slot] {
+        &self.slots
+    }
+
+    pub fn apply(&mut self, update: Update) -> Stale {
+        let (mut stale, before) = (Stale::default(), self.tree.skill_entries());
+        match update {
+            Update::Revoke(versions) => {
+                for slot in 0..self.slots.len() {
+                    let Slot { digest, is_revoked, .. } = self.slots[slot];
+                    if let Some((_, state)) =
+                        versions.iter().find(|it| it.0 == digest && !is_revoked)
+                    {
+                        self.revoke(slot, *state, &mut stale);
+                    }
+                }
+            }
+            Update::Recall(digest) => {
+                self.slots
+                    .iter_mut()
+                    .for_each(|it| it.is_recalled |= it.is_revoked && it.digest == digest);
+            }
+            Update::Swap { removed, added, lock } => {
+                removed.into_iter().for_each(|slot| self.remove(slot, &mut stale));
+                stale
+                    .entries
+                    .extend(added.iter().map(|it| (self.tree.skills, it.served.name.to_string())));
+                added.into_iter().for_each(|skill| self.add(skill));
+                if self.tree.skills != ROOT {
+                    stale.entries.push(self.tree.replace(ROOT, ServedFile::text(LOCK_FILE, lock)));
+                }
+            }
+        }
+        if before != self.tree.skill_entries() {
+            self.listings.push(before);
+            self.tree.touch_skills();
+        }
+        stale.inodes.extend(BTreeSet::from_iter(stale.entries.iter().map(|(folder, _)| *folder)));
+        stale
+    }
+
+    pub(super) fn add(&mut self, Offered { served, terms, preload }: Offered) {
+        let (name, digest) = (served.name.clone(), served.digest);
+        let folder = self.tree.add_skill(self.slots.len(), served, terms);
+        let (is_current, is_revoked, was_read, is_recalled) = (true, false, false, false);
+        self.slots.push(Slot {
+            name,
+            digest,
+            terms,
+            is_current,
+            is_revoked,
+            folder,
+            preload,
+            was_read,
+            is_recalled,
+        });
+    }
+
+    fn remove(&mut self, slot: usize, stale: &mut Stale) {
+        if let Some(slot) = self.slots.get_mut(slot).filter(|slot| slot.is_current) {
+            slot.is_current = false;
+            self.tree.set_entry(self.tree.skills, slot.name.as_str(), None);
+            stale.entries.push((self.tree.skills, slot.name.to_string()));
+        }
+    }
+
+    fn revoke(&mut self, slot: usize, state: State, stale: &mut Stale) {
+        self.remove(slot, stale);
+        self.slots[slot].is_revoked = true;
+        let is_cached = |node: &&super::Node| {
+            node.attributes.size > MOST_COUNTED_BYTES
+                && matches!(node.place, Place::InSkill { slot: own, .. } if own == slot)
+        };
+        stale.inodes.extend(self.tree.all().filter(is_cached).map(|node| node.attributes.inode));
+        if let Some(text) = self.slots[slot].preload.take() {
+            self.strike_out(&text, stale);
+        }
+        let error = Some(state.to_string());
+        self.observer
+            .access(Access { op: Op::Revoke, slot: Some(slot), error, ..Access::default() }, 0);
+    }
+
+    /// Some harnesses read their preloaded text again for each request.
+    fn strike_out(&mut self, struck: &str, stale: &mut Stale) {
+        let mut holders = Vec::new();
+        for folder in self.tree.all().filter(|node| node.place == Place::Unrecorded) {
+            let Body::Folder(entries) = &folder.body else { continue };
+            for (name, inode) in entries {
+                if let Some(Body::File(Content::Text(text))) =
+                    self.tree.get(*inode).map(|it| &it.body)
+                    && text.contains(struck)
+                {
+                    holders.push((
+                        folder.attributes.inode,
+                        ServedFile::text(name, text.replace(struck, "")),
+                    ));
+                }
+            }
+        }
+        stale
+            .entries
+            .extend(holders.into_iter().map(|(folder, file)| self.tree.replace(folder, file)));
+    }
+
+    pub(super) fn status(&self) -> Status {
+        let name = |slot: &Slot| slot.name.to_string();
+        let current = || self.slots.iter().filter(|slot| slot.is_current);
+        let is_replaced = |old: &Slot| current().any(|new| new.name == old.name && new.was_read);
+        let recalled = self.slots.iter().enumerate().filter(|(_, slot)| slot.is_recalled);
+        Status {
+            names: current().map(name).collect(),
+            refused: self
+                .slots
+                .iter()
+                .filter(|it| it.is_revoked && !is_replaced(it))
+                .map(name)
+                .collect(),
+            recalled: recalled.map(|(at, slot)| (at, name(slot))).collect(),
+        }
+    }
+}

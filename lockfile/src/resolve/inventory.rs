@@ -1,0 +1,178 @@
+//! Finds the version that a head, a channel or a pin stands for.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use lockmount_store::{Digest, Origin, Promotion, State, Store, Version, nearest};
+
+use super::{Notes, ResolveError};
+
+/// All that a store knows.
+#[derive(Debug, Default)]
+pub struct Inventory {
+    by_origin: BTreeMap<Origin, Vec<Version>>,
+    /// By a name that one of its versions has, and by its own text.
+    origins: HashMap<String, BTreeSet<Origin>>,
+    promotions: Vec<Promotion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Wanted<'a> {
+    Head,
+    Channel(&'a str),
+    Pin(&'a str),
+}
+
+impl Inventory {
+    /// `promotions` are oldest first.
+    pub fn new(versions: Vec<Version>, promotions: Vec<Promotion>) -> Self {
+        let mut this = Self { promotions, ..Self::default() };
+        for version in versions {
+            for key in [version.name.to_string(), version.origin.to_string()] {
+                this.origins.entry(key).or_default().insert(version.origin.clone());
+            }
+            this.by_origin.entry(version.origin.clone()).or_default().push(version);
+        }
+        this
+    }
+
+    pub fn of(store: &Store) -> lockmount_store::Result<Self> {
+        Ok(Self::new(store.versions()?, store.promotions()?))
+    }
+
+    /// The same, but with one version allowed.
+    pub fn supposing_allowed(mut self, digest: Digest) -> Self {
+        let versions = self.by_origin.values_mut().flatten();
+        versions.filter(|it| it.digest == digest).for_each(|it| it.state = State::Allowed);
+        self
+    }
+
+    pub(super) fn has(&self, skill: &str) -> bool {
+        self.origins.contains_key(skill)
+    }
+
+    /// Whether an operator ever added or promoted it, and did not just give it to a session.
+    pub(super) fn is_vouched_for(&self, version: &Version) -> bool {
+        version.head_order.is_some() || self.promotions.iter().any(|it| it.digest == version.digest)
+    }
+
+    fn at(&self, origin: &Origin) -> &[Version] {
+        self.by_origin.get(origin).map_or(&[], Vec::as_slice)
+    }
+
+    /// The versions that `wanted` has stood for, the latest first.
+    fn history(&self, origin: &Origin, wanted: Wanted) -> Vec<&Version> {
+        let all = self.at(origin).iter();
+        match wanted {
+            Wanted::Pin(pin) => all.filter(|version| version.has_pin(pin)).collect(),
+            Wanted::Head => {
+                let mut heads = Vec::from_iter(all.filter(|it| it.head_order.is_some()));
+                heads.sort_by_key(|version| Reverse(version.head_order));
+                heads
+            }
+            Wanted::Channel(channel) => (self.promotions.iter().rev())
+                .filter(|it| it.origin == *origin && it.channel == channel)
+                .filter_map(|it| all.clone().find(|version| version.digest == it.digest))
+                .collect(),
+        }
+    }
+
+    /// A copy that was only given to a session never takes the place of a skill that was added.
+    pub(super) fn origin(
+        &self,
+        skill: &str,
+        wanted: Wanted,
+        place: &str,
+    ) -> Result<&Origin, ResolveError> {
+        let Some(all) = self.origins.get(skill) else {
+            let mut names = Vec::from_iter(self.origins.keys().map(String::as_str));
+            names.sort();
+            let hint = match nearest(skill, names) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => {
+                    "`lockmount list` shows what the store has, and `lockmount add` fills it".into()
+                }
+            };
+            return Err(ResolveError::entry(
+                place,
+                format!("the store has no skill `{skill}`"),
+                hint,
+            ));
+        };
+        let mut origins = Vec::from_iter(all);
+        let is_added = |origin: &Origin| self.at(origin).iter().any(|it| self.is_vouched_for(it));
+        let is_pinned = |origin: &Origin| {
+            matches!(wanted, Wanted::Pin(pin) if pin.starts_with("sha256:"))
+                && !self.history(origin, wanted).is_empty()
+        };
+        for is_better in [&is_pinned as &dyn Fn(&Origin) -> bool, &is_added] {
+            if origins.iter().any(|origin| is_better(origin)) {
+                origins.retain(|origin| is_better(origin));
+            }
+        }
+        let digest = |origin| self.history(origin, wanted).first().map(|version| version.digest);
+        if origins.iter().any(|origin| digest(origin) != digest(origins[0])) {
+            let listed = Vec::from_iter(origins.iter().map(|origin| origin.as_str())).join(" or ");
+            let problem = format!("`{skill}` could mean {} skills", origins.len());
+            return Err(ResolveError::entry(place, problem, format!("name its origin: {listed}")));
+        }
+        Ok(origins[0])
+    }
+
+    /// It is not allowed only if there is none to fall back on.
+    pub(super) fn version(
+        &self,
+        origin: &Origin,
+        wanted: Wanted,
+        place: &str,
+        notes: &mut Notes,
+    ) -> Result<&Version, ResolveError> {
+        let history = self.history(origin, wanted);
+        let Some(&latest) = history.first() else {
+            return Err(self.unknown(origin, wanted, place));
+        };
+        if let (Wanted::Pin(pin), [_, _, ..]) = (wanted, &*history) {
+            let digests = Vec::from_iter(
+                history.iter().map(|version| format!("@{}", version.digest.short())),
+            );
+            let problem = format!("`{}@{pin}` could mean {} versions", latest.name, history.len());
+            return Err(ResolveError::entry(
+                place,
+                problem,
+                format!("pin {}", digests.join(" or ")),
+            ));
+        }
+        let allowed = history.into_iter().find(|it| it.state == State::Allowed).unwrap_or(latest);
+        if allowed.digest != latest.digest {
+            let Version { name, label, state, .. } = latest;
+            notes.warnings.push(format!("{name}@{label} is {state}; using {}", allowed.label));
+        }
+        Ok(allowed)
+    }
+
+    fn unknown(&self, origin: &Origin, wanted: Wanted, place: &str) -> ResolveError {
+        let name = self.at(origin).last().map_or(origin.as_str(), |version| version.name.as_str());
+        let (problem, hint) = match wanted {
+            Wanted::Head => (
+                format!("`{name}` was given to sessions, but never added"),
+                "`lockmount add` its folder, or pin a version".into(),
+            ),
+            Wanted::Pin(pin) => {
+                let labels = Vec::from_iter(self.at(origin).iter().map(|it| it.label.as_str()));
+                (
+                    format!("`{name}` has no version `{pin}`"),
+                    format!("it has {}", labels.join(", ")),
+                )
+            }
+            Wanted::Channel(channel) => {
+                let own = self.promotions.iter().filter(|it| it.origin == *origin);
+                let hint = match nearest(channel, own.map(|it| it.channel.as_str())) {
+                    Some(meant) => format!("did you mean `{meant}`?"),
+                    None => format!("`lockmount promote {name} {channel}` makes it"),
+                };
+                (format!("`{name}` has no channel `{channel}`"), hint)
+            }
+        };
+        ResolveError::entry(place, problem, hint)
+    }
+}

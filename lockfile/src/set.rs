@@ -1,0 +1,136 @@
+//! A set: a list of skills with pins and modes, at a layer.
+
+use std::fmt;
+
+use globset::{GlobBuilder, GlobSet};
+use lockmount_store::SkillName;
+use lockmount_store::yaml::{self, Problem, Spanned};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::{Activation, Layer};
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Set {
+    pub name: String,
+    /// Its file, for messages.
+    pub file: String,
+    pub layer: Layer,
+    pub production: bool,
+    /// The most tokens that its sessions may spend before any skill is asked for.
+    pub budget: Option<u64>,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Entry {
+    #[serde(skip)]
+    pub line: usize,
+    /// A name or an origin, with an optional pin.
+    #[serde(rename = "use")]
+    pub skill: String,
+    pub activation: Option<Activation>,
+    pub channel: Option<String>,
+    #[serde(rename = "as")]
+    pub alias: Option<SkillName>,
+    /// Globs, one of which must match a path of the workspace.
+    #[serde(default, deserialize_with = "globs")]
+    pub when: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Typed {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    layer: Option<Spanned<Layer>>,
+    production: bool,
+    budget: Option<u64>,
+    skills: Option<Vec<Spanned<Either<Entry>>>>,
+}
+
+impl Set {
+    pub const FORMAT: u32 = 1;
+
+    pub fn parse(name: &str, file: &str, text: &str) -> Result<Self, Problem> {
+        let typed = yaml::parse::<Option<Typed>>(text)?.unwrap_or_default();
+        if let Some(layer) = typed.layer.as_ref().filter(|layer| layer.value > Layer::PlanItem) {
+            let message =
+                "a set's layer is organization, project, role, agent, harness or plan-item";
+            return Err(Problem::new(layer.referenced.line() as usize, message));
+        }
+        let entry = |entry: Spanned<Either<Entry>>| {
+            let line = entry.referenced.line() as usize;
+            let entry = match entry.value {
+                Either::Text(skill) => Entry { skill, line, ..Entry::default() },
+                Either::Whole(entry) => Entry { line, ..entry },
+            };
+            matcher(&entry.when).map_err(|error| Problem::new(line, format!("`when`: {error}")))?;
+            Ok(Entry { skill: entry.skill.trim().into(), ..entry })
+        };
+        Ok(Self {
+            name: name.into(),
+            file: file.into(),
+            layer: typed.layer.map_or(Layer::Project, |layer| layer.value),
+            production: typed.production,
+            budget: typed.budget,
+            entries: typed.skills.into_iter().flatten().map(entry).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+/// As in `.gitignore`, a glob with no `/` matches at any depth.
+pub fn matcher<'a>(globs: impl IntoIterator<Item = &'a String>) -> Result<GlobSet, globset::Error> {
+    let glob = |text: &String| {
+        let text = text.trim_end_matches('/');
+        let below = if text.contains('/') { "" } else { "**/" };
+        let text = format!("{below}{}", text.trim_start_matches("./").trim_start_matches('/'));
+        GlobBuilder::new(&text).literal_separator(true).build()
+    };
+    GlobSet::new(globs.into_iter().map(glob).collect::<Result<Vec<_>, _>>()?)
+}
+
+fn globs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    Ok(match Either::deserialize(from)? {
+        Either::Text(glob) => vec![glob],
+        Either::Whole(globs) => globs,
+    })
+}
+
+/// A value with a short form. Unlike an untagged enum, it keeps the long form's errors.
+enum Either<T> {
+    Text(String),
+    Whole(T),
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Either<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(EitherVisitor(std::marker::PhantomData))
+    }
+}
+
+struct EitherVisitor<T>(std::marker::PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for EitherVisitor<T> {
+    type Value = Either<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text; put it in quotes")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(Either::Text(text.into()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(map)).map(Either::Whole)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+        T::deserialize(SeqAccessDeserializer::new(list)).map(Either::Whole)
+    }
+}

@@ -1,0 +1,133 @@
+//! What people decide: a version's state, a channel's version, and which repositories to trust.
+
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rusqlite::{OptionalExtension, Row, TransactionBehavior, params};
+use serde::Serialize;
+
+use crate::registry::{Parsed, now};
+use crate::{Digest, Error, Origin, Result, SkillName, State, Store, Version};
+
+/// One line of an append-only record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Decision {
+    pub time: String,
+    pub name: SkillName,
+    pub label: String,
+    pub digest: Digest,
+    pub state: State,
+    /// Set if this is a promotion.
+    pub channel: Option<String>,
+    pub actor: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Promotion {
+    pub origin: Origin,
+    pub channel: String,
+    pub digest: Digest,
+}
+
+impl Store {
+    pub fn state(&self, digest: &Digest) -> Result<Option<State>> {
+        let mut query =
+            self.registry.0.prepare_cached("SELECT state FROM version WHERE digest = ?1")?;
+        let state = query.query_row([digest.to_string()], |row| row.get(0)).optional()?;
+        Ok(state.map(|Parsed(state)| state))
+    }
+
+    /// Every version that may not be served.
+    pub fn withdrawn(&self) -> Result<Vec<(Digest, State)>> {
+        let mut query = (self.registry.0)
+            .prepare("SELECT digest, state FROM version WHERE state != 'allowed'")?;
+        let pair =
+            |row: &Row| row.try_into().map(|(Parsed(digest), Parsed(state))| (digest, state));
+        Ok(query.query_map([], pair)?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn decide(
+        &mut self,
+        digest: &Digest,
+        state: State,
+        actor: &str,
+        reason: &str,
+    ) -> Result<()> {
+        let tx = self.registry.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let values = params![digest.to_string(), state.to_string(), actor, reason, now()];
+        if tx.execute("UPDATE version SET state = ?2 WHERE digest = ?1", &values[..2])? == 0 {
+            return Err(Error::MissingVersion(*digest));
+        }
+        tx.execute("INSERT INTO decision VALUES (NULL, ?1, ?2, ?3, ?4, ?5, NULL, NULL)", values)?;
+        Ok(tx.commit()?)
+    }
+
+    pub fn promote(
+        &mut self,
+        version: &Version,
+        channel: &str,
+        actor: &str,
+        reason: &str,
+    ) -> Result<()> {
+        let (digest, origin) = (version.digest.to_string(), version.origin.as_str());
+        let promoted = self.registry.0.execute(
+            "INSERT INTO decision SELECT NULL, digest, state, ?2, ?3, ?4, ?5, ?6 FROM version
+             WHERE digest = ?1 AND state = 'allowed'",
+            params![digest, actor, reason, now(), origin, channel],
+        )?;
+        if promoted == 0 { Err(Error::NotAllowed(Box::new(version.clone()))) } else { Ok(()) }
+    }
+
+    /// Oldest first.
+    pub fn promotions(&self) -> Result<Vec<Promotion>> {
+        let mut query = self.registry.0.prepare(
+            "SELECT origin, channel, digest FROM decision INDEXED BY promotion
+             WHERE channel IS NOT NULL ORDER BY id",
+        )?;
+        let promotion = |row: &Row| {
+            let (origin, channel, Parsed(digest)) = row.try_into()?;
+            Ok(Promotion { origin: Origin(origin), channel, digest })
+        };
+        Ok(query.query_map([], promotion)?.collect::<Result<_, _>>()?)
+    }
+
+    /// The decisions about one version or about all, oldest first.
+    pub fn decisions(&self, about: Option<&Digest>) -> Result<Vec<Decision>> {
+        let mut query = self.registry.0.prepare(
+            "SELECT time, name, label, d.digest, state, channel, actor, reason, min(s.id)
+             FROM decision d JOIN sighting s ON s.digest = d.digest AND s.origin = coalesce(d.origin, s.origin)
+             WHERE d.digest = coalesce(?1, d.digest) GROUP BY d.id ORDER BY d.id",
+        )?;
+        let decision = |row: &Row| {
+            let (time, Parsed(name), label, Parsed(digest), Parsed(state), channel, actor, reason) =
+                row.try_into()?;
+            Ok(Decision { time, name, label, digest, state, channel, actor, reason })
+        };
+        Ok(query.query_map([about.map(Digest::to_string)], decision)?.collect::<Result<_, _>>()?)
+    }
+
+    /// Makes `digests` all that is trusted in the repository at `root`.
+    pub fn trust(&mut self, root: &Path, digests: &[Digest]) -> Result<()> {
+        let tx = self.registry.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let root = root.as_os_str().as_bytes();
+        tx.execute("DELETE FROM trust WHERE repository = ?1", [root])?;
+        for digest in digests {
+            tx.execute(
+                "INSERT OR IGNORE INTO trust VALUES (?1, ?2)",
+                params![root, digest.to_string()],
+            )?;
+        }
+        Ok(tx.commit()?)
+    }
+
+    pub fn trusted_in(&self, root: &Path) -> Result<HashSet<Digest>> {
+        let mut query =
+            self.registry.0.prepare("SELECT digest FROM trust WHERE repository = ?1")?;
+        let digests = query
+            .query_map([root.as_os_str().as_bytes()], |row| row.get(0).map(|Parsed(it)| it))?;
+        Ok(digests.collect::<Result<_, _>>()?)
+    }
+}
