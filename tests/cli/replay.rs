@@ -70,7 +70,7 @@ fn replay(harness: &str, file: &str) -> Scratch {
         let folders =
             [("alpha", 3), ("manual", 2)].iter().find(|it| it.0 == skill).map_or(1, |it| it.1);
         let body_tokens = if skill == "big" { 20_000 } else { 20 };
- Offer { skill: skill.into(), files: folders, folders, body_tokens, ..Offer::default() }
+        Offer { skill: skill.into(), files: folders, folders, body_tokens, ..Offer::default() }
     };
     let start = Start {
         session: "old".parse().unwrap(),

@@ -106,11 +106,34 @@ pub fn a_repositorys_skills_show_only_once_trusted(harness: &Harness) {
     s.sh(&format!("'{RIG}/make-skills' project 1 --tag repo; rm -r project/probe-repo-[a-z]*"))
         .ok();
     let arguments = format!("{} --repo-skills project", harness.id);
-    assert_eq!(s.drive(SKILLS, &arguments)["listed"], json!(["probe-01", "probe-02"]));
+    // Two harnesses send the workspace's tree, with the name in a folder that they do not scan.
+    let key = if harness.id == "codex" { "listed" } else { "described" };
+    assert_eq!(s.drive(SKILLS, &arguments)[key], json!(["probe-01", "probe-02"]));
     assert_eq!(s.sh("git -C out/repo status --short; lockmount trust out/repo >&2").ok(), "");
 
     let truth = s.drive(SKILLS, &format!("{arguments} load:probe-repo-01"));
     assert_eq!(truth["loaded"], json!(["probe-repo-01"]));
     let evidence = if harness.id == "codex" { "inferred" } else { "reported" };
     assert_eq!(s.loads(), [format!("probe-repo-01 model {evidence} 1")]);
+}
+
+#[test]
+fn a_person_cannot_bring_back_a_body_that_is_held_in_memory() {
+    // The yank must come after discovery and before the prompt, so a hook of the user's asks for it.
+    for (harness, settings) in [("claude-code", ".claude"), ("qwen-code", ".qwen")] {
+        let s = probes(2);
+        let wait = format!("sleep 1; cd {}; echo > asked; cat done", s.root.display());
+        let hook =
+            json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": wait}]}]}});
+        s.write(&format!("seed/{settings}/settings.json"), hook.to_string());
+        let tools = std::env::var("LOCKMOUNT_TOOLS").unwrap();
+        s.sh(&format!(
+            "mkfifo asked done; (cat asked; lockmount yank probe-01; : > done) > /dev/null &
+             python3 -B {RIG}/drive --tools {tools} --out out --seed seed {harness} --mention probe-01 \
+                 --wrap \"lockmount run --home $LOCKMOUNT_HOME {SKILLS} --\" || true; wait
+             grep -q '\"loaded\": \\[\\]' out/truth.json"
+        ))
+        .ok();
+        assert_eq!(s.events(), ["revoked probe-01"], "{harness}");
+    }
 }

@@ -6,7 +6,7 @@ use rusqlite::{Connection, TransactionBehavior, params};
 use super::{Log, tables};
 use crate::error::io_at;
 use crate::journal::{self, Reader};
-use crate::{Error, Record, Result, Rules, SessionId, Time, derive};
+use crate::{Error, EventKind, Record, Result, Rules, SessionId, Time, derive};
 
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
@@ -72,6 +72,16 @@ impl Log {
         tx.commit()?;
         reader.remove_if_final(&path);
         Ok(drained)
+    }
+
+    /// Whether a running session has loaded a version, counting the loads that are held back.
+    pub fn has_loaded(&mut self, session: &SessionId, digest: &str) -> Result<bool> {
+        self.drain(session)?;
+        let Some(id) = tables::session_id(&self.db, session)? else { return Ok(false) };
+        let start = tables::load_start(&self.db, id)?;
+        let events = derive(&start, &tables::load_accesses(&self.db, id)?, None).events;
+        let loads = events.iter().filter(|event| event.kind == EventKind::SkillLoaded);
+        Ok(loads.filter_map(|load| start.offers.get(load.slot?)).any(|it| it.digest == digest))
     }
 
     /// Derives a session's events again from its accesses, and keeps `rules` as its own. Returns

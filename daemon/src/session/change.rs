@@ -40,8 +40,13 @@ pub fn reach(home: &Home, digest: Digest, state: Option<State>) -> Reach {
     }
     // Only now the log, which may be slow.
     reach.loaded = Log::open(home.path()).ok().and_then(|mut log| {
-        reach.sessions.iter().try_for_each(|session| log.drain(session).map(drop)).ok()?;
-        log.loaders(&digest.to_string()).ok()
+        let (digest, mut running) = (digest.to_string(), Vec::new());
+        for session in &reach.sessions {
+            running.extend(log.has_loaded(session, &digest).ok()?.then(|| session.to_string()));
+        }
+        let mut all = log.loaders(&digest).ok()?;
+        all.retain(|session| !running.contains(session));
+        Some([all, running].concat())
     });
     let may_have_loaded = |session: &&SessionId| {
         reach.loaded.as_ref().is_none_or(|all| all.contains(&session.to_string()))

@@ -42,8 +42,11 @@ fn adding_known_content_moves_the_head_back_and_decides_nothing() {
         s.add_one("demo")
     });
     assert_eq!((&*first.label, &*second.label, first.state), ("r1", "r2", State::Allowed));
-    assert_eq!(again, first);
-    assert_eq!(s.store.select("demo").unwrap(), first);
+    assert_eq!(
+        (again.digest, &again.label, &again.added),
+        (first.digest, &first.label, &first.added)
+    );
+    assert_eq!(s.store.select("demo").unwrap(), again);
     assert_eq!(s.store.select("demo@r2").unwrap().digest, second.digest);
     assert_eq!(s.store.select(&format!("demo@{}", second.digest.short())).unwrap().label, "r2");
     let decisions = s.store.decisions(Some(&first.digest)).unwrap();
