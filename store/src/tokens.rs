@@ -1,8 +1,8 @@
 //! Token estimates. A real tokenizer costs more to load than a whole session, and each model
 //! has its own, so this counts the pieces that such tokenizers cut text into.
 
-/// Tenths of a token, to keep the sum exact.
-const WHOLE: u64 = 10;
+/// Hundredths of a token, to keep the sum exact. The other weights are fitted to `o200k_base`.
+const WHOLE: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
@@ -11,8 +11,10 @@ enum Class {
     Space,
     Newline,
     Symbol,
-    /// Outside ASCII, and mostly written without spaces.
+    /// Letters that are mostly written without spaces.
     Wide,
+    /// Arrows, box lines, emoji and wide punctuation.
+    Picture,
 }
 
 fn class(c: char) -> Class {
@@ -20,7 +22,8 @@ fn class(c: char) -> Class {
         '\n' | '\r' => Class::Newline,
         ' ' | '\t' => Class::Space,
         '0'..='9' => Class::Digit,
-        _ if c.len_utf8() > 2 => Class::Wide,
+        _ if c.len_utf8() > 2 && c.is_alphabetic() => Class::Wide,
+        _ if c.len_utf8() > 2 => Class::Picture,
         _ if c.is_alphabetic() => Class::Letter,
         _ => Class::Symbol,
     }
@@ -28,24 +31,46 @@ fn class(c: char) -> Class {
 
 /// About how many tokens `text` costs a model.
 pub fn estimate(text: &str) -> u64 {
-    let mut classes = text.chars().map(class).peekable();
-    let (mut tenths, mut before) = (0, Class::Newline);
-    while let Some(class) = classes.next() {
-        let length = 1 + std::iter::from_fn(|| classes.next_if_eq(&class)).count() as u64;
-        let joins_word = classes.peek() == Some(&Class::Letter) && before != Class::Space;
-        tenths += match class {
-            Class::Letter => WHOLE + length.saturating_sub(8),
-            Class::Digit => WHOLE * length.div_ceil(3),
+    let (mut rest, mut before, mut sum) = (text, Class::Newline, 0);
+    while let Some(kind) = rest.chars().next().map(class) {
+        let run;
+        (run, rest) = rest.split_at(rest.find(|c| class(c) != kind).unwrap_or(rest.len()));
+        let count = |is: fn(char) -> bool| run.chars().filter(|c| is(*c)).count();
+        let pairs = || run.chars().zip(run.chars().skip(1));
+        let (length, is_spaced) = (run.chars().count(), before == Class::Space);
+        sum += match kind {
+            Class::Letter => {
+                let humps = pairs().filter(|(a, b)| a.is_lowercase() && b.is_uppercase()).count();
+                let bare = if is_spaced { 0 } else { length.saturating_sub(4) };
+                let capitals = count(char::is_uppercase).saturating_sub(2);
+                WHOLE
+                    + 5 * length.saturating_sub(8)
+                    + 16 * bare
+                    + 43 * humps
+                    + 20 * capitals
+                    + 30 * count(|c| !c.is_ascii())
+            }
+            Class::Digit => WHOLE * (length.div_ceil(3) + usize::from(is_spaced)),
             Class::Space if length == 1 => 0,
-            Class::Newline if before == Class::Symbol => 0,
+            Class::Newline if matches!(before, Class::Symbol | Class::Picture) => 0,
             Class::Space | Class::Newline => WHOLE,
-            Class::Symbol if length == 1 && joins_word => 3,
-            Class::Symbol => WHOLE + length.saturating_sub(2).min(10),
-            Class::Wide => 2 + 8 * length,
+            Class::Symbol
+                if length == 1 && !is_spaced && rest.starts_with(|c| class(c) == Class::Letter) =>
+            {
+                27
+            }
+            Class::Symbol => {
+                let kinds = run.bytes().fold(0_u128, |seen, byte| seen | 1 << (byte & 127));
+                WHOLE + 83 * (kinds.count_ones() as usize).saturating_sub(2).min(10)
+            }
+            Class::Wide => 20 + 76 * length,
+            Class::Picture => {
+                134 + 209 * (pairs().filter(|(a, b)| a != b).count() + count(|c| c.len_utf8() > 3))
+            }
         };
-        before = class;
+        before = kind;
     }
-    tenths.div_ceil(WHOLE)
+    ((sum + WHOLE / 2) / WHOLE) as u64
 }
 
 /// The cost of a skill's line in a catalog, which every session pays.

@@ -52,6 +52,9 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
         use serde_saphyr::MessageFormatter;
         let line = error.location().map_or(1, |place| place.line().max(1) as usize);
         let message = UserMessageFormatter.format_message(error.without_snippet());
+        if ["invalid u64", "invalid u32", "invalid u8"].contains(&&*message) {
+            return Problem::new(line, "this must be a whole number, with no quotes");
+        }
         match suggestion(&message) {
             Some(meant) => Problem::new(line, format!("{message}; did you mean `{meant}`?")),
             None => Problem::new(line, message),

@@ -107,10 +107,10 @@ fn it_sees_its_lock_once_and_keeps_the_users_hook(harness: &Harness) {
         s.write(&format!("seed/{folder}/skills/probe-own/SKILL.md"), skill("probe-own"));
     }
     s.write(&format!("seed/{}", harness.own_hook.0), harness.own_hook.1);
-    s.sh("lockmount lock --skills skills --json | python3 -c 'import json, sys; lock = json.load(sys.stdin)
-lock[\"skills\"] = [it for it in lock[\"skills\"] if it[\"name\"] != \"probe-inner\"]; print(json.dumps(lock))' > lock").ok();
+    s.write("set.yaml", "skills: [probe-01, probe-02, probe-messy]\n");
+    s.sh("lockmount add skills").ok();
     let arguments = format!("{} --seed seed --move load:probe-01", harness.id);
-    let truth = s.drive("--lock $PWD/lock", &arguments);
+    let truth = s.drive("--set $PWD/set.yaml", &arguments);
     assert_eq!(truth["listed"], json!(["probe-01", "probe-02", "probe-messy"]));
     assert_true(&s, &truth);
     s.sh("test -f out/home/own-hook; test -z \"$(git -C out/repo status --short)\"").ok();

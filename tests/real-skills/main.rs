@@ -6,6 +6,7 @@ pub mod support;
 
 use std::fs;
 
+use lockmount_store::skill::Frontmatter;
 use serde_json::Value;
 use support::Scratch;
 
@@ -51,4 +52,44 @@ fn real_codex_lists_them_to_its_model() {
     assert!(offered.len() > 5);
     offered.iter().for_each(|name| assert_has!(request, &format!("{name}/SKILL.md")));
     assert!(s.events().is_empty());
+}
+
+/// Prints the figures that the manual gives.
+#[test]
+fn token_estimates_are_near_a_real_tokenizers_count() {
+    let s = scratch();
+    let (mut texts, mut estimates) = (Vec::new(), Vec::new());
+    for added in s.json("lockmount add real --json").as_array().unwrap() {
+        let [origin, name, description] =
+            ["origin", "name", "description"].map(|key| added[key].as_str().unwrap());
+        let body = Frontmatter::parse(&fs::read(format!("{origin}/SKILL.md")).unwrap(), name)
+            .unwrap()
+            .body;
+        texts.extend([
+            body,
+            format!("- {name}: {}\n", Vec::from_iter(description.split_whitespace()).join(" ")),
+        ]);
+        estimates.extend(["body_tokens", "catalog_tokens"].map(|key| added[key].as_f64().unwrap()));
+    }
+    s.write("texts.json", serde_json::to_string(&texts).unwrap());
+    let counts = s.json(&format!(
+        "node -p 'const e = require(\"{}/tokenizer/node_modules/js-tiktoken\").getEncoding(\"o200k_base\");
+         JSON.stringify(require(\"./texts.json\").map(text => e.encode(text, \"all\").length))'",
+        std::env::var("LOCKMOUNT_TOOLS").unwrap()
+    ));
+    let counts: Vec<f64> = serde_json::from_value(counts).unwrap();
+    // One rare word is more than 15% of a catalog's shortest entries.
+    for (first, what, may_miss) in [(0, "bodies", 0), (1, "catalog entries", 1)] {
+        let pairs =
+            estimates.iter().zip(&counts).skip(first).step_by(2).filter(|(_, count)| **count > 0.0);
+        let mut ratios = Vec::from_iter(pairs.map(|(estimate, count)| estimate / count));
+        ratios.sort_by(f64::total_cmp);
+        let at = |percent: usize| ratios[(ratios.len() - 1) * percent / 100];
+        println!(
+            "{} {what}: {:.2?} at 0, 5, 50, 95 and 100%",
+            ratios.len(),
+            [0, 5, 50, 95, 100].map(at)
+        );
+        assert!(ratios.iter().filter(|ratio| (*ratio - 1.0).abs() > 0.15).count() <= may_miss);
+    }
 }
