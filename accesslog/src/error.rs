@@ -40,3 +40,10 @@ impl From<rusqlite::Error> for Error {
 pub(crate) fn io_at(path: &Path) -> impl Fn(io::Error) -> Error {
     |source| Error::Io { path: path.to_owned(), source }
 }
+
+impl Error {
+    pub fn is_damage(&self) -> bool {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        matches!(self, Self::Database(it) if matches!(it.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase)))
+    }
+}

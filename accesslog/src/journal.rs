@@ -1,16 +1,19 @@
 //! Where a session's records go first.
 //!
 //! ```text
-//! sessions/ID.journal    `lockmount-journal 1`, then one JSON record a line; the first is `start`
+//! sessions/ID.journal    `lockmount-journal 1` and spaces, then one JSON record a line; the first is `start`
 //! ```
 //!
 //! A record is one `write` in append mode, so several processes can share the file and a record
 //! outlives `kill -9`. A record's id is its session and its line number. The session's owner holds
 //! an `flock` on the file for as long as it lives: an unlocked journal without an `end` is an
-//! orphan. The file gets its name only once it is locked and has its `start`.
+//! orphan. The file gets its name only once it is locked and has its `start`. If the disk has no
+//! room for the last record, that is written over the spaces.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::io_at;
@@ -18,6 +21,7 @@ use crate::{Error, Log, Record, Result, SessionId, Start};
 
 const MAGIC: &str = "lockmount-journal";
 const FORMAT: u32 = 1;
+const RESERVE: usize = 200;
 const FOLDER: &str = "sessions";
 const SUFFIX: &str = ".journal";
 
@@ -39,7 +43,6 @@ pub struct Journal {
     line: Vec<u8>,
     /// Whether the last write was cut short, so that the next record needs a line of its own.
     torn: bool,
-    dropped: u64,
 }
 
 impl Journal {
@@ -52,7 +55,7 @@ impl Journal {
             let mut file = tempfile::Builder::new().append(true).tempfile_in(&folder)?;
             file.as_file().lock()?;
             let start = serde_json::to_string(&Record::Start(Box::new(start)))?;
-            file.write_all(format!("{MAGIC} {FORMAT}\n{start}\n").as_bytes())?;
+            file.write_all(format!("{MAGIC} {FORMAT} {:RESERVE$}\n{start}\n", "").as_bytes())?;
             // A journal is removed only after its session is in the log, so whichever way a rival
             // is going, one of these two checks meets it.
             match path.exists() || Log::knows(home, &session) {
@@ -75,24 +78,30 @@ impl Journal {
     }
 
     fn new(file: File) -> Self {
-        Self { file, line: Vec::new(), torn: false, dropped: 0 }
+        Self { file, line: Vec::new(), torn: false }
     }
 
-    pub fn append(&mut self, record: &Record) {
+    /// False if the record is lost without a trace.
+    pub fn append(&mut self, record: &Record) -> bool {
         self.line.clear();
         self.line.extend(self.torn.then_some(b'\n'));
         serde_json::to_writer(&mut self.line, record).expect("records have only string keys");
         self.line.push(b'\n');
-        match self.file.write(&self.line) {
-            // The reader counts the piece that was written.
-            Ok(written) => self.torn = written < self.line.len(),
-            Err(_) => self.dropped += 1,
-        }
+        // The reader counts a piece that was written.
+        self.file.write(&self.line).map(|written| self.torn = written < self.line.len()).is_ok()
     }
 
-    /// How many records this writer could not write.
-    pub fn dropped(&self) -> u64 {
-        self.dropped
+    /// Writes the owner's last record, and gives the journal up.
+    pub fn close(mut self, last: &Record) {
+        // Another writer may have left a line unfinished.
+        self.torn = true;
+        if !self.append(last) || self.torn {
+            let again = File::options()
+                .write(true)
+                .open(format!("/proc/self/fd/{}", self.file.as_raw_fd()));
+            let (line, at) = (self.line.trim_ascii(), format!("{MAGIC} {FORMAT} ").len() as u64);
+            let _ = again.and_then(|file| file.write_all_at(&line[..line.len().min(RESERVE)], at));
+        }
     }
 }
 
@@ -100,6 +109,8 @@ impl Journal {
 pub(crate) struct Reader {
     lines: BufReader<File>,
     pub start: Box<Start>,
+    /// The last record, if there was no room for it at the end.
+    reserved: Option<Record>,
     /// Whether the owner had gone before anything was read, so that no record can follow.
     pub is_final: bool,
     /// The bytes read so far: whole lines only.
@@ -124,14 +135,16 @@ impl Reader {
             lines.read_line(&mut header).and_then(|n| Ok(n + lines.read_line(&mut first)?));
         let offset = offset.map_err(io_at(path))? as u64;
         let bad = || Error::BadJournal(path.to_owned());
-        let found = header.strip_prefix(MAGIC).and_then(|rest| rest.trim().parse().ok());
-        let found: u32 = found.ok_or_else(bad)?;
+        let rest = header.strip_prefix(MAGIC).ok_or_else(bad)?.trim();
+        let (found, reserved) = rest.split_once(' ').unwrap_or((rest, ""));
+        let (found, reserved): (u32, _) =
+            (found.parse().map_err(|_| bad())?, serde_json::from_str(reserved).ok());
         if found > FORMAT {
             let what = path.display().to_string();
             return Err(Error::NewerFormat { what, found, known: FORMAT });
         }
         let Ok(Record::Start(start)) = serde_json::from_str(&first) else { return Err(bad()) };
-        Ok(Some(Self { lines, start, is_final, offset }))
+        Ok(Some(Self { lines, start, reserved, is_final, offset }))
     }
 
     pub fn remove_if_final(&self, path: &Path) {
@@ -149,12 +162,15 @@ impl Reader {
     /// The next whole line, which is `Some(None)` if it is damaged.
     pub fn next(&mut self) -> io::Result<Option<Option<Record>>> {
         let mut line = Vec::new();
-        self.lines.read_until(b'\n', &mut line)?;
-        // A last line without its end is still being written, unless the writer is dead.
-        if line.is_empty() || !(line.ends_with(b"\n") || self.is_final) {
-            return Ok(None);
+        while line.trim_ascii().is_empty() {
+            line.clear();
+            self.lines.read_until(b'\n', &mut line)?;
+            // A last line without its end is still being written, unless the writer is dead.
+            if line.is_empty() || !(line.ends_with(b"\n") || self.is_final) {
+                return Ok(self.reserved.take().filter(|_| self.is_final).map(Some));
+            }
+            self.offset += line.len() as u64;
         }
-        self.offset += line.len() as u64;
         Ok(Some(serde_json::from_slice(&line).ok()))
     }
 }

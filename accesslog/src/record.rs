@@ -166,6 +166,8 @@ pub struct End {
     pub exit_code: Option<i32>,
     /// Records that could not be written.
     pub dropped: u64,
+    /// How often its server died.
+    pub restarts: u64,
     /// Whether the mount failed before the session ended.
     pub abnormal: bool,
 }
@@ -238,6 +240,7 @@ pub struct Access {
     /// Unknown for a process that the daemon cannot see.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<Caller>,
+    /// Its id. One that is journalled twice, as when a server dies, is stored once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handle: Option<u64>,
     /// Distinct bytes. Unknown for a file that is read through the page cache.
@@ -260,6 +263,9 @@ pub struct Access {
 }
 
 impl Access {
+    /// Ids from here on are for accesses that the kernel did not ask for.
+    pub const OWN_IDS: u64 = 1 << 62;
+
     /// Callers that cannot be told apart count as one process.
     pub(crate) fn caller(&self) -> &Caller {
         static UNKNOWN: Caller = Caller { pid: 0, program: String::new(), parents: Vec::new() };

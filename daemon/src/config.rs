@@ -11,6 +11,7 @@ use lockmount_store::{Note, PublicKey, canonical_url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::age::Age;
 use crate::error::Refusal;
 use crate::harness::real;
 use crate::home::expand;
@@ -28,6 +29,7 @@ struct Typed {
     trusted_keys: Vec<Spanned<String>>,
     skills: Vec<PathBuf>,
     trusted_repositories: Vec<Spanned<String>>,
+    keep_used: Option<Age>,
 }
 
 pub struct Config {
@@ -35,6 +37,8 @@ pub struct Config {
     pub trusted_keys: Vec<PublicKey>,
     /// The folders that a session gets when it asks for nothing.
     pub skills: Vec<PathBuf>,
+    /// How long `gc` keeps a version after its last use.
+    pub keep_used: Age,
     trusted_folders: Vec<PathBuf>,
     trusted_remotes: Vec<GlobMatcher>,
 }
@@ -81,6 +85,7 @@ impl Config {
                 .iter()
                 .map(|folder| expand(folder, home))
                 .collect::<Result<_>>()?,
+            keep_used: typed.keep_used.unwrap_or(Age::days(30)),
             trusted_folders,
             trusted_remotes,
         })

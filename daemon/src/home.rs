@@ -66,6 +66,11 @@ impl Home {
         Ok(entries.flatten().filter_map(named).collect())
     }
 
+    /// For decisions, which need no key, and which a slip in the settings must not hold up.
+    pub fn registry(&self) -> Result<Store> {
+        Ok(Store::open(&self.path, Vec::new())?)
+    }
+
     pub fn store(&self) -> Result<Store> {
         Ok(Store::open(&self.path, self.config()?.trusted_keys)?)
     }

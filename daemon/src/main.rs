@@ -1,6 +1,7 @@
 //! The `lockmount` binary. It wires the three libraries to a kernel and a command line.
 
 mod adoption;
+mod age;
 mod cli;
 mod config;
 mod error;
@@ -14,6 +15,7 @@ mod session;
 mod sets;
 mod sys;
 mod terminal;
+mod upkeep;
 mod view;
 
 fn main() -> std::process::ExitCode {

@@ -95,7 +95,7 @@ pub struct Sources<'a> {
     pub progress: Progress<'a>,
 }
 
-fn read_lock(path: &Path) -> Result<Lock> {
+pub fn read_lock(path: &Path) -> Result<Lock> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MOST_LOCK_BYTES).read_to_end(&mut bytes)?;
     Ok(Lock::parse(&bytes)?)

@@ -17,6 +17,13 @@ pub fn inherited(fd: RawFd) -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
+/// Makes the descriptor `number`, which someone else in this process owns, a copy of `file`.
+pub fn redirect(number: RawFd, file: BorrowedFd) -> io::Result<()> {
+    // SAFETY: the number stays open throughout, so its owner still closes it once.
+    Errno::result(unsafe { libc::dup3(file.as_raw_fd(), number, libc::O_CLOEXEC) })?;
+    Ok(())
+}
+
 /// Reads from a Unix socket, with the descriptor that was sent along, if any.
 pub fn receive(socket: BorrowedFd, into: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
     let (mut buffers, mut space) = ([IoSliceMut::new(into)], nix::cmsg_space!(RawFd));

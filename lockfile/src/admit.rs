@@ -65,7 +65,10 @@ pub fn admit(
     });
     let mut picked = Vec::from_iter(from_store);
     for Candidate { version, source } in repository {
-        let is_out = lock.left_out().iter().any(|out| out.digest == Some(version.digest));
+        let is_out = lock.left_out().iter().any(|out| {
+            out.digest == Some(version.digest)
+                || (out.set.is_none() && out.digest.is_some() && out.name == version.name.as_str())
+        });
         if !is_out
             && !picked
                 .iter()

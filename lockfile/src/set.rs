@@ -47,10 +47,35 @@ pub struct Entry {
 struct Typed {
     #[serde(rename = "version")]
     _version: Option<u32>,
-    layer: Option<Spanned<Layer>>,
+    layer: Option<SetLayer>,
     production: bool,
     budget: Option<u64>,
     skills: Option<Vec<Spanned<Either<Entry>>>>,
+}
+
+/// The layers that a set can be at.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum SetLayer {
+    Organization,
+    Project,
+    Role,
+    Agent,
+    Harness,
+    PlanItem,
+}
+
+impl From<SetLayer> for Layer {
+    fn from(layer: SetLayer) -> Self {
+        match layer {
+            SetLayer::Organization => Self::Organization,
+            SetLayer::Project => Self::Project,
+            SetLayer::Role => Self::Role,
+            SetLayer::Agent => Self::Agent,
+            SetLayer::Harness => Self::Harness,
+            SetLayer::PlanItem => Self::PlanItem,
+        }
+    }
 }
 
 impl Set {
@@ -58,24 +83,25 @@ impl Set {
 
     pub fn parse(name: &str, file: &str, text: &str) -> Result<Self, Problem> {
         let typed = yaml::parse::<Option<Typed>>(text)?.unwrap_or_default();
-        if let Some(layer) = typed.layer.as_ref().filter(|layer| layer.value > Layer::PlanItem) {
-            let message =
-                "a set's layer is organization, project, role, agent, harness or plan-item";
-            return Err(Problem::new(layer.referenced.line() as usize, message));
-        }
         let entry = |entry: Spanned<Either<Entry>>| {
             let line = entry.referenced.line() as usize;
             let entry = match entry.value {
                 Either::Text(skill) => Entry { skill, line, ..Entry::default() },
                 Either::Whole(entry) => Entry { line, ..entry },
             };
+            if entry.when.iter().any(|glob| glob.starts_with('!')) {
+                return Err(Problem::new(
+                    line,
+                    "`when` has no `!`; use another entry with `activation: off`",
+                ));
+            }
             matcher(&entry.when).map_err(|error| Problem::new(line, format!("`when`: {error}")))?;
             Ok(Entry { skill: entry.skill.trim().into(), ..entry })
         };
         Ok(Self {
             name: name.into(),
             file: file.into(),
-            layer: typed.layer.map_or(Layer::Project, |layer| layer.value),
+            layer: typed.layer.map_or(Layer::Project, Layer::from),
             production: typed.production,
             budget: typed.budget,
             entries: typed.skills.into_iter().flatten().map(entry).collect::<Result<_, _>>()?,

@@ -16,7 +16,7 @@ use crate::{
     parallel, tokens,
 };
 
-/// Why skills are being stored. Either way new content is allowed, and known content keeps its
+/// Why skills are being stored. In each case new content is allowed, and known content keeps its
 /// state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
@@ -24,6 +24,8 @@ pub enum Intent {
     Vouch,
     /// One session needs them. No head moves.
     Session,
+    /// They are a repository's own, and a person has looked at them. No head moves.
+    Trust,
 }
 
 /// Told how much of the work is done, and how much there is. Called from several threads.
@@ -64,6 +66,7 @@ impl Store {
         progress: Progress,
     ) -> Result<AddReport> {
         let home = self.home.canonicalize().doing("open", &self.home)?;
+        let _lease = self.lease()?;
         let found = skill::discover(paths, &home)?;
         let (warnings, refused, empty) = (found.warnings, found.refused, found.empty);
         let mut report = AddReport { added: Vec::new(), warnings, refused, empty };
@@ -103,6 +106,7 @@ impl Store {
         let (reason, moves_head) = match intent {
             Intent::Vouch => ("added by the operator", true),
             Intent::Session => ("given to a session by the operator", false),
+            Intent::Trust => ("trusted in its repository", false),
         };
         let how = Entering { key_id: key.public.id(), actor, reason, moves_head };
         let entries: Vec<_> = accepted.iter().map(|(entry, _)| entry).collect();

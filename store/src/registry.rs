@@ -28,7 +28,7 @@ const SELECT_VERSIONS: &str = "
            body_tokens, added,
            coalesce(head_order = (SELECT max(head_order) FROM sighting WHERE origin = s.origin), 0),
            is_regular, job, extends, is_manual, head_order
-    FROM sighting s JOIN version USING (digest)";
+    FROM sighting s JOIN version USING (digest) WHERE is_stored";
 
 /// Only `Allowed` versions are served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,7 +136,7 @@ impl Registry {
         if let Some(found) = version_at(&self.0, digest, origin).optional()? {
             return Ok(Some(found));
         }
-        let anywhere = format!("{SELECT_VERSIONS} WHERE digest = ?1 ORDER BY id");
+        let anywhere = format!("{SELECT_VERSIONS} AND digest = ?1 ORDER BY id");
         Ok(self.0.query_row(&anywhere, [digest.to_string()], version).optional()?)
     }
 
@@ -161,7 +161,7 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
     let label = Some(&entry.label).filter(|label| !label.is_empty());
     let (digest, origin) = (entry.digest.to_string(), entry.origin.as_str());
     let new_content = run(
-        "INSERT OR IGNORE INTO version VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 'allowed')",
+        "INSERT OR IGNORE INTO version VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 'allowed', 1)",
         params![
             digest,
             entry.description,
@@ -173,6 +173,7 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
             entry.is_manual
         ],
     )?;
+    run("UPDATE version SET is_stored = 1 WHERE digest = ?1 AND NOT is_stored", params![digest])?;
     if new_content > 0 {
         run(
             "INSERT INTO decision VALUES (NULL, ?1, 'allowed', ?2, ?3, ?4, NULL, NULL)",
@@ -210,7 +211,7 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
 }
 
 fn version_at(db: &Connection, digest: &Digest, origin: &Origin) -> rusqlite::Result<Version> {
-    db.prepare_cached(&format!("{SELECT_VERSIONS} WHERE origin = ?1 AND digest = ?2"))?
+    db.prepare_cached(&format!("{SELECT_VERSIONS} AND origin = ?1 AND digest = ?2"))?
         .query_row(params![origin.as_str(), digest.to_string()], version)
 }
 

@@ -8,7 +8,9 @@ CREATE TABLE version (
     job            TEXT,
     extends        TEXT,
     is_manual      INTEGER NOT NULL,
-    state          TEXT NOT NULL
+    state          TEXT NOT NULL,
+    -- False once `gc` has taken its blobs.
+    is_stored      INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- A version as found at one origin. The name is here because a folder may be what gives it.

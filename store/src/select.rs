@@ -73,6 +73,11 @@ impl Store {
                 current.into_values().cloned().collect()
             }
         };
+        // As in a set, a copy that was only given to a session does not stand for the skill.
+        let is_added = |it: &Version| all.iter().any(|one| one.origin == it.origin && one.head);
+        if choices.iter().any(is_added) && pin.is_none_or(|pin| !pin.starts_with("sha256:")) {
+            choices.retain(is_added);
+        }
         if choices.iter().any(|choice| choice.digest != choices[0].digest) {
             return Err(Error::Ambiguous { asked: asked.to_owned(), choices });
         }

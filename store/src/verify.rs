@@ -42,6 +42,7 @@ fn describe(error: &Error) -> String {
 impl Store {
     /// Checks each version's signature, and hashes each blob that a manifest names.
     pub fn verify(&self, progress: Progress) -> Result<Audit> {
+        let _lease = self.lease()?;
         let mut versions = self.versions()?;
         let mut seen = BTreeSet::new();
         versions.retain(|version| seen.insert(version.digest));

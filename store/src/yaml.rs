@@ -8,6 +8,14 @@ use serde_saphyr::{NonFiniteFloatPolicy, UserMessageFormatter};
 
 const NO_BREAK_SPACE: char = '\u{a0}';
 
+/// The parser's words for the commonest slips, and ours.
+const PLAINER: [(&str, &str); 4] = [
+    ("invalid u", "this must be a whole number, with no quotes"),
+    ("expected sequence start", "this must be a list: `[a, b]`, or a line `- a` for each"),
+    ("expected mapping start", "this must be made of `key: value` lines"),
+    ("reference to unknown value", "a value that starts with `*` needs quotes"),
+];
+
 /// What is wrong with a text, and on which line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {message}")]
@@ -52,8 +60,8 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
         use serde_saphyr::MessageFormatter;
         let line = error.location().map_or(1, |place| place.line().max(1) as usize);
         let message = UserMessageFormatter.format_message(error.without_snippet());
-        if ["invalid u64", "invalid u32", "invalid u8"].contains(&&*message) {
-            return Problem::new(line, "this must be a whole number, with no quotes");
+        if let Some((_, plain)) = PLAINER.iter().find(|(start, _)| message.starts_with(start)) {
+            return Problem::new(line, *plain);
         }
         match suggestion(&message) {
             Some(meant) => Problem::new(line, format!("{message}; did you mean `{meant}`?")),

@@ -1,6 +1,8 @@
 //! The binary from outside, with real mounts.
 
+mod crowd;
 mod docs;
+mod faults;
 mod files;
 mod harnesses;
 mod hooks;
@@ -17,6 +19,7 @@ mod store;
 #[path = "../support/mod.rs"]
 pub mod support;
 mod terminal;
+mod upkeep;
 
 const NOTHING: [&str; 0] = [];
 

@@ -86,11 +86,14 @@ fn replay(harness: &str, file: &str) -> Scratch {
         offers: SKILLS.map(offer).into(),
     };
     let mut journal = Journal::begin(&s.root.join("home"), start).unwrap();
-    accesses(&recording(file)).into_iter().for_each(|it| journal.append(&Record::Access(it)));
+    accesses(&recording(file))
+        .into_iter()
+        .for_each(|it| assert!(journal.append(&Record::Access(it))));
     journal.append(&Record::End(End {
         time: Time::now(),
         exit_code: None,
         dropped: 0,
+        restarts: 0,
         abnormal: false,
     }));
     drop(journal);

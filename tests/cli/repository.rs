@@ -149,4 +149,7 @@ fn a_folder_that_appears_in_mid_session_is_reported() {
     let ran =
         repository().sh("cd repo; lockmount run --harness codex -- mkdir -p .codex/skills/new");
     assert_has!(ran.err, ".codex/skills appeared during the session");
+    let ran = repository().sh("cd repo; lockmount trust; lockmount run -- cp -r ../skills/a .agents/skills; lockmount block x");
+    assert_has!(ran.err, ".agents/skills/a appeared during the session");
+    ran.ok();
 }

@@ -133,17 +133,6 @@ fn it_returns_when_the_command_does_and_leaves_nothing_of_its_own() {
 }
 
 #[test]
-fn a_dead_server_fails_reads_and_marks_the_session() {
-    let s = Scratch::with(&["alpha"]);
-    let ran = s.inside(
-        "for pid in $(cat /proc/$PPID/task/*/children); do [ $pid = $$ ] || kill -9 $pid; done
-         cat $S/alpha/SKILL.md || exit 5",
-    );
-    assert_eq!(ran.code, Some(5));
-    assert_has!(ran.err, "the server died", "ended abnormally");
-}
-
-#[test]
 fn a_machine_that_cannot_mount_gets_the_cause_and_the_remedy() {
     let s = Scratch::with(&["alpha"]);
     let run = "lockmount run --skills skills -- true";

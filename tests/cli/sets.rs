@@ -119,6 +119,9 @@ fn a_mistake_gets_its_file_its_line_and_a_suggestion() {
         ("skills:\n  - {use: a, channel: beta}\n", ["x.yaml:2", "lockmount promote a beta"]),
         ("skills:\n  - {use: a, when: '['}\n", ["x.yaml:2", "`when`"]),
         ("skills:\n  - a@r1\n  - a@r2\n", ["x.yaml:3", "x.yaml:2"]),
+        ("skills:\n  - {use: a@r9, activation: off}\n", ["x.yaml:2", "it has r1, r2"]),
+        ("skills:\n  - use: a\n    when: *.go\n", ["x.yaml:3", "needs quotes"]),
+        ("skills: a\n", ["x.yaml:1", "must be a list"]),
         ("version: 2\nnew: 1\n", ["x.yaml", "upgrade lockmount"]),
     ] {
         assert_has!(refused(&s, set), words[0], words[1]);

@@ -149,3 +149,19 @@ fn the_model_is_told_once_and_only_if_it_loaded_the_skill() {
     assert!(!told.contains("`b`"));
     assert_has!(denied, "\"deny\"", "`b`");
 }
+
+#[test]
+fn a_yank_takes_extensions_along_whatever_the_settings_or_copies() {
+    let s = Scratch::with(&["a", "b"]);
+    s.write(
+        "skills/more/SKILL.md",
+        "---\nname: more\ndescription: x\nmetadata: {extends: a}\n---\n",
+    );
+    s.sh("lockmount add skills; cp -r skills/a copy; echo >> copy/SKILL.md; lockmount lock --skills copy").ok();
+    let ran = s.meanwhile(
+        "--skills skills",
+        "pause; ls $S",
+        "echo bad: 1 > home/config.yaml; lockmount yank a >&2",
+    );
+    assert_eq!(ran.ok(), "b\n");
+}

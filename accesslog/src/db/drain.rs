@@ -31,6 +31,14 @@ impl Log {
         failures
     }
 
+    /// [`Self::drain`], but fails at once if another process is writing.
+    pub fn drain_if_free(&mut self, session: &SessionId) -> Result<Drained> {
+        self.db.busy_timeout(std::time::Duration::ZERO)?;
+        let drained = self.drain(session);
+        self.db.busy_timeout(super::PATIENCE)?;
+        drained
+    }
+
     /// Stores a session's new records and derives its events again. Once the session's owner has
     /// gone, this also closes the session and removes its journal.
     pub fn drain(&mut self, session: &SessionId) -> Result<Drained> {
@@ -103,15 +111,16 @@ fn store(db: &Connection, id: i64, line: u64, record: Option<Record>) -> rusqlit
         Some(Record::Access(access)) => tables::insert_access(db, id, line, &access),
         Some(Record::Read { handle, bytes, to_end }) => db
             .prepare_cached(
-                "UPDATE access INDEXED BY access_by_handle SET bytes_read = ?3, read_to_end = ?4
+                "UPDATE access INDEXED BY access_by_handle 
+                 SET bytes_read = max(bytes_read, ?3), read_to_end = max(read_to_end, ?4)
                  WHERE session = ?1 AND handle = ?2",
             )?
             .execute(params![id, handle, bytes, to_end]),
         Some(Record::Refresh(refresh)) => tables::insert_refresh(db, id, line, &refresh),
         Some(Record::End(end)) => db.execute(
-            "UPDATE session SET ended = ?2, exit_code = ?3, dropped = dropped + ?4, abnormal = ?5
-             WHERE id = ?1",
-            params![id, end.time.0, end.exit_code, end.dropped, end.abnormal],
+            "UPDATE session SET ended = ?2, exit_code = ?3, dropped = dropped + ?4, abnormal = ?5,
+                 restarts = ?6 WHERE id = ?1 AND ended IS NULL",
+            params![id, end.time.0, end.exit_code, end.dropped, end.abnormal, end.restarts],
         ),
         Some(Record::Start(_) | Record::Cancel) | None => {
             db.execute("UPDATE session SET dropped = dropped + 1 WHERE id = ?1", [id])
@@ -120,8 +129,12 @@ fn store(db: &Connection, id: i64, line: u64, record: Option<Record>) -> rusqlit
 }
 
 fn derive_again(db: &Connection, id: i64, now: Time) -> Result<Drained> {
-    let is_running = "SELECT ended IS NULL FROM session WHERE id = ?1";
-    let is_running: bool = db.query_row(is_running, [id], |row| row.get(0))?;
+    let standing = "SELECT ended IS NULL, pruned FROM session WHERE id = ?1";
+    let (is_running, is_pruned): (bool, bool) =
+        db.query_row(standing, [id], |row| row.try_into())?;
+    if is_pruned {
+        return Ok(Drained::default());
+    }
     let (start, accesses) = (tables::load_start(db, id)?, tables::load_accesses(db, id)?);
     let derived = derive(&start, &accesses, is_running.then_some(now));
     tables::replace_derived(db, id, &derived)?;

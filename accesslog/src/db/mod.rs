@@ -8,6 +8,7 @@
 //! rival when it switches a new file to WAL. Readers never block a session, nor it them.
 
 mod drain;
+mod prune;
 mod query;
 mod sql;
 mod tables;
@@ -49,6 +50,7 @@ impl Log {
             None => return Err(Error::NewerFormat { what: FILE.into(), found, known }),
             Some([]) => {}
             Some(pending) => {
+                db.pragma_update(None, "auto_vacuum", "incremental")?;
                 db.pragma_update(None, "journal_mode", "wal")?;
                 let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
                 tx.execute_batch(&pending.concat())?;
@@ -61,7 +63,9 @@ impl Log {
 
     /// Whether the log has this session. A log that cannot be read must not stop one starting.
     pub(crate) fn knows(home: &Path, session: &SessionId) -> bool {
-        let found = read_only(home).and_then(|db| tables::session_id(&db, session));
+        let db =
+            read_only(home).and_then(|db| db.busy_timeout(Duration::from_millis(200)).map(|()| db));
+        let found = db.and_then(|db| tables::session_id(&db, session));
         matches!(found, Ok(Some(_)))
     }
 }

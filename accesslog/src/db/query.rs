@@ -23,6 +23,8 @@ pub struct SessionRow {
     pub abnormal: bool,
     pub confined: bool,
     pub hook: Hook,
+    pub restarts: u64,
+    pub pruned: bool,
     pub repository: Option<String>,
     pub offered: u64,
     /// The offers whose loads could not be seen.
@@ -95,6 +97,8 @@ impl Log {
                 abnormal: row.get("abnormal")?,
                 confined: row.get("confined")?,
                 hook: parsed(row, "hook")?,
+                restarts: row.get("restarts")?,
+                pruned: row.get("pruned")?,
                 repository: row.get("repository")?,
                 offered: row.get("offered")?,
                 unobserved: row.get("unobserved")?,

@@ -17,6 +17,8 @@ CREATE TABLE session (
     abnormal       INTEGER NOT NULL DEFAULT 0,
     exit_code      INTEGER,
     dropped        INTEGER NOT NULL DEFAULT 0,
+    restarts       INTEGER NOT NULL DEFAULT 0,
+    pruned         INTEGER NOT NULL DEFAULT 0,
     -- How far its journal is drained. They change in the transaction that stores the records.
     journal_bytes  INTEGER NOT NULL DEFAULT 0,
     journal_lines  INTEGER NOT NULL DEFAULT 2
@@ -78,7 +80,7 @@ CREATE TABLE access (
     lines          INTEGER,
     PRIMARY KEY (session, seq)
 ) WITHOUT ROWID;
-CREATE INDEX access_by_handle ON access (session, handle) WHERE handle IS NOT NULL;
+CREATE UNIQUE INDEX access_by_handle ON access (session, handle) WHERE handle IS NOT NULL;
 
 CREATE TABLE event (
     session        INTEGER NOT NULL,
@@ -103,7 +105,7 @@ CREATE VIEW sessions AS
 SELECT name AS session, harness, lock_digest, labels,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', started / 1000 / 1e3, 'unixepoch') AS TEXT) AS started,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', ended / 1000 / 1e3, 'unixepoch') AS TEXT) AS ended,
-       exit_code, dropped, abnormal, confined, hook, repository
+       exit_code, dropped, abnormal, confined, hook, repository, restarts, pruned
 FROM session;
 
 CREATE VIEW offers AS

@@ -76,10 +76,14 @@ pub(super) fn insert_refresh(
     refresh: &Refresh,
 ) -> Result<usize> {
     let Refresh { time, lock, removed, first_slot, added } = refresh;
+    let handle = Some(Access::OWN_IDS | time.0 as u64);
+    let access = Access { time: *time, op: Op::Refresh, handle, ..Access::default() };
+    if insert_access(db, id, seq, &access)? == 0 {
+        return Ok(0);
+    }
     db.execute("INSERT INTO refresh VALUES (?, ?, ?)", [id, time.0, document_id(db, lock)?])?;
     removed.iter().try_for_each(|slot| end_offer(db, id, *slot, *time))?;
-    insert_offers(db, id, *first_slot, Some(*time), added)?;
-    insert_access(db, id, seq, &Access { time: *time, op: Op::Refresh, ..Access::default() })
+    insert_offers(db, id, *first_slot, Some(*time), added).map(|()| 1)
 }
 
 fn end_offer(db: &Connection, id: i64, slot: usize, time: Time) -> Result<()> {
@@ -182,7 +186,7 @@ pub(super) fn insert_access(db: &Connection, id: i64, seq: u64, access: &Access)
     }
     let caller = access.caller.as_ref();
     let mut insert = db.prepare_cached(
-        "INSERT INTO access VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR IGNORE INTO access VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?;
     insert.execute(params![
         id,
@@ -243,8 +247,11 @@ pub(super) fn replace_derived(db: &Connection, id: i64, derived: &Derived) -> Re
         "UPDATE offer SET loads_observed = ?3 WHERE session = ?1 AND slot = ?2
          AND loads_observed != ?3",
     )?;
+    // A load may be among the records that were lost.
+    let is_whole: bool =
+        db.query_row("SELECT dropped = 0 FROM session WHERE id = ?1", [id], |row| row.get(0))?;
     for (slot, observed) in derived.loads_observed.iter().enumerate() {
-        observe.execute(params![id, slot, observed])?;
+        observe.execute(params![id, slot, *observed && is_whole])?;
     }
     db.execute("DELETE FROM event WHERE session = ?1", [id])?;
     let mut insert =

@@ -19,7 +19,13 @@ fn rows(log: &mut Log, query: &str) -> Value {
 }
 
 fn end() -> Record {
-    Record::End(End { time: Time(1_500_000), exit_code: Some(3), dropped: 0, abnormal: false })
+    Record::End(End {
+        time: Time(1_500_000),
+        exit_code: Some(3),
+        dropped: 0,
+        restarts: 0,
+        abnormal: false,
+    })
 }
 
 #[test]

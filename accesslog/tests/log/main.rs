@@ -1,5 +1,6 @@
 mod derive;
 mod journal;
+mod properties;
 
 use lockmount_accesslog::{Access, Caller, Hook, Offer, Op, Rules, Start, Time};
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use lockmount_lockfile::Inventory;
-use lockmount_store::{Decision, State, Version};
+use lockmount_store::{Decision, Intent, State, Version};
 use serde_json::json;
 
 use super::output::{self, Format, Table, or_blank, success_if};
@@ -32,7 +32,7 @@ pub struct Decide {
 
 impl Decide {
     pub fn run(self, home: &Home, state: State) -> Result<ExitCode> {
-        let mut store = home.store()?;
+        let mut store = home.registry()?;
         let Version { name, label, digest, state: was, .. } = store.select(&self.skill)?;
         let before = Inventory::of(&store)?;
         if !self.dry_run {
@@ -103,7 +103,7 @@ fn channel(text: &str) -> Result<String, &'static str> {
 
 impl Promote {
     pub fn run(self, home: &Home) -> Result<()> {
-        let mut store = home.store()?;
+        let mut store = home.registry()?;
         let version = store.select(&self.skill)?;
         store.promote(&version, &self.channel, &home::actor(), &self.reason.unwrap_or_default())?;
         let Version { name, label, digest, .. } = version;
@@ -129,7 +129,7 @@ pub struct Decisions {
 
 impl Decisions {
     pub fn run(self, home: &Home) -> Result<()> {
-        let store = home.store()?;
+        let store = home.registry()?;
         let mut decisions = store.decisions(None)?;
         if let Some(skill) = &self.skill {
             let versions = store.select_all(skill)?;
@@ -176,7 +176,7 @@ pub struct Trust {
 
 impl Trust {
     pub fn run(self, home: &Home) -> Result<()> {
-        let (workspace, mut store) = (Workspace::at(&self.folder)?, home.store()?);
+        let (workspace, mut store) = (Workspace::at(&self.folder)?, home.registry()?);
         let (root, shown) = (&workspace.root, escape(workspace.root.display()));
         if self.remove {
             store.trust(root, &[])?;
@@ -190,6 +190,9 @@ impl Trust {
             .for_each(|note| terminal::warn(format_args!("{note}; this skill stays hidden")));
         let before = store.trusted_in(root)?;
         if !self.dry_run {
+            // Stored too, so that there is a record of who trusted them, and a version to revoke.
+            let folders = Vec::from_iter(skills.iter().map(|it| it.folder.clone()));
+            store.add(&folders, Intent::Trust, &home::actor(), &|_, _| ())?;
             store.trust(root, &Vec::from_iter(skills.iter().map(|it| it.version.digest)))?;
         }
         if self.format.json {

@@ -54,7 +54,7 @@ fn remedy(error: &ResolveError) -> Option<String> {
                     format!("give one an alias at {}:  as: {alias}", one.source)
                 }
                 None => {
-                    "change the `name` of one, leave its folder out, or give it an alias in a set"
+                    "change the `name` of one, leave its folder out, or `add` it and give it an alias in a set"
                         .into()
                 }
             }
@@ -115,6 +115,9 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
             LogError::NewerFormat { .. } => Some(UPGRADE),
             LogError::SessionIdUsed(_) => Some("choose another, or leave --session out"),
             LogError::NoSuchSession(_) => Some("`lockmount sessions` lists them"),
+            _ if error.is_damage() => Some(
+                "move access.db out of the home; a new log begins, with the journals that are left",
+            ),
             LogError::Query(_) => Some("the views are sessions, offers, accesses and events"),
             _ => None,
         }

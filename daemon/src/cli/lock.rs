@@ -45,9 +45,14 @@ impl LockOptions {
             OsString::from(std::env::current_dir().context("cannot find the working directory")?);
         let Self { skills: folders, sets, required, lock: saved, .. } = self;
         let selection = Selection { sets, folders, required, saved, adopted: None, current };
-        output::with_progress("storing", |bar| {
+        let session = output::with_progress("storing", |bar| {
             Session::resolve(home, selection, profile, delivery, bar)
-        })
+        })?;
+        if let (Delivery::Described, Some(repository)) = (delivery, &session.repository) {
+            // Only for what it tells the user.
+            drop(repository.covers(&session.admitted.lock, session.profile.folders.depth));
+        }
+        Ok(session)
     }
 }
 

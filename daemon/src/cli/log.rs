@@ -1,6 +1,6 @@
 //! The commands that read the access log.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use lockmount_accesslog::{EventRow, Log, SessionId, SessionRow};
 use serde_json::{Map, Value};
 
@@ -11,7 +11,7 @@ use crate::home::Home;
 use crate::terminal;
 
 /// With what running and killed sessions have journalled so far.
-fn open(home: &Home) -> Result<Log> {
+pub fn open(home: &Home) -> Result<Log> {
     let mut log = Log::open(home.path())?;
     for (session, error) in log.catch_up() {
         let error = anyhow::Error::from(error);
@@ -161,7 +161,14 @@ impl Derive {
     pub fn run(self, home: &Home) -> Result<()> {
         let (mut log, profiles) = (open(home)?, Profile::all(home)?);
         let (mut derived, mut changed) = (0, Vec::new());
-        for SessionRow { session, harness, .. } in log.sessions(self.session.as_ref())? {
+        for SessionRow { session, harness, pruned, .. } in log.sessions(self.session.as_ref())? {
+            if pruned {
+                ensure!(
+                    self.session.is_none(),
+                    "session {session} is pruned, so its events stay as they are"
+                );
+                continue;
+            }
             let Some(profile) = profiles.iter().find(|profile| profile.id == harness) else {
                 terminal::warn(format_args!(
                     "session {session} is left as it is: there is no harness `{harness}`"

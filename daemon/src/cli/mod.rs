@@ -11,6 +11,7 @@ mod refresh;
 mod run;
 mod skills;
 mod summary;
+mod upkeep;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -72,6 +73,8 @@ enum Command {
     Decisions(decide::Decisions),
     /// Check every signature and every byte, of the store or of a checkout
     Verify(skills::Verify),
+    /// Remove the versions that nothing needs
+    Gc(upkeep::Gc),
     /// Print the public key that this home signs with
     Key(skills::Key),
     /// List sessions, or show one
@@ -82,6 +85,8 @@ enum Command {
     Uses(log::Uses),
     /// Derive the events of past sessions again, under today's rules
     Derive(log::Derive),
+    /// Drop the accesses of old sessions, and keep their events
+    Prune(upkeep::Prune),
     /// Query the access log
     Sql(log::Sql),
     #[command(name = server::COMMAND, hide = true)]
@@ -119,6 +124,8 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::List(command) => command.run(&home()?),
         Command::Show(command) => command.run(&home()?),
         Command::Checkout(command) => command.run(&home()?),
+        Command::Gc(command) => command.run(&home()?),
+        Command::Prune(command) => command.run(&home()?),
         Command::Key(command) => command.run(&home()?),
         Command::Sessions(command) => command.run(&home()?),
         Command::Events(command) => command.run(&home()?),

@@ -14,6 +14,12 @@ const MOST_RUNS: usize = 3;
 
 /// A failure here is only a warning: the records are safe in the journal.
 pub fn at_end(ended: Ended, quiet: bool) {
+    if ended.dropped > 0 {
+        let records = count(ended.dropped, "record");
+        terminal::warn(format_args!(
+            "{records} could not be written: the disk is full, or the session made too many"
+        ));
+    }
     let text = ended.log.map_err(anyhow::Error::from).and_then(|log| {
         log.sessions(Some(&ended.session))?.iter().filter_map(doubt).for_each(terminal::warn);
         describe(&log, &ended.session)
@@ -56,6 +62,9 @@ pub fn describe(log: &Log, id: &SessionId) -> Result<String> {
         }
         if session.abnormal {
             text += ", ended abnormally";
+        }
+        if session.restarts > 0 {
+            text += &format!(", server restarted {}", count(session.restarts, "time"));
         }
         if session.dropped > 0 {
             text += &format!(", {} lost", count(session.dropped, "record"));

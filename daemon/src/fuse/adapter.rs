@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use fuser::{
@@ -12,13 +12,17 @@ use fuser::{
     ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request, SessionACL,
 };
 
-use crate::view::{Attributes, Error, Observer, Purpose, Stale, View};
+use super::Greeting;
+use crate::view::{Asker, Attributes, Error, Observer, Purpose, Stale, View};
 
 /// The kernel is told of each change, so names and attributes are good for as long as it likes.
 const TTL: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// The kernel's own flag on the open that starts an `execve`.
 const FMODE_EXEC: i32 = 0x20;
+
+/// In the id of a request that the kernel sends again.
+const RESENT: u64 = 1 << 63;
 
 const BLOCK: u32 = 4096;
 
@@ -57,23 +61,39 @@ impl Caches {
 }
 
 /// A view that has shaken hands with the kernel. Requests wait until it is run.
-pub struct Connection<O: Observer + Send + 'static>(fuser::Session<Adapter<O>>);
+pub struct Connection<O: Observer + Send + 'static> {
+    session: fuser::Session<Adapter<O>>,
+    pub greeting: Greeting,
+}
 
 impl<O: Observer + Send + 'static> Connection<O> {
-    pub fn new(view: Shared<O>, device: OwnedFd) -> io::Result<Self> {
+    /// `earlier` is how many connections the session has had, and `known` the greeting on this one.
+    pub fn new(
+        view: Shared<O>,
+        device: OwnedFd,
+        earlier: u64,
+        known: Option<Greeting>,
+    ) -> io::Result<Self> {
         let (uid, gid) = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
+        let greeting = Arc::new(OnceLock::new());
+        let adapter =
+            Adapter { view, uid, gid, first_request: earlier << 48, greeting: greeting.clone() };
         // Who may come in is the mount's `allow_other`, which the kernel enforces.
-        let (who, config) = (SessionACL::All, fuser::Config::default());
-        fuser::Session::from_fd(Adapter { view, uid, gid }, device, who, config).map(Self)
+        let start = |fd| fuser::Session::from_fd(adapter, fd, SessionACL::All, Default::default());
+        let session = match known {
+            Some(known) => known.replay(&device, start)?,
+            None => start(device)?,
+        };
+        Ok(Self { session, greeting: greeting.get().copied().unwrap_or_default() })
     }
 
     pub fn caches(&self) -> Caches {
-        Caches(self.0.notifier())
+        Caches(self.session.notifier())
     }
 
     /// Answers until the file system is unmounted.
     pub fn run(self) -> io::Result<()> {
-        self.0.run()
+        self.session.run()
     }
 }
 
@@ -81,6 +101,8 @@ struct Adapter<O> {
     view: Shared<O>,
     uid: u32,
     gid: u32,
+    first_request: u64,
+    greeting: Arc<OnceLock<Greeting>>,
 }
 
 fn errno(error: Error) -> Errno {
@@ -89,7 +111,6 @@ fn errno(error: Error) -> Errno {
         Error::NotAFolder => Errno::ENOTDIR,
         Error::IsAFolder => Errno::EISDIR,
         Error::ReadOnly => Errno::EROFS,
-        Error::BadHandle => Errno::EBADF,
         Error::Damaged => Errno::EIO,
         Error::Revoked => Errno::EACCES,
     }
@@ -98,6 +119,13 @@ fn errno(error: Error) -> Errno {
 impl<O> Adapter<O> {
     fn view(&self) -> MutexGuard<'_, View<O>> {
         self.view.lock()
+    }
+
+    fn asker(&self, request: &Request) -> Asker {
+        Asker {
+            thread: request.pid(),
+            request: self.first_request | (request.request_id().0 & !RESENT),
+        }
     }
 
     fn attr(&self, of: Attributes) -> FileAttr {
@@ -123,6 +151,7 @@ impl<O> Adapter<O> {
 
 impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        self.greeting.get_or_init(|| Greeting::heard(config));
         // An older kernel that lacks one is slower, or has no shared `mmap`, and still works.
         for wanted in [InitFlags::FUSE_DO_READDIRPLUS, InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP] {
             let _ = config.add_capabilities(wanted);
@@ -133,10 +162,11 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let mut view = self.view();
         // An entry with inode 0 is a miss that the kernel remembers.
-        let found = view.lookup(parent.0, name, request.pid()).and_then(|found| match found {
-            Some(attributes) => Ok(attributes),
-            None => Ok(Attributes { inode: 0, ..view.attributes(parent.0)? }),
-        });
+        let found =
+            view.lookup(parent.0, name, self.asker(request)).and_then(|found| match found {
+                Some(attributes) => Ok(attributes),
+                None => Ok(Attributes { inode: 0, ..view.attributes(parent.0)? }),
+            });
         match found {
             Ok(attributes) => reply.entry(&TTL, &self.attr(attributes), Generation(0)),
             Err(error) => reply.error(errno(error)),
@@ -156,7 +186,7 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
             flags if flags & FMODE_EXEC != 0 => Purpose::Execute,
             _ => Purpose::Read,
         };
-        match self.view().open(inode.0, purpose, request.pid()) {
+        match self.view().open(inode.0, purpose, self.asker(request)) {
             Ok(opened) => {
                 let caching = match opened.is_direct {
                     true => FopenFlags::FOPEN_DIRECT_IO,
@@ -171,7 +201,7 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
     fn read(
         &self,
         _: &Request,
-        _: INodeNo,
+        inode: INodeNo,
         handle: FileHandle,
         offset: u64,
         length: u32,
@@ -179,7 +209,7 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        match self.view().read(handle.0, offset, length as usize) {
+        match self.view().read(inode.0, handle.0, offset, length as usize) {
             Ok(bytes) => reply.data(&bytes),
             Err(error) => reply.error(errno(error)),
         }
@@ -202,7 +232,7 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
     /// The kernel keeps a folder's entries but still asks to open it, so every listing is seen.
     fn opendir(&self, request: &Request, inode: INodeNo, _: OpenFlags, reply: ReplyOpen) {
         let cached = FopenFlags::FOPEN_CACHE_DIR | FopenFlags::FOPEN_KEEP_CACHE;
-        match self.view().open_folder(inode.0, request.pid()) {
+        match self.view().open_folder(inode.0, self.asker(request)) {
             Ok(None) => reply.opened(FileHandle(0), cached),
             Ok(Some(listing)) => reply.opened(FileHandle(listing as u64), FopenFlags::empty()),
             Err(error) => reply.error(errno(error)),

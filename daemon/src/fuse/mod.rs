@@ -2,7 +2,9 @@
 
 mod adapter;
 pub mod mount;
+mod resume;
 pub mod table;
 pub mod veil;
 
 pub use adapter::{Caches, Connection, Shared};
+pub use resume::Greeting;

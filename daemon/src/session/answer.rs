@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 
-use lockmount_accesslog::{Record, Refresh, Time};
+use lockmount_accesslog::{Record, Time};
 
 use super::control::{self, Recipe, Request, Standing};
 use super::link::Link;
@@ -11,7 +11,7 @@ use super::recorder::Recorder;
 use super::server::Report;
 use crate::error::Refusal;
 use crate::fuse::{Caches, Shared};
-use crate::view::{Offered, Stale, Update, View};
+use crate::view::{Stale, Update, View};
 
 pub fn forever(
     listener: &UnixListener,
@@ -29,8 +29,7 @@ pub fn forever(
                 continue;
             }
             Request::Describe => Ok(Stale::default()),
-            Request::Update(update) => Ok(locked.apply(update)),
-            Request::Refresh(refresh, added) => swap(&mut locked, *refresh, added),
+            change => accept(&mut locked, change),
         };
         let slots = locked.slots().to_vec();
         // The kernel may be waiting on the view, with the very locks that forgetting needs.
@@ -43,16 +42,37 @@ pub fn forever(
     }
 }
 
-fn swap(
-    view: &mut View<Recorder>,
-    refresh: Refresh,
-    added: Vec<Offered>,
-) -> Result<Stale, Refusal> {
-    if refresh.first_slot != view.slots().len() {
-        return Err(Refusal::new("the session was refreshed meanwhile", "run this again"));
+/// A change goes to the ledger first, so that the next server completes it if this one cannot.
+fn accept(view: &mut View<Recorder>, mut change: Request) -> Result<Stale, Refusal> {
+    match &mut change {
+        Request::Refresh(refresh, _) if refresh.first_slot != view.slots().len() => {
+            return Err(Refusal::new("the session was refreshed meanwhile", "run this again"));
+        }
+        Request::Refresh(refresh, _) => refresh.time = Time::now(),
+        Request::Update(Update::Revoke(versions)) => {
+            versions.retain(|(digest, _)| {
+                view.slots().iter().any(|it| it.digest == *digest && !it.is_revoked)
+            });
+            if versions.is_empty() {
+                return Ok(Stale::default());
+            }
+        }
+        _ => {}
     }
-    let (removed, lock) = (refresh.removed.clone(), refresh.lock.clone());
-    view.observer.skills.extend(added.iter().map(|skill| skill.served.name.to_string()));
-    view.observer.append(&Record::Refresh(Box::new(Refresh { time: Time::now(), ..refresh })));
-    Ok(view.apply(Update::Swap { removed, added, lock }))
+    view.observer.ledger.append(&change).map_err(anyhow::Error::from)?;
+    Ok(apply(view, change))
+}
+
+/// What this journals has the same id each time, and so counts once.
+pub fn apply(view: &mut View<Recorder>, change: Request) -> Stale {
+    match change {
+        Request::Update(update) => view.apply(update),
+        Request::Refresh(refresh, added) => {
+            let (removed, lock) = (refresh.removed.clone(), refresh.lock.clone());
+            view.observer.skills.extend(added.iter().map(|skill| skill.served.name.to_string()));
+            view.observer.append(&Record::Refresh(refresh));
+            view.apply(Update::Swap { removed, added, lock })
+        }
+        Request::Describe | Request::Unmount { .. } => Stale::default(),
+    }
 }

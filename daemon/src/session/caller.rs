@@ -1,6 +1,7 @@
 //! Who is asking, from `/proc`. The caller is blocked in its request, so only the files that take
 //! none of its locks are read.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -8,12 +9,14 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 
 use lockmount_accesslog::{Caller, Rules};
+use nix::fcntl::readlinkat;
 
 use super::excerpt;
 use super::interpreter::Interpreter;
 use crate::view::Thread;
 
 const MOST_PARENTS: usize = 32;
+const MOST_KNOWN: usize = 64;
 
 struct Status {
     name: String,
@@ -29,10 +32,42 @@ fn status(thread: Thread) -> Option<Status> {
     Some(Status { name: field("Name:")?.to_owned(), pid, parent })
 }
 
-/// The caller's parents are those below `supervisor`.
-pub fn identify(thread: Thread, supervisor: u32, rules: &Rules) -> Option<Caller> {
+/// Remembers threads that ask again and again.
+pub struct Callers {
+    /// A caller's parents are those below this process.
+    supervisor: u32,
+    rules: Rules,
+    /// With its folder in `/proc`, which dies with it and not with its id, and its executable.
+    known: HashMap<Thread, (File, OsString, Caller)>,
+}
+
+impl Callers {
+    pub fn new(supervisor: u32, rules: Rules) -> Self {
+        Self { supervisor, rules, known: HashMap::new() }
+    }
+
+    pub fn identify(&mut self, thread: Thread) -> Option<Caller> {
+        if let Some((folder, executable, caller)) = self.known.get(&thread)
+            && readlinkat(folder, "exe").as_ref() == Ok(executable)
+        {
+            return Some(caller.clone());
+        }
+        let folder = File::open(format!("/proc/{thread}")).ok()?;
+        let executable = readlinkat(&folder, "exe").unwrap_or_default();
+        let caller = identify(thread, executable.as_ref(), self.supervisor, &self.rules)?;
+        if self.known.len() == MOST_KNOWN {
+            self.known.clear();
+        }
+        // A file that is many programs can become another without a sign.
+        if Path::new(&executable).ends_with(&caller.program) {
+            self.known.insert(thread, (folder, executable, caller.clone()));
+        }
+        Some(caller)
+    }
+}
+
+fn identify(thread: Thread, executable: &Path, supervisor: u32, rules: &Rules) -> Option<Caller> {
     let Status { name, pid, parent } = status(thread)?;
-    let executable = fs::read_link(format!("/proc/{thread}/exe")).unwrap_or_default();
     let program = match executable.file_name().map(|file| file.to_string_lossy()) {
         // These are many programs in one file.
         Some(file) if !["busybox", "coreutils"].contains(&&*file) => {

@@ -62,6 +62,15 @@ pub fn reach(home: &Home, digest: Digest, state: Option<State>) -> Reach {
     reach
 }
 
+/// Every version that a running session can still read.
+pub fn in_use(home: &Home) -> Result<Vec<Digest>> {
+    let mut digests = Vec::new();
+    for (_, standing) in control::ask_all(home.path(), &Request::Describe) {
+        digests.extend(standing?.slots.iter().map(|slot| slot.digest));
+    }
+    Ok(digests)
+}
+
 pub struct Refreshed {
     pub removed: Vec<Slot>,
     pub added: Vec<Locked>,

@@ -8,7 +8,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use lockmount_accesslog::{Refresh, SessionId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,7 @@ const SUFFIX: &str = ".sock";
 
 /// Far longer than a working server takes.
 const PATIENCE: Duration = Duration::from_secs(10);
+const MOST_TRIES: u32 = 50;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -105,14 +106,20 @@ pub fn ask<T: DeserializeOwned>(
     session: &SessionId,
     request: &Request,
 ) -> Result<Option<T>> {
-    let Some(link) = connect(home, session) else { return Ok(None) };
-    link.0.set_read_timeout(Some(PATIENCE))?;
-    if link.send(request, None).is_err() {
-        return Ok(None);
+    // A connection that closes is a session's end, or a server's death, which the next makes good.
+    for _ in 0..MOST_TRIES {
+        let Some(link) = connect(home, session) else { return Ok(None) };
+        link.0.set_read_timeout(Some(PATIENCE))?;
+        let _ = link.send(request, None);
+        match link.receive::<Result<T, Refusal>>() {
+            Ok(Some((answer, _))) => return Ok(Some(answer?)),
+            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
+                return Err(error).with_context(|| format!("session {session} does not answer"));
+            }
+            _ => {}
+        }
     }
-    let answer = link.receive::<Result<T, Refusal>>();
-    let answer = answer.with_context(|| format!("session {session} does not answer"))?;
-    Ok(answer.map(|(answer, _)| answer).transpose()?)
+    bail!("session {session} does not answer")
 }
 
 /// Asks every running session at once, so that a slow one holds up no other.

@@ -2,7 +2,7 @@
 //! locked log holds up nothing.
 
 use std::path::Path;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -12,20 +12,20 @@ use lockmount_accesslog::{Log, Result, SessionId};
 pub const BATCH: Duration = Duration::from_millis(300);
 
 pub struct Drainer {
-    nudges: Sender<()>,
+    nudges: SyncSender<()>,
     thread: JoinHandle<Result<Log>>,
 }
 
 impl Drainer {
     pub fn spawn(home: &'static Path, session: SessionId) -> std::io::Result<Self> {
-        let (nudges, nudged) = mpsc::channel();
+        let (nudges, nudged) = mpsc::sync_channel(1);
         let thread = thread::Builder::new().spawn(move || work(home, &session, &nudged))?;
         Ok(Self { nudges, thread })
     }
 
     /// Says that there are new records.
     pub fn nudge(&self) {
-        let _ = self.nudges.send(());
+        let _ = self.nudges.try_send(());
     }
 
     /// Drains a last time.
@@ -41,7 +41,7 @@ fn work(home: &Path, session: &SessionId, nudged: &Receiver<()>) -> Result<Log> 
     while (is_due || nudged.recv().is_ok()) && sleep(pause, nudged) {
         let started = Instant::now();
         log = log.or_else(|_| Log::open(home));
-        let drained = log.as_mut().ok().and_then(|log| log.drain(session).ok());
+        let drained = log.as_mut().ok().and_then(|log| log.drain_if_free(session).ok());
         is_due = drained.is_none_or(|drained| drained.unsettled);
         // A long session takes long to derive, and must leave the log to the others in between.
         pause = BATCH.max(started.elapsed() * 10);

@@ -1,11 +1,11 @@
 //! The process that makes a session's namespace and mounts, and then becomes its command.
 
+use std::env;
 use std::ffi::OsString;
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, io};
 
 use anyhow::{Context, Result};
 use lockmount_accesslog::SessionId;
@@ -37,12 +37,20 @@ pub(super) struct Orders {
     pub environment: Vec<(OsString, OsString)>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub(super) enum Task<O> {
+    Start(O),
+    /// Mounts the view again, over the dead one, for the command with this id.
+    Remount(O, u32),
+}
+
 /// The first two wait for an answer. After a successful `exec` the link just closes.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
     /// Sent with the FUSE connection.
     Mounted,
     NeedsUsers,
+    Remounted,
     Failed(Refusal),
     CannotExecute {
         errno: i32,
@@ -52,33 +60,51 @@ pub(super) enum Report {
 /// Returns only if the command could not be started.
 pub fn main(link: RawFd) -> Result<()> {
     let link = Link(sys::inherited(link)?.into());
-    let report = match prepare(&link) {
-        Ok(mut command) => {
-            Report::CannotExecute { errno: command.exec().raw_os_error().unwrap_or(libc::EINVAL) }
+    let result = match link.receive()?.context("there are no orders")?.0 {
+        Task::Start(orders) => prepare(&link, orders).map(|mut command| Report::CannotExecute {
+            errno: command.exec().raw_os_error().unwrap_or(libc::EINVAL),
+        }),
+        Task::Remount(orders, command) => {
+            remount(&link, &orders, command).map(|()| Report::Remounted)
         }
-        Err(error) => Report::Failed(error.into()),
     };
+    let report = result.unwrap_or_else(|error| Report::Failed(error.into()));
     // If the supervisor has given up, it has its own error to tell.
     let _ = link.send(&report, None);
     Ok(())
 }
 
-fn prepare(link: &Link) -> Result<Command> {
-    let answer = || link.receive::<()>()?.ok_or(io::Error::from(io::ErrorKind::BrokenPipe));
-    let (orders, _) = link.receive::<Orders>()?.context("there are no orders")?;
-    let rights = namespace::enter()?;
-    let view = Path::new(&orders.view);
-    let device = Mount { folder: view, session: &orders.session, allow_other: true }.directly()?;
+fn mount_view(link: &Link, orders: &Orders) -> Result<()> {
+    let folder = Path::new(&orders.view);
+    let device = Mount { folder, session: &orders.session, allow_other: true }.directly()?;
     link.send(&Report::Mounted, Some(device.as_fd()))?;
     drop(device);
-    answer()?;
+    wait(link)
+}
+
+fn wait(link: &Link) -> Result<()> {
+    link.receive::<()>()?.map(drop).context("the supervisor has gone")
+}
+
+fn remount(link: &Link, orders: &Orders, command: u32) -> Result<()> {
+    namespace::join(command)?;
+    mount_view(link, orders)?;
+    for (over, target) in &orders.mounts {
+        over.mount_again(Path::new(target), Path::new(&orders.view))?;
+    }
+    Ok(())
+}
+
+fn prepare(link: &Link, orders: Orders) -> Result<Command> {
+    let rights = namespace::enter()?;
+    mount_view(link, &orders)?;
 
     let mut covered = Vec::new();
     for folder in orders.veils.iter().map(Path::new) {
         let device = Mount { folder, session: &orders.session, allow_other: true }.writable()?;
         link.send(&Report::Mounted, Some(device.as_fd()))?;
         drop(device);
-        answer()?;
+        wait(link)?;
         covered.push(folder.to_owned());
     }
     for (over, target) in &orders.mounts {
@@ -93,7 +119,7 @@ fn prepare(link: &Link) -> Result<Command> {
         if rights == Rights::Own {
             namespace::descend()?;
             link.send(&Report::NeedsUsers, None)?;
-            answer()?;
+            wait(link)?;
         } else {
             namespace::as_only_user()?;
         }

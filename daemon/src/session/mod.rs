@@ -19,6 +19,8 @@ pub mod enter;
 mod excerpt;
 mod exits;
 mod interpreter;
+mod keeper;
+mod ledger;
 mod link;
 pub mod mount;
 mod namespace;
@@ -34,6 +36,7 @@ mod watch;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
+pub use self::placement::clear_leftovers;
 use self::plan::offered;
 pub use self::plan::{Delivery, Session, warn_of_modes};
 pub use self::signals::end_as;

@@ -9,7 +9,7 @@ use lockmount_accesslog::Hook;
 use nix::errno::Errno;
 
 use super::control::{self, Request};
-use super::supervisor::{Ended, Supervisor, Wake};
+use super::supervisor::{Beginning, Ended, Supervisor, Wake};
 use super::{Session, signals};
 use crate::error::Refusal;
 use crate::fuse::mount::{self, KIND, Mount};
@@ -22,6 +22,7 @@ const TRIES: u32 = 20;
 
 pub struct Mounted {
     pub folder: PathBuf,
+    allow_other: bool,
     supervisor: Supervisor,
 }
 
@@ -33,8 +34,13 @@ impl Mounted {
         let device = Mount { folder: &folder, session: &session.id, allow_other }.by_any_means()?;
         let (layout, start) =
             (session.layout(&folder, None), session.start_record(false, Hook::Off, &folder));
-        let started = Supervisor::start(session, layout, start, &folder, device, signals);
-        let started = started.map(|supervisor| Self { folder: folder.clone(), supervisor });
+        let started = Supervisor::start(
+            session,
+            Beginning { layout, start, folder: &folder, signals },
+            || Ok(device),
+        );
+        let started =
+            started.map(|supervisor| Self { folder: folder.clone(), allow_other, supervisor });
         started.inspect_err(|_| _ = mount::unmount(&folder, true))
     }
 
@@ -49,7 +55,26 @@ impl Mounted {
         loop {
             match self.supervisor.wait(None)? {
                 Wake::Signal(signal) if !is_stop(signal.ssi_signo as i32) => continue,
+                Wake::ServerEnded if !self.supervisor.is_abnormal() => {
+                    terminal::warn(format_args!(
+                        "{} was unmounted or removed from outside",
+                        self.folder.display()
+                    ));
+                }
                 Wake::Signal(_) | Wake::ServerEnded => unmount(&self.folder, true)?,
+                Wake::NeedsMount => {
+                    let anew = Mount {
+                        folder: &self.folder,
+                        session: &session.id,
+                        allow_other: self.allow_other,
+                    };
+                    self.supervisor.remounted(
+                        mount::unmount(&self.folder, true).and_then(|()| anew.by_any_means()),
+                    );
+                    if self.supervisor.is_serving() {
+                        continue;
+                    }
+                }
                 Wake::Ready | Wake::Active => continue,
                 Wake::Unmount { force, link } => {
                     let result = unmount(&self.folder, force).map_err(Refusal::from);

@@ -4,13 +4,13 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
-use nix::sched::{CloneFlags, unshare};
+use nix::sched::{CloneFlags, setns, unshare};
 use nix::unistd::{Gid, Uid, getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,16 @@ pub fn enter() -> Result<Rights> {
     let private = mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE);
     private.map_err(|error| forbidden("cannot make mounts private", error))?;
     Ok(rights)
+}
+
+/// Enters the namespaces of a running command.
+pub fn join(command: u32) -> Result<()> {
+    let theirs = |kind| File::open(format!("/proc/{command}/ns/{kind}"));
+    let (users, mounts) = (theirs("user")?, theirs("mnt")?);
+    if users.metadata()?.ino() != fs::metadata("/proc/self/ns/user")?.ino() {
+        setns(users, CloneFlags::CLONE_NEWUSER)?;
+    }
+    Ok(setns(mounts, CloneFlags::CLONE_NEWNS)?)
 }
 
 /// Enters a user namespace and a mount namespace of its own. The mounts that it had are locked:
@@ -98,6 +108,17 @@ impl Over {
             Self::OneMore { name, source } => add_entry(target, name, source.as_ref()),
         })
         .with_context(|| format!("cannot mount at {}", target.display()))
+    }
+
+    /// Over what this put there before, if that was a part of `view`.
+    pub fn mount_again(&self, target: &Path, view: &Path) -> io::Result<()> {
+        match self {
+            Self::Folder(source) if Path::new(source).starts_with(view) => {
+                bind(source.as_ref(), target)
+            }
+            Self::OneMore { name, source } => bind(source.as_ref(), &target.join(name)),
+            _ => Ok(()),
+        }
     }
 }
 

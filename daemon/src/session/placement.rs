@@ -8,8 +8,9 @@
 //! ```
 
 use std::ffi::OsString;
+use std::fs::{self, File};
 use std::path::{self, Path, PathBuf};
-use std::{fs, io};
+use std::{env, io};
 
 use anyhow::{Context, Result};
 use lockmount_accesslog::{Hook, Time};
@@ -28,6 +29,8 @@ use crate::repository::Cover;
 use crate::terminal::warn;
 use crate::view::{LOCK_FILE, SKILLS};
 
+const PREFIX: &str = "lockmount-";
+const NOTES: &str = "notes";
 const VIEW: &str = "view";
 const COVER: &str = "cover";
 /// In the view.
@@ -37,6 +40,8 @@ const PRELOAD_LEAD: &str = "These skills are loaded for this whole session. Foll
 
 pub struct Placement {
     scratch: TempDir,
+    /// Locked, to show that the folder is in use.
+    _held: File,
     /// The folder that the cover stands in for.
     covered: Option<PathBuf>,
     /// Where the harness finds the skills.
@@ -53,9 +58,11 @@ pub struct Placement {
 
 impl Placement {
     pub fn plan(session: &Session, run: &Run) -> Result<Self> {
-        let scratch = tempfile::Builder::new().prefix("lockmount-").tempdir();
+        let scratch = tempfile::Builder::new().prefix(PREFIX).tempdir();
         let scratch = scratch.context("cannot make a temporary folder")?;
         let (profile, view) = (&session.profile, scratch.path().join(VIEW));
+        let held = File::open(scratch.path())?;
+        held.lock()?;
         fs::create_dir(&view)?;
 
         let user = profile.folders.user()?;
@@ -96,6 +103,7 @@ impl Placement {
             veils,
             skills,
             scratch,
+            _held: held,
         };
         this.cover(&user, &targets, profile.folders.written.as_ref())?;
         let shown = targets.iter().map(|at| (Over::Folder(view.join(SKILLS).into()), at.into()));
@@ -140,7 +148,7 @@ impl Placement {
                     let mut context = hook.context(&view)?;
                     context["folder"] = folder.as_str().into();
                     let (known, notes) =
-                        (self.known(session, targets), self.scratch.path().join("notes"));
+                        (self.known(session, targets), self.scratch.path().join(NOTES));
                     let config = serde_json::to_string(&hook::Config {
                         hook: hook.clone(),
                         known,
@@ -249,6 +257,25 @@ impl Placement {
             let kept = self.scratch.keep().join(COVER);
             let (covered, kept) = (covered.display(), kept.display());
             warn(format_args!("what the session wrote to {covered} is not there, but in {kept}"));
+        }
+    }
+}
+
+/// Removes the temporary folders of sessions that were killed, but not what they wrote to a cover.
+pub fn clear_leftovers() {
+    let entries = fs::read_dir(env::temp_dir()).into_iter().flatten().flatten();
+    let is_ours = |entry: &fs::DirEntry| {
+        entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+            && entry.file_type().is_ok_and(|it| it.is_dir())
+    };
+    for folder in entries.filter(is_ours).map(|entry| entry.path()) {
+        // The view's folder is made only once the lock is held.
+        let held = File::open(&folder)
+            .ok()
+            .filter(|it| folder.join(VIEW).exists() && it.try_lock().is_ok());
+        if held.is_some() && fs::remove_dir(folder.join(VIEW)).is_ok() {
+            let _ = fs::remove_dir_all(folder.join(NOTES));
+            let _ = fs::remove_dir(&folder);
         }
     }
 }

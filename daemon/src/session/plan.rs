@@ -1,5 +1,6 @@
 //! All that is decided before anything is mounted.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::path::Path;
@@ -7,7 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use lockmount_accesslog::{Hook, Offer, SessionId, Start, Time};
 use lockmount_lockfile::{Activation, Admitted, Manual, ServedFile, Skill, admit, catalog};
-use lockmount_store::{Digest, Progress, State, Store};
+use lockmount_store::{Digest, Lease, Progress, State, Store};
 
 use super::control::Recipe;
 use crate::harness::Profile;
@@ -44,7 +45,8 @@ pub struct Session<'a> {
     pub repository: Option<Repository>,
     pub survey: Survey,
     selection: Selection,
-    store: Store,
+    /// Until the session can be asked what it uses.
+    store: RefCell<Option<(Store, Lease)>>,
 }
 
 impl<'a> Session<'a> {
@@ -57,6 +59,7 @@ impl<'a> Session<'a> {
     ) -> Result<Self> {
         let config = home.config()?;
         let mut store = Store::open(home.path(), config.trusted_keys.clone())?;
+        let lease = store.lease()?;
         let selection = match delivery {
             Delivery::Refresh(_) => selection,
             _ => selection.or_default(home, &config, &profile)?,
@@ -102,15 +105,20 @@ impl<'a> Session<'a> {
             repository,
             survey,
             selection,
-            store,
+            store: RefCell::new(Some((store, lease))),
         })
     }
 
     /// Those of its versions that are no longer allowed.
     pub(super) fn withdrawn(&self) -> Result<Vec<(Digest, State)>> {
-        let mut all = self.store.withdrawn()?;
+        let mut all =
+            self.store.borrow().as_ref().map_or(Ok(Vec::new()), |(store, _)| store.withdrawn())?;
         all.retain(|(digest, _)| self.admitted.skills.iter().any(|it| it.locked.digest == *digest));
         Ok(all)
+    }
+
+    pub(super) fn release_store(&self) {
+        self.store.take();
     }
 
     /// Here and below, `folder` is where the harness finds the skills.
@@ -177,7 +185,12 @@ pub(super) fn offered(Skill { locked, served, body, .. }: &Skill, folder: &str) 
     let preload = body.as_ref().map(|body| {
         format!("<skill name=\"{name}\" folder=\"{folder}/{name}\">\n{}\n</skill>\n", body.trim())
     });
-    Offered { served: served.clone(), terms: Digest::of(terms.as_bytes()), preload }
+    Offered {
+        served: served.clone(),
+        terms: Digest::of(terms.as_bytes()),
+        extends: locked.extends.clone(),
+        preload,
+    }
 }
 
 /// Required skills come first.

@@ -11,16 +11,16 @@ use anyhow::{Context, Result, bail};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 use super::arrivals::Arrivals;
-use super::enter::{self, Orders, Report};
+use super::enter::{self, Orders, Report, Task};
 use super::link::Link;
 use super::placement::Placement;
-use super::supervisor::{Ended, Supervisor, Wake};
+use super::supervisor::{Beginning, Ended, Supervisor, Wake};
 use super::watch::Watch;
 use super::{Session, exit_code, namespace, signals, this_program};
 use crate::fuse::veil;
 use crate::repository::Cover;
 use crate::repository::veil::Veil;
-use crate::sys;
+use crate::{sys, terminal};
 
 pub struct Run {
     /// Never empty.
@@ -60,11 +60,14 @@ impl Run {
             environment: std::mem::take(&mut placement.environment),
         };
 
-        let mut command = Entering::spawn(&orders)?;
-        let device = command.mounted()?;
-        let mut supervisor =
-            Supervisor::start(session, layout, start, &placement.skills, device, signals)?;
-        let pid = match command.started(orders.program, &placement.veils) {
+        let mut arrivals = session
+            .repository
+            .as_ref()
+            .map(|it| Arrivals::new(it, &session.profile.folders, &placement.veils));
+        let mut command = Entering::spawn(&Task::Start(&orders))?;
+        let beginning = Beginning { layout, start, folder: &placement.skills, signals };
+        let mut supervisor = Supervisor::start(session, beginning, || command.mounted())?;
+        let pid = match command.started(orders.program.clone(), &placement.veils) {
             Ok(pid) => pid,
             Err(error) => {
                 supervisor.cancel();
@@ -73,9 +76,8 @@ impl Run {
         };
         let folders =
             orders.mounts.iter().map(|(_, target)| target).chain(&orders.veils).map(Path::new);
-        let mut arrivals =
-            session.repository.as_ref().map(|it| Arrivals::new(it, &session.profile.folders));
-        let status = follow(&mut supervisor, pid, Watch::start(pid, folders), &mut arrivals)?;
+        let status =
+            follow(&mut supervisor, &orders, pid, Watch::start(pid, folders), &mut arrivals)?;
         let ended = supervisor.finish(exit_code(status));
         arrivals.iter_mut().for_each(|arrivals| arrivals.check(true));
         placement.clear();
@@ -86,6 +88,7 @@ impl Run {
 /// Relays signals and stops until the command ends.
 fn follow(
     supervisor: &mut Supervisor,
+    orders: &Orders,
     command: u32,
     mut watch: Option<Watch>,
     arrivals: &mut Option<Arrivals>,
@@ -96,6 +99,10 @@ fn follow(
             Wake::Ready => None,
             Wake::Active => {
                 arrivals.iter_mut().for_each(|arrivals| arrivals.check(false));
+                continue;
+            }
+            Wake::NeedsMount => {
+                remount(supervisor, orders, command);
                 continue;
             }
             Wake::ServerEnded | Wake::Unmount { .. } => continue,
@@ -119,6 +126,23 @@ fn follow(
     }
 }
 
+fn remount(supervisor: &mut Supervisor, orders: &Orders, command: u32) {
+    let helper = Entering::spawn(&Task::Remount(orders, command));
+    let (helper, device) = match helper.and_then(|mut helper| Ok((helper.mounted()?, helper))) {
+        Ok((device, helper)) => (helper, device),
+        Err(error) => return supervisor.remounted(Err(error)),
+    };
+    supervisor.remounted(Ok(device));
+    // Not waited for here: it needs the new server, which may itself need this process.
+    let _ = helper.link.send(&(), None);
+    let _ = std::thread::Builder::new().spawn(move || {
+        let helper = helper;
+        if let Ok(Some((Report::Failed(refusal), _))) = helper.link.receive() {
+            terminal::error(format_args!("mounting again failed: {refusal}"));
+        }
+    });
+}
+
 /// The child, until it has become the command. Dropped before then, it is killed.
 struct Entering {
     child: Option<Child>,
@@ -126,14 +150,14 @@ struct Entering {
 }
 
 impl Entering {
-    fn spawn(orders: &Orders) -> Result<Self> {
+    fn spawn(task: &Task<&Orders>) -> Result<Self> {
         let (link, theirs) = Link::pair()?;
         // Not one of the standard streams: those are the command's.
         fcntl(&theirs, FcntlArg::F_SETFD(FdFlag::empty()))?;
         let child = this_program().arg(enter::COMMAND).arg(theirs.as_raw_fd().to_string()).spawn();
         drop(theirs);
         let entering = Self { child: Some(child.context("cannot start a process")?), link };
-        entering.link.send(orders, None)?;
+        entering.link.send(task, None)?;
         Ok(entering)
     }
 
@@ -154,7 +178,9 @@ impl Entering {
         loop {
             self.link.send(&(), None)?;
             match self.link.receive()?.map(|(report, _)| report) {
-                Some(Report::Mounted | Report::NeedsUsers) => namespace::share_all_users(pid)?,
+                Some(Report::Mounted | Report::Remounted | Report::NeedsUsers) => {
+                    namespace::share_all_users(pid)?
+                }
                 Some(Report::Failed(refusal)) => bail!(refusal),
                 Some(Report::CannotExecute { errno }) => {
                     bail!(CannotExecute { program, source: io::Error::from_raw_os_error(errno) })

@@ -1,26 +1,28 @@
 //! The process that answers the kernel and journals each access. It runs in the home, and ends
-//! when the file system is unmounted or its link to the supervisor closes.
+//! when the file system is unmounted or its link to the supervisor closes. It may be killed at
+//! any point: the next one starts from the [`Ledger`].
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::{io, process, thread};
 
 use anyhow::{Context, Result};
 use lockmount_accesslog::{Access, Journal, Rules, SessionId};
 use lockmount_store::Blobs;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::control::Recipe;
+use super::control::{Recipe, Request};
+use super::ledger::Ledger;
 use super::link::Link;
 use super::recorder::Recorder;
 use super::supervisor::home;
 use super::{answer, drainer};
-use crate::fuse::{Connection, Shared};
-use crate::view::{Layout, Update, View};
+use crate::fuse::{Connection, Greeting, Shared};
+use crate::view::{Layout, View};
 
 pub const COMMAND: &str = "__serve";
 
-/// Sent with the FUSE connection. The control socket follows, with the [`Update`] to start from.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Orders {
     pub session: SessionId,
@@ -29,9 +31,18 @@ pub(super) struct Orders {
     pub recipe: Recipe,
 }
 
+/// Sent with the FUSE connection. The ledger and the control socket follow.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Takeover {
+    /// How many the session had before this one.
+    pub connections: u64,
+    /// What the kernel said to an earlier server on it.
+    pub greeting: Option<Greeting>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
-    Ready,
+    Ready(Greeting),
     /// The journal has grown.
     Recorded,
     /// Sent with a pidfd of the process.
@@ -41,9 +52,6 @@ pub(super) enum Report {
     /// Sent with the connection of whoever asks.
     Unmount {
         force: bool,
-    },
-    Done {
-        dropped: u64,
     },
 }
 
@@ -55,29 +63,31 @@ pub fn main() -> Result<()> {
     serve(&link).inspect_err(|error| _ = link.send(&Report::Fault(format!("{error:#}")), None))
 }
 
+fn take<T: DeserializeOwned>(link: &Link) -> Result<(T, OwnedFd)> {
+    link.receive()?.and_then(|(message, fd)| Some((message, fd?))).context("there are no orders")
+}
+
 fn serve(link: &Arc<Link>) -> Result<()> {
-    let (Orders { session, layout, rules, recipe }, device) =
-        link.receive()?.context("there are no orders")?;
-    let recorder = Recorder {
-        journal: Journal::join(home(), &session)?,
-        skills: layout.skills.iter().map(|skill| skill.served.name.to_string()).collect(),
-        supervisor: std::os::unix::process::parent_id(),
-        link: link.clone(),
-        rules,
-        nudged: None,
-    };
-    let view = Shared::new(View::new(layout, Blobs::in_home(home()), recorder));
-    let (update, control) = link.receive::<Update>()?.context("there is no control socket")?;
-    let control = control.context("there is no control socket")?.into();
-    view.lock().apply(update);
-    let connection = Connection::new(view.clone(), device.context("there is no mount")?)?;
-    link.send(&Report::Ready, None)?;
+    let (Takeover { connections, greeting }, device) = take(link)?;
+    let (ledger, control) = (Ledger(take::<()>(link)?.1.into()), take::<()>(link)?.1.into());
+    let (Orders { session, layout, rules, recipe }, changes) = ledger.read::<_, Request>()?;
+    let skills = layout.skills.iter().map(|skill| skill.served.name.to_string()).collect();
+    let recorder =
+        Recorder::new(Journal::join(home(), &session)?, ledger, link.clone(), skills, rules);
+    let mut view = View::new(layout, Blobs::in_home(home()), recorder);
+    let stale = Vec::from_iter(changes.into_iter().map(|change| answer::apply(&mut view, change)));
+    let view = Shared::new(view);
+    let connection = Connection::new(view.clone(), device, connections, greeting)?;
+    link.send(&Report::Ready(connection.greeting), None)?;
     // A supervisor that is stopped must not stop the reads.
     link.0.set_write_timeout(Some(drainer::BATCH))?;
 
     let (to_change, caches, supervisor) = (view.clone(), connection.caches(), link.clone());
-    thread::Builder::new()
-        .spawn(move || answer::forever(&control, &to_change, &caches, &recipe, &supervisor))?;
+    thread::Builder::new().spawn(move || {
+        // The last server may have died before the kernel heard of a change.
+        stale.iter().for_each(|stale| caches.forget(stale));
+        answer::forever(&control, &to_change, &caches, &recipe, &supervisor)
+    })?;
     let (watched, to_close) = (link.clone(), view.clone());
     thread::Builder::new().spawn(move || {
         while watched.receive::<()>().is_err_and(|e| e.kind() == io::ErrorKind::Interrupted) {}
@@ -91,7 +101,5 @@ fn serve(link: &Arc<Link>) -> Result<()> {
 fn finish(view: &Shared<Recorder>) -> ! {
     let mut view = view.lock();
     view.close_all();
-    let _ =
-        view.observer.link.send(&Report::Done { dropped: view.observer.journal.dropped() }, None);
     process::exit(0)
 }

@@ -1,8 +1,9 @@
-//! Owns a session: its journal, its FUSE connection, its server and the scripts that it watches.
+//! Owns a session: its journal, its server and the scripts that it watches.
 
+use std::fmt::Display;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::ExitStatus;
 
 use anyhow::{Context, Result, bail};
 use lockmount_accesslog::{End, Journal, Log, Record, SessionId, Start, Time};
@@ -10,12 +11,14 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signalfd::{SignalFd, siginfo};
 
-use super::control::Control;
+use super::Session;
+use super::control::{Control, Request};
 use super::drainer::Drainer;
 use super::exits::Exits;
+use super::keeper::{Heard, Keeper, Recovery, Server};
+use super::ledger::Ledger;
 use super::link::Link;
-use super::server::{self, Orders, Report};
-use super::{Session, this_program};
+use super::server::{Orders, Report};
 use crate::terminal;
 use crate::view::{Layout, Update};
 
@@ -29,27 +32,22 @@ pub struct Supervisor {
     journal: Journal,
     drainer: Drainer,
     signals: SignalFd,
-    /// None once the server has ended.
-    serving: Option<Serving>,
+    /// None once the mount has ended.
+    keeper: Option<Keeper>,
     exits: Exits,
     dropped: u64,
+    restarts: u64,
     abnormal: bool,
-}
-
-struct Serving {
-    server: Child,
-    link: Link,
-    /// Closing the last copy fails every read, where an open one would leave them waiting.
-    device: OwnedFd,
-    control: Control,
 }
 
 pub enum Wake {
     Signal(siginfo),
     /// The descriptor that was given is ready.
     Ready,
-    /// The file system was unmounted, or its server died.
+    /// The file system was unmounted, or no server can be kept on it.
     ServerEnded,
+    /// The mount is dead. The caller makes another, and gives it to [`Supervisor::remounted`].
+    NeedsMount,
     /// The session has done something.
     Active,
     /// Someone asks, and waits on this link for the answer.
@@ -63,34 +61,46 @@ pub struct Ended {
     pub session: SessionId,
     /// Whether the mount failed before its time.
     pub abnormal: bool,
+    pub dropped: u64,
     /// With the session's records in it, unless it could not be written.
     pub log: lockmount_accesslog::Result<Log>,
 }
 
+/// What a session starts from.
+pub struct Beginning<'a> {
+    pub layout: Layout,
+    pub start: Start,
+    /// Where the harness finds the skills.
+    pub folder: &'a Path,
+    pub signals: SignalFd,
+}
+
 impl Supervisor {
-    /// Returns once a read of the mount would succeed.
+    /// Returns once a read of the mount would succeed. `device` is called as late as can be.
     pub fn start(
         session: &Session,
-        layout: Layout,
-        start: Start,
-        folder: &Path,
-        device: OwnedFd,
-        signals: SignalFd,
+        from: Beginning,
+        device: impl FnOnce() -> Result<OwnedFd>,
     ) -> Result<Self> {
+        let Beginning { layout, start, folder, signals } = from;
         std::env::set_current_dir(session.home.path())?;
+        let server = Server::spawn();
         let (rules, recipe) = (start.rules.clone(), session.recipe(folder));
-        let orders = Orders { session: session.id.clone(), layout, rules, recipe };
+        let ledger = Ledger::new(&Orders { session: session.id.clone(), layout, rules, recipe })?;
+        let (device, server) = (device()?, server.context("cannot start a process")?);
         let mut supervisor = Self {
             session: session.id.clone(),
             journal: Journal::begin(home(), start)?,
             drainer: Drainer::spawn(home(), session.id.clone())?,
             signals,
-            serving: None,
+            keeper: None,
             exits: Exits::default(),
             dropped: 0,
+            restarts: 0,
             abnormal: false,
         };
-        match supervisor.serve(session, &orders, device).context("the server did not start") {
+        match supervisor.serve(session, server, ledger, device).context("the server did not start")
+        {
             Ok(()) => Ok(supervisor),
             Err(error) => {
                 supervisor.cancel();
@@ -99,21 +109,20 @@ impl Supervisor {
         }
     }
 
-    fn serve(&mut self, session: &Session, orders: &Orders, device: OwnedFd) -> Result<()> {
+    fn serve(
+        &mut self,
+        session: &Session,
+        server: Server,
+        ledger: Ledger,
+        device: OwnedFd,
+    ) -> Result<()> {
         let control = Control::listen(&self.session).context("cannot make its control socket")?;
-        let (link, theirs) = Link::pair()?;
-        let server = (this_program().arg(server::COMMAND).stdin(theirs))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let Serving { link, device, control, .. } =
-            self.serving.insert(Serving { server, link, device, control });
-        link.send(orders, Some(device.as_fd()))?;
         // A decision made before the socket was there has not reached this session.
-        link.send(&Update::Revoke(session.withdrawn()?), Some(control.listener.as_fd()))?;
-        match link.receive()? {
-            Some((Report::Ready, _)) => Ok(()),
-            Some((Report::Fault(cause), _)) => bail!(cause),
+        ledger.append(&Request::Update(Update::Revoke(session.withdrawn()?)))?;
+        session.release_store();
+        match self.keeper.insert(Keeper::start(server, device, control, ledger)).hear() {
+            Heard::Report(Report::Ready(_), _) => Ok(()),
+            Heard::Report(Report::Fault(cause), _) => bail!(cause),
             _ => bail!("it ended without a word"),
         }
     }
@@ -121,7 +130,7 @@ impl Supervisor {
     /// Does the session's chores until something happens that the caller must decide on.
     pub fn wait(&mut self, also: Option<(BorrowedFd, PollFlags)>) -> Result<Wake> {
         loop {
-            let link = self.serving.as_ref().map(|serving| serving.link.0.as_fd());
+            let link = self.keeper.as_ref().map(|keeper| keeper.link().0.as_fd());
             let readable = link.into_iter().chain([self.signals.as_fd()]);
             let readable = readable.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             let readable =
@@ -134,8 +143,8 @@ impl Supervisor {
             let is_ready = also.is_some() && fds[0].any() == Some(true);
 
             let mut heard = None;
-            while self.serving.as_ref().is_some_and(|serving| serving.link.is_ready()) {
-                match self.hear_server() {
+            while self.keeper.as_ref().is_some_and(|keeper| keeper.link().is_ready()) {
+                match self.hear_server(true) {
                     Wake::Active => heard = Some(Wake::Active),
                     other => return Ok(other),
                 }
@@ -150,45 +159,79 @@ impl Supervisor {
     }
 
     /// Takes one report.
-    fn hear_server(&mut self) -> Wake {
-        let Some(serving) = &mut self.serving else { return Wake::ServerEnded };
-        match serving.link.receive() {
-            Ok(Some((Report::Unmount { force }, Some(caller)))) => {
+    fn hear_server(&mut self, is_wanted: bool) -> Wake {
+        match self.keeper.as_mut().map_or(Heard::Ended, Keeper::hear) {
+            Heard::Report(Report::Unmount { force }, Some(caller)) => {
                 return Wake::Unmount { force, link: Link(caller.into()) };
             }
-            Ok(Some((Report::Running(open), Some(pidfd)))) => self.exits.watch(*open, pidfd),
-            Ok(Some((Report::Fault(message), _))) => terminal::error(message),
-            Ok(Some((Report::Done { dropped }, _))) => self.dropped += dropped,
-            Ok(Some(_)) => self.drainer.nudge(),
-            Ok(None) | Err(_) => {
-                serving.link.hang_up();
-                if let Some(status) = serving.server.wait().ok().filter(|status| !status.success())
-                {
-                    terminal::error(format_args!("the server died ({status}); reads will fail"));
-                    self.abnormal = true;
-                }
-                self.serving = None;
+            Heard::Report(Report::Running(open), Some(pidfd)) => self.exits.watch(*open, pidfd),
+            Heard::Report(Report::Fault(message), _) => terminal::error(message),
+            Heard::Report(..) => self.drainer.nudge(),
+            Heard::Died(status) if is_wanted => return self.recover(status),
+            Heard::Died(_) | Heard::Ended => return self.end_mount(),
+        }
+        Wake::Active
+    }
+
+    fn recover(&mut self, status: ExitStatus) -> Wake {
+        self.restarts += 1;
+        match self.keeper.as_mut().map_or(Recovery::Hopeless, |keeper| keeper.recover(status)) {
+            Recovery::Restarted => Wake::Active,
+            Recovery::NeedsMount => Wake::NeedsMount,
+            Recovery::Hopeless => {
+                self.fault(format_args!(
+                    "the server keeps dying ({status}); reads of the skills will fail"
+                ));
+                self.end_mount()
             }
         }
-        if self.serving.is_some() { Wake::Active } else { Wake::ServerEnded }
+    }
+
+    pub fn remounted(&mut self, device: Result<OwnedFd>) {
+        match device.map(|device| self.keeper.as_mut().map(|keeper| keeper.serve_anew(device))) {
+            Ok(Some(Recovery::Restarted)) => {
+                return terminal::warn(
+                    "the server died, and this kernel cannot resend its requests; the skills are \
+                     mounted again, but files and folders that were open must be opened anew",
+                );
+            }
+            Ok(_) => self.fault("the server died, and no other could be started"),
+            Err(error) => {
+                self.fault(format_args!("the server died, and mounting again failed: {error:#}"))
+            }
+        }
+        self.end_mount();
+    }
+
+    fn end_mount(&mut self) -> Wake {
+        self.dropped += self.keeper.take().map_or(0, |keeper| keeper.ledger.dropped());
+        Wake::ServerEnded
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.keeper.is_some()
+    }
+
+    pub fn is_abnormal(&self) -> bool {
+        self.abnormal
     }
 
     fn record_exits(&mut self, is_last: bool) {
         for exit in self.exits.collect(is_last) {
-            self.journal.append(&Record::Access(exit));
+            self.dropped += u64::from(!self.journal.append(&Record::Access(exit)));
             self.drainer.nudge();
         }
     }
 
     /// Says that the session is no longer what its lock promised.
-    pub fn fault(&mut self, message: impl std::fmt::Display) {
+    pub fn fault(&mut self, message: impl Display) {
         terminal::error(message);
         self.abnormal = true;
     }
 
     fn stop_server(&mut self) {
-        self.serving.iter().for_each(|serving| serving.link.hang_up());
-        while !matches!(self.hear_server(), Wake::ServerEnded) {}
+        self.keeper.iter().for_each(|keeper| keeper.link().hang_up());
+        while !matches!(self.hear_server(false), Wake::ServerEnded) {}
     }
 
     /// Ends the session. The mount is cut off and not unmounted: a process that is still inside
@@ -196,8 +239,8 @@ impl Supervisor {
     pub fn finish(mut self, exit_code: Option<i32>) -> Ended {
         self.stop_server();
         self.record_exits(true);
-        let (dropped, abnormal) = (self.dropped + self.journal.dropped(), self.abnormal);
-        self.close(&Record::End(End { time: Time::now(), exit_code, dropped, abnormal }))
+        let Self { dropped, abnormal, restarts, .. } = self;
+        self.close(&Record::End(End { time: Time::now(), exit_code, dropped, restarts, abnormal }))
     }
 
     /// Ends a session that never began, so that its skills do not count as offered.
@@ -206,10 +249,9 @@ impl Supervisor {
         self.close(&Record::Cancel);
     }
 
-    fn close(mut self, last: &Record) -> Ended {
-        self.journal.append(last);
-        // Only a journal that nobody owns is final.
-        drop(self.journal);
-        Ended { session: self.session, abnormal: self.abnormal, log: self.drainer.finish() }
+    fn close(self, last: &Record) -> Ended {
+        let Self { session, journal, drainer, abnormal, dropped, .. } = self;
+        journal.close(last);
+        Ended { session, abnormal, dropped, log: drainer.finish() }
     }
 }

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+/// Reads more scattered than this are undercounted.
+const MOST_RANGES: usize = 4096;
+
 #[derive(Default)]
 pub(super) struct Coverage {
     /// From start to end; no two touch.
@@ -22,8 +25,15 @@ impl Coverage {
             self.bytes -= to - from;
             (start, end) = (start.min(from), end.max(to));
         }
-        self.ranges.insert(start, end);
-        self.bytes += end - start;
+        if self.ranges.len() < MOST_RANGES {
+            self.ranges.insert(start, end);
+            self.bytes += end - start;
+        }
+    }
+
+    /// How many bytes from the start have no gap.
+    pub fn prefix(&self) -> u64 {
+        self.ranges.get(&0).copied().unwrap_or(0)
     }
 
     pub fn bytes(&self) -> u64 {

@@ -8,8 +8,7 @@ use lockmount_accesslog::{Access, Op, Signal, SignalKind, Time};
 use lockmount_store::skill::SKILL_FILE;
 use serde::{Deserialize, Serialize};
 
-use super::tree::Body;
-use super::{Observer, View, open_content};
+use super::{Observer, View};
 
 const MOST_NAME_CHARS: usize = 129;
 
@@ -91,9 +90,8 @@ impl<O: Observer> View<O> {
         let Some(node) = folder.and_then(|it| self.tree.below(it, SKILL_FILE)) else {
             return false;
         };
-        let Body::File(content) = &node.body else { return false };
-        let bytes = open_content(&mut self.blobs, content)
-            .and_then(|mut blob| blob.read_at(0, node.attributes.size as usize));
+        let (inode, size) = (node.attributes.inode, node.attributes.size as usize);
+        let bytes = self.content(inode).ok().and_then(|mut blob| blob.read_at(0, size).ok());
         let is_apart = |c: char| !c.is_alphanumeric() && c != '-';
         let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default());
         parent != skill && text.split(is_apart).any(|word| Some(word) == skill.rsplit(':').next())

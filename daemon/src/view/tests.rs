@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use lockmount_lockfile::{Served, ServedFile};
+use lockmount_lockfile::{Content, Served, ServedFile};
 use lockmount_store::Digest;
 use proptest::collection::btree_set;
 
@@ -8,13 +8,19 @@ use super::tree::ROOT;
 use super::*;
 
 impl Observer for Vec<String> {
-    fn access(&mut self, access: Access, _: Thread) {
+    fn access(&mut self, access: Access, _: Asker) {
         let what = access.path.or(access.name).unwrap_or_default();
         self.push(format!("{:?} {:?} {what}", access.op, access.slot));
     }
 
     fn read(&mut self, _: u64, bytes: u64, to_end: bool) {
         self.push(format!("read {bytes} {to_end}"));
+    }
+
+    fn set_progress(&mut self, _: u64, _: u64) {}
+
+    fn progress(&self, _: u64) -> u64 {
+        0
     }
 
     fn damaged(&mut self, _: usize, path: &str, _: &lockmount_store::Error) {
@@ -31,7 +37,7 @@ fn text(path: &str, text: &str) -> ServedFile {
 fn offered(version: &str, files: Vec<ServedFile>) -> Offered {
     let (name, digest) = ("demo".to_owned().try_into().unwrap(), Digest::of(version.as_bytes()));
     let served = Served { name, digest, files, changes: Vec::new() };
-    Offered { served, terms: digest, preload: None }
+    Offered { served, terms: digest, extends: None, preload: None }
 }
 
 fn view(version: &str, files: Vec<ServedFile>) -> TestView {
@@ -41,31 +47,33 @@ fn view(version: &str, files: Vec<ServedFile>) -> TestView {
 
 fn find(view: &mut TestView, path: &str) -> Attributes {
     let root = view.attributes(ROOT).unwrap();
-    path.split('/').fold(root, |at, name| view.lookup(at.inode, name.as_ref(), 0).unwrap().unwrap())
+    path.split('/').fold(root, |at, name| {
+        view.lookup(at.inode, name.as_ref(), Asker::default()).unwrap().unwrap()
+    })
 }
 
-fn open(view: &mut TestView, path: &str) -> Result<u64> {
+fn open(view: &mut TestView, path: &str) -> Result<(Inode, u64)> {
     let inode = find(view, path).inode;
-    view.open(inode, Purpose::Read, 0).map(|opened| opened.handle)
+    view.open(inode, Purpose::Read, Asker { thread: 0, request: inode })
+        .map(|opened| (inode, opened.handle))
 }
 
 #[test]
 fn the_end_is_reached_by_covering_every_byte() {
     let mut view = view("1", vec![text("a", "0123456789")]);
     let handle = open(&mut view, "demo/a").unwrap();
-    assert_eq!(view.read(handle, 6, 99).unwrap(), b"6789");
-    assert_eq!(view.read(handle, u64::MAX, 9).unwrap(), b"");
-    assert_eq!(view.read(handle, 0, 7).unwrap(), b"0123456");
-    view.close(handle);
+    assert_eq!(view.read(handle.0, handle.1, 6, 99).unwrap(), b"6789");
+    assert_eq!(view.read(handle.0, handle.1, u64::MAX, 9).unwrap(), b"");
+    assert_eq!(view.read(handle.0, handle.1, 0, 7).unwrap(), b"0123456");
+    view.close(handle.1);
     assert_eq!(view.observer, ["Open Some(0) a", "read 4 false", "read 10 true"]);
-    assert_eq!(view.read(handle, 0, 1), Err(Error::BadHandle));
 }
 
 #[test]
 fn reading_by_the_byte_makes_few_records_and_an_exact_last_one() {
     let mut view = view("1", vec![text("a", &"x".repeat(2000))]);
     let handle = open(&mut view, "demo/a").unwrap();
-    (0..1000).for_each(|offset| _ = view.read(handle, offset, 1));
+    (0..1000).for_each(|offset| _ = view.read(handle.0, handle.1, offset, 1));
     view.close_all();
     assert_eq!((view.observer.len(), &**view.observer.last().unwrap()), (12, "read 1000 false"));
 }
@@ -74,8 +82,8 @@ fn reading_by_the_byte_makes_few_records_and_an_exact_last_one() {
 fn only_a_miss_among_the_skills_is_recorded() {
     let mut view = view("1", vec![text("a", "")]);
     let skill = find(&mut view, "demo").inode;
-    assert_eq!(view.lookup(skill, "b".as_ref(), 0), Ok(None));
-    assert_eq!(view.lookup(ROOT, "other".as_ref(), 0), Err(Error::NotFound));
+    assert_eq!(view.lookup(skill, "b".as_ref(), Asker::default()), Ok(None));
+    assert_eq!(view.lookup(ROOT, "other".as_ref(), Asker::default()), Err(Error::NotFound));
     assert_eq!(view.observer, ["Miss None other"]);
 }
 
@@ -84,7 +92,7 @@ fn a_missing_blob_is_damage_and_is_reported_once() {
     let content = Content::Signed { sha256: Digest::of(b"x"), size: 1 };
     let mut view = view("1", vec![ServedFile { content, ..text("a", "") }]);
     assert_eq!([open(&mut view, "demo/a"), open(&mut view, "demo/a")], [Err(Error::Damaged); 2]);
-    assert_eq!(view.observer, ["Open Some(0) a", "damaged a", "Open Some(0) a"]);
+    assert_eq!(view.observer, ["damaged a", "Open Some(0) a", "Open Some(0) a"]);
 }
 
 #[test]
@@ -97,8 +105,10 @@ fn times_follow_the_version() {
 #[test]
 fn a_swap_leaves_open_files_and_listings_as_they_were() {
     let mut view = view("1", vec![text("a", "old")]);
-    let (old, listing) =
-        (open(&mut view, "demo/a").unwrap(), view.open_folder(ROOT, 0).unwrap().unwrap());
+    let (old, listing) = (
+        open(&mut view, "demo/a").unwrap(),
+        view.open_folder(ROOT, Asker::default()).unwrap().unwrap(),
+    );
     let listed = |view: &TestView| {
         Vec::from_iter(view.entries(ROOT, listing, 2).unwrap().map(|it| it.1.inode))
     };
@@ -108,10 +118,16 @@ fn a_swap_leaves_open_files_and_listings_as_they_were() {
     assert!(stale.entries.contains(&(ROOT, "demo".into())));
     assert_eq!(listed(&view), before);
     let new = open(&mut view, "demo/a").unwrap();
-    assert_eq!([view.read(old, 0, 9).unwrap(), view.read(new, 0, 9).unwrap()], [b"old", b"new"]);
+    assert_eq!(
+        [view.read(old.0, old.1, 0, 9).unwrap(), view.read(new.0, new.1, 0, 9).unwrap()],
+        [b"old", b"new"]
+    );
 
     view.apply(Update::Revoke(vec![(Digest::of(b"1"), lockmount_store::State::Yanked)]));
-    assert_eq!((view.read(old, 0, 9), view.read(new, 0, 9).is_ok()), (Err(Error::Revoked), true));
+    assert_eq!(
+        (view.read(old.0, old.1, 0, 9), view.read(new.0, new.1, 0, 9).is_ok()),
+        (Err(Error::Revoked), true)
+    );
 }
 
 fn walk(view: &TestView, folder: Inode, prefix: &str, found: &mut Vec<(String, Inode)>) {
@@ -136,8 +152,8 @@ proptest::proptest! {
         assert_eq!(BTreeSet::from_iter(found.iter().map(|(path, _)| path.clone())), paths);
         for (path, inode) in found {
             assert_eq!(find(&mut view, &format!("demo/{path}")).inode, inode);
-            let handle = view.open(inode, Purpose::Read, 0).unwrap().handle;
-            assert_eq!(view.read(handle, 0, 99).unwrap(), path.as_bytes());
+            let handle = open(&mut view, &format!("demo/{path}")).unwrap();
+            assert_eq!(view.read(handle.0, handle.1, 0, 99).unwrap(), path.as_bytes());
         }
     }
 }

@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lockmount_lockfile::{Content, Served, ServedFile};
-use lockmount_store::Digest;
+use lockmount_store::{Digest, SkillName};
 use serde::{Deserialize, Serialize};
 
 pub type Inode = u64;
@@ -28,6 +28,7 @@ pub struct Offered {
     pub served: Served,
     /// Differs whenever what is served would.
     pub terms: Digest,
+    pub extends: Option<SkillName>,
     /// Its part of the preloaded text.
     pub preload: Option<String>,
 }

@@ -7,8 +7,9 @@ use lockmount_lockfile::{Content, ServedFile};
 use lockmount_store::{Digest, SkillName, State};
 use serde::{Deserialize, Serialize};
 
+use super::files::MOST_COUNTED_BYTES;
 use super::tree::{Body, Inode, LOCK_FILE, Offered, Place, ROOT};
-use super::{MOST_COUNTED_BYTES, Observer, View};
+use super::{Asker, Observer, View};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Update {
@@ -33,6 +34,8 @@ pub struct Slot {
     pub is_revoked: bool,
     /// None for a skill of the repository.
     pub folder: Option<Inode>,
+    #[serde(skip)]
+    extends: Option<SkillName>,
     #[serde(skip)]
     pub(super) preload: Option<String>,
     #[serde(skip)]
@@ -100,7 +103,7 @@ impl<O: Observer> View<O> {
         stale
     }
 
-    pub(super) fn add(&mut self, Offered { served, terms, preload }: Offered) {
+    pub(super) fn add(&mut self, Offered { served, terms, extends, preload }: Offered) {
         let (name, digest) = (served.name.clone(), served.digest);
         let folder = self.tree.add_skill(self.slots.len(), served, terms);
         let (is_current, is_revoked, was_read, is_recalled) = (true, false, false, false);
@@ -111,6 +114,7 @@ impl<O: Observer> View<O> {
             is_current,
             is_revoked,
             folder,
+            extends,
             preload,
             was_read,
             is_recalled,
@@ -126,7 +130,14 @@ impl<O: Observer> View<O> {
     }
 
     fn revoke(&mut self, slot: usize, state: State, stale: &mut Stale) {
+        let base = self.slots[slot].is_current.then(|| self.slots[slot].name.clone());
         self.remove(slot, stale);
+        // An extension comes only with its base.
+        while let Some(extension) =
+            self.slots.iter().position(|it| it.is_current && base.is_some() && it.extends == base)
+        {
+            self.revoke(extension, state, stale);
+        }
         self.slots[slot].is_revoked = true;
         let is_cached = |node: &&super::Node| {
             node.attributes.size > MOST_COUNTED_BYTES
@@ -137,8 +148,10 @@ impl<O: Observer> View<O> {
             self.strike_out(&text, stale);
         }
         let error = Some(state.to_string());
-        self.observer
-            .access(Access { op: Op::Revoke, slot: Some(slot), error, ..Access::default() }, 0);
+        self.observer.access(
+            Access { op: Op::Revoke, slot: Some(slot), error, ..Access::default() },
+            Asker { thread: 0, request: Access::OWN_IDS + slot as u64 },
+        );
     }
 
     /// Some harnesses read their preloaded text again for each request.

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use lockmount_store::{Digest, Origin, Promotion, State, Store, Version, nearest};
+use lockmount_store::{Asked, Digest, Origin, Promotion, State, Store, Version, nearest};
 
 use super::{Notes, ResolveError};
+use crate::Set;
 
 /// All that a store knows.
 #[derive(Debug, Default)]
@@ -45,6 +46,27 @@ impl Inventory {
         let versions = self.by_origin.values_mut().flatten();
         versions.filter(|it| it.digest == digest).for_each(|it| it.state = State::Allowed);
         self
+    }
+
+    /// What each head and channel stands for, and what it falls back on if that is not allowed.
+    pub fn followed(&self) -> impl Iterator<Item = Digest> {
+        let heads = self.by_origin.keys().map(|origin| (origin, Wanted::Head));
+        let channels = self.promotions.iter().map(|it| (&it.origin, Wanted::Channel(&it.channel)));
+        heads.chain(channels).flat_map(|(origin, wanted)| {
+            let history = self.history(origin, wanted);
+            let allowed = history.iter().find(|version| version.state == State::Allowed);
+            Vec::from_iter(history.first().into_iter().chain(allowed).map(|version| version.digest))
+        })
+    }
+
+    /// Every version that a pin in `set` could mean.
+    pub fn pinned_by(&self, set: &Set) -> Vec<Digest> {
+        let pinned = set.entries.iter().filter_map(|entry| {
+            let Asked { skill, pin } = Asked::parse(&entry.skill, |skill| self.has(skill));
+            let (origins, pin) = (self.origins.get(skill)?, Wanted::Pin(pin?));
+            Some(origins.iter().flat_map(move |origin| self.history(origin, pin)))
+        });
+        pinned.flatten().map(|version| version.digest).collect()
     }
 
     pub(super) fn has(&self, skill: &str) -> bool {

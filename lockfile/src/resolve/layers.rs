@@ -58,6 +58,18 @@ pub(super) fn merge<'a>(
             entry.when.is_empty() || entry.when.iter().any(|it| request.matched.contains(it));
         let asked = Asked::parse(&entry.skill, |skill| inventory.has(skill));
         if entry.activation == Some(Activation::Off) {
+            if entry.channel.is_some() {
+                return Err(ResolveError::entry(
+                    &said.place(),
+                    "a channel cannot be turned off".into(),
+                    "name the skill alone, or pin a version",
+                ));
+            } else if let Some(pin) =
+                asked.pin.map(Wanted::Pin).filter(|_| inventory.has(asked.skill))
+            {
+                let origin = inventory.origin(asked.skill, pin, &said.place())?;
+                inventory.version(origin, pin, &said.place(), &mut Notes::default())?;
+            }
             check_off(asked.skill, said, &all, request, inventory, notes);
             offs.extend(applies.then_some(Off { set, asked }));
             continue;

@@ -113,3 +113,49 @@ proptest! {
         prop_assert_eq!(resolve(&request, &inventory).unwrap().lock.to_yaml(), lock.to_yaml());
     }
 }
+
+const PIECES: &[&str] = &[
+    "\n",
+    "\n  - ",
+    "\n    ",
+    " ",
+    "skills:",
+    "use: ",
+    "when: ",
+    "as: ",
+    "channel: ",
+    "activation: ",
+    "off",
+    "a",
+    "b",
+    "@",
+    "r1",
+    "sha256:",
+    "[",
+    "]",
+    "{",
+    "}",
+    ",",
+    "*",
+    "/",
+    "\"",
+    "é",
+    "layer: ",
+    "budget: ",
+    "-1",
+    "version: 1",
+];
+
+proptest! {
+    #[test]
+    fn any_text_is_resolved_or_refused(pieces in collection::vec(sample::select(PIECES), 0..10)) {
+        let text = format!("skills:\n  - {}", pieces.concat());
+        let _ = Lock::parse(text.as_bytes());
+        let mut request = Request::default();
+        request.sets.extend(Set::parse("set", "file", &text));
+        request.required.extend(pieces.get(..2).map(<[&str]>::concat).filter(|it| it.contains('@')));
+        if let Ok(found) = resolve(&request, &Inventory::new(VERSIONS.clone(), Vec::new())) {
+            prop_assert_eq!(Lock::parse(found.lock.to_yaml().as_bytes()).unwrap(), found.lock);
+        }
+    }
+}

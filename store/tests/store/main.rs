@@ -1,5 +1,6 @@
 mod folders;
 mod frontmatter;
+mod fuzz;
 mod trust;
 mod versions;
 

@@ -1,0 +1,133 @@
+//! Keeps a server on the mount: starts one, and another when it dies.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, io};
+
+use super::control::Control;
+use super::ledger::Ledger;
+use super::link::Link;
+use super::server::{self, Report, Takeover};
+use super::this_program;
+use crate::fuse::Greeting;
+
+/// Set to try what happens on a kernel that cannot resend.
+const NO_RESEND: &str = "LOCKMOUNT_TEST_NO_RESEND";
+
+/// After this many servers in a row have died young, the next would too.
+const MOST_FAILURES: u32 = 10;
+const YOUNG: Duration = Duration::from_secs(1);
+
+pub struct Keeper {
+    /// Closing the last copy fails every read, where an open one would leave them waiting.
+    device: Option<OwnedFd>,
+    control: Control,
+    pub ledger: Ledger,
+    takeover: Takeover,
+    server: Server,
+    failures: u32,
+}
+
+/// A process that waits for its orders.
+pub struct Server {
+    process: Child,
+    link: Link,
+    started: Instant,
+    was_ready: bool,
+}
+
+pub enum Heard {
+    Report(Report, Option<OwnedFd>),
+    /// The file system is unmounted, or the server was told to stop.
+    Ended,
+    Died(ExitStatus),
+}
+
+pub enum Recovery {
+    Restarted,
+    /// The kernel cannot hand a request to another server, so the connection is closed.
+    NeedsMount,
+    Hopeless,
+}
+
+impl Server {
+    pub fn spawn() -> io::Result<Self> {
+        let (link, theirs) = Link::pair()?;
+        let mut command = this_program();
+        command.arg(server::COMMAND).stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self { process: command.spawn()?, link, started: Instant::now(), was_ready: false })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+impl Keeper {
+    pub fn start(server: Server, device: OwnedFd, control: Control, ledger: Ledger) -> Self {
+        let takeover = Takeover { connections: 0, greeting: None };
+        let keeper = Self { device: Some(device), control, ledger, takeover, server, failures: 0 };
+        keeper.brief();
+        keeper
+    }
+
+    /// A server that does not take it has died, which the next `hear` shows.
+    fn brief(&self) {
+        let link = &self.server.link;
+        let _ = link.send(&self.takeover, self.device.as_ref().map(AsFd::as_fd));
+        let _ = link.send(&(), Some(self.ledger.0.as_fd()));
+        let _ = link.send(&(), Some(self.control.listener.as_fd()));
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.server.link
+    }
+
+    pub fn hear(&mut self) -> Heard {
+        if let Ok(Some((report, fd))) = self.server.link.receive() {
+            if let Report::Ready(greeting) = &report {
+                (self.takeover.greeting, self.server.was_ready) = (Some(*greeting), true);
+            }
+            return Heard::Report(report, fd);
+        }
+        self.server.link.hang_up();
+        match self.server.process.wait() {
+            Ok(status) if !status.success() => Heard::Died(status),
+            _ => Heard::Ended,
+        }
+    }
+
+    pub fn recover(&mut self, death: ExitStatus) -> Recovery {
+        // One that served and was then killed from outside is not at fault.
+        let was_killed = self.server.was_ready && death.signal() == Some(libc::SIGKILL);
+        let is_failure = !was_killed && self.server.started.elapsed() < YOUNG;
+        self.failures = if is_failure { self.failures + 1 } else { 0 };
+        let resends = |it: Greeting| it.resends() && env::var_os(NO_RESEND).is_none();
+        if self.failures >= MOST_FAILURES {
+            Recovery::Hopeless
+        } else if self.takeover.greeting.is_some_and(resends) {
+            self.restart()
+        } else {
+            self.device = None;
+            Recovery::NeedsMount
+        }
+    }
+
+    pub fn serve_anew(&mut self, device: OwnedFd) -> Recovery {
+        self.takeover = Takeover { connections: self.takeover.connections + 1, greeting: None };
+        self.device = Some(device);
+        self.restart()
+    }
+
+    fn restart(&mut self) -> Recovery {
+        let Ok(server) = Server::spawn() else { return Recovery::Hopeless };
+        self.server = server;
+        self.brief();
+        Recovery::Restarted
+    }
+}

@@ -1,0 +1,71 @@
+//! What a server leaves for the next one. It is a file in memory that the supervisor holds, so it
+//! outlives `kill -9` and needs no disk.
+//!
+//! ```text
+//! 8 bytes        how many records were not written
+//! 4096 × 16      for an open file's handle, how much of it has been read from the start
+//! JSON lines     the orders, then each change to the skills
+//! ```
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const TABLE: u64 = 8;
+const ROWS: u64 = 4096;
+const LINES: u64 = TABLE + ROWS * 16;
+
+pub struct Ledger(pub File);
+
+impl Ledger {
+    pub fn new(orders: &impl Serialize) -> io::Result<Self> {
+        let ledger = Self(memfd_create("lockmount", MFdFlags::MFD_CLOEXEC)?.into());
+        ledger.0.set_len(LINES)?;
+        ledger.append(orders).map(|()| ledger)
+    }
+
+    /// Each line begins with its line break, so one that was cut short spoils no other.
+    pub fn append(&self, entry: &impl Serialize) -> io::Result<()> {
+        let mut line = vec![b'\n'];
+        serde_json::to_writer(&mut line, entry)?;
+        self.0.write_all_at(&line, self.0.metadata()?.len())
+    }
+
+    pub fn read<O: DeserializeOwned, C: DeserializeOwned>(&self) -> io::Result<(O, Vec<C>)> {
+        let mut text = vec![0; self.0.metadata()?.len().saturating_sub(LINES + 1) as usize];
+        self.0.read_exact_at(&mut text, LINES + 1)?;
+        let mut lines = text.split(|byte| *byte == b'\n');
+        let orders = serde_json::from_slice(lines.next().unwrap_or_default())?;
+        Ok((orders, lines.filter_map(|line| serde_json::from_slice(line).ok()).collect()))
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.number(0)
+    }
+
+    pub fn count_dropped(&self) {
+        let _ = self.0.write_at(&(self.dropped() + 1).to_le_bytes(), 0);
+    }
+
+    pub fn set_progress(&self, handle: u64, bytes: u64) {
+        let _ = self.0.write_at([handle, bytes].map(u64::to_le_bytes).as_flattened(), row(handle));
+    }
+
+    pub fn progress(&self, handle: u64) -> u64 {
+        if self.number(row(handle)) == handle { self.number(row(handle) + 8) } else { 0 }
+    }
+
+    fn number(&self, at: u64) -> u64 {
+        let mut bytes = [0; 8];
+        self.0.read_exact_at(&mut bytes, at).map_or(0, |()| u64::from_le_bytes(bytes))
+    }
+}
+
+/// The kernel's request ids, which handles are made from, are even.
+fn row(handle: u64) -> u64 {
+    TABLE + handle / 2 % ROWS * 16
+}

@@ -1,0 +1,233 @@
+//! What a session costs: its start, its reads, its memory and its idling.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+use std::process::Stdio;
+use std::thread::sleep;
+use std::time::Duration;
+
+use crate::{Bench, compare, files_in};
+
+fn noise(seed: &mut u64, bytes: usize) -> Vec<u8> {
+    let mut next = || {
+        *seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        b"etaoin shrdlu\ncm"[(*seed >> 60) as usize]
+    };
+    (0..bytes).map(|_| next()).collect()
+}
+
+/// Skills of 10 files, 1 to 50 KB each.
+fn tree(bench: &Bench, skills: usize) {
+    let mut seed = skills as u64;
+    for skill in 0..skills {
+        let folder = bench.path(&format!("tree{skills}/skill-{skill}"));
+        fs::create_dir_all(folder.join("references")).unwrap();
+        for file in 0..10 {
+            let bytes = noise(&mut seed, 1000 + (skill * 10 + file) * 7919 % 49_000);
+            let head =
+                format!("---\nname: skill-{skill}\ndescription: Use it for task {skill}.\n---\n");
+            match file {
+                0 => fs::write(folder.join("SKILL.md"), [head.as_bytes(), &bytes].concat()),
+                _ => fs::write(folder.join(format!("references/{file}.md")), bytes),
+            }
+            .unwrap();
+        }
+    }
+}
+
+pub fn measure(bench: &Bench) {
+    for skills in [50, 500] {
+        tree(bench, skills);
+        bench.run(&format!("lockmount lock --skills tree{skills} -o {skills}.lock"));
+    }
+    fs::create_dir_all(bench.path("big/asset")).unwrap();
+    fs::write(bench.path("big/asset/SKILL.md"), "---\nname: asset\ndescription: x\n---\n").unwrap();
+    fs::write(bench.path("big/asset/data"), noise(&mut 1, 64 << 20)).unwrap();
+    starts(bench);
+    reads(bench);
+    rest(bench);
+}
+
+fn starts(bench: &Bench) {
+    let against_copy =
+        |row: &str, skills, prepare: &dyn Fn(), line: &str, rounds, limits: [f64; 2]| {
+            if bench.wants(row) {
+                let copy = || bench.run(&format!("cp -r tree{skills} copy"));
+                // Or one side would wait for the other's writes.
+                let settled = |before: &dyn Fn()| {
+                    before();
+                    bench.run("sync -f .");
+                };
+                let [ours, theirs] = bench.time(
+                    rounds,
+                    [
+                        (&|| settled(prepare), &|| bench.run(line)),
+                        (&|| settled(&|| bench.remove("copy")), &copy),
+                    ],
+                );
+                compare(row, ours, "`cp -r`", theirs, Some(limits[0]), Some(limits[1]));
+            }
+        };
+    against_copy(
+        "Start from a lock of 50",
+        50,
+        &|| (),
+        "lockmount run --lock 50.lock -- true",
+        31,
+        [0.75, 0.35],
+    );
+    against_copy(
+        "Start from a lock of 500",
+        500,
+        &|| (),
+        "lockmount run --lock 500.lock -- true",
+        11,
+        [0.3, 0.1],
+    );
+    against_copy(
+        "Start from an unchanged folder of 50",
+        50,
+        &|| (),
+        "lockmount run --skills tree50 -- true",
+        31,
+        [1.25, 0.5],
+    );
+    against_copy(
+        "First `add` of 500",
+        500,
+        &|| bench.remove("new"),
+        "lockmount --home new add tree500",
+        5,
+        [4.0, 1.5],
+    );
+}
+
+fn read_all(files: &[std::path::PathBuf]) {
+    let mut buffer = vec![0; 1 << 17];
+    for file in files {
+        let mut file = File::open(file).unwrap();
+        while file.read(&mut buffer).unwrap() > 0 {}
+    }
+}
+
+fn listed(folder: &Path) -> Vec<std::path::PathBuf> {
+    let mut files = Vec::new();
+    files_in(folder, &mut files);
+    files
+}
+
+fn reads(bench: &Bench) {
+    if !bench.wants("Read Walk") {
+        return;
+    }
+    for line in [
+        "mkdir bound logged",
+        "lockmount mount --background --lock 50.lock ours",
+        "lockmount mount --background --lock 500.lock ours500",
+        "lockmount mount --background --skills big ours-big",
+        "bindfs -r --no-allow-other tree50 bound",
+        "cp -rT tree50 logged",
+        &format!("loggedfs -l logged.log {}", bench.path("logged").display()),
+    ] {
+        assert!(bench.command(line).stderr(Stdio::null()).status().unwrap().success(), "{line}");
+    }
+    let [ours, bound, logged, more] =
+        ["ours", "bound", "logged", "ours500"].map(|name| listed(&bench.path(name)));
+    assert!([&ours, &bound, &logged].iter().all(|files| files.len() == 500));
+    let nothing: &dyn Fn() = &|| ();
+    let [ours, bound, logged] = bench.time(
+        21,
+        [
+            (nothing, &|| read_all(&ours)),
+            (nothing, &|| read_all(&bound)),
+            (nothing, &|| read_all(&logged)),
+        ],
+    );
+    compare("Read every file", ours, "bindfs", bound, Some(1.3), Some(0.7));
+    compare("Read every file", ours, "loggedfs", logged, Some(0.25), None);
+    let [more] = bench.time(5, [(nothing, &|| read_all(&more))]);
+    compare("Read every file of 500 skills", more, "that of 50", ours, None, None);
+
+    let walk = |name| drop(listed(&bench.path(name)));
+    let [ours, bound, plain] = bench.time(
+        31,
+        [(nothing, &|| walk("ours")), (nothing, &|| walk("bound")), (nothing, &|| walk("tree50"))],
+    );
+    compare("Walk and stat", ours, "bindfs", bound, Some(0.6), None);
+    compare("Walk and stat", ours, "the folder", plain, None, Some(1.1));
+
+    let asset = |name| read_all(&[bench.path(name).join("asset/data")]);
+    let [ours, plain] =
+        bench.time(21, [(nothing, &|| asset("ours-big")), (nothing, &|| asset("big"))]);
+    compare("Read a 64 MiB asset again", ours, "the folder", plain, Some(1.5), Some(1.0));
+    for name in ["ours", "ours500", "ours-big"] {
+        bench.run(&format!("lockmount unmount {name}"));
+    }
+    bench.run("umount bound logged");
+}
+
+/// The sum of a field over some files in `/proc` of each process.
+fn total(pids: &[u32], files: &dyn Fn(u32) -> Vec<String>, field: &str) -> f64 {
+    let texts =
+        pids.iter().flat_map(|pid| files(*pid)).map(|path| fs::read_to_string(path).unwrap());
+    let value = |text: String| {
+        text.lines().find_map(|line| {
+            line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok()
+        })
+    };
+    texts.filter_map(value).sum()
+}
+
+fn rest(bench: &Bench) {
+    if !bench.wants("Memory Idle") {
+        return;
+    }
+    fs::write(
+        bench.path("agent"),
+        "find $LOCKMOUNT_SKILLS -type f -exec cat {} + > /dev/null; echo; read _ || :",
+    )
+    .unwrap();
+    let mut session = bench.command("lockmount run -q --skills tree50 --skills big -- sh agent");
+    let mut session = session.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    session.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    sleep(Duration::from_secs(3));
+    let supervisor = session.id();
+    let children =
+        fs::read_to_string(format!("/proc/{supervisor}/task/{supervisor}/children")).unwrap();
+    let is_ours = |pid: &u32| {
+        fs::read_to_string(format!("/proc/{pid}/comm")).unwrap().starts_with("lockmount")
+    };
+    let pids = Vec::from_iter(
+        children
+            .split_whitespace()
+            .map(|pid| pid.parse().unwrap())
+            .chain([supervisor])
+            .filter(is_ours),
+    );
+    let memory = total(&pids, &|pid| vec![format!("/proc/{pid}/smaps_rollup")], "Pss:") / 1024.0;
+    let verdict =
+        |limit: f64| format!("{limit} MiB{}", if memory > limit { ", **missed**" } else { "" });
+    println!(
+        "| Memory (PSS), with a 64 MiB asset and every file read | {memory:.1} MiB | | {} | {} |",
+        verdict(25.0),
+        verdict(8.0)
+    );
+
+    let threads = |pid| {
+        Vec::from_iter(
+            fs::read_dir(format!("/proc/{pid}/task"))
+                .unwrap()
+                .map(|it| format!("{}/status", it.unwrap().path().display())),
+        )
+    };
+    let wake_ups = || {
+        total(&pids, &threads, "voluntary_ctxt_switches:")
+            + total(&pids, &threads, "nonvoluntary_ctxt_switches:")
+    };
+    let before = wake_ups();
+    sleep(Duration::from_secs(10));
+    println!("| Idle for 10 s | {} wake-ups | | 0.1% of a core | none |", wake_ups() - before);
+    drop(session.stdin.take());
+    assert!(session.wait().unwrap().success());
+}

@@ -1,0 +1,79 @@
+//! Many sessions on one home, and one that floods its own.
+
+use std::fs::{self, File};
+
+use crate::assert_has;
+use crate::faults::Running;
+use crate::support::Scratch;
+
+#[test]
+fn two_hundred_sessions_share_a_home_with_add_yank_gc_and_queries() {
+    let s = Scratch::with(&["a", "b"]);
+    s.write("agent", "cd $LOCKMOUNT_SKILLS/a; cat SKILL.md; touch $OLDPWD/up/$$; flock -s $OLDPWD/gate true; cat references/guide.md; scripts/run.sh");
+    s.write("chores", "n=0; until test -e done; do
+            n=$((n + 1)); mkdir -p other/c; printf -- '---\\nname: c\\ndescription: v%s\\n---\\n' $n > other/c/SKILL.md
+            lockmount add other; lockmount yank c; lockmount gc --keep-used 0s 2>&1; lockmount uses 2>&1; lockmount events 2>&1
+        done");
+    let ran = s.sh("mkdir up; exec 9> gate; flock 9; sh -e chores > chores.out 9>&- & chores=$!
+        for n in $(seq 200); do lockmount run -q --skills skills -- sh -e agent > /dev/null 9>&- & all=\"$all $!\"; done
+        until test $(ls up | wc -l) = 200; do sleep 0.1; done
+        lockmount yank b > /dev/null; flock -u 9
+        for pid in $all; do wait $pid; done; touch done; wait $chores
+        ! grep -E 'warning|error' chores.out; ls home/sessions");
+    assert_eq!((&*ran.err, &*ran.out, ran.code), ("", "", Some(0)));
+    let counts = s.rows("SELECT event, count(*) FROM events GROUP BY 1");
+    assert_eq!(
+        counts,
+        [
+            "skill_file_read 200",
+            "skill_listed 400",
+            "skill_loaded 200",
+            "skill_revoked 200",
+            "skill_script_run 200"
+        ]
+    );
+    s.sh("lockmount verify").ok();
+}
+
+fn kibibytes(pid: i32) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok())
+        .unwrap()
+}
+
+#[test]
+fn a_flood_neither_grows_the_daemon_nor_hides_a_load() {
+    let s = Scratch::with(&["a", "b"]);
+    (0..300)
+        .for_each(|file| s.write(&format!("skills/a/{file}"), vec![file as u8; 120_000 + file]));
+    let session = Running::start(&s, "lockmount run --skills skills", "echo");
+    let (server, view) = (
+        session.server().unwrap(),
+        fs::read_dir(s.root.join("tmp")).unwrap().next().unwrap().unwrap().file_name(),
+    );
+    let (signals, skills) = (
+        session.skills.ancestors().nth(3).unwrap().join("tmp").join(view).join("view/signals"),
+        &session.skills,
+    );
+    let before = kibibytes(server);
+
+    let held =
+        Vec::from_iter((0..300).map(|file| File::open(skills.join(format!("a/{file}"))).unwrap()));
+    (0..1_000_000).for_each(|number| assert!(!skills.join(format!("missing-{number}")).exists()));
+    (0..20_000).for_each(|number| {
+        assert!(!signals.join(format!("{{\"signal\":{number}{}", "[".repeat(200))).exists())
+    });
+    (0..105_000).for_each(|_| drop(File::open(skills.join("a/references/guide.md")).unwrap()));
+    drop(held);
+    fs::read(skills.join("b/SKILL.md")).unwrap();
+
+    assert!(signals.is_dir() && session.server() == Some(server));
+    let (grown, supervisor) = (kibibytes(server) - before, kibibytes(session.supervisor()));
+    assert!(grown < 16 << 10 && supervisor < 128 << 10, "{grown} and {supervisor} KiB");
+    assert_has!(session.end(), "the session made too many");
+    assert_eq!(s.loads(), ["b unknown inferred"]);
+    let total = "SELECT dropped + (SELECT count(*) FROM accesses) FROM sessions";
+    assert_eq!(s.rows(total), ["1105301"]);
+}
