@@ -10,7 +10,7 @@ use crate::error::IoContext;
 use crate::keys::PrivateKey;
 use crate::origin::Origins;
 use crate::registry::{Entering, Entry};
-use crate::skill::{self, Folder, Frontmatter, SKILL_FILE};
+use crate::skill::{self, Folder, Frontmatter, SKILL_FILE, SourceFile};
 use crate::{
     Digest, Error, FileEntry, Manifest, Note, Origin, Result, State, Store, Version, attestation,
     parallel, tokens,
@@ -72,30 +72,53 @@ impl Store {
         let mut report = AddReport { added: Vec::new(), warnings, refused, empty };
 
         let mut origins = Origins::default();
-        let skills: Vec<_> = found.skills.iter().map(|at| (at, origins.of(&at.real))).collect();
+        let (mut skills, snapshot) = (Vec::new(), self.registry.0.unchecked_transaction()?);
+        for folder in &found.skills {
+            let origin = origins.of(&folder.real);
+            // `add` reads every byte, since it also mends the store.
+            let last =
+                (intent == Intent::Session).then(|| self.registry.last_read(&folder.real, &origin));
+            skills.push((folder, origin, last.transpose()?.flatten()));
+        }
+        drop(snapshot);
         let key = PrivateKey::load_or_create(&self.home)?;
         let batch = self.blobs.batch(intent == Intent::Vouch)?;
-        let reader = Reader { home: &home, put: &|bytes| batch.put(bytes) };
+        let reader = Reader { put: &|bytes| batch.put(bytes) };
+        let take = |folder: &Folder,
+                    origin: &Origin,
+                    last: &Option<(Digest, Version)>,
+                    warnings: &mut Vec<Note>| {
+            let sources = skill::list_files(folder, &home, warnings)?;
+            let stamp = skill::stamp(&sources, key.public.id());
+            if let Some((_, version)) = last.as_ref().filter(|(known, _)| Some(*known) == stamp) {
+                return Ok(Taken::Unchanged(version.clone()));
+            }
+            let before = warnings.len();
+            let (version, manifest) = reader.read(folder, sources, origin, warnings)?;
+            let envelope = attestation::sign_origin(&key, &version.digest, &version.name, origin);
+            // One that earns a warning is read each time, so that the warning is given each time.
+            let found =
+                stamp.filter(|_| warnings.len() == before).map(|it| (folder.real.clone(), it));
+            Ok(Taken::Read(Entry { version, envelope, found }, manifest))
+        };
         let done = AtomicUsize::new(0);
-        let outcomes = parallel::map(&skills, |(folder, origin)| {
+        let outcomes = parallel::map(&skills, |(folder, origin, last)| {
             let mut warnings = Vec::new();
-            let outcome = reader.read(folder, origin, &mut warnings).map(|(version, manifest)| {
-                let envelope =
-                    attestation::sign_origin(&key, &version.digest, &version.name, origin);
-                (Entry { version, envelope }, manifest)
-            });
+            let outcome = take(folder, origin, last, &mut warnings);
             progress(done.fetch_add(1, Ordering::Relaxed) + 1, skills.len());
             (outcome, warnings)
         });
 
-        let (mut accepted, mut wanted) = (Vec::new(), HashSet::new());
-        for ((folder, _), (outcome, warnings)) in skills.iter().zip(outcomes) {
+        let (mut accepted, mut entries, mut wanted) = (Vec::new(), Vec::new(), HashSet::new());
+        for ((folder, ..), (outcome, warnings)) in skills.iter().zip(outcomes) {
             report.warnings.extend(warnings);
             match outcome {
-                Ok((entry, manifest)) => {
+                Ok(Taken::Unchanged(version)) => accepted.push((Some((version, false)), folder)),
+                Ok(Taken::Read(entry, manifest)) => {
                     wanted.extend(manifest.files().iter().map(|file| file.sha256));
                     wanted.insert(entry.version.digest);
-                    accepted.push((entry, folder.shown.clone()));
+                    entries.push(entry);
+                    accepted.push((None, folder));
                 }
                 Err(Failure::Skill(note)) => report.refused.push(note),
                 Err(Failure::Store(error)) => return Err(error),
@@ -109,12 +132,11 @@ impl Store {
             Intent::Trust => ("trusted in its repository", false),
         };
         let how = Entering { key_id: key.public.id(), actor, reason, moves_head };
-        let entries: Vec<_> = accepted.iter().map(|(entry, _)| entry).collect();
-        for ((version, new), (_, folder)) in
-            self.registry.enter(&entries, &how)?.into_iter().zip(accepted)
-        {
-            report.added.push(Added { version, new, folder });
-        }
+        let mut entered = self.registry.enter(&entries, &how)?.into_iter();
+        report.added.extend(accepted.into_iter().filter_map(|(unchanged, folder)| {
+            let (version, new) = unchanged.or_else(|| entered.next())?;
+            Some(Added { version, new, folder: folder.shown.clone() })
+        }));
         Ok(report)
     }
 
@@ -130,9 +152,13 @@ impl Store {
         let found = skill::discover(&[path.to_owned()], home)?;
         let (warnings, refused, empty) = (found.warnings, found.refused, found.empty);
         let mut report = AddReport { added: Vec::new(), warnings, refused, empty };
-        let reader = Reader { home, put: &|bytes| Ok(Digest::of(bytes)) };
+        let reader = Reader { put: &|bytes| Ok(Digest::of(bytes)) };
         for folder in found.skills {
-            match reader.read(&folder, &origins.of(&folder.real), &mut report.warnings) {
+            let sources =
+                skill::list_files(&folder, home, &mut report.warnings).map_err(Failure::from);
+            match sources.and_then(|it| {
+                reader.read(&folder, it, &origins.of(&folder.real), &mut report.warnings)
+            }) {
                 Ok((mut version, _)) => {
                     let state = self.state(&version.digest)?;
                     version.state = state.unwrap_or(State::Allowed);
@@ -153,6 +179,11 @@ impl Store {
     }
 }
 
+enum Taken {
+    Unchanged(Version),
+    Read(Entry, Manifest),
+}
+
 #[derive(Debug, thiserror::Error)]
 enum Failure {
     #[error(transparent)]
@@ -162,8 +193,6 @@ enum Failure {
 }
 
 struct Reader<'a> {
-    /// Never part of a skill, even if it lies in one: it holds the private key.
-    home: &'a Path,
     put: &'a (dyn Fn(&[u8]) -> Result<Digest> + Sync),
 }
 
@@ -171,10 +200,10 @@ impl Reader<'_> {
     fn read(
         &self,
         folder: &Folder,
+        mut sources: Vec<SourceFile>,
         origin: &Origin,
         warnings: &mut Vec<Note>,
     ) -> Result<(Version, Manifest), Failure> {
-        let mut sources = skill::list_files(folder, self.home, warnings)?;
         // `SKILL.md` goes first, so that a malformed skill is refused before the rest is read.
         sources.sort_by_key(|source| source.path.as_str() != SKILL_FILE);
         let (mut files, mut fields) = (Vec::new(), None);

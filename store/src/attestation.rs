@@ -58,28 +58,60 @@ pub(crate) fn sign_origin(
     json!(envelope).to_string()
 }
 
+/// An envelope whose signature has yet to be checked.
+struct Signed<'k> {
+    key: &'k PublicKey,
+    payload: Vec<u8>,
+    signature: Vec<u8>,
+}
+
+impl<'k> Signed<'k> {
+    fn by_one_of(trusted: &'k [PublicKey], envelope: &str, digest: &Digest) -> Result<Self> {
+        let bad = || Error::BadSignature(*digest);
+        let envelope: Envelope = serde_json::from_str(envelope).map_err(|_| bad())?;
+        let first = envelope.signatures.first().ok_or(Error::Unsigned(*digest))?;
+        let (key, signature) = (envelope.signatures.iter())
+            .find_map(|by| Some((trusted.iter().find(|key| key.id() == by.keyid)?, &by.sig)))
+            .ok_or_else(|| Error::UnknownKey { digest: *digest, key_id: first.keyid.clone() })?;
+        let payload = BASE64.decode(&envelope.payload).map_err(|_| bad())?;
+        let signature = BASE64.decode(signature).map_err(|_| bad())?;
+        (envelope.payload_type == PAYLOAD_TYPE)
+            .then_some(Self { key, payload, signature })
+            .ok_or_else(bad)
+    }
+
+    /// Only bytes that have been verified are parsed.
+    fn is_origin_of(&self, digest: &Digest) -> bool {
+        let statement: Value = serde_json::from_slice(&self.payload).unwrap_or_default();
+        statement["_type"] == STATEMENT_TYPE
+            && statement["predicateType"] == ORIGIN_PREDICATE
+            && statement["subject"][0]["digest"]["sha256"] == digest.hex()
+    }
+}
+
 /// Returns the trusted key that signed `envelope` as an origin claim about `digest`.
 pub(crate) fn verify_origin<'k>(
     envelope: &str,
     digest: &Digest,
     trusted: &'k [PublicKey],
 ) -> Result<&'k PublicKey> {
-    let bad = || Error::BadSignature(*digest);
-    let envelope: Envelope = serde_json::from_str(envelope).map_err(|_| bad())?;
-    let first = envelope.signatures.first().ok_or(Error::Unsigned(*digest))?;
-    let (key, signature) = (envelope.signatures.iter())
-        .find_map(|by| Some((trusted.iter().find(|key| key.id() == by.keyid)?, &by.sig)))
-        .ok_or_else(|| Error::UnknownKey { digest: *digest, key_id: first.keyid.clone() })?;
+    let signed = Signed::by_one_of(trusted, envelope, digest)?;
+    let is_good = signed.key.verifies(&signed_bytes(&signed.payload), &signed.signature)
+        && signed.is_origin_of(digest);
+    is_good.then_some(signed.key).ok_or(Error::BadSignature(*digest))
+}
 
-    let payload = BASE64.decode(&envelope.payload).map_err(|_| bad())?;
-    let signature = BASE64.decode(signature).map_err(|_| bad())?;
-    if envelope.payload_type != PAYLOAD_TYPE || !key.verifies(&signed_bytes(&payload), &signature) {
-        return Err(bad());
-    }
-    // Only bytes that have been verified are parsed.
-    let statement: Value = serde_json::from_slice(&payload).map_err(|_| bad())?;
-    let is_this_claim = statement["_type"] == STATEMENT_TYPE
-        && statement["predicateType"] == ORIGIN_PREDICATE
-        && statement["subject"][0]["digest"]["sha256"] == digest.hex();
-    is_this_claim.then_some(key).ok_or_else(bad)
+/// The same for many at once, in half the time. None if any is bad.
+pub(crate) fn verify_origins<'k>(
+    claims: &[(&str, &Digest)],
+    trusted: &'k [PublicKey],
+) -> Option<Vec<&'k PublicKey>> {
+    let open =
+        |(envelope, digest): &(&str, &Digest)| Signed::by_one_of(trusted, envelope, digest).ok();
+    let all: Vec<_> = claims.iter().map(open).collect::<Option<_>>()?;
+    let messages = Vec::from_iter(all.iter().map(|signed| signed_bytes(&signed.payload)));
+    let parts = all.iter().zip(&messages).map(|(it, message)| (it.key, &**message, &*it.signature));
+    let is_good = PublicKey::verify_all(parts)
+        && all.iter().zip(claims).all(|(it, claim)| it.is_origin_of(claim.1));
+    is_good.then(|| all.iter().map(|signed| signed.key).collect())
 }

@@ -9,7 +9,8 @@
 //! never delays a decision.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
@@ -82,6 +83,8 @@ pub struct Version {
 pub(crate) struct Entry {
     pub version: Version,
     pub envelope: String,
+    /// Its folder, and that folder's stamp.
+    pub found: Option<(PathBuf, Digest)>,
 }
 
 /// Who enters versions, and with what effect.
@@ -116,13 +119,26 @@ impl Registry {
     }
 
     /// Enters all or none. Returns each version, and whether it is new at its origin.
-    pub fn enter(&mut self, entries: &[&Entry], how: &Entering) -> Result<Vec<(Version, bool)>> {
+    pub fn enter(&mut self, entries: &[Entry], how: &Entering) -> Result<Vec<(Version, bool)>> {
+        if entries.is_empty() {
+            return Ok(Vec::new());
+        }
         let tx = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let now = now();
         let entered: Result<_> = entries.iter().map(|entry| enter(&tx, entry, how, &now)).collect();
         let entered = entered?;
         tx.commit()?;
         Ok(entered)
+    }
+
+    /// The stamp that `folder` had when it was last read, and the version that it held.
+    pub fn last_read(&self, folder: &Path, origin: &Origin) -> Result<Option<(Digest, Version)>> {
+        let mut query =
+            self.0.prepare_cached("SELECT stamp, digest FROM folder WHERE path = ?1")?;
+        let found =
+            query.query_row([folder.as_os_str().as_bytes()], |row| row.try_into()).optional()?;
+        let Some((Parsed(stamp), Parsed(digest))) = found else { return Ok(None) };
+        Ok(version_at(&self.0, &digest, origin).optional()?.map(|version| (stamp, version)))
     }
 
     /// By name and origin, oldest first.
@@ -157,7 +173,7 @@ pub(crate) fn now() -> String {
 
 fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(Version, bool)> {
     let run = |sql, values: &[&dyn rusqlite::ToSql]| tx.prepare_cached(sql)?.execute(values);
-    let Entry { version: entry, envelope } = entry;
+    let Entry { version: entry, envelope, found } = entry;
     let label = Some(&entry.label).filter(|label| !label.is_empty());
     let (digest, origin) = (entry.digest.to_string(), entry.origin.as_str());
     let new_content = run(
@@ -199,6 +215,12 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
          ON CONFLICT DO UPDATE SET envelope = ?5 WHERE envelope != ?5",
         params![digest, ORIGIN_PREDICATE, origin, how.key_id, envelope],
     )?;
+    if let Some((folder, stamp)) = found {
+        run(
+            "INSERT OR REPLACE INTO folder VALUES (?1, ?2, ?3)",
+            params![folder.as_os_str().as_bytes(), stamp.to_string(), digest],
+        )?;
+    }
     if how.moves_head {
         run(
             "UPDATE sighting

@@ -52,6 +52,13 @@ CREATE INDEX decision_by_digest ON decision (digest);
 
 CREATE INDEX promotion ON decision (origin) WHERE channel IS NOT NULL;
 
+-- What each folder held when it was last read, so that an unchanged one need not be read again.
+CREATE TABLE folder (
+    path           BLOB PRIMARY KEY,
+    stamp          TEXT NOT NULL,
+    digest         TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
 -- The skills of a repository that a person has looked at.
 CREATE TABLE trust (
     repository     BLOB NOT NULL,

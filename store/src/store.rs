@@ -7,6 +7,9 @@ use crate::{
     Blobs, Digest, Error, Manifest, Origin, PublicKey, Result, Version, attestation, parallel,
 };
 
+/// Signatures checked together. More gain little, and leave a core idle.
+const BATCH: usize = 32;
+
 /// The `store/` and `keys/` folders of a home.
 pub struct Store {
     pub(crate) home: PathBuf,
@@ -53,20 +56,34 @@ impl Store {
     /// Checks one signature for each version, and returns a verdict for each, in order.
     pub fn trusted(&self, wanted: &[(Digest, &Origin)]) -> Result<Vec<Result<Trusted>>> {
         let (keys, blobs) = (self.trusted_keys()?, &self.blobs);
+        let snapshot = self.registry.0.unchecked_transaction()?;
         let mut known = Vec::with_capacity(wanted.len());
         for (digest, origin) in wanted {
             let version = self.registry.version(digest, origin)?;
             known.push((*digest, version, self.registry.envelopes(digest, origin)?));
         }
-        Ok(parallel::map(&known, |(digest, version, envelopes)| {
-            let version = version.clone().ok_or(Error::MissingVersion(*digest))?;
-            let (envelope, key) = first_good(envelopes, digest, &keys)?;
-            let manifest = match blobs.read(digest) {
-                Err(Error::MissingBlob(_)) => Err(Error::MissingVersion(*digest)),
-                bytes => Manifest::parse(&bytes?),
-            }?;
-            Ok(Trusted { version, manifest, key: key.clone(), envelope: envelope.to_owned() })
-        }))
+        drop(snapshot);
+        let verdicts = parallel::map(&Vec::from_iter(known.chunks(BATCH)), |batch| {
+            let firsts = batch
+                .iter()
+                .map(|(digest, _, envelopes)| Some((envelopes.first()?.as_str(), digest)));
+            let signers = firsts
+                .collect::<Option<Vec<_>>>()
+                .and_then(|it| attestation::verify_origins(&it, &keys));
+            Vec::from_iter(batch.iter().enumerate().map(|(at, (digest, version, envelopes))| {
+                let version = version.clone().ok_or(Error::MissingVersion(*digest))?;
+                let (envelope, key) = match &signers {
+                    Some(signers) => (&*envelopes[0], signers[at]),
+                    None => first_good(envelopes, digest, &keys)?,
+                };
+                let manifest = match blobs.read(digest) {
+                    Err(Error::MissingBlob(_)) => Err(Error::MissingVersion(*digest)),
+                    bytes => Manifest::parse(&bytes?),
+                }?;
+                Ok(Trusted { version, manifest, key: key.clone(), envelope: envelope.to_owned() })
+            }))
+        });
+        Ok(verdicts.into_iter().flatten().collect())
     }
 
     pub fn trusted_version(&self, version: &Version) -> Result<Trusted> {

@@ -6,7 +6,7 @@ use rusqlite::{Connection, TransactionBehavior, params};
 use super::{Log, tables};
 use crate::error::io_at;
 use crate::journal::{self, Reader};
-use crate::{Error, EventKind, Record, Result, Rules, SessionId, Time, derive};
+use crate::{Error, EventKind, Record, Result, Rules, SessionId, Start, Time, derive};
 
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
@@ -31,12 +31,21 @@ impl Log {
         failures
     }
 
-    /// [`Self::drain`], but fails at once if another process is writing.
-    pub fn drain_if_free(&mut self, session: &SessionId) -> Result<Drained> {
+    /// Does `work` without waiting for another process that is writing.
+    pub fn if_free<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.db.busy_timeout(std::time::Duration::ZERO)?;
-        let drained = self.drain(session);
+        let result = work(self);
         self.db.busy_timeout(super::PATIENCE)?;
-        drained
+        result
+    }
+
+    /// The first part of a session's first drain, which can be done while its command starts.
+    pub fn register(&mut self, start: &Start) -> Result<()> {
+        let tx = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if tables::session_id(&tx, &start.session)?.is_none() {
+            tables::insert_start(&tx, start)?;
+        }
+        Ok(tx.commit()?)
     }
 
     /// Stores a session's new records and derives its events again. Once the session's owner has

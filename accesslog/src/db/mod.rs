@@ -44,6 +44,8 @@ impl Log {
         guard.lock().map_err(io_at(home))?;
         let mut db = Connection::open(home.join(FILE))?;
         db.busy_timeout(PATIENCE)?;
+        // As safe as the journals, which outlive any process but not a loss of power.
+        db.pragma_update(None, "synchronous", "normal")?;
         let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
         let known = MIGRATIONS.len() as u32;
         match MIGRATIONS.get(found as usize..) {

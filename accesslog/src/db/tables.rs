@@ -138,26 +138,47 @@ pub(super) fn delete_session(db: &Connection, id: i64) -> Result<usize> {
 
 pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
     let mut offers = db.prepare(
-        "SELECT * FROM offer JOIN version ON version.id = version WHERE session = ?1 ORDER BY slot",
+        "SELECT skill, origin, digest, label, activation, layer, set_name, required, in_scope,
+                contested, since, until, files, folders, catalog_tokens, body_tokens
+         FROM offer JOIN version ON version.id = version WHERE session = ?1 ORDER BY slot",
     )?;
     let offers = offers.query_map([id], |row| {
+        let (
+            skill,
+            origin,
+            digest,
+            label,
+            activation,
+            layer,
+            set,
+            required,
+            in_scope,
+            contested,
+            since,
+            until,
+            files,
+            folders,
+            catalog_tokens,
+            body_tokens,
+        ) = row.try_into()?;
+        let [since, until] = [since, until].map(|time: Option<i64>| time.map(Time));
         Ok(Offer {
-            skill: row.get("skill")?,
-            origin: row.get("origin")?,
-            digest: row.get("digest")?,
-            label: row.get("label")?,
-            activation: row.get("activation")?,
-            layer: row.get("layer")?,
-            set: row.get("set_name")?,
-            required: row.get("required")?,
-            in_scope: row.get("in_scope")?,
-            contested: row.get("contested")?,
-            since: row.get::<_, Option<i64>>("since")?.map(Time),
-            until: row.get::<_, Option<i64>>("until")?.map(Time),
-            files: row.get("files")?,
-            folders: row.get("folders")?,
-            catalog_tokens: row.get("catalog_tokens")?,
-            body_tokens: row.get("body_tokens")?,
+            skill,
+            origin,
+            digest,
+            label,
+            activation,
+            layer,
+            set,
+            required,
+            in_scope,
+            contested,
+            since,
+            until,
+            files,
+            folders,
+            catalog_tokens,
+            body_tokens,
         })
     })?;
     let offers = offers.collect::<Result<_>>()?;
@@ -211,26 +232,49 @@ pub(super) fn insert_access(db: &Connection, id: i64, seq: u64, access: &Access)
 }
 
 pub(super) fn load_accesses(db: &Connection, id: i64) -> Result<Vec<Access>> {
-    let mut query = db.prepare("SELECT * FROM access WHERE session = ?1 ORDER BY seq")?;
+    // By position: finding a column by its name costs more than all the rest.
+    let mut query = db.prepare(
+        "SELECT time, op, slot, name, path, pid, program, parents, handle, bytes_read, read_to_end,
+                run, exit_code, error, signal, lines
+         FROM access WHERE session = ?1 ORDER BY seq",
+    )?;
     let accesses = query.query_map([id], |row| {
-        let caller = |pid| -> Result<_> {
-            Ok(Caller { pid, program: row.get("program")?, parents: parsed(row, "parents")? })
-        };
+        let (
+            time,
+            Serde(op),
+            slot,
+            name,
+            path,
+            pid,
+            program,
+            Serde(parents),
+            handle,
+            bytes_read,
+            read_to_end,
+            Serde(run),
+            exit_code,
+            error,
+            Serde(signal),
+            lines,
+        ) = row.try_into()?;
+        let caller = Option::zip(pid, program)
+            .zip(parents)
+            .map(|((pid, program), parents)| Caller { pid, program, parents });
         Ok(Access {
-            time: Time(row.get("time")?),
-            op: parsed(row, "op")?,
-            slot: row.get("slot")?,
-            name: row.get("name")?,
-            path: row.get("path")?,
-            caller: row.get::<_, Option<u32>>("pid")?.map(caller).transpose()?,
-            handle: row.get("handle")?,
-            bytes_read: row.get("bytes_read")?,
-            read_to_end: row.get("read_to_end")?,
-            run: parsed(row, "run")?,
-            exit_code: row.get("exit_code")?,
-            error: row.get("error")?,
-            signal: parsed(row, "signal")?,
-            lines: row.get("lines")?,
+            time: Time(time),
+            op,
+            slot,
+            name,
+            path,
+            caller,
+            handle,
+            bytes_read,
+            read_to_end,
+            run,
+            lines,
+            exit_code,
+            error,
+            signal,
         })
     })?;
     accesses.collect()

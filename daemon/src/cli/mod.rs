@@ -13,6 +13,7 @@ mod skills;
 mod summary;
 mod upkeep;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -89,18 +90,28 @@ enum Command {
     Prune(upkeep::Prune),
     /// Query the access log
     Sql(log::Sql),
-    #[command(name = server::COMMAND, hide = true)]
-    Serve,
-    #[command(name = enter::COMMAND, hide = true)]
-    Enter { link: i32 },
-    #[command(name = hook::COMMAND, hide = true)]
-    Hook { view: PathBuf, event: String },
 }
 
 pub fn main() -> ExitCode {
+    if let Some(result) = as_helper(&Vec::from_iter(std::env::args_os().skip(1).take(4))) {
+        return result.unwrap_or_else(|error| errors::report(&error, false));
+    }
     let cli = Cli::parse();
     let is_run = matches!(cli.command, Command::Run(_));
     dispatch(cli).unwrap_or_else(|error| errors::report(&error, is_run))
+}
+
+/// The parts that this program plays in a session. They start too often to build the whole parser.
+fn as_helper(words: &[OsString]) -> Option<Result<ExitCode>> {
+    let result = match (words.first()?.to_str()?, &words[1..]) {
+        (server::COMMAND, []) => server::main(),
+        (enter::COMMAND, [link]) => enter::main(link.to_str()?.parse().ok()?),
+        (hook::COMMAND, [view, event]) => {
+            return Some(Ok(hook::main(view.as_ref(), event.to_str()?)));
+        }
+        _ => return None,
+    };
+    Some(result.map(|()| ExitCode::SUCCESS))
 }
 
 fn dispatch(cli: Cli) -> Result<ExitCode> {
@@ -132,9 +143,6 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Uses(command) => command.run(&home()?),
         Command::Derive(command) => command.run(&home()?),
         Command::Sql(command) => command.run(&home()?),
-        Command::Serve => server::main(),
-        Command::Enter { link } => enter::main(link),
-        Command::Hook { view, event } => return Ok(hook::main(&view, &event)),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -33,9 +33,10 @@ pub struct Run {
 impl Run {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
         let Self { options, at, privileged, no_hooks, quiet, command } = self;
+        let crew = session::run::Crew::spawn(home.path())?;
         let session = options.session(home, session::Delivery::Run(&command))?;
         let run = session::run::Run { command, at, privileged, hooks: !no_hooks, quiet };
-        let (status, ended) = run.run(&session)?;
+        let (status, ended) = run.run(&session, crew)?;
         summary::at_end(ended, quiet);
         Ok(session::end_as(status))
     }

@@ -1,16 +1,18 @@
 //! Translates between `fuser` and the view, and decides what the kernel may cache.
 
 use std::ffi::OsStr;
-use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use fuser::{
     Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo, InitFlags,
     KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyDirectoryPlus,
     ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request, SessionACL,
 };
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Greeting;
 use crate::view::{Asker, Attributes, Error, Observer, Purpose, Stale, View};
@@ -23,6 +25,8 @@ const FMODE_EXEC: i32 = 0x20;
 
 /// In the id of a request that the kernel sends again.
 const RESENT: u64 = 1 << 63;
+
+const LINGER: Duration = Duration::from_micros(80);
 
 const BLOCK: u32 = 4096;
 
@@ -76,8 +80,16 @@ impl<O: Observer + Send + 'static> Connection<O> {
     ) -> io::Result<Self> {
         let (uid, gid) = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
         let greeting = Arc::new(OnceLock::new());
-        let adapter =
-            Adapter { view, uid, gid, first_request: earlier << 48, greeting: greeting.clone() };
+        let has_cores = thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+        let watched = has_cores.then(|| device.try_clone()).transpose()?;
+        let adapter = Adapter {
+            watched,
+            view,
+            uid,
+            gid,
+            first_request: earlier << 48,
+            greeting: greeting.clone(),
+        };
         // Who may come in is the mount's `allow_other`, which the kernel enforces.
         let start = |fd| fuser::Session::from_fd(adapter, fd, SessionACL::All, Default::default());
         let session = match known {
@@ -102,6 +114,8 @@ struct Adapter<O> {
     uid: u32,
     gid: u32,
     first_request: u64,
+    /// A copy of the connection, to watch. None with one core, where that would keep the caller off it.
+    watched: Option<OwnedFd>,
     greeting: Arc<OnceLock<Greeting>>,
 }
 
@@ -119,6 +133,15 @@ fn errno(error: Error) -> Errno {
 impl<O> Adapter<O> {
     fn view(&self) -> MutexGuard<'_, View<O>> {
         self.view.lock()
+    }
+
+    /// Stays awake for the request that usually follows: waking a thread costs more than serving it.
+    fn linger(&self) {
+        let Some(device) = &self.watched else { return };
+        let (started, mut fds) = (Instant::now(), [PollFd::new(device.as_fd(), PollFlags::POLLIN)]);
+        while poll(&mut fds, PollTimeout::ZERO) == Ok(0) && started.elapsed() < LINGER {
+            thread::yield_now();
+        }
     }
 
     fn asker(&self, request: &Request) -> Asker {
@@ -196,6 +219,7 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
             }
             Err(error) => reply.error(errno(error)),
         }
+        self.linger();
     }
 
     fn read(
@@ -213,6 +237,7 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
             Ok(bytes) => reply.data(&bytes),
             Err(error) => reply.error(errno(error)),
         }
+        self.linger();
     }
 
     fn release(
@@ -227,16 +252,23 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
     ) {
         self.view().close(handle.0);
         reply.ok();
+        self.linger();
     }
 
     /// The kernel keeps a folder's entries but still asks to open it, so every listing is seen.
     fn opendir(&self, request: &Request, inode: INodeNo, _: OpenFlags, reply: ReplyOpen) {
         let cached = FopenFlags::FOPEN_CACHE_DIR | FopenFlags::FOPEN_KEEP_CACHE;
         match self.view().open_folder(inode.0, self.asker(request)) {
-            Ok(None) => reply.opened(FileHandle(0), cached),
-            Ok(Some(listing)) => reply.opened(FileHandle(listing as u64), FopenFlags::empty()),
+            Ok(0) => reply.opened(FileHandle(0), cached),
+            Ok(listing) => reply.opened(FileHandle(listing as u64), FopenFlags::empty()),
             Err(error) => reply.error(errno(error)),
         }
+        self.linger();
+    }
+
+    fn releasedir(&self, _: &Request, _: INodeNo, _: FileHandle, _: OpenFlags, reply: ReplyEmpty) {
+        reply.ok();
+        self.linger();
     }
 
     fn readdir(

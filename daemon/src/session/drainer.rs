@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use lockmount_accesslog::{Log, Result, SessionId};
+use lockmount_accesslog::{Log, Result, Start};
 
 /// How long records gather before they are drained together.
 pub const BATCH: Duration = Duration::from_millis(300);
@@ -17,9 +17,9 @@ pub struct Drainer {
 }
 
 impl Drainer {
-    pub fn spawn(home: &'static Path, session: SessionId) -> std::io::Result<Self> {
+    pub fn spawn(home: &'static Path, start: Start) -> std::io::Result<Self> {
         let (nudges, nudged) = mpsc::sync_channel(1);
-        let thread = thread::Builder::new().spawn(move || work(home, &session, &nudged))?;
+        let thread = thread::Builder::new().spawn(move || work(home, start, &nudged))?;
         Ok(Self { nudges, thread })
     }
 
@@ -35,13 +35,16 @@ impl Drainer {
     }
 }
 
-fn work(home: &Path, session: &SessionId, nudged: &Receiver<()>) -> Result<Log> {
-    let mut log = Log::open(home);
+fn work(home: &Path, start: Start, nudged: &Receiver<()>) -> Result<Log> {
+    let (mut log, session) = (Log::open(home), &start.session.clone());
+    // A drain makes up for a failure here.
+    drop(log.as_mut().map(|log| log.if_free(|log| log.register(&start))));
+    drop(start);
     let (mut pause, mut is_due) = (BATCH, true);
     while (is_due || nudged.recv().is_ok()) && sleep(pause, nudged) {
         let started = Instant::now();
         log = log.or_else(|_| Log::open(home));
-        let drained = log.as_mut().ok().and_then(|log| log.drain_if_free(session).ok());
+        let drained = log.as_mut().ok().and_then(|log| log.if_free(|log| log.drain(session)).ok());
         is_due = drained.is_none_or(|drained| drained.unsettled);
         // A long session takes long to derive, and must leave the log to the others in between.
         pause = BATCH.max(started.elapsed() * 10);

@@ -59,8 +59,12 @@ pub(super) enum Report {
 
 /// Returns only if the command could not be started.
 pub fn main(link: RawFd) -> Result<()> {
+    // Until it is the command, a signal waits.
+    SigSet::all().thread_block()?;
     let link = Link(sys::inherited(link)?.into());
-    let result = match link.receive()?.context("there are no orders")?.0 {
+    // The session was refused before it came to this.
+    let Some((task, _)) = link.receive()? else { return Ok(()) };
+    let result = match task {
         Task::Start(orders) => prepare(&link, orders).map(|mut command| Report::CannotExecute {
             errno: command.exec().raw_os_error().unwrap_or(libc::EINVAL),
         }),

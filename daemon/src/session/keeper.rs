@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Child, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, io};
@@ -10,6 +11,7 @@ use super::control::Control;
 use super::ledger::Ledger;
 use super::link::Link;
 use super::server::{self, Report, Takeover};
+use super::supervisor::home;
 use super::this_program;
 use crate::fuse::Greeting;
 
@@ -53,10 +55,15 @@ pub enum Recovery {
 }
 
 impl Server {
-    pub fn spawn() -> io::Result<Self> {
+    pub fn spawn(home: &Path) -> io::Result<Self> {
         let (link, theirs) = Link::pair()?;
         let mut command = this_program();
-        command.arg(server::COMMAND).stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .arg(server::COMMAND)
+            .current_dir(home)
+            .stdin(theirs)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         Ok(Self { process: command.spawn()?, link, started: Instant::now(), was_ready: false })
     }
 }
@@ -125,7 +132,7 @@ impl Keeper {
     }
 
     fn restart(&mut self) -> Recovery {
-        let Ok(server) = Server::spawn() else { return Recovery::Hopeless };
+        let Ok(server) = Server::spawn(home()) else { return Recovery::Hopeless };
         self.server = server;
         self.brief();
         Recovery::Restarted

@@ -9,6 +9,7 @@ use lockmount_accesslog::Hook;
 use nix::errno::Errno;
 
 use super::control::{self, Request};
+use super::keeper::Server;
 use super::supervisor::{Beginning, Ended, Supervisor, Wake};
 use super::{Session, signals};
 use crate::error::Refusal;
@@ -36,7 +37,13 @@ impl Mounted {
             (session.layout(&folder, None), session.start_record(false, Hook::Off, &folder));
         let started = Supervisor::start(
             session,
-            Beginning { layout, start, folder: &folder, signals },
+            Beginning {
+                layout,
+                start,
+                folder: &folder,
+                signals,
+                server: Server::spawn(session.home.path()),
+            },
             || Ok(device),
         );
         let started =

@@ -12,6 +12,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 use super::arrivals::Arrivals;
 use super::enter::{self, Orders, Report, Task};
+use super::keeper::Server;
 use super::link::Link;
 use super::placement::Placement;
 use super::supervisor::{Beginning, Ended, Supervisor, Wake};
@@ -41,8 +42,26 @@ pub struct CannotExecute {
     pub source: io::Error,
 }
 
+/// A session's other processes, started early so that they load while the lock is resolved.
+pub struct Crew {
+    command: Entering,
+    server: io::Result<Server>,
+}
+
+impl Crew {
+    pub fn spawn(home: &Path) -> Result<Self> {
+        // If it is ignored, as it may have been inherited, children vanish without a status.
+        sys::restore_default_action(libc::SIGCHLD);
+        Ok(Self { command: Entering::spawn()?, server: Server::spawn(home) })
+    }
+}
+
 impl Run {
-    pub fn run(self, session: &Session) -> Result<(ExitStatus, Ended)> {
+    pub fn run(
+        self,
+        session: &Session,
+        Crew { mut command, server }: Crew,
+    ) -> Result<(ExitStatus, Ended)> {
         let signals = signals::hold()?;
         let confined = !(self.privileged && nix::unistd::geteuid().is_root());
         let mut placement = Placement::plan(session, &self)?;
@@ -64,8 +83,8 @@ impl Run {
             .repository
             .as_ref()
             .map(|it| Arrivals::new(it, &session.profile.folders, &placement.veils));
-        let mut command = Entering::spawn(&Task::Start(&orders))?;
-        let beginning = Beginning { layout, start, folder: &placement.skills, signals };
+        command.link.send(&Task::Start(&orders), None)?;
+        let beginning = Beginning { layout, start, folder: &placement.skills, signals, server };
         let mut supervisor = Supervisor::start(session, beginning, || command.mounted())?;
         let pid = match command.started(orders.program.clone(), &placement.veils) {
             Ok(pid) => pid,
@@ -127,8 +146,11 @@ fn follow(
 }
 
 fn remount(supervisor: &mut Supervisor, orders: &Orders, command: u32) {
-    let helper = Entering::spawn(&Task::Remount(orders, command));
-    let (helper, device) = match helper.and_then(|mut helper| Ok((helper.mounted()?, helper))) {
+    let mounted = Entering::spawn().and_then(|mut helper| {
+        helper.link.send(&Task::Remount(orders, command), None)?;
+        Ok((helper.mounted()?, helper))
+    });
+    let (helper, device) = match mounted {
         Ok((device, helper)) => (helper, device),
         Err(error) => return supervisor.remounted(Err(error)),
     };
@@ -150,15 +172,13 @@ struct Entering {
 }
 
 impl Entering {
-    fn spawn(task: &Task<&Orders>) -> Result<Self> {
+    fn spawn() -> Result<Self> {
         let (link, theirs) = Link::pair()?;
         // Not one of the standard streams: those are the command's.
         fcntl(&theirs, FcntlArg::F_SETFD(FdFlag::empty()))?;
         let child = this_program().arg(enter::COMMAND).arg(theirs.as_raw_fd().to_string()).spawn();
         drop(theirs);
-        let entering = Self { child: Some(child.context("cannot start a process")?), link };
-        entering.link.send(task, None)?;
-        Ok(entering)
+        Ok(Self { child: Some(child.context("cannot start a process")?), link })
     }
 
     fn mounted(&mut self) -> Result<std::os::fd::OwnedFd> {

@@ -9,6 +9,7 @@ use std::{io, process, thread};
 use anyhow::{Context, Result};
 use lockmount_accesslog::{Access, Journal, Rules, SessionId};
 use lockmount_store::Blobs;
+use nix::sys::signal::SigSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,7 @@ pub(super) enum Report {
 }
 
 pub fn main() -> Result<()> {
+    SigSet::all().thread_block()?;
     // Or Ctrl-C would kill the server, and Ctrl-Z freeze it.
     nix::unistd::setsid()?;
     nix::sys::prctl::set_name(c"lockmount-serve")?;

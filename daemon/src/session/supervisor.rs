@@ -73,6 +73,7 @@ pub struct Beginning<'a> {
     /// Where the harness finds the skills.
     pub folder: &'a Path,
     pub signals: SignalFd,
+    pub server: std::io::Result<Server>,
 }
 
 impl Supervisor {
@@ -82,16 +83,17 @@ impl Supervisor {
         from: Beginning,
         device: impl FnOnce() -> Result<OwnedFd>,
     ) -> Result<Self> {
-        let Beginning { layout, start, folder, signals } = from;
+        let Beginning { layout, start, folder, signals, server } = from;
         std::env::set_current_dir(session.home.path())?;
-        let server = Server::spawn();
         let (rules, recipe) = (start.rules.clone(), session.recipe(folder));
         let ledger = Ledger::new(&Orders { session: session.id.clone(), layout, rules, recipe })?;
         let (device, server) = (device()?, server.context("cannot start a process")?);
+        let journal = Journal::begin(home(), start.clone())?;
+        let drainer = Drainer::spawn(home(), start)?;
         let mut supervisor = Self {
             session: session.id.clone(),
-            journal: Journal::begin(home(), start)?,
-            drainer: Drainer::spawn(home(), session.id.clone())?,
+            journal,
+            drainer,
             signals,
             keeper: None,
             exits: Exits::default(),
@@ -119,8 +121,9 @@ impl Supervisor {
         let control = Control::listen(&self.session).context("cannot make its control socket")?;
         // A decision made before the socket was there has not reached this session.
         ledger.append(&Request::Update(Update::Revoke(session.withdrawn()?)))?;
+        let keeper = self.keeper.insert(Keeper::start(server, device, control, ledger));
         session.release_store();
-        match self.keeper.insert(Keeper::start(server, device, control, ledger)).hear() {
+        match keeper.hear() {
             Heard::Report(Report::Ready(_), _) => Ok(()),
             Heard::Report(Report::Fault(cause), _) => bail!(cause),
             _ => bail!("it ended without a word"),

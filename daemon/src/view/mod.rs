@@ -113,14 +113,14 @@ impl<O: Observer> View<O> {
         Err(Error::NotFound)
     }
 
-    /// For the folder of the skills, which can change, this returns what to list it by.
-    pub fn open_folder(&mut self, inode: Inode, by: Asker) -> Result<Option<usize>> {
+    /// Returns what to list it by: how often it has changed.
+    pub fn open_folder(&mut self, inode: Inode, by: Asker) -> Result<usize> {
         self.children(inode)?;
         self.check(inode)?;
         if let Some(access) = access_at(Op::List, &self.node(inode)?.place) {
             self.observer.access(access, by);
         }
-        Ok((inode == self.tree.skills).then_some(self.listings.len()))
+        Ok(if inode == self.tree.skills { self.listings.len() } else { 0 })
     }
 
     /// Whether a listing shows the skills as they no longer are.

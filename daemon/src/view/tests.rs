@@ -105,10 +105,8 @@ fn times_follow_the_version() {
 #[test]
 fn a_swap_leaves_open_files_and_listings_as_they_were() {
     let mut view = view("1", vec![text("a", "old")]);
-    let (old, listing) = (
-        open(&mut view, "demo/a").unwrap(),
-        view.open_folder(ROOT, Asker::default()).unwrap().unwrap(),
-    );
+    let (old, listing) =
+        (open(&mut view, "demo/a").unwrap(), view.open_folder(ROOT, Asker::default()).unwrap());
     let listed = |view: &TestView| {
         Vec::from_iter(view.entries(ROOT, listing, 2).unwrap().map(|it| it.1.inode))
     };

@@ -2,15 +2,15 @@
 
 use std::fs::{self, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
 use super::discover::Folder;
 use super::{MAX_BYTES, MAX_DEPTH, MAX_FILES, Note, is_litter};
-use crate::SkillPath;
 use crate::blobs::open_regular;
+use crate::{Digest, SkillPath};
 
 pub(crate) struct SourceFile {
     pub path: SkillPath,
@@ -18,6 +18,8 @@ pub(crate) struct SourceFile {
     /// Where the bytes are: for a link, its target.
     real: PathBuf,
     size: u64,
+    /// Its device, its inode, and when that last changed: any write moves this.
+    identity: (u64, u64, i64, i64),
 }
 
 impl SourceFile {
@@ -29,6 +31,19 @@ impl SourceFile {
             false => Err(io::Error::other("it changed while it was being read")),
         }
     }
+}
+
+/// Stands for the state of some files, and for `context`. None if one of them is so new that a
+/// further write could leave its time as it is.
+pub(crate) fn stamp(files: &[SourceFile], context: &str) -> Option<Digest> {
+    let (now, mut text) = (jiff::Timestamp::now().as_nanosecond(), context.to_owned());
+    for SourceFile { path, size, identity: identity @ (.., seconds, nanoseconds), .. } in files {
+        let tick = if *nanoseconds == 0 { 2_000_000_000 } else { 50_000_000 };
+        (now - i128::from(*seconds) * 1_000_000_000 - i128::from(*nanoseconds) > tick)
+            .then_some(())?;
+        text += &format!("\0{path}\0{size} {identity:?}");
+    }
+    Some(Digest::of(text.as_bytes()))
 }
 
 /// The skill's files, or why it is refused. The folder `avoid` is left out.
@@ -80,7 +95,13 @@ pub(crate) fn list_files(
         let name = inside(path).into_os_string().into_string().ok();
         let name = name.and_then(|name| SkillPath::try_from(name).ok());
         let path = name.ok_or_else(|| note(path, "its name is not UTF-8; rename it"))?;
-        files.push(SourceFile { path, executable: is_executable(&found), real, size: found.len() });
+        files.push(SourceFile {
+            path,
+            executable: is_executable(&found),
+            real,
+            size: found.len(),
+            identity: (found.dev(), found.ino(), found.ctime(), found.ctime_nsec()),
+        });
     }
     Ok(files)
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 pub(crate) use discover::{Folder, discover};
-pub(crate) use files::{is_executable, list_files};
+pub(crate) use files::{SourceFile, is_executable, list_files, stamp};
 pub use frontmatter::Frontmatter;
 pub use name::SkillName;
 

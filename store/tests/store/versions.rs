@@ -124,3 +124,32 @@ fn a_newer_store_is_refused() {
     let opened = Store::open(&s.root.join("home"), Vec::new());
     assert!(matches!(opened, Err(Error::NewerFormat { found: 99, .. })));
 }
+
+#[test]
+fn a_change_that_keeps_size_and_time_is_still_seen() {
+    let mut s = Scratch::new();
+    s.skill("demo", "one");
+    let folder = s.root.join("demo");
+    let file = folder.join("SKILL.md");
+    let mut digest = || {
+        // Long enough for the folder to be remembered.
+        std::thread::sleep(std::time::Duration::from_millis(60));
+        let mut report = s
+            .store
+            .add(
+                std::slice::from_ref(&folder),
+                lockmount_store::Intent::Session,
+                "tester",
+                &|_, _| (),
+            )
+            .unwrap();
+        report.added.remove(0).version.digest
+    };
+    let first = digest();
+    assert_eq!(digest(), first);
+    let (text, time) =
+        (std::fs::read_to_string(&file).unwrap(), file.metadata().unwrap().modified().unwrap());
+    std::fs::write(&file, text.replace("one", "two")).unwrap();
+    std::fs::File::open(&file).unwrap().set_modified(time).unwrap();
+    assert_ne!(digest(), first);
+}
