@@ -28,6 +28,10 @@ pub enum Error {
     Query(rusqlite::Error),
     #[error("the log is read-only, and this statement would change it")]
     NotReadOnly,
+    #[error("a session's summary cannot be read")]
+    BadSummary(#[source] postcard::Error),
+    #[error("it cannot be written")]
+    Export(#[source] Box<dyn std::error::Error + Send + Sync>),
 }
 
 /// Not `#[from]`: SQLite's errors repeat themselves as their own source.

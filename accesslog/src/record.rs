@@ -56,9 +56,24 @@ impl fmt::Display for SessionId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time(pub i64);
 
+const DAY: i64 = 86_400_000_000;
+
 impl Time {
     pub fn now() -> Self {
         Self(SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |d| d.as_micros() as i64))
+    }
+
+    pub fn days_before(self, days: u32) -> Self {
+        Self(self.0.saturating_sub(i64::from(days).saturating_mul(DAY)))
+    }
+
+    /// Days since 1970.
+    pub(crate) fn day(self) -> i64 {
+        self.0.div_euclid(DAY)
+    }
+
+    pub(crate) fn date_of(day: i64) -> String {
+        jiff::Timestamp::from_microsecond(day * DAY).unwrap_or_default().strftime("%F").to_string()
     }
 
     /// Zero if the clock was set back.
@@ -105,6 +120,20 @@ pub struct Start {
     pub rules: Rules,
     /// An access names a skill by its place in this list, its slot.
     pub offers: Vec<Offer>,
+    pub arms: Vec<Arm>,
+}
+
+/// The side of a trial that a session was drawn for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Arm {
+    pub trial: String,
+    /// The percentage of sessions that are treated.
+    pub share: f64,
+    pub is_treated: bool,
+    pub skill: String,
+    pub origin: String,
+    /// What the treated get in place of another version. None if the controls get no version.
+    pub digest: Option<String>,
 }
 
 /// The session's lock was replaced.

@@ -42,3 +42,17 @@ impl TryFrom<String> for Age {
         text.parse()
     }
 }
+
+/// An age, a date in UTC, or a time in RFC 3339.
+pub fn moment(text: &str) -> Result<Time, String> {
+    let midnight = || jiff::tz::Offset::UTC.to_timestamp(text.parse()?);
+    let time =
+        text.parse::<jiff::Timestamp>().or_else(|_| midnight()).map(|it| Time(it.as_microsecond()));
+    time.or_else(|_| text.parse().map(Age::ago))
+        .map_err(|_| "give an age such as 14d, or a date such as 2026-03-01".into())
+}
+
+/// As the log's views have it.
+pub fn rfc_3339(time: Time) -> String {
+    format!("{:.3}", jiff::Timestamp::from_microsecond(time.0).unwrap_or_default())
+}

@@ -1,11 +1,13 @@
 //! `config.yaml`, which is optional.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use globset::{GlobBuilder, GlobMatcher};
+use lockmount_accesslog::analysis::{Direction, Settings, Thresholds};
 use lockmount_store::yaml::{self, Spanned};
 use lockmount_store::{Note, PublicKey, canonical_url};
 use serde::Deserialize;
@@ -30,6 +32,9 @@ struct Typed {
     skills: Vec<PathBuf>,
     trusted_repositories: Vec<Spanned<String>>,
     keep_used: Option<Age>,
+    dollars_per_million_tokens: Option<f64>,
+    outcomes: BTreeMap<String, Direction>,
+    thresholds: Thresholds,
 }
 
 pub struct Config {
@@ -39,6 +44,7 @@ pub struct Config {
     pub skills: Vec<PathBuf>,
     /// How long `gc` keeps a version after its last use.
     pub keep_used: Age,
+    pub analysis: Settings,
     trusted_folders: Vec<PathBuf>,
     trusted_remotes: Vec<GlobMatcher>,
 }
@@ -86,6 +92,11 @@ impl Config {
                 .map(|folder| expand(folder, home))
                 .collect::<Result<_>>()?,
             keep_used: typed.keep_used.unwrap_or(Age::days(30)),
+            analysis: Settings {
+                price: typed.dollars_per_million_tokens,
+                directions: typed.outcomes,
+                thresholds: typed.thresholds,
+            },
             trusted_folders,
             trusted_remotes,
         })
@@ -118,15 +129,20 @@ pub fn parse<T: DeserializeOwned>(path: &Path, known: u32) -> Result<T> {
 
 /// Reads a file that people write. A newer one may not parse at all, so its version comes first.
 pub fn text(path: &Path, known: u32) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
-    read.with_context(|| format!("cannot read {}", path.display()))?;
-    let text = yaml::decode(&bytes).map_err(|problem| Note::at(path, problem))?;
+    let text = decoded(path)?;
     if let Some(found) = yaml::format_version(&text).filter(|found| *found > known) {
         let path = path.display();
         let message =
             format!("{path} has format version {found}, and this lockmount reads up to {known}");
         return Err(Refusal::new(message, "upgrade lockmount").into());
     }
+    Ok(text)
+}
+
+pub fn decoded(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    let text = yaml::decode(&bytes).map_err(|problem| Note::at(path, problem))?;
     Ok(text.into_owned())
 }

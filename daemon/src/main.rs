@@ -1,6 +1,7 @@
 //! The `lockmount` binary. It wires the three libraries to a kernel and a command line.
 
 mod adoption;
+mod advice;
 mod age;
 mod cli;
 mod config;
@@ -9,6 +10,7 @@ mod fuse;
 mod harness;
 mod home;
 mod hook;
+mod patch;
 mod repository;
 mod selection;
 mod session;

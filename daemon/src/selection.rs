@@ -6,7 +6,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use lockmount_lockfile::{Candidate, Inventory, Lock, Request, resolve};
+use lockmount_accesslog::SessionId;
+use lockmount_lockfile::{Candidate, Draw, Inventory, Lock, Request, resolve};
 use lockmount_store::{Added, Intent, Progress, Store};
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,8 @@ pub struct Selection {
     pub saved: Option<OsString>,
     /// The harness's user folders, if their skills are to be adopted.
     pub adopted: Option<Vec<OsString>>,
+    /// None for a lock that is only printed or saved.
+    pub session: Option<SessionId>,
     /// The working directory, which the other paths start from.
     pub current: OsString,
 }
@@ -52,15 +55,17 @@ impl Selection {
     }
 
     /// Warns of every skill that is left out against the user's expectation.
-    pub fn lock(&self, with: Sources, repository: &[Candidate]) -> Result<Lock> {
+    pub fn lock(&self, with: Sources, repository: &[Candidate]) -> Result<(Lock, Vec<Draw>)> {
         if let Some(path) = self.saved.as_ref().map(Path::new) {
             return read_lock(path)
+                .map(|lock| (lock, Vec::new()))
                 .with_context(|| format!("cannot use {} as a lock", path.display()));
         }
         let Sources { home, store, profile, workspace, progress } = with;
         let mut request = Request::default();
         request.sets = self.sets.iter().map(|set| sets::load(home, set)).collect::<Result<_>>()?;
         request.required.clone_from(&self.required);
+        request.session = self.session.as_ref().map(ToString::to_string);
         request.repository = repository.to_vec();
         let globs = request.sets.iter().flat_map(|set| &set.entries).flat_map(|entry| &entry.when);
         request.matched = workspace.matching(&Vec::from_iter(globs))?;
@@ -83,7 +88,7 @@ impl Selection {
         let inventory = if needs_store { Inventory::of(store)? } else { Inventory::default() };
         let resolution = resolve(&request, &inventory)?;
         resolution.warnings.iter().for_each(warn);
-        Ok(resolution.lock)
+        Ok((resolution.lock, resolution.draws))
     }
 }
 

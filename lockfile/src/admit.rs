@@ -62,6 +62,7 @@ pub fn admit(
         locked: (*locked).clone(),
         version: &trusted.version,
         source: "the lock".into(),
+        trial: None,
     });
     let mut picked = Vec::from_iter(from_store);
     for Candidate { version, source } in repository {

@@ -12,6 +12,6 @@ mod set;
 
 pub use admit::{AdmitError, Admitted, Skill, admit};
 pub use format::{Activation, Layer, LeftOut, Lock, LockError, Locked};
-pub use resolve::{Candidate, Claim, Inventory, Request, Resolution, ResolveError, resolve};
+pub use resolve::{Candidate, Claim, Draw, Inventory, Request, Resolution, ResolveError, resolve};
 pub use serve::{Change, Content, Manual, Served, ServedFile, Serving};
-pub use set::{Entry, Set, matcher};
+pub use set::{Entry, Set, Trial, matcher};

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use globset::{GlobBuilder, GlobSet};
-use lockmount_store::SkillName;
 use lockmount_store::yaml::{self, Problem, Spanned};
+use lockmount_store::{Digest, SkillName};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -40,6 +40,29 @@ pub struct Entry {
     /// Globs, one of which must match a path of the workspace.
     #[serde(default, deserialize_with = "globs")]
     pub when: Vec<String>,
+    pub trial: Option<Trial>,
+}
+
+/// Offers a skill, or another version of it, to a random share of sessions.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Trial {
+    pub id: String,
+    /// In percent.
+    pub share: f64,
+    /// A pin. Without one, the others do not get the skill.
+    pub version: Option<String>,
+}
+
+impl Trial {
+    /// The same session always draws the same, and another trial draws anew.
+    pub fn treats(&self, session: &str) -> bool {
+        let hash = Digest::of(format!("{}\0{session}", self.id).as_bytes());
+        let draw =
+            hash.as_bytes()[..4].iter().fold(0.0, |sum, byte| sum * 256.0 + f64::from(*byte));
+        draw / 2_f64.powi(32) * 100.0 < self.share
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -89,6 +112,16 @@ impl Set {
                 Either::Text(skill) => Entry { skill, line, ..Entry::default() },
                 Either::Whole(entry) => Entry { line, ..entry },
             };
+            if entry
+                .trial
+                .as_ref()
+                .is_some_and(|it| !(0.0..=100.0).contains(&it.share) || it.id.is_empty())
+            {
+                return Err(Problem::new(
+                    line,
+                    "a trial needs an `id`, and a `share` from 0 to 100",
+                ));
+            }
             if entry.when.iter().any(|glob| glob.starts_with('!')) {
                 return Err(Problem::new(
                     line,

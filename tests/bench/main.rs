@@ -1,5 +1,8 @@
 //! The benchmark. Each ratio is of medians, from runs that take turns.
 
+#[path = "../support/history.rs"]
+pub mod history;
+mod log;
 mod session;
 
 use std::fs;
@@ -97,4 +100,5 @@ fn main() {
     let bench = Bench { root: tempfile::tempdir().unwrap(), words };
     println!("| Work | lockmount | Ratio | Must | Goal |\n| --- | --: | --- | --- | --- |");
     session::measure(&bench);
+    log::measure(&bench);
 }

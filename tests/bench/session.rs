@@ -168,7 +168,7 @@ fn reads(bench: &Bench) {
 }
 
 /// The sum of a field over some files in `/proc` of each process.
-fn total(pids: &[u32], files: &dyn Fn(u32) -> Vec<String>, field: &str) -> f64 {
+pub fn total(pids: &[u32], files: &dyn Fn(u32) -> Vec<String>, field: &str) -> f64 {
     let texts =
         pids.iter().flat_map(|pid| files(*pid)).map(|path| fs::read_to_string(path).unwrap());
     let value = |text: String| {

@@ -1,5 +1,7 @@
 //! The binary from outside, with real mounts.
 
+mod advice;
+mod analytics;
 mod crowd;
 mod docs;
 mod faults;

@@ -80,6 +80,7 @@ fn replay(harness: &str, file: &str) -> Scratch {
         lock_digest: String::new(),
         labels: Default::default(),
         repository: None,
+        arms: Vec::new(),
         confined: true,
         hook: Hook::Off,
         rules: Default::default(),

@@ -1,5 +1,6 @@
 //! Tests against programs that are not ours. `tests/outside/run` installs them and runs these.
 
+mod analysts;
 mod control;
 mod harnesses;
 mod programs;

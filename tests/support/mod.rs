@@ -1,5 +1,7 @@
 //! Drives the real binary from a shell, in a scratch folder with a cleared environment.
 
+pub mod history;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

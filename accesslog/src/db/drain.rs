@@ -3,7 +3,7 @@
 
 use rusqlite::{Connection, TransactionBehavior, params};
 
-use super::{Log, tables};
+use super::{Log, summary, tables};
 use crate::error::io_at;
 use crate::journal::{self, Reader};
 use crate::{Error, EventKind, Record, Result, Rules, SessionId, Start, Time, derive};
@@ -15,7 +15,27 @@ pub struct Drained {
     pub unsettled: bool,
 }
 
+/// A whole session that has no journal here.
+#[derive(Clone, Debug)]
+pub struct Finished {
+    pub start: Start,
+    pub records: Vec<Record>,
+}
+
 impl Log {
+    /// Enters all of these sessions or none.
+    pub fn insert(&mut self, sessions: impl IntoIterator<Item = Finished>) -> Result<()> {
+        let tx = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for Finished { start, records } in sessions {
+            let id = tables::insert_start(&tx, &start)?;
+            for (record, line) in records.into_iter().zip(1..) {
+                store(&tx, id, line, Some(record))?;
+            }
+            derive_again(&tx, id, Time::now())?;
+        }
+        Ok(tx.commit()?)
+    }
+
     /// Drains every journal, and returns what went wrong with each that could not be.
     pub fn catch_up(&mut self) -> Vec<(SessionId, Error)> {
         let mut failures = Vec::new();
@@ -138,14 +158,17 @@ fn store(db: &Connection, id: i64, line: u64, record: Option<Record>) -> rusqlit
 }
 
 fn derive_again(db: &Connection, id: i64, now: Time) -> Result<Drained> {
-    let standing = "SELECT ended IS NULL, pruned FROM session WHERE id = ?1";
-    let (is_running, is_pruned): (bool, bool) =
+    let standing = "SELECT ended IS NULL, pruned, dropped = 0 FROM session WHERE id = ?1";
+    let (is_running, is_pruned, is_whole): (bool, bool, bool) =
         db.query_row(standing, [id], |row| row.try_into())?;
     if is_pruned {
         return Ok(Drained::default());
     }
     let (start, accesses) = (tables::load_start(db, id)?, tables::load_accesses(db, id)?);
-    let derived = derive(&start, &accesses, is_running.then_some(now));
+    let mut derived = derive(&start, &accesses, is_running.then_some(now));
+    // A load may be among the records that were lost.
+    derived.loads_observed.iter_mut().for_each(|observed| *observed &= is_whole);
+    summary::store(db, id, &start, &derived)?;
     tables::replace_derived(db, id, &derived)?;
     Ok(Drained { unsettled: derived.unsettled })
 }

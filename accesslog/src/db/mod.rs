@@ -8,9 +8,12 @@
 //! rival when it switches a new file to WAL. Readers never block a session, nor it them.
 
 mod drain;
+mod export;
+mod notes;
 mod prune;
 mod query;
 mod sql;
+mod summary;
 mod tables;
 
 use std::fs::File;
@@ -19,8 +22,9 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
-pub use self::drain::Drained;
-pub use self::query::{EventRow, SessionRow, Use};
+pub use self::drain::{Drained, Finished};
+pub use self::export::{Format, VIEWS};
+pub use self::query::{EventRow, SessionRow};
 pub use self::sql::Rows;
 use crate::error::io_at;
 use crate::{Error, Result, SessionId};
@@ -44,6 +48,7 @@ impl Log {
         guard.lock().map_err(io_at(home))?;
         let mut db = Connection::open(home.join(FILE))?;
         db.busy_timeout(PATIENCE)?;
+        db.set_prepared_statement_cache_capacity(32);
         // As safe as the journals, which outlive any process but not a loss of power.
         db.pragma_update(None, "synchronous", "normal")?;
         let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;

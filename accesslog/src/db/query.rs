@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Log;
 use super::tables::{parsed, session_id};
-use crate::{Error, Hook, Result, SessionId};
+use crate::{Error, Hook, Result, SessionId, Time};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -51,24 +51,6 @@ pub struct EventRow {
     pub exit_code: Option<i32>,
     pub duration_ms: Option<u64>,
     pub in_lock: bool,
-}
-
-/// One skill's use, over all its versions.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Use {
-    pub skill: String,
-    pub origin: String,
-    /// Sessions, as are the next two.
-    pub offered: u64,
-    pub unobserved: u64,
-    pub loaded: u64,
-    /// Among the sessions in which a load would have been seen; none if there were none.
-    pub load_rate: Option<f64>,
-    pub file_reads: u64,
-    pub script_runs: u64,
-    /// Runs that are known to have failed.
-    pub script_failures: u64,
 }
 
 impl Log {
@@ -135,27 +117,23 @@ impl Log {
     /// The sessions that loaded a version, oldest first.
     pub fn loaders(&self, digest: &str) -> Result<Vec<String>> {
         let mut query = self.db.prepare(
-            "SELECT session FROM events WHERE digest = ?1 AND event = 'skill_loaded'
-             GROUP BY session ORDER BY min(time)",
+            "SELECT s.name FROM version v CROSS JOIN offer o ON o.version = v.id
+             JOIN session s ON s.id = o.session
+             WHERE v.digest = ?1 AND EXISTS (SELECT 1 FROM event e
+                 WHERE e.session = o.session AND e.slot = o.slot AND e.kind = 'skill_loaded')
+             GROUP BY s.id ORDER BY s.started",
         )?;
         Ok(query.query_map([digest], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
-    /// Every skill that was ever offered, the most loaded first.
-    pub fn uses(&self) -> Result<Vec<Use>> {
-        self.rows(include_str!("uses.sql"), None, |row| {
-            Ok(Use {
-                skill: row.get("skill")?,
-                origin: row.get("origin")?,
-                offered: row.get("offered")?,
-                unobserved: row.get("unobserved")?,
-                loaded: row.get("loaded")?,
-                load_rate: row.get("load_rate")?,
-                file_reads: row.get("file_reads")?,
-                script_runs: row.get("script_runs")?,
-                script_failures: row.get("script_failures")?,
-            })
-        })
+    /// The sessions that run or that ended at or after `since`, each with whether it runs.
+    pub fn live_sessions(&self, since: Time) -> Result<Vec<(SessionId, bool)>> {
+        let mut query = self.db.prepare_cached(
+            "SELECT name, ended IS NULL FROM session WHERE ended IS NULL OR ended >= ?1",
+        )?;
+        Ok(query
+            .query_map([since.0], |row| Ok((parsed(row, "name")?, row.get(1)?)))?
+            .collect::<Result<_, _>>()?)
     }
 
     /// A mistyped id is an error, and not a session in which nothing happened.

@@ -99,6 +99,32 @@ CREATE TABLE event (
     PRIMARY KEY (session, seq)
 ) WITHOUT ROWID;
 
+-- Caches of a session's offers and events, in postcard's encoding. See summary.rs.
+CREATE TABLE summary (session INTEGER PRIMARY KEY, menu INTEGER NOT NULL, usage BLOB NOT NULL);
+CREATE TABLE detail (session INTEGER PRIMARY KEY, detail BLOB NOT NULL);
+
+CREATE TABLE arm (
+    session        INTEGER NOT NULL,
+    trial          TEXT NOT NULL,
+    share          REAL NOT NULL,
+    is_treated     INTEGER NOT NULL,
+    skill          TEXT NOT NULL,
+    origin         TEXT NOT NULL,
+    digest         TEXT,
+    PRIMARY KEY (session, trial, origin)
+) WITHOUT ROWID;
+
+CREATE TABLE outcome (
+    session        INTEGER NOT NULL,
+    key            TEXT NOT NULL,
+    value          REAL NOT NULL,
+    is_boolean     INTEGER NOT NULL,
+    recorded       INTEGER NOT NULL,
+    PRIMARY KEY (session, key)
+) WITHOUT ROWID;
+
+CREATE TABLE dismissal (id TEXT PRIMARY KEY, basis TEXT NOT NULL, weight INTEGER NOT NULL);
+
 -- Computed columns are cast, because DuckDB takes a view's types from its declaration.
 
 CREATE VIEW sessions AS
@@ -136,3 +162,14 @@ FROM event e
 JOIN session s ON s.id = e.session
 LEFT JOIN offer o ON o.session = e.session AND o.slot = e.slot
 LEFT JOIN version v ON v.id = o.version;
+
+CREATE VIEW trials AS
+SELECT s.name AS session, a.trial, a.share,
+       CAST(CASE WHEN a.is_treated THEN 'treated' ELSE 'control' END AS TEXT) AS arm,
+       a.skill, a.origin, a.digest
+FROM arm a JOIN session s ON s.id = a.session;
+
+CREATE VIEW outcomes AS
+SELECT s.name AS session, o.key, o.value, o.is_boolean,
+       CAST(strftime('%Y-%m-%dT%H:%M:%fZ', o.recorded / 1000 / 1e3, 'unixepoch') AS TEXT) AS recorded
+FROM outcome o JOIN session s ON s.id = o.session;

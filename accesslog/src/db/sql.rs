@@ -34,7 +34,7 @@ impl Log {
     }
 }
 
-fn json(value: ValueRef) -> Value {
+pub(super) fn json(value: ValueRef) -> Value {
     match value {
         ValueRef::Null => Value::Null,
         ValueRef::Integer(number) => number.into(),

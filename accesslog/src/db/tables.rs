@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Access, Caller, Derived, Offer, Op, Refresh, Rules, SessionId, Start, Time};
+use crate::{Access, Arm, Caller, Derived, Offer, Op, Refresh, Rules, SessionId, Start, Time};
 
 /// A value in its serde form: an enum as its word, a list or a map as JSON.
 pub(super) struct Serde<T>(pub T);
@@ -41,9 +41,12 @@ pub(super) fn session_id(db: &Connection, session: &SessionId) -> Result<Option<
     db.query_row(query, [session.as_str()], |row| row.get(0)).optional()
 }
 
-fn document_id(db: &Connection, text: &dyn ToSql) -> Result<i64> {
-    db.execute("INSERT OR IGNORE INTO document (text) VALUES (?1)", [text])?;
-    db.query_row("SELECT id FROM document WHERE text = ?1", [text], |row| row.get(0))
+pub(super) fn document_id(db: &Connection, text: &dyn ToSql) -> Result<i64> {
+    let mut find = db.prepare_cached("SELECT id FROM document WHERE text = ?1")?;
+    match find.query_row([text], |row| row.get(0)).optional()? {
+        Some(id) => Ok(id),
+        None => db.prepare_cached("INSERT INTO document (text) VALUES (?1)")?.insert([text]),
+    }
 }
 
 pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
@@ -66,6 +69,11 @@ pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
     )?;
     let id = db.last_insert_rowid();
     insert_offers(db, id, 0, None, &start.offers)?;
+    for Arm { trial, share, is_treated, skill, origin, digest } in &start.arms {
+        let values = params![id, trial, share, is_treated, skill, origin, digest];
+        db.prepare_cached("INSERT OR IGNORE INTO arm VALUES (?, ?, ?, ?, ?, ?, ?)")?
+            .execute(values)?;
+    }
     Ok(id)
 }
 
@@ -99,8 +107,8 @@ fn insert_offers(
     offers: &[Offer],
 ) -> Result<()> {
     let mut add_version =
-        db.prepare("INSERT OR IGNORE INTO version VALUES (NULL, ?1, ?2, ?3, ?4)")?;
-    let mut add_offer = db.prepare(
+        db.prepare_cached("INSERT OR IGNORE INTO version VALUES (NULL, ?1, ?2, ?3, ?4)")?;
+    let mut add_offer = db.prepare_cached(
         "INSERT OR IGNORE INTO offer
          SELECT ?5, ?6, id, ?7, 0, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, NULL FROM version
          WHERE skill = ?1 AND origin = ?2 AND digest = ?3 AND label = ?4",
@@ -130,14 +138,14 @@ fn insert_offers(
 }
 
 pub(super) fn delete_session(db: &Connection, id: i64) -> Result<usize> {
-    for table in ["event", "access", "offer", "refresh"] {
+    for table in ["event", "access", "offer", "refresh", "summary", "detail", "arm", "outcome"] {
         db.execute(&format!("DELETE FROM {table} WHERE session = ?1"), [id])?;
     }
     db.execute("DELETE FROM session WHERE id = ?1", [id])
 }
 
 pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
-    let mut offers = db.prepare(
+    let mut offers = db.prepare_cached(
         "SELECT skill, origin, digest, label, activation, layer, set_name, required, in_scope,
                 contested, since, until, files, folders, catalog_tokens, body_tokens
          FROM offer JOIN version ON version.id = version WHERE session = ?1 ORDER BY slot",
@@ -197,6 +205,8 @@ pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
             hook: parsed(row, "hook")?,
             rules: parsed(row, "rules_text")?,
             offers,
+            // No event depends on them.
+            arms: Vec::new(),
         })
     })
 }
@@ -233,7 +243,7 @@ pub(super) fn insert_access(db: &Connection, id: i64, seq: u64, access: &Access)
 
 pub(super) fn load_accesses(db: &Connection, id: i64) -> Result<Vec<Access>> {
     // By position: finding a column by its name costs more than all the rest.
-    let mut query = db.prepare(
+    let mut query = db.prepare_cached(
         "SELECT time, op, slot, name, path, pid, program, parents, handle, bytes_read, read_to_end,
                 run, exit_code, error, signal, lines
          FROM access WHERE session = ?1 ORDER BY seq",
@@ -291,15 +301,12 @@ pub(super) fn replace_derived(db: &Connection, id: i64, derived: &Derived) -> Re
         "UPDATE offer SET loads_observed = ?3 WHERE session = ?1 AND slot = ?2
          AND loads_observed != ?3",
     )?;
-    // A load may be among the records that were lost.
-    let is_whole: bool =
-        db.query_row("SELECT dropped = 0 FROM session WHERE id = ?1", [id], |row| row.get(0))?;
     for (slot, observed) in derived.loads_observed.iter().enumerate() {
-        observe.execute(params![id, slot, *observed && is_whole])?;
+        observe.execute(params![id, slot, observed])?;
     }
     db.execute("DELETE FROM event WHERE session = ?1", [id])?;
     let mut insert =
-        db.prepare("INSERT INTO event VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        db.prepare_cached("INSERT INTO event VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     for (event, seq) in derived.events.iter().zip(1_u64..) {
         insert.execute(params![
             id,

@@ -1,5 +1,6 @@
 mod derive;
 mod journal;
+pub mod lift;
 mod properties;
 
 use lockmount_accesslog::{Access, Caller, Hook, Offer, Op, Rules, Start, Time};
@@ -21,6 +22,7 @@ fn start(skills: usize) -> Start {
         lock_digest: String::new(),
         labels: Default::default(),
         repository: None,
+        arms: Vec::new(),
         confined: true,
         hook: Hook::Off,
         rules: Rules::default(),

@@ -29,7 +29,7 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
-        let session = self.options.resolve(home, Delivery::Described)?;
+        let session = self.options.resolve(home, Delivery::Described, None)?;
         let (profile, skills) = (&session.profile, &session.admitted.skills);
         warn_of_modes(skills);
         let folder = profile.folders.user()?.into_iter().next().unwrap_or_default();

@@ -118,7 +118,9 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
             _ if error.is_damage() => Some(
                 "move access.db out of the home; a new log begins, with the journals that are left",
             ),
-            LogError::Query(_) => Some("the views are sessions, offers, accesses and events"),
+            LogError::Query(_) => {
+                Some("the views are sessions, offers, accesses, events, outcomes and trials")
+            }
             _ => None,
         }
     } else {

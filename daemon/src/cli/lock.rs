@@ -37,14 +37,20 @@ pub struct LockOptions {
 }
 
 impl LockOptions {
-    pub fn resolve<'a>(self, home: &'a Home, delivery: Delivery) -> Result<Session<'a>> {
+    pub fn resolve<'a>(
+        self,
+        home: &'a Home,
+        delivery: Delivery,
+        session: Option<SessionId>,
+    ) -> Result<Session<'a>> {
         let program =
             if let Delivery::Run([program, ..]) = delivery { Some(&**program) } else { None };
         let profile = Profile::find(home, self.harness.as_deref(), program)?;
         let current =
             OsString::from(std::env::current_dir().context("cannot find the working directory")?);
         let Self { skills: folders, sets, required, lock: saved, .. } = self;
-        let selection = Selection { sets, folders, required, saved, adopted: None, current };
+        let selection =
+            Selection { sets, folders, required, saved, adopted: None, session, current };
         let session = output::with_progress("storing", |bar| {
             Session::resolve(home, selection, profile, delivery, bar)
         })?;
@@ -68,7 +74,7 @@ pub struct SessionOptions {
     labels: Vec<(String, String)>,
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
+pub fn label(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
     pair.map(|(key, value)| (key.into(), value.into())).ok_or("a label is KEY=VALUE")
 }
@@ -83,9 +89,13 @@ impl SessionOptions {
                 "the label `{key}` is given two values"
             );
         }
-        let mut session = self.lock.resolve(home, delivery)?;
+        let mut session = self.lock.resolve(
+            home,
+            delivery,
+            Some(self.session.unwrap_or_else(SessionId::random)),
+        )?;
         warn_of_modes(&session.admitted.skills);
-        (session.id, session.labels) = (self.session.unwrap_or(session.id), labels);
+        session.labels = labels;
         Ok(session)
     }
 }
@@ -103,7 +113,7 @@ pub struct Lock {
 
 impl Lock {
     pub fn run(self, home: &Home) -> Result<()> {
-        let lock = self.options.resolve(home, Delivery::Described)?.admitted.lock;
+        let lock = self.options.resolve(home, Delivery::Described, None)?.admitted.lock;
         if let Some(path) = &self.output {
             save(path, &lock.to_yaml())
                 .with_context(|| format!("cannot write {}", path.display()))?;
@@ -119,7 +129,7 @@ impl Lock {
 }
 
 /// A session that starts meanwhile reads the old lock or the new one, and never half of one.
-fn save(path: &Path, text: &str) -> std::io::Result<()> {
+pub fn save(path: &Path, text: &str) -> std::io::Result<()> {
     let permissions = match fs::symlink_metadata(path) {
         Ok(found) if found.is_file() => found.permissions(),
         // A link, or a device such as `/dev/stdout`, is written through and not replaced.

@@ -1,7 +1,10 @@
 //! The commands that read the access log.
 
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
-use lockmount_accesslog::{EventRow, Log, SessionId, SessionRow};
+use lockmount_accesslog::{EventRow, Log, SessionId, SessionRow, Time};
 use serde_json::{Map, Value};
 
 use super::output::{self, Format, Table, or_blank};
@@ -22,14 +25,14 @@ pub fn open(home: &Home) -> Result<Log> {
     Ok(log)
 }
 
-fn nothing_yet() -> Result<()> {
+pub fn nothing_yet() -> Result<()> {
     terminal::say("nothing is recorded yet; `lockmount run` starts a session");
     Ok(())
 }
 
 #[derive(clap::Args)]
 pub struct Sessions {
-    /// Show only this one, with what it used
+    /// Show only this one, with a timeline
     session: Option<SessionId>,
     #[command(flatten)]
     format: Format,
@@ -62,10 +65,42 @@ impl Sessions {
         let header = ["SESSION", "HARNESS", "STARTED", "STATE", "OFFERED", "LOADED", "LABELS"];
         Table::new(rows).header(header).print()?;
         match &self.session {
-            Some(id) => output::print(format_args!("\n{}", summary::describe(&log, id)?)),
+            Some(id) => {
+                output::print(format_args!("\n{}", summary::describe(&log, id)?))?;
+                timeline(&sessions[0], &log.events(Some(id))?)
+            }
             None => Ok(()),
         }
     }
+}
+
+fn timeline(session: &SessionRow, events: &[EventRow]) -> Result<()> {
+    let seconds = |time: &str| {
+        time.parse().map_or(0.0, |it: jiff::Timestamp| it.as_millisecond() as f64 / 1e3)
+    };
+    let clock = |time: &str| format!("{:>8.1} s", seconds(time) - seconds(&session.started));
+    let is_start = |it: &&EventRow| it.event == "skill_listed" && it.time == session.started;
+    let offered =
+        terminal::some_of(events.iter().filter(is_start).filter_map(|it| it.skill.as_ref()));
+    let mut rows = vec![[clock(&session.started), "started".into(), String::new(), offered]];
+    rows.extend(events.iter().filter(|it| !is_start(it)).map(|event| {
+        let what = event.event.trim_start_matches("skill_").replace('_', " ");
+        let skill =
+            Vec::from_iter([&event.skill, &event.label].into_iter().flatten().cloned()).join(" ");
+        [
+            clock(&event.time),
+            what,
+            skill,
+            format!("{} ({})", detail(event), event.evidence).trim().into(),
+        ]
+    }));
+    rows.extend(
+        session
+            .ended
+            .iter()
+            .map(|time| [clock(time), "ended".into(), String::new(), state(session)]),
+    );
+    output::print(format_args!("\n{}", Table::new(rows).render()))
 }
 
 fn state(session: &SessionRow) -> String {
@@ -82,6 +117,9 @@ pub struct Events {
     /// Only those of this session
     #[arg(long, value_name = "ID")]
     session: Option<SessionId>,
+    /// Print those of running sessions, and then each as it comes; with --session, until that ends
+    #[arg(long)]
+    follow: bool,
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
@@ -89,19 +127,63 @@ pub struct Events {
 
 impl Events {
     pub fn run(self, home: &Home) -> Result<()> {
+        if self.follow {
+            return self.follow(open(home)?);
+        }
         let events = open(home)?.events(self.session.as_ref())?;
         if self.json {
             return events.iter().try_for_each(output::json_line);
         } else if events.is_empty() {
             return if self.session.is_some() { Ok(()) } else { nothing_yet() };
         }
-        let rows = events.iter().map(|event| {
-            let [time, session, kind, evidence] =
-                [&event.time, &event.session, &event.event, &event.evidence].map(String::clone);
-            [time, session, kind, or_blank(event.skill.as_ref()), evidence, detail(event)]
-        });
-        Table::new(rows).header(["TIME", "SESSION", "EVENT", "SKILL", "EVIDENCE", "DETAIL"]).print()
+        Table::new(events.iter().map(cells))
+            .header(["TIME", "SESSION", "EVENT", "SKILL", "EVIDENCE", "DETAIL"])
+            .print()
     }
+
+    fn follow(&self, mut log: Log) -> Result<()> {
+        // A session that is asked for is printed even if it is over.
+        let since = if self.session.is_some() { Time(0) } else { Time::now() };
+        let mut printed = HashMap::<String, Option<HashSet<_>>>::new();
+        self.session.as_ref().map(|only| log.sessions(Some(only))).transpose()?;
+        loop {
+            let mut live = log.live_sessions(since)?;
+            live.retain(|(id, _)| self.session.as_ref().is_none_or(|only| only == id));
+            for (id, is_running) in &live {
+                let state = printed.entry(id.to_string()).or_insert_with(|| Some(HashSet::new()));
+                let Some(seen) = state else { continue };
+                // A script's event is complete only once it has ended.
+                let is_whole = |it: &EventRow| {
+                    !is_running || it.event != "skill_script_run" || it.duration_ms.is_some()
+                };
+                let mut ordinals = HashMap::<_, u32>::new();
+                for event in log.events(Some(id))? {
+                    let key = (event.event.clone(), event.skill.clone(), event.path.clone());
+                    let ordinal =
+                        *ordinals.entry(key.clone()).and_modify(|it| *it += 1).or_default();
+                    match is_whole(&event) && seen.insert((key, ordinal)) {
+                        true if self.json => output::json_line(&event)?,
+                        true => {
+                            output::print(terminal::escape(cells(&event).join("  ").trim_end()))?
+                        }
+                        false => {}
+                    }
+                }
+                state.take_if(|_| !is_running);
+            }
+            if self.session.is_some() && live.iter().all(|(_, is_running)| !is_running) {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(300));
+            log.catch_up();
+        }
+    }
+}
+
+fn cells(event: &EventRow) -> [String; 6] {
+    let [time, session, kind, evidence] =
+        [&event.time, &event.session, &event.event, &event.evidence].map(String::clone);
+    [time, session, kind, or_blank(event.skill.as_ref()), evidence, detail(event)]
 }
 
 fn detail(event: &EventRow) -> String {
@@ -114,39 +196,6 @@ fn detail(event: &EventRow) -> String {
         (event.event == "skill_script_run").then(|| summary::outcome(event)),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join(", ")
-}
-
-#[derive(clap::Args)]
-pub struct Uses {
-    #[command(flatten)]
-    format: Format,
-}
-
-impl Uses {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let uses = open(home)?.uses()?;
-        if self.format.json {
-            return output::json(&uses);
-        } else if uses.is_empty() {
-            return nothing_yet();
-        }
-        let rows = uses.iter().map(|one| {
-            let rate = one.load_rate.map_or("-".into(), |rate| format!("{:.0}%", rate * 100.0));
-            [
-                one.skill.clone(),
-                one.offered.to_string(),
-                one.unobserved.to_string(),
-                one.loaded.to_string(),
-                rate,
-                one.file_reads.to_string(),
-                one.script_runs.to_string(),
-                one.script_failures.to_string(),
-                one.origin.clone(),
-            ]
-        });
-        let header = "SKILL OFFERED UNOBSERVED LOADED RATE READS RUNS FAILED ORIGIN";
-        Table::new(rows).header(header.split(' ')).print()
-    }
 }
 
 #[derive(clap::Args)]
@@ -191,7 +240,7 @@ impl Derive {
 
 #[derive(clap::Args)]
 pub struct Sql {
-    /// One read-only SQLite statement over the views sessions, offers, accesses and events
+    /// One read-only SQLite statement over the views sessions, offers, accesses, events, outcomes and trials
     query: String,
     #[command(flatten)]
     format: Format,

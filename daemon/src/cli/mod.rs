@@ -1,8 +1,11 @@
 //! The command line. Each command parses, calls a library and prints.
 
+mod advice;
 mod catalog;
 mod decide;
 mod errors;
+mod export;
+mod lift;
 mod lock;
 mod log;
 mod mount;
@@ -12,6 +15,7 @@ mod run;
 mod skills;
 mod summary;
 mod upkeep;
+mod uses;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -83,7 +87,19 @@ enum Command {
     /// List what sessions did with their skills
     Events(log::Events),
     /// Count how often each skill was offered, loaded, read and run
-    Uses(log::Uses),
+    Uses(uses::Uses),
+    /// Record how sessions turned out
+    Outcome(lift::RecordOutcome),
+    /// Estimate whether a skill goes with, or causes, better outcomes
+    Lift(lift::Lift),
+    /// Propose changes to skills and sets, each with its evidence
+    Suggestions(advice::Suggestions),
+    /// Show where a skill is missing
+    Gaps(advice::Gaps),
+    /// Write a page of figures, charts and suggestions
+    Report(advice::WriteReport),
+    /// Write a view of the log as JSON Lines, CSV or Parquet
+    Export(export::Export),
     /// Derive the events of past sessions again, under today's rules
     Derive(log::Derive),
     /// Drop the accesses of old sessions, and keep their events
@@ -141,6 +157,12 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Sessions(command) => command.run(&home()?),
         Command::Events(command) => command.run(&home()?),
         Command::Uses(command) => command.run(&home()?),
+        Command::Outcome(command) => command.run(&home()?),
+        Command::Lift(command) => command.run(&home()?),
+        Command::Suggestions(command) => command.run(&home()?),
+        Command::Gaps(command) => command.run(&home()?),
+        Command::Report(command) => command.run(&home()?),
+        Command::Export(command) => command.run(&home()?),
         Command::Derive(command) => command.run(&home()?),
         Command::Sql(command) => command.run(&home()?),
     }?;

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use lockmount_accesslog::analysis::{By, Use, Wanted, uses};
 use lockmount_store::{Decision, FileEntry, Intent, Version};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::output::{self, Format, Table, or_blank, success_if, with_progress};
+use super::uses::{Scope, side_by_side};
 use crate::home::{self, Home};
 use crate::terminal::{self, count, escape, one_line};
 
@@ -77,6 +79,8 @@ pub struct Show {
     /// A name or an origin, with an optional @LABEL or @sha256:PREFIX
     skill: String,
     #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
     format: Format,
 }
 
@@ -89,6 +93,8 @@ struct Shown<'a> {
     frontmatter: &'a Map<String, Value>,
     manifest: &'a [FileEntry],
     decisions: &'a [Decision],
+    /// Of each version of its skill.
+    uses: &'a [Use],
 }
 
 impl Show {
@@ -96,7 +102,10 @@ impl Show {
         let store = home.store()?;
         let trusted = store.trusted_version(&store.select(&self.skill)?)?;
         let (version, fields) = (&trusted.version, store.frontmatter(&trusted)?);
+        let wanted = Wanted { skill: version.origin.as_str(), pin: None };
+        let facts = super::log::open(home)?.facts(&self.scope.filter())?;
         let shown = Shown {
+            uses: &uses(&facts, Some(wanted), &[By::Version], &home.config()?.analysis),
             version,
             signed_by: trusted.key.id(),
             allowed_tools: &fields.allowed_tools,
@@ -121,6 +130,9 @@ impl Show {
             facts.push(["asks for".to_owned(), shown.allowed_tools.join(", ")]);
         }
         Table::new(facts).print()?;
+        if !shown.uses.is_empty() {
+            output::print(format_args!("\nuse\n{}", side_by_side(shown.uses).indented().render()))?;
+        }
         let files = shown.manifest.iter().map(|file| {
             let mode = or_blank(file.executable.then_some("executable"));
             [file.path.to_string(), count(file.size, "byte"), mode]

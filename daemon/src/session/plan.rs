@@ -6,8 +6,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::Result;
-use lockmount_accesslog::{Hook, Offer, SessionId, Start, Time};
-use lockmount_lockfile::{Activation, Admitted, Manual, ServedFile, Skill, admit, catalog};
+use lockmount_accesslog::{Arm, Hook, Offer, SessionId, Start, Time};
+use lockmount_lockfile::{Activation, Admitted, Draw, Manual, ServedFile, Skill, admit, catalog};
 use lockmount_store::{Digest, Lease, Progress, State, Store};
 
 use super::control::Recipe;
@@ -45,6 +45,7 @@ pub struct Session<'a> {
     pub repository: Option<Repository>,
     pub survey: Survey,
     selection: Selection,
+    draws: Vec<Draw>,
     /// Until the session can be asked what it uses.
     store: RefCell<Option<(Store, Lease)>>,
 }
@@ -75,7 +76,7 @@ impl<'a> Session<'a> {
         }
         let sources =
             Sources { home, store: &mut store, profile: &profile, workspace: &workspace, progress };
-        let lock = selection.lock(sources, &own)?;
+        let (lock, draws) = selection.lock(sources, &own)?;
 
         let setup = |need| match delivery {
             Delivery::Run(command) => profile.setup_for(need, command),
@@ -93,8 +94,11 @@ impl<'a> Session<'a> {
             keep_preloads_within(most, &mut admitted.skills);
         }
         let command = if let Delivery::Run(command) = delivery { command } else { &[] };
-        let (id, labels, survey) =
-            (SessionId::random(), BTreeMap::new(), Survey::take(&profile, command)?);
+        let (id, labels, survey) = (
+            selection.session.clone().unwrap_or_else(SessionId::random),
+            BTreeMap::new(),
+            Survey::take(&profile, command)?,
+        );
         Ok(Self {
             home,
             id,
@@ -105,6 +109,7 @@ impl<'a> Session<'a> {
             repository,
             survey,
             selection,
+            draws,
             store: RefCell::new(Some((store, lease))),
         })
     }
@@ -174,6 +179,14 @@ impl<'a> Session<'a> {
             hook,
             rules: self.profile.rules.clone(),
             offers: self.offers(&folder.to_string_lossy()),
+            arms: Vec::from_iter(self.draws.iter().map(|draw| Arm {
+                trial: draw.trial.id.clone(),
+                share: draw.trial.share,
+                is_treated: draw.is_treated,
+                skill: draw.name.to_string(),
+                origin: draw.origin.to_string(),
+                digest: draw.digest.map(|digest| digest.to_string()),
+            })),
         }
     }
 }

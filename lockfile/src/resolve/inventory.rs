@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use lockmount_store::{Asked, Digest, Origin, Promotion, State, Store, Version, nearest};
 
 use super::{Notes, ResolveError};
-use crate::Set;
+use crate::{Entry, Set};
 
 /// All that a store knows.
 #[derive(Debug, Default)]
@@ -59,12 +59,33 @@ impl Inventory {
         })
     }
 
+    /// The version that an entry names, its pin if it has one, and its skill's latest allowed head.
+    pub fn standing_of<'a>(
+        &self,
+        entry: &'a Entry,
+    ) -> Option<(&Version, Option<&'a str>, Option<&Version>)> {
+        let Asked { skill, pin } = Asked::parse(&entry.skill, |skill| self.has(skill));
+        let wanted = pin
+            .map(Wanted::Pin)
+            .or(entry.channel.as_deref().map(Wanted::Channel))
+            .unwrap_or(Wanted::Head);
+        let origin = self.origin(skill, wanted, "").ok()?;
+        let latest =
+            self.history(origin, Wanted::Head).into_iter().find(|it| it.state == State::Allowed);
+        Some((self.version(origin, wanted, "", &mut Notes::default()).ok()?, pin, latest))
+    }
+
     /// Every version that a pin in `set` could mean.
     pub fn pinned_by(&self, set: &Set) -> Vec<Digest> {
         let pinned = set.entries.iter().filter_map(|entry| {
             let Asked { skill, pin } = Asked::parse(&entry.skill, |skill| self.has(skill));
-            let (origins, pin) = (self.origins.get(skill)?, Wanted::Pin(pin?));
-            Some(origins.iter().flat_map(move |origin| self.history(origin, pin)))
+            let pins = [pin, entry.trial.as_ref().and_then(|trial| trial.version.as_deref())];
+            let pinned = move |origin| {
+                pins.into_iter()
+                    .flatten()
+                    .flat_map(move |pin| self.history(origin, Wanted::Pin(pin)))
+            };
+            Some(self.origins.get(skill)?.iter().flat_map(pinned))
         });
         pinned.flatten().map(|version| version.digest).collect()
     }

@@ -6,7 +6,7 @@ use lockmount_store::{Asked, Origin, SkillName, nearest};
 
 use super::inventory::Wanted;
 use super::{Inventory, Notes, Picked, Request, ResolveError};
-use crate::{Activation, Entry, LeftOut, Set};
+use crate::{Activation, Entry, LeftOut, Set, Trial};
 
 /// An entry, and the set that it is in.
 #[derive(Clone, Copy)]
@@ -28,6 +28,7 @@ pub(super) struct Choice<'a> {
     wanted: Option<(Wanted<'a>, Said<'a>)>,
     activation: Option<(Activation, Said<'a>)>,
     alias: Option<(&'a SkillName, Said<'a>)>,
+    trial: Option<(&'a Trial, Said<'a>)>,
 }
 
 pub(super) struct Off<'a> {
@@ -91,9 +92,13 @@ pub(super) fn merge<'a>(
             unmatched.push((origin, asked.skill, said));
             continue;
         }
-        let blank = Choice { origin, last: said, wanted: None, activation: None, alias: None };
+        let blank =
+            Choice { origin, last: said, wanted: None, activation: None, alias: None, trial: None };
         let choice: &mut Choice = choices.entry(origin).or_insert(blank);
         choice.last = said;
+        // A later layer that names the skill wants it for all its sessions.
+        choice.trial.take_if(|(_, by)| by.set.layer < set.layer);
+        replace(&mut choice.trial, entry.trial.as_ref(), said, "trials", PartialEq::eq)?;
         let is_same = |a: &Wanted, b: &Wanted| {
             a == b
                 || matches!((a, b), (Wanted::Pin(pin), Wanted::Pin(_)) if version.is_some_and(|it| it.has_pin(pin)))
@@ -172,6 +177,13 @@ impl<'a> Choice<'a> {
             [self.wanted.map(|it| it.1), self.activation.map(|it| it.1), self.alias.map(|it| it.1)];
         let by = parts.into_iter().flatten().max_by_key(|said| said.set.layer).unwrap_or(self.last);
         let mut picked = Picked::new(version, by.set.layer, &by.place());
+        if let Some((trial, by)) = self.trial {
+            let other = trial
+                .version
+                .as_deref()
+                .map(|pin| inventory.version(self.origin, Wanted::Pin(pin), &by.place(), notes));
+            picked.trial = Some((trial, other.transpose()?));
+        }
         let locked = &mut picked.locked;
         locked.set = Some(by.set.name.clone());
         locked.activation = self.activation.map_or(Activation::Auto, |(mode, _)| mode);

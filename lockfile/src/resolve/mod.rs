@@ -5,6 +5,7 @@ mod inventory;
 mod jobs;
 mod layers;
 mod names;
+mod trials;
 
 use std::collections::HashSet;
 
@@ -13,7 +14,8 @@ use lockmount_store::{Asked, State, Version};
 pub use self::error::{Claim, ResolveError};
 pub use self::inventory::Inventory;
 use self::inventory::Wanted;
-use crate::{Activation, Layer, LeftOut, Lock, Locked, Set};
+pub use self::trials::Draw;
+use crate::{Activation, Layer, LeftOut, Lock, Locked, Set, Trial};
 
 /// A version that was found in a folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,12 +37,15 @@ pub struct Request {
     pub required: Vec<String>,
     /// The sets' `when` globs that match a path of the workspace.
     pub matched: HashSet<String>,
+    /// Its id, by which its side of a trial is drawn.
+    pub session: Option<String>,
 }
 
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Resolution {
     pub lock: Lock,
+    pub draws: Vec<Draw>,
     pub warnings: Vec<String>,
 }
 
@@ -51,11 +56,13 @@ pub(crate) struct Picked<'a> {
     pub version: &'a Version,
     /// Where it was asked for: a set's file and line, or a folder.
     pub source: String,
+    /// With the version that it tries, if any.
+    pub trial: Option<(&'a Trial, Option<&'a Version>)>,
 }
 
 impl<'a> Picked<'a> {
     pub(crate) fn new(version: &'a Version, layer: Layer, source: &str) -> Self {
-        Self { locked: Locked::new(version, layer), version, source: source.into() }
+        Self { locked: Locked::new(version, layer), version, source: source.into(), trial: None }
     }
 
     fn change_version(&mut self, version: &'a Version, layer: Layer) {
@@ -63,7 +70,7 @@ impl<'a> Picked<'a> {
         let own_name = self.locked.alias_of.as_mut().unwrap_or(&mut self.locked.name);
         *own_name = name;
         self.locked = Locked { origin, digest, label, layer, ..self.locked.clone() };
-        self.version = version;
+        (self.version, self.trial) = (version, None);
     }
 
     fn is_called(&self, skill: &str) -> bool {
@@ -147,12 +154,15 @@ pub fn resolve(request: &Request, inventory: &Inventory) -> Result<Resolution, R
         }
     }
     settle(&mut active, &mut notes)?;
+    let draws =
+        trials::draw(&mut active, request.session.as_deref(), production, inventory, &mut notes);
+    settle(&mut active, &mut notes)?;
 
     let mut lock =
         Lock::new(active.into_iter().map(|skill| skill.locked).collect(), notes.left_out);
     lock.production = production;
     lock.budget = request.sets.iter().filter_map(|set| set.budget).min();
-    Ok(Resolution { lock, warnings: notes.warnings })
+    Ok(Resolution { lock, draws, warnings: notes.warnings })
 }
 
 /// The rules that hold between the skills of any lock.

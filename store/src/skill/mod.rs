@@ -3,6 +3,7 @@
 mod discover;
 mod files;
 mod frontmatter;
+mod links;
 mod name;
 mod repair;
 mod rewrite;
@@ -16,6 +17,7 @@ use serde::Serialize;
 pub(crate) use discover::{Folder, discover};
 pub(crate) use files::{SourceFile, is_executable, list_files, stamp};
 pub use frontmatter::Frontmatter;
+pub use links::inner_links;
 pub use name::SkillName;
 
 pub const SKILL_FILE: &str = "SKILL.md";

@@ -1,0 +1,56 @@
+//! Suggestions that need no session: from the sets, and from the skills' own text.
+
+use super::{Edit, Kind, Listing, Stored, Suggestion};
+use crate::analysis::Thresholds;
+
+pub(super) fn suggest(
+    stored: &[Stored],
+    listings: &[Listing],
+    thresholds: &Thresholds,
+) -> Vec<Suggestion> {
+    let mut all = Vec::from_iter(listings.iter().enumerate().filter_map(|(at, it)| of_pin(at, it)));
+    for Stored { skill, origin, digest, lines, broken_links } in stored {
+        let skill = [skill, origin, digest].map(String::as_str);
+        if *lines > thresholds.most_lines {
+            let evidence = format!("its text has {lines} lines, and each load sends them all");
+            all.push(Suggestion::on(
+                Kind::Shorten,
+                skill,
+                "",
+                evidence,
+                "move detail into files that it links to",
+            ));
+        }
+        all.extend(broken_links.iter().map(|path| {
+            let evidence = format!("it links to {path}, which it does not have");
+            Suggestion::on(
+                Kind::FixReference,
+                skill,
+                path,
+                evidence,
+                "restore that file, or correct the link",
+            )
+        }));
+    }
+    all
+}
+
+fn of_pin(
+    at: usize,
+    Listing { set, skill, origin, pin, better, .. }: &Listing,
+) -> Option<Suggestion> {
+    let (pin, state) = pin.as_ref()?;
+    let (kind, evidence) = match state == "allowed" {
+        true => {
+            (Kind::Upgrade, format!("set {set} pins {pin}, and {} is allowed", better.as_ref()?))
+        }
+        false => (Kind::Security, format!("set {set} pins {pin}, which is {state}")),
+    };
+    let (change, edit) = match better {
+        Some(better) => (format!("pin {better}"), Edit::Pin(better.clone())),
+        None => ("take it out of the set: no version is allowed".into(), Edit::Remove),
+    };
+    let made =
+        Suggestion::on(kind, [skill, origin, &format!("{pin} {better:?}")], set, evidence, change);
+    Some(Suggestion { edits: vec![(at, edit)], ..made })
+}

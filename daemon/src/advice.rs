@@ -1,0 +1,133 @@
+//! Gathers what suggestions need from the store and the sets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use lockmount_accesslog::Time;
+use lockmount_accesslog::analysis::{self, Edit, Facts, Listing, Settings, Stored, Suggestion};
+use lockmount_lockfile::{Activation, Inventory, Set};
+use lockmount_store::skill::inner_links;
+use lockmount_store::{State, Store, Version};
+
+use crate::home::Home;
+use crate::patch::{self, Patch};
+use crate::sets;
+use crate::terminal::warn;
+
+pub struct Advisor {
+    store: Store,
+    versions: Vec<Version>,
+    sets: Vec<Set>,
+    /// Each with the index of its set and of its entry.
+    listings: Vec<(Listing, (usize, usize))>,
+}
+
+impl Advisor {
+    pub fn new(home: &Home) -> Result<Self> {
+        let store = home.store()?;
+        let (inventory, versions) = (Inventory::of(&store)?, store.versions()?);
+        let load = |name: &String| {
+            sets::load(home, name.as_ref()).inspect_err(|it| warn(format_args!("{it:#}"))).ok()
+        };
+        let sets = Vec::from_iter(sets::in_home(home)?.keys().filter_map(load));
+        let mut listings = Vec::new();
+        for (of_set, set) in sets.iter().enumerate() {
+            for (at, entry) in set
+                .entries
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.activation != Some(Activation::Off))
+            {
+                let Some((version, pin, latest)) = inventory.standing_of(entry) else { continue };
+                let is_better = |it: &&Version| {
+                    version.state != State::Allowed || it.head_order > version.head_order
+                };
+                let pin_of = |it: &Version| {
+                    let is_shared = versions.iter().any(|other| {
+                        other.origin == it.origin
+                            && other.label == it.label
+                            && other.digest != it.digest
+                    });
+                    let is_word =
+                        it.label.chars().all(|c| c.is_alphanumeric() || "._+-".contains(c));
+                    if is_shared || !is_word { it.digest.short() } else { it.label.clone() }
+                };
+                let listing = Listing {
+                    set: set.name.clone(),
+                    skill: version.name.to_string(),
+                    origin: version.origin.to_string(),
+                    activation: entry.activation.unwrap_or(Activation::Auto).to_string(),
+                    pin: pin.map(|pin| (pin.into(), version.state.to_string())),
+                    better: latest.filter(is_better).map(pin_of),
+                };
+                listings.push((listing, (of_set, at)));
+            }
+        }
+        Ok(Self { store, versions, sets, listings })
+    }
+
+    pub fn suggestions(&self, facts: &Facts, settings: &Settings) -> Result<Vec<Suggestion>> {
+        let offered = BTreeSet::from_iter(facts.skills().into_iter().map(|skill| skill.digest));
+        let mut current = BTreeMap::new();
+        // An origin's head, else the version that was last offered.
+        for version in self.versions.iter().filter(|it| it.state == State::Allowed) {
+            if version.head
+                || (!current.contains_key(&version.origin)
+                    && offered.contains(&version.digest.to_string()))
+            {
+                current.insert(&version.origin, version);
+            }
+        }
+        let wanted =
+            Vec::from_iter(current.values().map(|version| (version.digest, &version.origin)));
+        let stored =
+            Vec::from_iter(self.store.trusted(&wanted)?.iter().flatten().filter_map(|trusted| {
+                let (body, version) =
+                    (self.store.frontmatter(trusted).ok()?.body, &trusted.version);
+                let has = |link: &String| {
+                    trusted
+                        .manifest
+                        .files()
+                        .iter()
+                        .any(|it| std::path::Path::new(it.path.as_str()).starts_with(link))
+                };
+                Some(Stored {
+                    skill: version.name.to_string(),
+                    origin: version.origin.to_string(),
+                    digest: version.digest.to_string(),
+                    lines: body.lines().count(),
+                    broken_links: inner_links(&body)
+                        .into_iter()
+                        .filter(|link| !has(link))
+                        .collect(),
+                })
+            }));
+        let listings = Vec::from_iter(self.listings.iter().map(|(listing, _)| listing.clone()));
+        Ok(analysis::suggest(facts, &stored, &listings, settings, Time::now()))
+    }
+
+    pub fn gaps(&self, facts: &Facts, friction: &str, settings: &Settings) -> Vec<Suggestion> {
+        let allowed = self.versions.iter().filter(|version| version.state == State::Allowed);
+        analysis::gaps(
+            facts,
+            &allowed.map(|it| it.name.to_string()).collect(),
+            friction,
+            settings,
+            Time::now(),
+        )
+    }
+
+    pub fn descriptions(&self) -> BTreeMap<String, String> {
+        self.versions.iter().map(|it| (it.origin.to_string(), it.description.clone())).collect()
+    }
+
+    /// The mechanical changes of these suggestions together.
+    pub fn patches<'a>(&self, suggestions: impl IntoIterator<Item = &'a Suggestion>) -> Vec<Patch> {
+        let mut by_set = BTreeMap::<usize, Vec<(usize, &Edit)>>::new();
+        for (listing, edit) in suggestions.into_iter().flat_map(|suggestion| &suggestion.edits) {
+            let (set, entry) = self.listings[*listing].1;
+            by_set.entry(set).or_default().push((entry, edit));
+        }
+        by_set.into_iter().filter_map(|(set, edits)| patch::of(&self.sets[set], edits)).collect()
+    }
+}

@@ -1,0 +1,166 @@
+//! Suggestions and gaps.
+
+use lockmount_accesslog::Offer;
+
+use crate::assert_has;
+use crate::sets::stocked;
+use crate::support::Scratch;
+use crate::support::history::{Story, enter, offer};
+
+#[track_caller]
+fn found(s: &Scratch, command: &str) -> Vec<String> {
+    let all = s.json(&format!("lockmount {command} --json"));
+    all.as_array()
+        .unwrap()
+        .iter()
+        .map(|it| format!("{} {}", it["kind"], it["subject"]).replace('"', ""))
+        .collect()
+}
+
+#[test]
+fn each_pattern_of_use_gets_its_suggestion_and_a_healthy_skill_none() {
+    let s = Scratch::empty();
+    let story = |at: usize| {
+        let names = [
+            "idle",
+            "scoped",
+            "always",
+            "twin-a",
+            "twin-b",
+            "forked",
+            "picky",
+            "flaky",
+            "healthy",
+            "mended@r2",
+            "harmful",
+        ];
+        let mut offers = names.map(offer);
+        offers[1].in_scope = true;
+        offers[9] = offer(if at < 60 { "mended@r2" } else { "mended@r1" });
+        let is_treated = at % 4 < 2;
+        let mut story = Story::new(at, at as f64, offers[..10 + usize::from(is_treated)].to_vec());
+        story.start.harness = ["claude-code", "codex"][at % 2].into();
+        story.arm("t", &offers[10], 50.0, is_treated).outcome("merged", !is_treated).load(2);
+        for (every, slots) in [(11, &[1][..]), (3, &[3, 4]), (2, &[6]), (5, &[7]), (7, &[8, 10])] {
+            slots
+                .iter()
+                .filter(|slot| at.is_multiple_of(every) && (**slot != 10 || (is_treated && at.is_multiple_of(3))))
+                .for_each(|slot| _ = story.load(*slot));
+        }
+        if at % 5 < 3 {
+            story.load(5).read(5, ["a", "b"][at % 2]).read(5, ["a2", "b2"][at % 2]);
+        }
+        story
+            .run(7, "x.sh", (at.is_multiple_of(3)).into())
+            .run(8, "x.sh", (at.is_multiple_of(20)).into())
+            .read(8, "a")
+            .read(8, ["b", "c"][at % 2]);
+        if at.is_multiple_of(13) || at == 70 {
+            story.load(9);
+        }
+        story.run(9, "x.sh", (at >= 60).into());
+        story
+    };
+    enter(&s.root.join("home"), (0..100).map(story));
+    s.write("home/config.yaml", "outcomes: {merged: higher}\n");
+    let expected = [
+        "fix-script flaky",
+        "retire harmful",
+        "retire idle",
+        "describe scoped",
+        "change-form always",
+        "merge twin-a",
+        "split forked",
+        "harness-variant picky",
+    ];
+    assert_eq!(found(&s, "suggestions"), expected);
+    s.write(
+        "home/config.yaml",
+        "thresholds: {retire_days: 120, failure_share: 0.5, least_sessions: 200}\n",
+    );
+    assert_eq!(found(&s, "suggestions"), [""; 0]);
+}
+
+#[test]
+fn a_skills_own_text_is_looked_at() {
+    let s = Scratch::with(&["a", "b"]);
+    s.sh("seq 600 >> skills/a/SKILL.md; echo '[x](references/guide.md#top) [y](gone.md) [z](https://x.example/y.md) `[w](code.md)`' >> skills/b/SKILL.md; lockmount add skills").ok();
+    assert_eq!(found(&s, "suggestions"), ["fix-reference b", "shorten a"]);
+}
+
+#[test]
+fn mechanical_changes_are_a_patch_that_git_applies() {
+    let s = stocked();
+    let set = "# ours\r\nskills:\r\n  - use: a@r1 # pinned\r\n    as: old\r\n  - b\r\n";
+    s.write("home/sets/one.yaml", set);
+    s.write("home/sets/two.yaml", "skills:\n  - {use: b, activation: name-only}\n  - a@r2");
+    let origin = s.root.join("skills/b").display().to_string();
+    enter(
+        &s.root.join("home"),
+        (0..40).map(|at| {
+            Story::new(at, at as f64 * 2.5, [Offer { origin: origin.clone(), ..offer("b") }])
+        }),
+    );
+    assert_eq!(found(&s, "suggestions"), ["retire b", "upgrade a"]);
+    s.sh("lockmount suggestions --patch > patch; cd home; git apply ../patch").ok();
+    assert_eq!(
+        s.sh("cat home/sets/one.yaml").ok(),
+        set.replace("r1", "r2").replace("- b\r", "- use: b\r\n    activation: name-only\r")
+    );
+    assert_eq!(s.sh("cat home/sets/two.yaml").ok(), "skills:\n  - a@r2");
+
+    s.sh("lockmount yank a@r2; lockmount suggestions --patch > patch; cd home; git apply ../patch; grep a@r1 sets/two.yaml").ok();
+}
+
+#[test]
+fn a_dismissed_suggestion_returns_only_with_new_evidence() {
+    let s = Scratch::empty();
+    let failing = |range: std::ops::Range<usize>| {
+        let story = |at| {
+            let mut story = Story::new(at, 1.0, [offer("a")]);
+            story.run(0, "x.sh", 1);
+            story
+        };
+        drop(enter(&s.root.join("home"), range.map(story)));
+    };
+    failing(0..6);
+    let id = s.json("lockmount suggestions --json")[0]["id"].clone();
+    s.sh(&format!("lockmount suggestions --dismiss {id}")).ok();
+    failing(6..11);
+    assert_eq!((found(&s, "suggestions").len(), found(&s, "suggestions --all").len()), (0, 1));
+    failing(11..12);
+    assert_eq!(s.json("lockmount suggestions --json")[0]["id"], id);
+}
+
+#[test]
+fn gaps_are_missing_names_and_friction_that_no_skill_eases() {
+    let s = Scratch::with(&["deploy"]);
+    s.sh("lockmount add skills").ok();
+    let story = |at: usize| {
+        let mut story = Story::new(at, 1.0, [offer("a")]);
+        let (area, seconds) = match at {
+            0..25 => ("slow", 2000.0),
+            25..50 => ("eased", if at.is_multiple_of(2) { 1500.0 } else { 4000.0 }),
+            50..60 => ("few", 9000.0),
+            _ => ("usual", 600.0),
+        };
+        story.label("area", area).seconds = seconds + at as f64;
+        if at.is_multiple_of(2) {
+            story.load(0);
+        }
+        ["schema-migration", "schema_migrations", "schema-migration", "deploy"]
+            .get(at)
+            .map(|name| story.ask_for(name));
+        story
+    };
+    enter(&s.root.join("home"), (0..160).map(story));
+    assert_eq!(
+        found(&s, "gaps"),
+        ["missing schema-migration", "missing deploy", "friction area=slow"]
+    );
+    assert_has!(
+        s.sh("lockmount gaps").ok(),
+        "3 sessions asked for schema-migration, schema_migrations",
+        "the store has deploy"
+    );
+}

@@ -1,0 +1,214 @@
+//! Made-up sessions, entered as accesses and derived like any others.
+
+use std::path::Path;
+
+use lockmount_accesslog::{
+    Access, Arm, Caller, End, Finished, Hook, Log, Offer, Op, Outcome, Record, Run, Signal,
+    SignalKind, Start, Time, Trigger,
+};
+
+/// A repeatable source of chance.
+pub struct Dice(pub u64);
+
+impl Dice {
+    /// From 0 up to 1.
+    pub fn roll(&mut self) -> f64 {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.0 >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
+    pub fn falls(&mut self, chance: f64) -> bool {
+        self.roll() < chance
+    }
+}
+
+/// A session whose hook reports its loads.
+pub struct Story {
+    pub start: Start,
+    accesses: Vec<Access>,
+    pub seconds: f64,
+    outcomes: Vec<Outcome>,
+}
+
+/// `NAME` or `NAME@LABEL`, from `/skills/NAME`.
+pub fn offer(skill: &str) -> Offer {
+    let (name, label) = skill.split_once('@').unwrap_or((skill, "r1"));
+    Offer {
+        skill: name.into(),
+        origin: format!("/skills/{name}"),
+        digest: format!("sha256:{name}-{label}"),
+        label: label.into(),
+        activation: "auto".into(),
+        files: 9,
+        catalog_tokens: 20,
+        body_tokens: 1000,
+        ..Offer::default()
+    }
+}
+
+impl Story {
+    pub fn new(number: usize, days_ago: f64, offers: impl IntoIterator<Item = Offer>) -> Self {
+        let mut rules = lockmount_accesslog::Rules::default();
+        (rules.hook_sees_loads, rules.mount_sees_loads) = (true, false);
+        let start = Start {
+            session: format!("s{number}").parse().unwrap(),
+            time: Time(Time::now().0 - (days_ago * 86_400e6) as i64),
+            harness: "claude-code".into(),
+            lock: String::new(),
+            lock_digest: String::new(),
+            labels: Default::default(),
+            repository: None,
+            confined: true,
+            hook: Hook::Silent,
+            rules,
+            offers: offers.into_iter().collect(),
+            arms: Vec::new(),
+        };
+        let mut story = Self { start, accesses: Vec::new(), seconds: 600.0, outcomes: Vec::new() };
+        story.signal(SignalKind::Turn.into(), None, None);
+        story
+    }
+
+    fn add(&mut self, access: Access) -> &mut Self {
+        let time = Time(self.start.time.0 + 2_000_000 * (self.accesses.len() as i64 + 1));
+        self.accesses.push(Access { time, ..access });
+        self
+    }
+
+    fn signal(&mut self, signal: Signal, slot: Option<usize>, path: Option<&str>) -> &mut Self {
+        self.add(Access {
+            op: Op::Signal,
+            signal: Some(signal),
+            slot,
+            path: path.map(Into::into),
+            ..Access::default()
+        })
+    }
+
+    pub fn label(&mut self, key: &str, value: &str) -> &mut Self {
+        self.start.labels.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn load_by(&mut self, slot: usize, trigger: Trigger) -> &mut Self {
+        self.signal(Signal { trigger: Some(trigger), ..SignalKind::Load.into() }, Some(slot), None)
+    }
+
+    pub fn load(&mut self, slot: usize) -> &mut Self {
+        self.load_by(slot, Trigger::Model)
+    }
+
+    /// A load that sends no body.
+    pub fn load_again(&mut self, slot: usize) -> &mut Self {
+        for kind in [SignalKind::Load, SignalKind::Repeat] {
+            self.signal(Signal { call: Some(1), ..kind.into() }, Some(slot), None);
+        }
+        self
+    }
+
+    pub fn read(&mut self, slot: usize, path: &str) -> &mut Self {
+        self.signal(SignalKind::Read.into(), Some(slot), Some(path))
+    }
+
+    /// It takes two seconds.
+    pub fn run(&mut self, slot: usize, path: &str, code: i32) -> &mut Self {
+        let caller = Some(Caller { pid: 9, program: "sh".into(), parents: Vec::new() });
+        let open =
+            Access { slot: Some(slot), path: Some(path.into()), caller, ..Access::default() };
+        self.add(Access { run: Some(Run::Exec), ..open.clone() });
+        self.add(Access { op: Op::Exit, exit_code: Some(code), ..open })
+    }
+
+    pub fn ask_for(&mut self, name: &str) -> &mut Self {
+        self.add(Access { op: Op::Miss, name: Some(name.into()), ..Access::default() })
+    }
+
+    pub fn arm(&mut self, trial: &str, skill: &Offer, share: f64, is_treated: bool) -> &mut Self {
+        let (skill, origin) = (skill.skill.clone(), skill.origin.clone());
+        self.start.arms.push(Arm {
+            trial: trial.into(),
+            share,
+            is_treated,
+            skill,
+            origin,
+            digest: None,
+        });
+        self
+    }
+
+    pub fn outcome(&mut self, key: &str, value: impl ToString) -> &mut Self {
+        self.outcomes.push(Outcome::parse(&self.start.session, key, &value.to_string()).unwrap());
+        self
+    }
+}
+
+pub fn enter(home: &Path, stories: impl IntoIterator<Item = Story>) -> Log {
+    std::fs::create_dir_all(home).unwrap();
+    let (mut log, mut all) = (Log::open(home).unwrap(), Vec::new());
+    let finished = stories.into_iter().map(|Story { start, accesses, seconds, outcomes }| {
+        all.extend(outcomes);
+        let time = Time(start.time.0 + (seconds * 1e6) as i64);
+        let end =
+            Record::End(End { time, exit_code: Some(0), dropped: 0, restarts: 0, abnormal: false });
+        Finished { start, records: accesses.into_iter().map(Record::Access).chain([end]).collect() }
+    });
+    log.insert(finished).unwrap();
+    log.record_outcomes(&all).unwrap();
+    log
+}
+
+/// Four months of a team, with something for each part of the report.
+pub fn team() -> Vec<Story> {
+    let skills = [
+        ("go-errors", 0.55, 38),
+        ("ledger-entry@1.4.2", 0.35, 61),
+        ("release-notes", 0.12, 27),
+        ("sql-review", 0.22, 84),
+        ("brand-voice", 0.0, 142),
+        ("commit-message", 0.94, 22),
+        ("retry-budget", 0.45, 49),
+    ];
+    let mut dice = Dice(7);
+    let story = |number: usize| {
+        let (days_ago, is_treated, is_hard) =
+            (110.0 * dice.roll().powf(1.4), dice.falls(0.5), dice.falls(0.4));
+        let mut offers = skills.map(|(name, _, tokens)| Offer {
+            catalog_tokens: tokens,
+            body_tokens: 2400 - tokens * 11,
+            ..offer(name)
+        });
+        if days_ago < 30.0 {
+            offers[1] = Offer { catalog_tokens: 55, ..offer("ledger-entry@1.5.0") };
+        }
+        let mut story =
+            Story::new(number, days_ago, offers[..6 + usize::from(is_treated)].to_vec());
+        story
+            .arm("retries-2", &offers[6], 50.0, is_treated)
+            .label("squad", ["payments", "web", "data"][number % 3]);
+        for (slot, (_, rate, _)) in skills.iter().enumerate().take(story.start.offers.len()) {
+            if dice.falls(if is_hard && slot == 3 { 0.5 } else { *rate }) {
+                story.load(slot);
+                match slot {
+                    1 => story.run(
+                        1,
+                        "scripts/check.sh",
+                        dice.falls(if days_ago < 30.0 { 0.4 } else { 0.03 }).into(),
+                    ),
+                    _ if dice.falls(0.1 * slot as f64 + 0.2) => {
+                        story.read(slot, "references/guide.md")
+                    }
+                    _ => &mut story,
+                };
+            }
+        }
+        if dice.falls(0.02) {
+            story.ask_for(["schema-migration", "schema-migrations"][number % 2]);
+        }
+        story.outcome(
+            "merged",
+            dice.falls(0.75 + 0.09 * f64::from(is_treated) - 0.35 * f64::from(is_hard)),
+        );
+        story
+    };
+    (0..1500).map(story).collect()
+}
