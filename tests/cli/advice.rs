@@ -44,7 +44,10 @@ fn each_pattern_of_use_gets_its_suggestion_and_a_healthy_skill_none() {
         for (every, slots) in [(11, &[1][..]), (3, &[3, 4]), (2, &[6]), (5, &[7]), (7, &[8, 10])] {
             slots
                 .iter()
-                .filter(|slot| at.is_multiple_of(every) && (**slot != 10 || (is_treated && at.is_multiple_of(3))))
+                .filter(|slot| {
+                    at.is_multiple_of(every)
+                        && (**slot != 10 || (is_treated && at.is_multiple_of(3)))
+                })
                 .for_each(|slot| _ = story.load(*slot));
         }
         if at % 5 < 3 {

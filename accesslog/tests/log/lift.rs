@@ -11,7 +11,8 @@ use lockmount_accesslog::analysis::{Comparison, Filter, Wanted, lift};
 fn worlds(count: usize, sessions: usize, effect: f64) -> [Vec<Vec<Comparison>>; 2] {
     let (home, mut dice) = (tempfile::tempdir().unwrap(), Dice(1));
     let story = |number: usize| {
-        let (skill, is_late) = (offer(&format!("w{}", number / sessions)), number.is_multiple_of(2));
+        let (skill, is_late) =
+            (offer(&format!("w{}", number / sessions)), number.is_multiple_of(2));
         let (share, is_hard) =
             (if is_late { 0.7 } else { 0.3 }, dice.falls(if is_late { 0.7 } else { 0.3 }));
         let is_treated = dice.falls(share);

@@ -134,7 +134,13 @@ impl Lift {
         let results =
             lift(&facts, Wanted { skill: origin, ..asked }, &outcome, self.baseline.as_deref());
         if self.format.json {
-            let each = results.iter().map(|result| Row { skill: asked.skill, origin, outcome: &outcome, better, result });
+            let each = results.iter().map(|result| Row {
+                skill: asked.skill,
+                origin,
+                outcome: &outcome,
+                better,
+                result,
+            });
             return output::json(&Vec::from_iter(each));
         }
         let direction = better
