@@ -100,19 +100,15 @@ pub(crate) struct Registry(pub Connection);
 impl Registry {
     pub fn open(store: &Path) -> Result<Self> {
         fs::create_dir_all(store).doing("create", store)?;
-        let guard = File::open(store).doing("open", store)?;
-        guard.lock().doing("lock", store)?;
         let mut db = Connection::open(store.join("registry.db"))?;
         db.busy_timeout(Duration::from_secs(60))?;
-        let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        let known = MIGRATIONS.len() as u32;
-        let pending = MIGRATIONS.get(found as usize..);
-        let pending = pending.ok_or(Error::NewerFormat { what: "the store", found, known })?;
-        if !pending.is_empty() {
+        if !pending(&db)?.is_empty() {
+            let guard = File::open(store).doing("open", store)?;
+            guard.lock().doing("lock", store)?;
             db.pragma_update(None, "journal_mode", "wal")?;
             let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            pending.iter().try_for_each(|sql| tx.execute_batch(sql))?;
-            tx.pragma_update(None, "user_version", known)?;
+            tx.execute_batch(&pending(&tx)?.concat())?;
+            tx.pragma_update(None, "user_version", MIGRATIONS.len())?;
             tx.commit()?;
         }
         Ok(Self(db))
@@ -165,6 +161,12 @@ impl Registry {
         let values = params![digest.to_string(), ORIGIN_PREDICATE, origin.as_str()];
         Ok(query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
+}
+
+fn pending(db: &Connection) -> Result<&'static [&'static str]> {
+    let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let known = MIGRATIONS.len() as u32;
+    MIGRATIONS.get(found as usize..).ok_or(Error::NewerFormat { what: "the store", found, known })
 }
 
 pub(crate) fn now() -> String {

@@ -55,7 +55,7 @@ impl Log {
     pub fn if_free<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.db.busy_timeout(std::time::Duration::ZERO)?;
         let result = work(self);
-        self.db.busy_timeout(super::PATIENCE)?;
+        self.db.busy_timeout(self.patience)?;
         result
     }
 

@@ -16,9 +16,9 @@ mod sql;
 mod summary;
 mod tables;
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
@@ -40,32 +40,31 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Log {
     home: PathBuf,
     db: Connection,
+    patience: Duration,
 }
 
 impl Log {
     pub fn open(home: &Path) -> Result<Self> {
-        let guard = File::open(home).map_err(io_at(home))?;
-        guard.lock().map_err(io_at(home))?;
+        Self::open_within(home, PATIENCE)
+    }
+
+    /// No step waits longer than `patience` for another process, which may have been stopped.
+    pub fn open_within(home: &Path, patience: Duration) -> Result<Self> {
         let mut db = Connection::open(home.join(FILE))?;
-        db.busy_timeout(PATIENCE)?;
+        db.busy_timeout(patience)?;
         db.set_prepared_statement_cache_capacity(32);
         // As safe as the journals, which outlive any process but not a loss of power.
         db.pragma_update(None, "synchronous", "normal")?;
-        let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        let known = MIGRATIONS.len() as u32;
-        match MIGRATIONS.get(found as usize..) {
-            None => return Err(Error::NewerFormat { what: FILE.into(), found, known }),
-            Some([]) => {}
-            Some(pending) => {
-                db.pragma_update(None, "auto_vacuum", "incremental")?;
-                db.pragma_update(None, "journal_mode", "wal")?;
-                let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-                tx.execute_batch(&pending.concat())?;
-                tx.pragma_update(None, "user_version", known)?;
-                tx.commit()?;
-            }
+        if !pending(&db)?.is_empty() {
+            let _guard = lock_within(home, patience).map_err(io_at(home))?;
+            db.pragma_update(None, "auto_vacuum", "incremental")?;
+            db.pragma_update(None, "journal_mode", "wal")?;
+            let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            tx.execute_batch(&pending(&tx)?.concat())?;
+            tx.pragma_update(None, "user_version", MIGRATIONS.len())?;
+            tx.commit()?;
         }
-        Ok(Self { home: home.to_owned(), db })
+        Ok(Self { home: home.to_owned(), db, patience })
     }
 
     /// Whether the log has this session. A log that cannot be read must not stop one starting.
@@ -74,6 +73,24 @@ impl Log {
             read_only(home).and_then(|db| db.busy_timeout(Duration::from_millis(200)).map(|()| db));
         let found = db.and_then(|db| tables::session_id(&db, session));
         matches!(found, Ok(Some(_)))
+    }
+}
+
+fn pending(db: &Connection) -> Result<&'static [&'static str]> {
+    let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let known = MIGRATIONS.len() as u32;
+    MIGRATIONS.get(found as usize..).ok_or(Error::NewerFormat { what: FILE.into(), found, known })
+}
+
+fn lock_within(folder: &Path, patience: Duration) -> std::io::Result<File> {
+    let (guard, started) = (File::open(folder)?, Instant::now());
+    loop {
+        match guard.try_lock() {
+            Err(TryLockError::WouldBlock) if started.elapsed() < patience => {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            locked => return Ok(locked.map(|()| guard)?),
+        }
     }
 }
 

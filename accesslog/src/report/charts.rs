@@ -42,8 +42,10 @@ pub(super) fn over_time(days: &BTreeMap<i64, (u64, u64)>) -> Result<String> {
     svg(SIZE, |area| {
         let mut chart = ChartBuilder::on(area);
         chart.margin(12).margin_right(36).x_label_area_size(24).y_label_area_size(44);
-        let mut chart = chart
-            .build_cartesian_2d(first as f64 - 1.0..last as f64 + 1.0, 0..most + most / 10 + 1)?;
+        let mut chart = chart.build_cartesian_2d(
+            first as f64 - 1.0..last as f64 + 1.0,
+            0.0..most as f64 * 1.1 + 1.0,
+        )?;
         let date =
             |day: &f64| if day.fract() == 0.0 { Time::date_of(*day as i64) } else { String::new() };
         let mut mesh = chart.configure_mesh();
@@ -52,11 +54,12 @@ pub(super) fn over_time(days: &BTreeMap<i64, (u64, u64)>) -> Result<String> {
             .bold_line_style(GRID)
             .axis_style(MUTED)
             .label_style(font());
-        mesh.x_labels(5).y_labels(5).x_label_formatter(&date).draw()?;
+        let whole = |it: &f64| if it.fract() == 0.0 { it.to_string() } else { String::new() };
+        mesh.x_labels(5).y_labels(5).x_label_formatter(&date).y_label_formatter(&whole).draw()?;
         for (day, (all, loading)) in days {
             let bar = |height, color: RGBColor| {
                 Rectangle::new(
-                    [(*day as f64 - 0.4, 0), (*day as f64 + 0.4, height)],
+                    [(*day as f64 - 0.4, 0.0), (*day as f64 + 0.4, height as f64)],
                     color.filled(),
                 )
             };

@@ -1,6 +1,7 @@
 //! Changes running sessions from outside: a revocation reaches all of them, and a refresh one.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use lockmount_accesslog::{Log, Refresh, SessionId, Time};
@@ -39,15 +40,16 @@ pub fn reach(home: &Home, digest: Digest, state: Option<State>) -> Reach {
         }
     }
     // Only now the log, which may be slow.
-    reach.loaded = Log::open(home.path()).ok().and_then(|mut log| {
-        let (digest, mut running) = (digest.to_string(), Vec::new());
-        for session in &reach.sessions {
-            running.extend(log.has_loaded(session, &digest).ok()?.then(|| session.to_string()));
-        }
-        let mut all = log.loaders(&digest).ok()?;
-        all.retain(|session| !running.contains(session));
-        Some([all, running].concat())
-    });
+    reach.loaded =
+        Log::open_within(home.path(), Duration::from_secs(2)).ok().and_then(|mut log| {
+            let (digest, mut running) = (digest.to_string(), Vec::new());
+            for session in &reach.sessions {
+                running.extend(log.has_loaded(session, &digest).ok()?.then(|| session.to_string()));
+            }
+            let mut all = log.loaders(&digest).ok()?;
+            all.retain(|session| !running.contains(session));
+            Some([all, running].concat())
+        });
     let may_have_loaded = |session: &&SessionId| {
         reach.loaded.as_ref().is_none_or(|all| all.contains(&session.to_string()))
     };
