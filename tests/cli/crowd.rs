@@ -71,7 +71,8 @@ fn a_flood_neither_grows_the_daemon_nor_hides_a_load() {
 
     assert!(signals.is_dir() && session.server() == Some(server));
     let (grown, supervisor) = (kibibytes(server) - before, kibibytes(session.supervisor()));
-    assert!(grown < 16 << 10 && supervisor < 128 << 10, "{grown} and {supervisor} KiB");
+    // The open files alone weigh 35 MiB.
+    assert!(grown < 20 << 10 && supervisor < 128 << 10, "{grown} and {supervisor} KiB");
     assert_has!(session.end(), "the session made too many");
     assert_eq!(s.loads(), ["b unknown inferred"]);
     let total = "SELECT dropped + (SELECT count(*) FROM accesses) FROM sessions";

@@ -35,15 +35,11 @@ impl Sample {
         !self.has_fractions
     }
 
-    /// Of its mean. For a share it is Agresti and Caffo's, which is not zero when all are alike.
+    /// Of its mean. A share gets one more true and one more false, or it would have none when all are alike.
     fn variance(&self, is_boolean: bool) -> f64 {
         let count = self.sessions as f64;
         let share = (self.mean.unwrap_or(0.0) * count + 1.0) / (count + 2.0);
-        if is_boolean {
-            share * (1.0 - share) / (count + 2.0)
-        } else {
-            self.squares / (count - 1.0) / count
-        }
+        (if is_boolean { share * (1.0 - share) } else { self.squares / count }) / (count - 1.0)
     }
 }
 
@@ -95,4 +91,41 @@ fn more_needed(strata: &[[Sample; 2]]) -> u64 {
     let side = |side: usize| strata.iter().map(|pair| pair[side].sessions).sum::<u64>();
     let smaller = side(0).min(side(1));
     (LEAST.saturating_sub(smaller).max(1) * (all + 2)).div_ceil(smaller + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use statrs::distribution::{Binomial, Discrete};
+
+    use super::*;
+
+    /// Exactly, over every result that two groups can have.
+    #[test]
+    fn an_interval_for_shares_covers_the_truth_also_in_small_groups() {
+        let results = |size: u64, share: f64| {
+            (0..=size).map(move |trues| {
+                let mut sample = Sample::default();
+                (0..size).for_each(|at| sample.add(Some(f64::from(at < trues))));
+                (sample, Binomial::new(share, size).unwrap().pmf(trues))
+            })
+        };
+        for (size, other_size) in [(10, 10), (15, 35), (10, 60), (50, 50)] {
+            for (share, other_share) in [(0.5, 0.5), (0.3, 0.3), (0.7, 0.4), (0.1, 0.1), (0.9, 0.6)]
+            {
+                let mut covered = 0.0;
+                for (with, chance) in results(size, share) {
+                    for (without, other_chance) in results(other_size, other_share) {
+                        let Estimate { low, high, .. } = difference(&[[with, without]]).unwrap();
+                        covered += chance
+                            * other_chance
+                            * f64::from((low..=high).contains(&(share - other_share)));
+                    }
+                }
+                assert!(
+                    covered > 0.94,
+                    "{covered} for {size}, {other_size}, {share}, {other_share}"
+                );
+            }
+        }
+    }
 }

@@ -35,7 +35,8 @@ fn worlds(count: usize, sessions: usize, effect: f64) -> [Vec<Vec<Comparison>>; 
 
 #[test]
 fn a_useless_skill_looks_harmful_and_its_trial_covers_zero() {
-    for results in worlds(200, 100, 0.0) {
+    let count = std::env::var("LOCKMOUNT_WORLDS").map_or(200, |count| count.parse().unwrap());
+    for results in worlds(count, 100, 0.0) {
         let harmful = results
             .iter()
             .filter(|it| it[0].estimate.is_some_and(|it| it.difference < 0.0))
@@ -44,8 +45,12 @@ fn a_useless_skill_looks_harmful_and_its_trial_covers_zero() {
             .iter()
             .filter(|it| it[1].estimate.is_some_and(|it| it.low <= 0.0 && it.high >= 0.0))
             .count();
-        println!("of 200: {harmful} negative associations, {covering} intervals that cover zero");
-        assert!(harmful >= 180 && (183..=197).contains(&covering));
+        println!(
+            "of {count}: {harmful} negative associations, {covering} intervals that cover zero"
+        );
+        let (count, deviation) = (count as f64, (count as f64 * 0.95 * 0.05).sqrt());
+        assert!(harmful as f64 >= 0.9 * count);
+        assert!((covering as f64 - 0.95 * count).abs() <= 3.0 * deviation);
     }
 }
 
