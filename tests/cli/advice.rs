@@ -167,3 +167,14 @@ fn gaps_are_missing_names_and_friction_that_no_skill_eases() {
         "the store has deploy"
     );
 }
+
+#[test]
+fn a_report_can_be_made_of_no_session_of_one_and_of_many() {
+    let s = Scratch::with(&["a"]);
+    let page = || s.sh("lockmount report -o report.html; cat report.html").ok();
+    assert_has!(page(), "No session with a skill is on record");
+    s.inside("cat $S/a/SKILL.md").ok();
+    assert_has!(page(), "<b>1 of 1</b>skills were loaded", "About a.", "No trial has run");
+    enter(&s.root.join("home"), crate::support::history::team());
+    assert_has!(page(), "<b>retry-budget</b>", "points (95%: ");
+}

@@ -56,10 +56,12 @@ pub(super) fn over_time(days: &BTreeMap<i64, (u64, u64)>) -> Result<String> {
             .label_style(font());
         let whole = |it: &f64| if it.fract() == 0.0 { it.to_string() } else { String::new() };
         mesh.x_labels(5).y_labels(5).x_label_formatter(&date).y_label_formatter(&whole).draw()?;
+        // Gaps of less than a pixel would come out uneven.
+        let half = if last - first > 60 { 0.5 } else { 0.4 };
         for (day, (all, loading)) in days {
             let bar = |height, color: RGBColor| {
                 Rectangle::new(
-                    [(*day as f64 - 0.4, 0.0), (*day as f64 + 0.4, height as f64)],
+                    [(*day as f64 - half, 0.0), (*day as f64 + half, height as f64)],
                     color.filled(),
                 )
             };
