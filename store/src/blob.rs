@@ -1,12 +1,12 @@
 //! Reading blobs so that the bytes returned are the bytes that were hashed.
 //!
-//! A small blob is hashed at every open and then served from memory. A large one is hashed whole
-//! once, which also yields a hash for each chunk; every chunk read later is checked against it.
+//! A blob is hashed whole at its first open, which also yields a hash for each chunk. Every chunk
+//! that is read from it later is checked against that.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 
@@ -17,20 +17,18 @@ const CHUNK: u64 = 128 * 1024;
 /// Opens blobs, and remembers enough to make the next open cheap.
 pub struct BlobReader {
     blobs: Blobs,
-    /// Open handles on one small blob share its bytes.
-    small: HashMap<Digest, Weak<Vec<u8>>>,
-    large: HashMap<Digest, (Stamp, Arc<[Digest]>)>,
+    known: HashMap<Digest, (Stamp, Arc<[Digest]>)>,
 }
 
-/// Inode and change time: when either moves, a large blob is hashed again.
+/// Inode and change time: when either moves, a blob is hashed whole again.
 type Stamp = (u64, i64, i64);
 
 /// An open blob that matched its digest.
 pub struct Blob(Body);
 
 enum Body {
-    Small(Arc<Vec<u8>>),
-    Large { chunks: Chunks, hashes: Arc<[Digest]>, last: Option<(u64, Vec<u8>)> },
+    Made(Vec<u8>),
+    Stored { chunks: Chunks, hashes: Arc<[Digest]>, last: Option<(u64, Vec<u8>)> },
 }
 
 struct Chunks {
@@ -41,28 +39,23 @@ struct Chunks {
 
 impl BlobReader {
     pub fn new(blobs: Blobs) -> Self {
-        Self { blobs, small: HashMap::new(), large: HashMap::new() }
+        Self { blobs, known: HashMap::new() }
     }
 
     pub fn open(&mut self, digest: Digest, size: u64) -> Result<Blob> {
-        let file = self.blobs.open(&digest)?;
-        let found = file.metadata().ok().filter(|found| found.len() == size);
-        let found = found.ok_or(Error::DamagedBlob(digest))?;
-        let chunks = Chunks { file, digest, size };
-        if size <= CHUNK {
-            let bytes = chunks.checked(0, &digest)?;
-            let known = self.small.entry(digest).or_default();
-            let shared = known.upgrade().unwrap_or_else(|| Arc::new(bytes));
-            *known = Arc::downgrade(&shared);
-            return Ok(Blob(Body::Small(shared)));
+        let (file, found) = self.blobs.open(&digest)?;
+        if found.len() != size {
+            return Err(Error::DamagedBlob(digest));
         }
-        let stamp = (found.ino(), found.ctime(), found.ctime_nsec());
-        let hashes = match self.large.get(&digest) {
-            Some((known, hashes)) if *known == stamp => hashes.clone(),
-            _ => chunks.hash_all()?,
+        let (chunks, stamp) =
+            (Chunks { file, digest, size }, (found.ino(), found.ctime(), found.ctime_nsec()));
+        let (hashes, last) = match self.known.get(&digest) {
+            Some((known, hashes)) if *known == stamp => (hashes.clone(), None),
+            _ if size <= CHUNK => (Arc::from([digest]), Some((0, chunks.checked(0, &digest)?))),
+            _ => (chunks.hash_all()?, None),
         };
-        self.large.insert(digest, (stamp, hashes.clone()));
-        Ok(Blob(Body::Large { chunks, hashes, last: None }))
+        self.known.insert(digest, (stamp, hashes.clone()));
+        Ok(Blob(Body::Stored { chunks, hashes, last }))
     }
 }
 
@@ -96,9 +89,9 @@ impl Blob {
     /// Up to `length` bytes from `offset`; fewer only at the end.
     pub fn read_at(&mut self, offset: u64, length: usize) -> Result<Vec<u8>> {
         match &mut self.0 {
-            Body::Small(bytes) => Ok(window(bytes, offset, length).to_vec()),
-            Body::Large { chunks, hashes, last } => {
-                let mut read = Vec::with_capacity(length);
+            Body::Made(bytes) => Ok(window(bytes, offset, length).to_vec()),
+            Body::Stored { chunks, hashes, last } => {
+                let mut read = Vec::with_capacity(length.min(chunks.size as usize));
                 let mut at = offset;
                 while read.len() < length && at < chunks.size {
                     let index = at / CHUNK;
@@ -117,9 +110,9 @@ impl Blob {
 }
 
 /// Bytes that are not from the store, read in the same way.
-impl From<Arc<Vec<u8>>> for Blob {
-    fn from(bytes: Arc<Vec<u8>>) -> Self {
-        Self(Body::Small(bytes))
+impl From<Vec<u8>> for Blob {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Body::Made(bytes))
     }
 }
 

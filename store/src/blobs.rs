@@ -9,7 +9,7 @@
 //! is synced before it gets its name, and names before the registry points to them.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -39,7 +39,7 @@ impl Blobs {
         self.store.join("blobs").join(&hex[..2]).join(&hex[2..])
     }
 
-    pub(crate) fn open(&self, digest: &Digest) -> Result<File> {
+    pub(crate) fn open(&self, digest: &Digest) -> Result<(File, Metadata)> {
         let path = self.path(digest);
         match open_regular(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -52,7 +52,7 @@ impl Blobs {
     /// The whole blob, checked against its name.
     pub fn read(&self, digest: &Digest) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.open(digest)?.read_to_end(&mut bytes).doing("read", &self.path(digest))?;
+        self.open(digest)?.0.read_to_end(&mut bytes).doing("read", &self.path(digest))?;
         if Digest::of(&bytes) != *digest {
             return Err(Error::DamagedBlob(*digest));
         }
@@ -68,11 +68,12 @@ impl Blobs {
 }
 
 /// Opens a regular file. A FIFO or a link put in its place is an error, and never a wait.
-pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+pub(crate) fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
     let flags = OFlag::O_NONBLOCK | OFlag::O_NOFOLLOW | OFlag::O_NOCTTY;
     let file = File::options().read(true).custom_flags(flags.bits()).open(path)?;
-    match file.metadata()?.is_file() {
-        true => Ok(file),
+    let found = file.metadata()?;
+    match found.is_file() {
+        true => Ok((file, found)),
         false => Err(io::Error::other("not a regular file")),
     }
 }
@@ -101,7 +102,7 @@ impl Batch<'_> {
 
     fn is_stored(&self, digest: &Digest, bytes: &[u8]) -> bool {
         let path = self.blobs.path(digest);
-        let fits = |found: fs::Metadata| found.is_file() && found.len() == bytes.len() as u64;
+        let fits = |found: Metadata| found.is_file() && found.len() == bytes.len() as u64;
         fs::symlink_metadata(&path).is_ok_and(fits)
             && (!self.repair || fs::read(&path).is_ok_and(|stored| stored == bytes))
     }

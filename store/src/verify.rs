@@ -115,7 +115,7 @@ impl Store {
 
 fn read_regular(path: &Path) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    std::io::Read::read_to_end(&mut crate::blobs::open_regular(path)?, &mut bytes)?;
+    std::io::Read::read_to_end(&mut crate::blobs::open_regular(path)?.0, &mut bytes)?;
     Ok(bytes)
 }
 

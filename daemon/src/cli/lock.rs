@@ -89,13 +89,14 @@ impl SessionOptions {
                 "the label `{key}` is given two values"
             );
         }
+        let is_named = self.session.is_some();
         let mut session = self.lock.resolve(
             home,
             delivery,
             Some(self.session.unwrap_or_else(SessionId::random)),
         )?;
         warn_of_modes(&session.admitted.skills);
-        session.labels = labels;
+        (session.labels, session.is_named) = (labels, is_named);
         Ok(session)
     }
 }

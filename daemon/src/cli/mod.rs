@@ -40,7 +40,9 @@ struct Cli {
     command: Command,
 }
 
+// Only the chosen command's options are built, since every session pays for that.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a command with the skills of a lock, and record what it does with them
     Run(run::Run),

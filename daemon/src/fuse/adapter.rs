@@ -209,16 +209,19 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
             flags if flags & FMODE_EXEC != 0 => Purpose::Execute,
             _ => Purpose::Read,
         };
-        match self.view().open(inode.0, purpose, self.asker(request)) {
+        let mut view = self.view();
+        match view.open(inode.0, purpose, self.asker(request)) {
             Ok(opened) => {
                 let caching = match opened.is_direct {
                     true => FopenFlags::FOPEN_DIRECT_IO,
                     false => FopenFlags::FOPEN_KEEP_CACHE,
                 };
                 reply.opened(FileHandle(opened.handle), caching);
+                view.read_ahead(opened.handle);
             }
             Err(error) => reply.error(errno(error)),
         }
+        drop(view);
         self.linger();
     }
 

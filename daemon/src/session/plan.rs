@@ -37,6 +37,8 @@ pub enum Delivery<'a> {
 pub struct Session<'a> {
     pub home: &'a Home,
     pub id: SessionId,
+    /// Whether the user chose the id.
+    pub is_named: bool,
     pub labels: BTreeMap<String, String>,
     pub profile: Profile,
     pub admitted: Admitted,
@@ -102,6 +104,7 @@ impl<'a> Session<'a> {
         Ok(Self {
             home,
             id,
+            is_named: false,
             labels,
             profile,
             admitted,

@@ -79,14 +79,15 @@ impl Run {
             environment: std::mem::take(&mut placement.environment),
         };
 
+        let veils = std::mem::take(&mut placement.veils);
         let mut arrivals = session
             .repository
             .as_ref()
-            .map(|it| Arrivals::new(it, &session.profile.folders, &placement.veils));
+            .map(|it| Arrivals::new(it, &session.profile.folders, &veils));
         command.link.send(&Task::Start(&orders), None)?;
         let beginning = Beginning { layout, start, folder: &placement.skills, signals, server };
         let mut supervisor = Supervisor::start(session, beginning, || command.mounted())?;
-        let pid = match command.started(orders.program.clone(), &placement.veils) {
+        let pid = match command.started(orders.program.clone(), &veils) {
             Ok(pid) => pid,
             Err(error) => {
                 supervisor.cancel();
@@ -97,9 +98,12 @@ impl Run {
             orders.mounts.iter().map(|(_, target)| target).chain(&orders.veils).map(Path::new);
         let status =
             follow(&mut supervisor, &orders, pid, Watch::start(pid, folders), &mut arrivals)?;
-        let ended = supervisor.finish(exit_code(status));
+        // Removing a mount point waits for the kernel, and the log need not wait with it.
+        let ended = std::thread::scope(|scope| {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, || placement.clear());
+            supervisor.finish(exit_code(status))
+        });
         arrivals.iter_mut().for_each(|arrivals| arrivals.check(true));
-        placement.clear();
         Ok((status, ended))
     }
 }

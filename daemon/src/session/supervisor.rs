@@ -88,7 +88,8 @@ impl Supervisor {
         let (rules, recipe) = (start.rules.clone(), session.recipe(folder));
         let ledger = Ledger::new(&Orders { session: session.id.clone(), layout, rules, recipe })?;
         let (device, server) = (device()?, server.context("cannot start a process")?);
-        let journal = Journal::begin(home(), start.clone())?;
+        let begin = if session.is_named { Journal::begin } else { Journal::begin_random };
+        let journal = begin(home(), start.clone())?;
         let drainer = Drainer::spawn(home(), start)?;
         let mut supervisor = Self {
             session: session.id.clone(),

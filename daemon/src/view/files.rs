@@ -1,8 +1,6 @@
 //! Open files. A handle holds nothing that cannot be made again from its inode, so that one
 //! survives its server, and so that any number of them take bounded memory.
 
-use std::sync::Arc;
-
 use lockmount_accesslog::{Access, Op, Run};
 use lockmount_lockfile::Content;
 use lockmount_store::Blob;
@@ -97,12 +95,19 @@ impl<O: Observer> View<O> {
         let blob = match &node.body {
             Body::Folder(_) => return Err(Error::IsAFolder),
             _ if node.place == Place::Status => {
-                Ok(Arc::new(serde_json::to_vec(&self.status()).unwrap_or_default()).into())
+                Ok(serde_json::to_vec(&self.status()).unwrap_or_default().into())
             }
             Body::File(Content::Signed { sha256, size }) => self.blobs.open(*sha256, *size),
-            Body::File(Content::Text(text)) => Ok(Arc::new(text.clone().into_bytes()).into()),
+            Body::File(Content::Text(text)) => Ok(text.clone().into_bytes().into()),
         };
         blob.map_err(|cause| self.report(inode, &cause))
+    }
+
+    /// Checks the start of a file while its reader wakes up. A failure is left for the read to find.
+    pub fn read_ahead(&mut self, handle: u64) {
+        if let Some(open) = self.handles.get_mut(&handle).filter(|it| it.coverage.is_some()) {
+            let _ = open.blob.read_at(0, 1);
+        }
     }
 
     pub fn read(

@@ -25,7 +25,7 @@ pub(crate) struct SourceFile {
 impl SourceFile {
     pub fn read(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.size as usize + 1);
-        open_regular(&self.real)?.take(self.size + 1).read_to_end(&mut bytes)?;
+        open_regular(&self.real)?.0.take(self.size + 1).read_to_end(&mut bytes)?;
         match bytes.len() as u64 == self.size {
             true => Ok(bytes),
             false => Err(io::Error::other("it changed while it was being read")),
