@@ -14,7 +14,7 @@ pub enum Error {
     Database(rusqlite::Error),
     #[error("{what} has format version {found}, and this lockmount reads up to {known}")]
     NewerFormat { what: String, found: u32, known: u32 },
-    #[error("{} does not start as a journal does", .0.display())]
+    #[error("{} does not start as a journal does, so its records are lost", .0.display())]
     BadJournal(PathBuf),
     #[error(
         "a session id has 1 to 64 letters, digits, `.`, `_` and `-`, and starts with a letter or digit"
@@ -24,6 +24,8 @@ pub enum Error {
     SessionIdUsed(SessionId),
     #[error("there is no session `{0}`")]
     NoSuchSession(SessionId),
+    #[error("`{0}` would be true or false in some sessions, and a number in others")]
+    MixedOutcome(String),
     #[error("the query failed: {0}")]
     Query(rusqlite::Error),
     #[error("the log is read-only, and this statement would change it")]

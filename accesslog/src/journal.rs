@@ -7,8 +7,8 @@
 //! A record is one `write` in append mode, so several processes can share the file and a record
 //! outlives `kill -9`. A record's id is its session and its line number. The session's owner holds
 //! an `flock` on the file for as long as it lives: an unlocked journal without an `end` is an
-//! orphan. The file gets its name only once it is locked and has its `start`. If the disk has no
-//! room for the last record, that is written over the spaces.
+//! orphan. The file gets its name only once it is locked and has its `start`. The spaces are room that a
+//! full disk cannot take: for the count of lost records, and for the last record.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
@@ -105,12 +105,18 @@ impl Journal {
         // Another writer may have left a line unfinished.
         self.torn = true;
         if !self.append(last) || self.torn {
-            let again = File::options()
-                .write(true)
-                .open(format!("/proc/self/fd/{}", self.file.as_raw_fd()));
-            let (line, at) = (self.line.trim_ascii(), format!("{MAGIC} {FORMAT} ").len() as u64);
-            let _ = again.and_then(|file| file.write_all_at(&line[..line.len().min(RESERVE)], at));
+            self.reserve(last);
         }
+    }
+
+    /// Puts a record in the place of the last one reserved. It is read once the owner has gone.
+    pub fn reserve(&self, record: &Record) {
+        let line = format!("{:RESERVE$.RESERVE$}", serde_json::json!(record).to_string());
+        // The first descriptor can only append.
+        let again =
+            File::options().write(true).open(format!("/proc/self/fd/{}", self.file.as_raw_fd()));
+        let at = format!("{MAGIC} {FORMAT} ").len() as u64;
+        let _ = again.and_then(|file| file.write_all_at(line.as_bytes(), at));
     }
 }
 
@@ -139,11 +145,18 @@ impl Reader {
             Err(TryLockError::Error(error)) => return Err(io_at(path)(error)),
         };
         let mut lines = BufReader::new(file);
-        let (mut header, mut first) = (String::new(), String::new());
-        let offset =
-            lines.read_line(&mut header).and_then(|n| Ok(n + lines.read_line(&mut first)?));
+        let (mut header, mut first) = (Vec::new(), Vec::new());
+        let offset = lines
+            .read_until(b'\n', &mut header)
+            .and_then(|n| Ok(n + lines.read_until(b'\n', &mut first)?));
         let offset = offset.map_err(io_at(path))? as u64;
-        let bad = || Error::BadJournal(path.to_owned());
+        let bad = || {
+            // As a loss of power can leave it. Out of the way, it is reported only once.
+            let aside = path.with_extension("damaged");
+            let is_moved = is_final && fs::rename(path, &aside).is_ok();
+            Error::BadJournal(if is_moved { aside } else { path.to_owned() })
+        };
+        let header = String::from_utf8_lossy(&header);
         let rest = header.strip_prefix(MAGIC).ok_or_else(bad)?.trim();
         let (found, reserved) = rest.split_once(' ').unwrap_or((rest, ""));
         let (found, reserved): (u32, _) =
@@ -152,7 +165,7 @@ impl Reader {
             let what = path.display().to_string();
             return Err(Error::NewerFormat { what, found, known: FORMAT });
         }
-        let Ok(Record::Start(start)) = serde_json::from_str(&first) else { return Err(bad()) };
+        let Ok(Record::Start(start)) = serde_json::from_slice(&first) else { return Err(bad()) };
         Ok(Some(Self { lines, start, reserved, is_final, offset }))
     }
 

@@ -32,20 +32,21 @@ impl Value {
         }
     }
 
-    /// None for a value that is missing. `decimal` is the file's decimal mark.
-    fn parse(text: &str, decimal: char) -> Result<Option<Self>, String> {
+    /// None for a value that is missing. `decimal` is the file's decimal mark, if that is known.
+    fn parse(text: &str, decimal: Option<char>) -> Result<Option<Self>, String> {
         let word = text.trim().trim_start_matches('\'').to_lowercase().replace('−', "-");
-        let is_grouped = |mark| {
-            word.rsplit_once(mark).is_some_and(|(whole, rest): (&str, &str)| {
-                rest.len() == 3 && !["0", "-0", ""].contains(&whole)
-            })
-        };
-        let number = word.replace(decimal, ".").parse().ok().filter(|it: &f64| it.is_finite());
+        let is_grouped =
+            |mark| Some(mark) != decimal && could_be_thousands(&word, mark) == Some(true);
+        let number = word
+            .replace(decimal.unwrap_or('.'), ".")
+            .parse()
+            .ok()
+            .filter(|it: &f64| it.is_finite());
         match &*word {
             "true" | "yes" | "y" | "t" => Ok(Some(Self::Boolean(true))),
             "false" | "no" | "n" | "f" => Ok(Some(Self::Boolean(false))),
             _ if MISSING.contains(&&*word) => Ok(None),
-            _ if is_grouped(if decimal == '.' { ',' } else { '.' }) => Err(format!(
+            _ if is_grouped(',') || is_grouped('.') => Err(format!(
                 "`{text}` could be thousands or a fraction; write it with no grouping mark"
             )),
             _ => number
@@ -55,6 +56,14 @@ impl Value {
     }
 }
 
+/// None unless `text` is a number with one `mark` in it.
+fn could_be_thousands(text: &str, mark: char) -> Option<bool> {
+    let (whole, rest) = text.trim().trim_start_matches(['\'', '-', '−', '+']).split_once(mark)?;
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    (is_digits(whole) && is_digits(rest))
+        .then(|| rest.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0")
+}
+
 /// Keys are compared as a spreadsheet's headings vary: `PR Merged` is `pr_merged`.
 pub fn key(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join("_").to_lowercase()
@@ -62,14 +71,14 @@ pub fn key(text: &str) -> String {
 
 impl Outcome {
     pub fn parse(session: &SessionId, name: &str, value: &str) -> Result<Self, String> {
-        Self::with_mark(session, name, value, '.')
+        Self::with_mark(session, name, value, Some('.'))
     }
 
     fn with_mark(
         session: &SessionId,
         name: &str,
         value: &str,
-        decimal: char,
+        decimal: Option<char>,
     ) -> Result<Self, String> {
         let key = key(name);
         if key.is_empty() {
@@ -86,12 +95,20 @@ impl Outcome {
     /// Reads JSON Lines or CSV, with a session and its outcomes in each row. With `only`, other
     /// columns are left out. An empty cell changes nothing. An error has its line.
     pub fn parse_file(text: &str, only: &[String]) -> Result<Vec<Self>, (usize, String)> {
-        let (rows, decimal) = if text.trim_start().starts_with(['{', '[']) {
-            (json_rows(text)?, '.')
+        let (rows, usual_mark) = if text.trim_start().starts_with(['{', '[']) {
+            (json_rows(text)?, Some('.'))
         } else {
             csv_rows(text)?
         };
         let only = Vec::from_iter(only.iter().map(|name| key(name)));
+        let cells = rows
+            .iter()
+            .flat_map(|(_, cells)| cells)
+            .filter(|(name, _)| only.is_empty() || only.contains(&key(name)));
+        let is_decimal = |mark: &char| {
+            cells.clone().any(|(_, cell)| could_be_thousands(cell, *mark) == Some(false))
+        };
+        let decimal = [',', '.'].into_iter().find(is_decimal).or(usual_mark);
         let mut outcomes = Vec::new();
         for (line, cells) in rows {
             let is_session = |(name, _): &&(String, String)| SESSION_COLUMNS.contains(&&*key(name));
@@ -146,8 +163,9 @@ fn json_rows(text: &str) -> Result<Rows, (usize, String)> {
     Ok(rows)
 }
 
-/// The heading is the first row with a session's column, under whichever delimiter gives one.
-fn csv_rows(text: &str) -> Result<(Rows, char), (usize, String)> {
+/// The heading is the first row with a session's column, under whichever delimiter gives one. With
+/// the rows comes the decimal mark that goes with that delimiter.
+fn csv_rows(text: &str) -> Result<(Rows, Option<char>), (usize, String)> {
     let is_heading = |row: &csv::StringRecord| {
         row.len() > 1 && row.iter().any(|cell| SESSION_COLUMNS.contains(&&*key(cell)))
     };
@@ -173,14 +191,7 @@ fn csv_rows(text: &str) -> Result<(Rows, char), (usize, String)> {
             let names = heading.iter().chain(std::iter::repeat(""));
             (line(&row), names.zip(&row).map(|(name, cell)| (name.into(), cell.into())).collect())
         }));
-        // Where a comma does not part the cells, it may be the decimal mark.
-        let is_fraction = |cell: &str| {
-            cell.trim()
-                .rsplit_once(',')
-                .is_some_and(|(_, rest)| rest.len() != 3 && rest.parse::<u64>().is_ok())
-        };
-        let has_comma = rows.iter().flat_map(|(_, cells)| cells).any(|(_, cell)| is_fraction(cell));
-        return Ok((rows, if has_comma { ',' } else { '.' }));
+        return Ok((rows, (delimiter != b';').then_some('.')));
     }
     Err((1, "there is no heading with a column `session` and at least one other".into()))
 }

@@ -97,6 +97,8 @@ pub enum Record {
     },
     Refresh(Box<Refresh>),
     End(End),
+    /// How many records were lost so far. It stands in for the end of a session that is killed.
+    Dropped(u64),
     /// The session failed to start, and is forgotten.
     Cancel,
 }
@@ -134,6 +136,8 @@ pub struct Arm {
     pub origin: String,
     /// What the treated get in place of another version. None if the controls get no version.
     pub digest: Option<String>,
+    /// The version that the set would give with no trial.
+    pub usual: String,
 }
 
 /// The session's lock was replaced.

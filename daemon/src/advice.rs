@@ -57,7 +57,16 @@ impl Advisor {
                     skill: version.name.to_string(),
                     origin: version.origin.to_string(),
                     activation: entry.activation.unwrap_or(Activation::Auto).to_string(),
-                    pin: pin.map(|pin| (pin.into(), version.state.to_string())),
+                    pin: pin.map(Into::into),
+                    state: version.state.to_string(),
+                    is_tried: entry.trial.is_some(),
+                    tried: entry.trial.as_ref().and_then(|trial| {
+                        let pin = trial.version.clone()?;
+                        let tried = versions
+                            .iter()
+                            .find(|it| it.origin == version.origin && it.has_pin(&pin))?;
+                        Some((pin, tried.state.to_string()))
+                    }),
                     better: latest.filter(is_better).map(pin_of),
                 };
                 listings.push((listing, (of_set, at)));
@@ -66,7 +75,12 @@ impl Advisor {
         Ok(Self { store, versions, sets, listings })
     }
 
-    pub fn suggestions(&self, facts: &Facts, settings: &Settings) -> Result<Vec<Suggestion>> {
+    pub fn suggestions(
+        &self,
+        facts: &Facts,
+        settings: &Settings,
+        now: Time,
+    ) -> Result<Vec<Suggestion>> {
         let offered = BTreeSet::from_iter(facts.skills().into_iter().map(|skill| skill.digest));
         let mut current = BTreeMap::new();
         // An origin's head, else the version that was last offered.
@@ -103,18 +117,21 @@ impl Advisor {
                 })
             }));
         let listings = Vec::from_iter(self.listings.iter().map(|(listing, _)| listing.clone()));
-        Ok(analysis::suggest(facts, &stored, &listings, settings, Time::now()))
+        Ok(analysis::suggest(facts, &stored, &listings, settings, now))
     }
 
-    pub fn gaps(&self, facts: &Facts, friction: &str, settings: &Settings) -> Vec<Suggestion> {
-        let allowed = self.versions.iter().filter(|version| version.state == State::Allowed);
-        analysis::gaps(
-            facts,
-            &allowed.map(|it| it.name.to_string()).collect(),
-            friction,
-            settings,
-            Time::now(),
-        )
+    pub fn gaps(
+        &self,
+        facts: &Facts,
+        friction: &str,
+        settings: &Settings,
+        now: Time,
+    ) -> Vec<Suggestion> {
+        let mut stored = BTreeMap::<_, bool>::new();
+        for version in &self.versions {
+            *stored.entry(version.name.to_string()).or_default() |= version.state == State::Allowed;
+        }
+        analysis::gaps(facts, &stored, friction, settings, now)
     }
 
     pub fn descriptions(&self) -> BTreeMap<String, String> {

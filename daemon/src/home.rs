@@ -11,6 +11,7 @@ use lockmount_store::Store;
 
 use crate::config::Config;
 use crate::error::Refusal;
+use crate::reserve;
 
 pub struct Home {
     path: PathBuf,
@@ -34,9 +35,9 @@ impl Home {
                 },
             );
         let real = made.and_then(|()| path.canonicalize());
-        Ok(Self {
-            path: real.with_context(|| format!("cannot use {} as the home", path.display()))?,
-        })
+        let path = real.with_context(|| format!("cannot use {} as the home", path.display()))?;
+        reserve::keep(&path);
+        Ok(Self { path })
     }
 
     /// Absolute, and free of links.
@@ -66,8 +67,9 @@ impl Home {
         Ok(entries.flatten().filter_map(named).collect())
     }
 
-    /// For decisions, which need no key, and which a slip in the settings must not hold up.
+    /// For decisions, which need no key, and which neither a slip in the settings nor a full disk may hold up.
     pub fn registry(&self) -> Result<Store> {
+        reserve::spend_if_needed(&self.path);
         Ok(Store::open(&self.path, Vec::new())?)
     }
 

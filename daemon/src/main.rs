@@ -12,6 +12,7 @@ mod home;
 mod hook;
 mod patch;
 mod repository;
+mod reserve;
 mod selection;
 mod session;
 mod sets;

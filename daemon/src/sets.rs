@@ -41,7 +41,7 @@ pub fn load(home: &Home, asked: &OsStr) -> Result<Set> {
     }
 }
 
-fn read(path: &Path) -> Result<Set> {
+pub fn read(path: &Path) -> Result<Set> {
     let (name, file) =
         (path.file_stem().unwrap_or_default().to_string_lossy(), path.to_string_lossy());
     Ok(Set::parse(&name, &file, &config::text(path, Set::FORMAT)?)

@@ -21,6 +21,10 @@ pub fn collect(
     dry_run: bool,
 ) -> Result<Collected> {
     let mut store = home.store()?;
+    let mut log = Log::open(home.path())?;
+    if let Some((session, error)) = log.catch_up().pop() {
+        return Err(error).with_context(|| format!("cannot tell what session {session} used"));
+    }
     // From here on no version enters, and no session starts.
     let sole = store.sole_lease()?;
     let inventory = Inventory::of(&store)?;
@@ -31,15 +35,16 @@ pub fn collect(
     for file in files {
         match read_lock(file) {
             Ok(lock) => kept.extend(lock.skills().iter().map(|skill| skill.digest)),
-            Err(_) => kept.extend(inventory.pinned_by(&sets::load(home, file.as_os_str())?)),
+            Err(why) => {
+                let set = sets::read(file).with_context(|| {
+                    format!("{} is neither a lock ({why:#}) nor a set", file.display())
+                })?;
+                kept.extend(inventory.pinned_by(&set));
+            }
         }
     }
     kept.extend(change::in_use(home)?);
 
-    let mut log = Log::open(home.path())?;
-    if let Some((session, error)) = log.catch_up().pop() {
-        return Err(error).with_context(|| format!("cannot tell what session {session} used"));
-    }
     let offered = log.offered_since(used_since)?;
     let since = jiff::Timestamp::from_microsecond(used_since.0.max(0))?;
     let is_recent = |added: &str| added.parse().is_ok_and(|added: jiff::Timestamp| added >= since);

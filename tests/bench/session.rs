@@ -7,6 +7,8 @@ use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
 
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+
 use crate::{Bench, compare, files_in};
 
 fn noise(seed: &mut u64, bytes: usize) -> Vec<u8> {
@@ -160,7 +162,28 @@ fn reads(bench: &Bench) {
     let asset = |name| read_all(&[bench.path(name).join("asset/data")]);
     let [ours, plain] =
         bench.time(21, [(nothing, &|| asset("ours-big")), (nothing, &|| asset("big"))]);
-    compare("Read a 64 MiB asset again", ours, "the folder", plain, Some(1.5), Some(1.0));
+    compare(
+        "Read a 64 MiB asset again",
+        ours,
+        "the folder, just written",
+        plain,
+        Some(1.5),
+        Some(1.0),
+    );
+    // How a file got into the cache decides the size of its pages there.
+    let file = File::open(bench.path("big/asset/data")).unwrap();
+    file.sync_all().unwrap();
+    posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
+    let [ours, plain] =
+        bench.time(21, [(nothing, &|| asset("ours-big")), (nothing, &|| asset("big"))]);
+    compare(
+        "Read a 64 MiB asset again",
+        ours,
+        "the folder, read from disk",
+        plain,
+        Some(1.5),
+        Some(1.0),
+    );
     for name in ["ours", "ours500", "ours-big"] {
         bench.run(&format!("lockmount unmount {name}"));
     }

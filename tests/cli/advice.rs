@@ -98,18 +98,23 @@ fn mechanical_changes_are_a_patch_that_git_applies() {
     s.write("home/sets/one.yaml", set);
     s.write("home/sets/two.yaml", "skills:\n  - {use: b, activation: name-only}\n  - a@r2");
     let origin = s.root.join("skills/b").display().to_string();
-    enter(
-        &s.root.join("home"),
-        (0..40).map(|at| {
-            Story::new(at, at as f64 * 2.5, [Offer { origin: origin.clone(), ..offer("b") }])
-        }),
-    );
+    let idle = |numbers: std::ops::Range<usize>, activation: &str| {
+        let offer = Offer { origin: origin.clone(), activation: activation.into(), ..offer("b") };
+        enter(
+            &s.root.join("home"),
+            numbers.map(|at| Story::new(at, (at % 40) as f64 * 2.5, [offer.clone()])),
+        );
+    };
+    idle(0..40, "auto");
     assert_eq!(found(&s, "suggestions"), ["retire b", "upgrade a"]);
     s.sh("lockmount suggestions --patch > patch; cd home; git apply ../patch").ok();
     assert_eq!(
         s.sh("cat home/sets/one.yaml").ok(),
         set.replace("r1", "r2").replace("- b\r", "- use: b\r\n    activation: name-only\r")
     );
+    assert_eq!(found(&s, "suggestions"), [""; 0]);
+    idle(40..80, "name-only");
+    s.sh("lockmount suggestions --patch > patch; cd home; git apply ../patch").ok();
     assert_eq!(s.sh("cat home/sets/two.yaml").ok(), "skills:\n  - a@r2");
 
     s.sh("lockmount yank a@r2; lockmount suggestions --patch > patch; cd home; git apply ../patch; grep a@r1 sets/two.yaml").ok();
@@ -166,6 +171,12 @@ fn gaps_are_missing_names_and_friction_that_no_skill_eases() {
         "3 sessions asked for schema-migration, schema_migrations",
         "the store has deploy"
     );
+    assert_eq!(found(&s, "gaps --until 2d"), [""; 0]);
+    assert_has!(
+        s.sh("lockmount outcome s1 passed=true; lockmount gaps --outcome passed").err,
+        "which way `passed`"
+    );
+    assert_has!(s.sh("lockmount yank deploy; lockmount gaps").ok(), "no version is allowed");
 }
 
 #[test]
@@ -174,7 +185,27 @@ fn a_report_can_be_made_of_no_session_of_one_and_of_many() {
     let page = || s.sh("lockmount report -o report.html; cat report.html").ok();
     assert_has!(page(), "No session with a skill is on record");
     s.inside("cat $S/a/SKILL.md").ok();
-    assert_has!(page(), "<b>1 of 1</b>skills were loaded", "About a.", "No trial has run");
+    assert_has!(page(), "<b>1 of 1</b>observed skills were loaded", "About a.", "No trial has run");
     enter(&s.root.join("home"), crate::support::history::team());
     assert_has!(page(), "<b>retry-budget</b>", "points (95%: ");
+}
+
+#[test]
+fn a_trial_is_left_alone_unless_it_names_a_revoked_version() {
+    let s = stocked();
+    s.write("home/sets/default.yaml", "skills:\n  - {use: a@r1, trial: {id: new, share: 50, version: r2}}\n  - {use: b, trial: {id: at-all, share: 50}}\n");
+    s.sh("for n in $(seq 8); do lockmount run -q --session s$n -- sh -c 'test -e $LOCKMOUNT_SKILLS/b || :'; done").ok();
+    assert_ne!(s.rows("SELECT 1 FROM events WHERE event = 'skill_requested_missing'").len(), 0);
+    assert_eq!((found(&s, "suggestions").len(), found(&s, "gaps").len()), (0, 0));
+    let got_another = "SELECT count(*) FROM trials t LEFT JOIN offers o USING (session, origin) WHERE t.digest IS NOT o.digest";
+    assert_eq!(s.rows(got_another), ["0"]);
+    s.sh("lockmount yank a@r2; lockmount yank b").ok();
+    assert_eq!(found(&s, "suggestions"), ["security a", "security b"]);
+}
+
+#[test]
+fn a_report_draws_no_conclusion_from_unobserved_sessions() {
+    let s = Scratch::with(&["a"]);
+    let page = s.sh("lockmount run --skills skills --harness claude-code --no-hooks -- true; lockmount report -o page; cat page").ok();
+    assert!(!page.contains("skills were loaded") && !page.contains("loaded a skill"));
 }

@@ -246,6 +246,6 @@ fn the_manuals_queries_run_and_find_something() {
     assert_eq!(queries.len(), 12);
     for query in queries {
         s.write("query", query);
-        assert_ne!(s.json("lockmount sql --json -- \"$(cat query)\""), json!([]), "{query}");
+        assert_ne!(s.json("lockmount sql --json \"$(cat query)\""), json!([]), "{query}");
     }
 }

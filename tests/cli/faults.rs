@@ -285,3 +285,68 @@ fn a_mount_that_is_taken_away_from_outside_says_so() {
     assert_has!(ran.err, "was unmounted or removed from outside");
     ran.ok();
 }
+
+#[test]
+fn on_a_full_disk_a_version_can_be_revoked_and_space_freed() {
+    let s = Scratch::with(&["a"]);
+    let ran = s.as_root(
+        "mkdir home; mount -t tmpfs -o size=6m none home
+         for n in 1 2; do echo $n > skills/a/n; lockmount add skills; done; lockmount sessions
+         cat /dev/zero > home/filler || :; lockmount list || :
+         lockmount yank a@r1; lockmount prune; lockmount gc --keep-used 0s",
+    );
+    assert_has!(ran.err, "hint: the disk is full", "removed 1 version");
+    assert_has!(ran.ok(), "is yanked");
+}
+
+#[test]
+fn a_running_session_follows_a_log_that_is_moved_aside() {
+    let s = Scratch::with(&["a", "b"]);
+    let inside = "cat $S/a/SKILL.md; pause; cat $S/b/SKILL.md";
+    s.meanwhile(
+        "--skills skills",
+        inside,
+        "lockmount sessions; mv home/access.db* tmp; lockmount sessions",
+    )
+    .ok();
+    assert_eq!(s.events(), ["loaded a", "loaded b"]);
+    assert_eq!(s.rows("SELECT exit_code FROM sessions"), ["0"]);
+}
+
+#[test]
+fn an_allowance_and_the_count_of_what_was_dropped_outlive_kills() {
+    let s = Scratch::with(&["a"]);
+    let session = Running::start(&s, RUN, "echo");
+    for round in 0..2 {
+        (0..3000).for_each(|at| assert!(!session.skills.join(format!("n-{round}-{at}")).exists()));
+        session.kill_server();
+    }
+    for pid in [session.supervisor(), session.server().unwrap(), session.command] {
+        let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+    }
+    session.end();
+    assert_eq!(s.rows("SELECT dropped, loads_observed FROM sessions, offers"), ["1000 0"]);
+}
+
+#[test]
+fn scripts_that_never_end_leave_descriptors_for_the_next_server() {
+    let s = Scratch::with(&["a"]);
+    s.write("skills/a/wait.sh", "#!/bin/sh\necho; exec cat <&3\n");
+    let script = "exec 3<&0; for n in $(seq 700); do $S/a/wait.sh & done | head -700 | wc -l";
+    let session = Running::start(&s, &format!("prlimit --nofile=600 {RUN}"), script);
+    session.kill_server();
+    assert!(session.skills.join("a/wait.sh").exists());
+    session.end();
+    assert_eq!(
+        s.rows("SELECT count(*), count(exit_code) <= 512 FROM events WHERE path = 'wait.sh'"),
+        ["700 1"]
+    );
+}
+
+#[test]
+fn a_journal_with_no_start_is_reported_once() {
+    let s = Scratch::empty();
+    s.write("home/sessions/x.journal", [0xff, 0]);
+    assert_has!(s.sh("lockmount sessions").err, "x.damaged");
+    s.sh("lockmount gc").ok();
+}

@@ -8,6 +8,7 @@ mod faults;
 mod files;
 mod harnesses;
 mod hooks;
+mod lift;
 mod lock;
 mod mount;
 mod record;

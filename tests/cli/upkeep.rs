@@ -54,11 +54,12 @@ fn gc_keeps_an_old_version_that_was_used_lately() {
 fn prune_drops_accesses_and_keeps_every_figure() {
     let s = Scratch::with(&["a", "b"]);
     s.sh("lockmount run --session old --skills skills -- sh -c 'cd $LOCKMOUNT_SKILLS/a; cat SKILL.md; scripts/run.sh'").ok();
-    let before = s.json("lockmount uses --json");
+    const FIGURES: &str = "lockmount uses --json; lockmount lift a --outcome duration --json";
+    let before = s.sh(FIGURES).ok();
     assert_eq!(s.json("lockmount prune --json")["sessions"], 0);
     assert_eq!(s.json("lockmount prune --older-than 0s --json")["sessions"], 1);
     s.sh("lockmount derive").ok();
     assert_has!(s.sh("lockmount derive old").err, "is pruned");
     assert_eq!(s.rows("SELECT count(*) FROM accesses"), ["0"]);
-    assert_eq!(s.json("lockmount uses --json"), before);
+    assert_eq!(s.sh(FIGURES).ok(), before);
 }

@@ -124,7 +124,7 @@ impl Story {
     }
 
     pub fn arm(&mut self, trial: &str, skill: &Offer, share: f64, is_treated: bool) -> &mut Self {
-        let (skill, origin) = (skill.skill.clone(), skill.origin.clone());
+        let Offer { skill, origin, digest: usual, .. } = skill.clone();
         self.start.arms.push(Arm {
             trial: trial.into(),
             share,
@@ -132,6 +132,7 @@ impl Story {
             skill,
             origin,
             digest: None,
+            usual,
         });
         self
     }

@@ -51,6 +51,7 @@ pub(crate) struct Item {
     pub is_observed: bool,
     /// Whether it is the model's to choose: neither preloaded nor manual.
     pub is_choice: bool,
+    pub is_name_only: bool,
     pub in_scope: bool,
     /// Whether its reads and runs would have been seen.
     pub is_mounted: bool,
@@ -69,6 +70,7 @@ impl Item {
             set: offer.set.clone(),
             is_observed,
             is_choice: !is_preloaded && offer.activation != "manual",
+            is_name_only: offer.activation == "name-only",
             in_scope: offer.in_scope,
             is_mounted: offer.files > 0,
             tokens: offer.catalog_tokens + if is_preloaded { offer.body_tokens } else { 0 },
@@ -246,22 +248,36 @@ impl Facts {
         self.sessions.len()
     }
 
-    /// One for each origin.
+    pub(crate) fn item(&self, digest: &str) -> Option<&Item> {
+        self.menus.iter().flatten().find(|item| item.digest == digest)
+    }
+
+    /// One for each origin. A version that is only being tried does not stand for its skill.
     pub fn skills(&self) -> Vec<Skill> {
-        let mut last_use = vec![Time::default(); self.menus.len()];
-        self.sessions.iter().for_each(|it| last_use[it.menu] = last_use[it.menu].max(it.started));
+        let mut last_use = vec![None::<&Session>; self.menus.len()];
+        for session in &self.sessions {
+            let last = &mut last_use[session.menu];
+            *last = last.filter(|last| last.started > session.started).or(Some(session));
+        }
         let mut menus = Vec::from_iter(last_use.into_iter().zip(&self.menus));
-        menus.sort_by_key(|(time, _)| *time);
-        let latest = BTreeMap::from_iter(
-            menus.into_iter().flat_map(|(_, menu)| menu).map(|it| (&it.origin, it)),
-        );
+        menus.sort_by_key(|(session, _)| session.map(|it| it.started));
+        let latest =
+            BTreeMap::from_iter(menus.into_iter().flat_map(|(session, menu)| {
+                menu.iter().map(move |it| (&it.origin, (session, it)))
+            }));
+        let usual = latest.into_values().map(|(session, item)| {
+            let arm = session.and_then(|it| {
+                it.arms.iter().find(|arm| arm.digest.as_ref() == Some(&item.digest))
+            });
+            arm.and_then(|arm| self.item(&arm.usual)).unwrap_or(item)
+        });
         let skill = |Item { skill, origin, label, digest, .. }: &Item| Skill {
             skill: skill.clone(),
             origin: origin.clone(),
             label: label.clone(),
             digest: digest.clone(),
         };
-        latest.into_values().map(skill).collect()
+        usual.map(skill).collect()
     }
 
     /// The origins that `wanted` could mean.

@@ -13,10 +13,10 @@ const ALIKE: f64 = 0.8;
 /// Rarer names are left out, since each is compared with all the others.
 const MOST_NAMES: usize = 2000;
 
-/// `stored` has the names in the store, and `friction` is an outcome.
+/// `stored` has the names in the store, each with whether a version is allowed. `friction` is an outcome.
 pub fn gaps(
     facts: &Facts,
-    stored: &BTreeSet<String>,
+    stored: &BTreeMap<String, bool>,
     friction: &str,
     settings: &Settings,
     now: Time,
@@ -33,13 +33,16 @@ fn is_alike(one: &str, other: &str) -> bool {
     strsim::normalized_damerau_levenshtein(&plain(one), &plain(other)) >= ALIKE
 }
 
-fn missing(facts: &Facts, stored: &BTreeSet<String>) -> Vec<Suggestion> {
+fn missing(facts: &Facts, stored: &BTreeMap<String, bool>) -> Vec<Suggestion> {
     let mut askers = BTreeMap::<&str, HashSet<i64>>::new();
     for session in &facts.sessions {
+        // A trial keeps a skill from its controls on purpose.
+        let is_withheld = |name: &String| session.arms.iter().any(|arm| arm.skill == *name);
         session
             .detail
             .missing
             .iter()
+            .filter(|name| !is_withheld(name))
             .for_each(|name| _ = askers.entry(name).or_default().insert(session.id));
     }
     let mut names = Vec::from_iter(askers);
@@ -56,8 +59,11 @@ fn missing(facts: &Facts, stored: &BTreeSet<String>) -> Vec<Suggestion> {
     }
     groups.sort_by_key(|(_, sessions)| std::cmp::Reverse(sessions.len()));
     let gap = |(spellings, sessions): (Vec<&str>, HashSet<i64>)| {
-        let exact = stored.iter().find(|known| spellings.contains(&known.as_str()));
-        let change = match (exact, stored.iter().find(|known| is_alike(known, spellings[0]))) {
+        let exact = stored.keys().find(|known| spellings.contains(&known.as_str()));
+        let change = match (exact, stored.keys().find(|known| is_alike(known, spellings[0]))) {
+            (Some(known), _) | (_, Some(known)) if !stored[known] => {
+                format!("the store has {known}, but no version is allowed")
+            }
             (Some(known), _) => format!("the store has {known}: add it to those sessions' sets"),
             (None, Some(known)) => format!(
                 "the store has {known}: add it to those sessions' sets, or correct the name where it is asked for"
@@ -99,8 +105,9 @@ fn typical(mut values: Vec<f64>, is_boolean: bool, direction: Direction) -> Opti
 }
 
 fn frictions(facts: &Facts, outcome: &str, settings: &Settings, now: Time) -> Vec<Suggestion> {
-    let (limits, direction) =
-        (&settings.thresholds, settings.direction(outcome).unwrap_or(Direction::Lower));
+    let (limits, Some(direction)) = (&settings.thresholds, settings.direction(outcome)) else {
+        return Vec::new();
+    };
     let recent = Vec::from_iter(
         facts.since(now.days_before(limits.gap_days)).filter(|it| it.outcome(outcome).is_some()),
     );
@@ -119,7 +126,7 @@ fn frictions(facts: &Facts, outcome: &str, settings: &Settings, now: Time) -> Ve
             .filter(|_| sessions.len() as u64 >= limits.gap_sessions)?;
         let (worse, better) =
             if is_boolean || direction == Direction::Lower { (own, usual) } else { (usual, own) };
-        (worse > better && worse >= limits.gap_factor * better).then_some(())?;
+        (better >= 0.0 && worse > better && worse >= limits.gap_factor * better).then_some(())?;
         let loads = sessions.iter().flat_map(|it| {
             it.usage.iter().filter(|usage| usage.is_loaded()).map(|usage| (it.menu, usage.slot))
         });

@@ -51,12 +51,16 @@ pub struct Estimate {
     pub high: f64,
 }
 
+/// Whether both of a stratum's groups have a variance.
+pub(super) fn is_usable(pair: &[Sample; 2]) -> bool {
+    pair.iter().all(|it| it.sessions >= 2)
+}
+
 /// Welch's interval for the first group less the second, taken within each stratum and weighted by
 /// its size. With too little data, about how many more sessions that needs.
 pub(super) fn difference(strata: &[[Sample; 2]]) -> Result<Estimate, u64> {
     let is_boolean = strata.iter().flatten().all(Sample::is_boolean);
-    let usable =
-        Vec::from_iter(strata.iter().filter(|pair| pair.iter().all(|it| it.sessions >= 2)));
+    let usable = Vec::from_iter(strata.iter().filter(|pair| is_usable(pair)));
     if [0, 1].iter().any(|side| usable.iter().map(|pair| pair[*side].sessions).sum::<u64>() < LEAST)
     {
         return Err(more_needed(strata));

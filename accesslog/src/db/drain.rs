@@ -71,6 +71,7 @@ impl Log {
     /// Stores a session's new records and derives its events again. Once the session's owner has
     /// gone, this also closes the session and removes its journal.
     pub fn drain(&mut self, session: &SessionId) -> Result<Drained> {
+        self.follow_its_name()?;
         let path = journal::path(&self.home, session);
         let Some(mut reader) = Reader::open(&path)? else { return Ok(Drained::default()) };
         let tx = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -150,6 +151,10 @@ fn store(db: &Connection, id: i64, line: u64, record: Option<Record>) -> rusqlit
             "UPDATE session SET ended = ?2, exit_code = ?3, dropped = dropped + ?4, abnormal = ?5,
                  restarts = ?6 WHERE id = ?1 AND ended IS NULL",
             params![id, end.time.0, end.exit_code, end.dropped, end.abnormal, end.restarts],
+        ),
+        Some(Record::Dropped(count)) => db.execute(
+            "UPDATE session SET dropped = dropped + ?2 WHERE id = ?1 AND ended IS NULL",
+            params![id, count],
         ),
         Some(Record::Start(_) | Record::Cancel) | None => {
             db.execute("UPDATE session SET dropped = dropped + 1 WHERE id = ?1", [id])

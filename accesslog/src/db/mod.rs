@@ -17,6 +17,7 @@ mod summary;
 mod tables;
 
 use std::fs::{File, TryLockError};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -40,6 +41,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Log {
     home: PathBuf,
     db: Connection,
+    /// Of the file that `db` has open.
+    inode: Option<u64>,
     patience: Duration,
 }
 
@@ -64,7 +67,15 @@ impl Log {
             tx.pragma_update(None, "user_version", MIGRATIONS.len())?;
             tx.commit()?;
         }
-        Ok(Self { home: home.to_owned(), db, patience })
+        Ok(Self { home: home.to_owned(), db, inode: inode(home), patience })
+    }
+
+    /// A damaged log is moved aside, and what is drained to it after that would be lost.
+    fn follow_its_name(&mut self) -> Result<()> {
+        if self.inode != inode(&self.home) {
+            *self = Self::open_within(&self.home, self.patience)?;
+        }
+        Ok(())
     }
 
     /// Whether the log has this session. A log that cannot be read must not stop one starting.
@@ -74,6 +85,10 @@ impl Log {
         let found = db.and_then(|db| tables::session_id(&db, session));
         matches!(found, Ok(Some(_)))
     }
+}
+
+fn inode(home: &Path) -> Option<u64> {
+    home.join(FILE).metadata().map(|found| found.ino()).ok()
 }
 
 fn pending(db: &Connection) -> Result<&'static [&'static str]> {

@@ -1,5 +1,7 @@
 //! What people add to the log: outcomes, and suggestions that they have dismissed.
 
+use std::collections::BTreeSet;
+
 use rusqlite::{OptionalExtension, TransactionBehavior, params};
 
 use super::{Log, tables};
@@ -24,6 +26,12 @@ impl Log {
                     Time::now().0
                 ];
                 tx.prepare_cached("INSERT INTO outcome VALUES (?, ?, ?, ?, ?)")?.execute(values)?;
+            }
+        }
+        for key in BTreeSet::from_iter(outcomes.iter().map(|it| &it.key)) {
+            let is_mixed = "SELECT total(is_boolean) AND total(value NOT IN (0, 1)) FROM outcome WHERE key = ?1";
+            if tx.query_row(is_mixed, [key], |row| row.get(0))? {
+                return Err(Error::MixedOutcome(key.clone()));
             }
         }
         Ok(tx.commit()?)

@@ -111,6 +111,7 @@ CREATE TABLE arm (
     skill          TEXT NOT NULL,
     origin         TEXT NOT NULL,
     digest         TEXT,
+    usual          TEXT NOT NULL,
     PRIMARY KEY (session, trial, origin)
 ) WITHOUT ROWID;
 
@@ -166,7 +167,9 @@ LEFT JOIN version v ON v.id = o.version;
 CREATE VIEW trials AS
 SELECT s.name AS session, a.trial, a.share,
        CAST(CASE WHEN a.is_treated THEN 'treated' ELSE 'control' END AS TEXT) AS arm,
-       a.skill, a.origin, a.digest
+       a.skill, a.origin,
+       CAST(CASE WHEN a.is_treated THEN coalesce(a.digest, a.usual)
+                 WHEN a.digest IS NOT NULL THEN a.usual END AS TEXT) AS digest
 FROM arm a JOIN session s ON s.id = a.session;
 
 CREATE VIEW outcomes AS

@@ -102,11 +102,19 @@ impl Log {
             Ok(())
         })?;
         each(
-            "SELECT session, trial, share, is_treated, skill, origin, digest FROM arm",
+            "SELECT session, trial, share, is_treated, skill, origin, digest, usual FROM arm",
             &mut |session, row| {
-                let (_, trial, share, is_treated, skill, origin, digest): (i64, _, _, _, _, _, _) =
-                    row.try_into()?;
-                session.arms.push(Arm { trial, share, is_treated, skill, origin, digest });
+                let (_, trial, share, is_treated, skill, origin, digest, usual): (
+                    i64,
+                    _,
+                    _,
+                    _,
+                    _,
+                    _,
+                    _,
+                    _,
+                ) = row.try_into()?;
+                session.arms.push(Arm { trial, share, is_treated, skill, origin, digest, usual });
                 Ok(())
             },
         )?;

@@ -69,9 +69,9 @@ pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
     )?;
     let id = db.last_insert_rowid();
     insert_offers(db, id, 0, None, &start.offers)?;
-    for Arm { trial, share, is_treated, skill, origin, digest } in &start.arms {
-        let values = params![id, trial, share, is_treated, skill, origin, digest];
-        db.prepare_cached("INSERT OR IGNORE INTO arm VALUES (?, ?, ?, ?, ?, ?, ?)")?
+    for Arm { trial, share, is_treated, skill, origin, digest, usual } in &start.arms {
+        let values = params![id, trial, share, is_treated, skill, origin, digest, usual];
+        db.prepare_cached("INSERT OR IGNORE INTO arm VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?
             .execute(values)?;
     }
     Ok(id)

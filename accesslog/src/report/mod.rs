@@ -36,6 +36,11 @@ impl Report<'_> {
             *all += 1;
             *loading += u64::from(session.usage.iter().any(|usage| usage.is_loaded()));
         }
+        let is_observed =
+            Vec::from_iter(facts.menus.iter().map(|menu| menu.iter().any(|it| it.is_observed)));
+        let observed = Vec::from_iter(facts.sessions.iter().filter(|it| is_observed[it.menu]));
+        let loading =
+            observed.iter().filter(|it| it.usage.iter().any(|usage| usage.is_loaded())).count();
         let tried = std::collections::HashSet::<_>::from_iter(
             facts.sessions.iter().flat_map(|it| &it.arms).map(|arm| &*arm.origin),
         );
@@ -66,7 +71,8 @@ impl Report<'_> {
             .map(|(first, last)| [*first, *last].map(Time::date_of));
         let context = json!({
             "scope": self.scope, "period": period, "sessions": facts.sessions(), "total": total.first(),
-            "loading": days.values().map(|(_, loading)| loading).sum::<u64>(),
+            "loading": (!observed.is_empty()).then(|| loading as f64 / observed.len() as f64),
+            "observed_skills": skills.iter().filter(|it| it.unobserved < it.offered).count(),
             "skills": skills, "versions": versions, "descriptions": self.descriptions,
             "over_time": charts::over_time(&days)?, "rate_and_cost": charts::rate_and_cost(&skills)?,
             "outcome": outcome, "better": settings.direction(outcome),

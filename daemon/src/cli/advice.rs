@@ -103,8 +103,11 @@ pub struct Suggestions {
 impl Suggestions {
     pub fn run(self, home: &Home) -> Result<()> {
         let (mut log, advisor) = (open(home)?, Advisor::new(home)?);
-        let all = advisor
-            .suggestions(&log.all_facts(&self.choice.scope.filter())?, &home.config()?.analysis)?;
+        let all = advisor.suggestions(
+            &log.all_facts(&self.choice.scope.filter())?,
+            &home.config()?.analysis,
+            self.choice.scope.end(),
+        )?;
         let Some(chosen) = self.choice.among(&mut log, all)? else { return Ok(()) };
         if !self.patch {
             return self.choice.print(&chosen, &advisor, "suggestion");
@@ -137,8 +140,18 @@ impl Gaps {
     pub fn run(self, home: &Home) -> Result<()> {
         let (mut log, advisor) = (open(home)?, Advisor::new(home)?);
         let facts = log.all_facts(&self.choice.scope.filter())?;
-        let all =
-            advisor.gaps(&facts, &known_outcome(&self.outcome, &facts)?, &home.config()?.analysis);
+        let (outcome, settings) = (known_outcome(&self.outcome, &facts)?, home.config()?.analysis);
+        if settings.direction(&outcome).is_none() {
+            let hint = format!(
+                "put `outcomes: {{{outcome}: lower}}`, or `higher`, in the home's config.yaml"
+            );
+            return Err(Refusal::new(
+                format!("which way `{outcome}` is better is not known"),
+                hint,
+            )
+            .into());
+        }
+        let all = advisor.gaps(&facts, &outcome, &settings, self.choice.scope.end());
         self.choice
             .among(&mut log, all)?
             .map_or(Ok(()), |chosen| self.choice.print(&chosen, &advisor, "gap"))
@@ -170,8 +183,11 @@ impl WriteReport {
             settings: &settings,
             descriptions: &advisor.descriptions(),
             outcome: &known_outcome(self.outcome.as_deref().unwrap_or(usual), &facts)?,
-            suggestions: &undismissed(&log, advisor.suggestions(&facts, &settings)?)?,
-            gaps: &undismissed(&log, advisor.gaps(&facts, DURATION, &settings))?,
+            suggestions: &undismissed(
+                &log,
+                advisor.suggestions(&facts, &settings, self.scope.end())?,
+            )?,
+            gaps: &undismissed(&log, advisor.gaps(&facts, DURATION, &settings, self.scope.end()))?,
             scope: &self.scope.in_words(),
         };
         let file = self.output.display();

@@ -25,7 +25,14 @@ pub fn report(error: &anyhow::Error, is_run: bool) -> ExitCode {
     if let Some(choices) = choices(error) {
         terminal::say(choices.indented().render());
     }
-    let plain = || error.chain().find_map(hint).or_else(|| hidden_home(error)).map(str::to_owned);
+    let plain = || {
+        error
+            .chain()
+            .find_map(hint)
+            .or_else(|| full_disk(error))
+            .or_else(|| hidden_home(error))
+            .map(str::to_owned)
+    };
     if let Some(hint) = unresolved(error).and_then(remedy).or_else(plain) {
         terminal::hint(hint);
     }
@@ -116,7 +123,7 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
             LogError::SessionIdUsed(_) => Some("choose another, or leave --session out"),
             LogError::NoSuchSession(_) => Some("`lockmount sessions` lists them"),
             _ if error.is_damage() => Some(
-                "move access.db out of the home; a new log begins, with the journals that are left",
+                "move access.db* out of the home; a new log begins, with the journals that are left",
             ),
             LogError::Query(_) => {
                 Some("the views are sessions, offers, accesses, events, outcomes and trials")
@@ -126,6 +133,18 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
     } else {
         None
     }
+}
+
+fn full_disk(error: &anyhow::Error) -> Option<&'static str> {
+    /// SQLITE_FULL, and SQLITE_IOERR_SHMSIZE.
+    const NO_ROOM: [i32; 2] = [13, 4874];
+    let is_full = error.chain().any(|cause| match (cause.downcast_ref(), cause.downcast_ref()) {
+        (Some(StoreError::Registry(it)), _) | (_, Some(LogError::Database(it))) => {
+            it.sqlite_error().is_some_and(|it| NO_ROOM.contains(&it.extended_code.get()))
+        }
+        _ => false,
+    });
+    is_full.then_some("the disk is full; `lockmount gc` and `lockmount prune` free what they can")
 }
 
 fn hidden_home(error: &anyhow::Error) -> Option<&'static str> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use lockmount_accesslog::analysis::{Comparison, Direction, Facts, Method, Sample, Wanted, lift};
 use lockmount_accesslog::{Outcome, SessionId, outcome};
 use lockmount_store::nearest;
@@ -52,12 +52,17 @@ impl RecordOutcome {
             }
             (None, session) => {
                 let parsed = session.iter().flat_map(|it| {
-                    self.values.iter().map(|(key, value)| Outcome::parse(it, key, value))
+                    self.values.iter().filter_map(|(key, value)| {
+                        // As in a file, `N/A` changes nothing.
+                        let parsed = Outcome::parse(it, key, value);
+                        (value.is_empty() || !parsed.as_ref().is_ok_and(|it| it.value.is_none()))
+                            .then_some(parsed)
+                    })
                 });
                 parsed.collect::<Result<_, _>>().map_err(|problem| anyhow!(problem))?
             }
         };
-        open(home)?.record_outcomes(&outcomes)?;
+        open(home)?.record_outcomes(&outcomes).context("nothing was recorded")?;
         if self.format.json {
             let one = |it: &Outcome| json!({"session": it.session, "key": it.key, "value": it.value.map(|it| it.number())});
             return output::json(&Vec::from_iter(outcomes.iter().map(one)));
@@ -166,13 +171,16 @@ fn print(result: &Comparison, better: Option<Direction>, baseline: &str) -> Resu
             } else {
                 String::new()
             };
-            let offered =
-                result.version.as_ref().map_or("offered".into(), |it| format!("offered {it}"));
-            (format!("offer effect, from trial {trial}{periods}"), [offered, "control".into()])
+            let usual = result.usual_version.as_deref().unwrap_or_default();
+            let sides = match &result.version {
+                Some(tried) => [format!("offered {tried}"), format!("control, {usual}")],
+                None => [format!("offered {usual}"), "control".into()],
+            };
+            (format!("offer effect, from trial {trial}{periods}"), sides)
         }
         (Method::VersionAssociation, _) => (
-            "association with the version, which was not chosen by chance".into(),
-            ["other".into(), baseline.into()],
+            "association with the version, which may follow time and teams".into(),
+            ["the others".into(), baseline.into()],
         ),
         _ => (
             "association with loading, which follows the task and not chance".into(),
@@ -187,7 +195,11 @@ fn print(result: &Comparison, better: Option<Direction>, baseline: &str) -> Resu
     };
     let row = |(side, sample): (String, Sample)| {
         let mean = sample.mean.map(|it| {
-            if result.is_boolean { format!("{:.1}%", it * 100.0) } else { format!("mean {it:.2}") }
+            if result.is_boolean {
+                format!("{:.1}%", it * 100.0)
+            } else {
+                format!("mean {it:.*}", result.decimals())
+            }
         });
         [
             side,
@@ -199,5 +211,12 @@ fn print(result: &Comparison, better: Option<Direction>, baseline: &str) -> Resu
     let table = Table::new(sides.into_iter().zip([result.with, result.without]).map(row))
         .indented()
         .render();
-    output::print(format_args!("\n{}\n  {}{verdict}\n{table}", escape(title), result.in_words()))
+    output::print(format_args!("\n{}\n  {}{verdict}\n{table}", escape(title), result.in_words()))?;
+    match result.left_out {
+        0 => Ok(()),
+        sessions => output::print(format_args!(
+            "  left out: {}, at a share that lacks one side",
+            count(sessions, "session")
+        )),
+    }
 }

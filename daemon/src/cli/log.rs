@@ -67,6 +67,15 @@ impl Sessions {
         match &self.session {
             Some(id) => {
                 output::print(format_args!("\n{}", summary::describe(&log, id)?))?;
+                let notes = log.sql(&format!(
+                    "SELECT 'trial', trial, arm FROM trials WHERE session = '{id}' UNION ALL
+                     SELECT 'outcome', key, iif(is_boolean, iif(value, 'true', 'false'), format('%g', value))
+                     FROM outcomes WHERE session = '{id}'"
+                ))?;
+                if !notes.rows.is_empty() {
+                    let rows = notes.rows.iter().map(|row| row.iter().filter_map(Value::as_str));
+                    Table::new(rows).indented().print()?;
+                }
                 timeline(&sessions[0], &log.events(Some(id))?)
             }
             None => Ok(()),
@@ -241,6 +250,7 @@ impl Derive {
 #[derive(clap::Args)]
 pub struct Sql {
     /// One read-only SQLite statement over the views sessions, offers, accesses, events, outcomes and trials
+    #[arg(allow_hyphen_values = true)]
     query: String,
     #[command(flatten)]
     format: Format,

@@ -1,6 +1,6 @@
 //! What one session did with its skills, in a few lines.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use lockmount_accesslog::{EventRow, Hook, Log, SessionId, SessionRow};
@@ -72,20 +72,18 @@ pub fn describe(log: &Log, id: &SessionId) -> Result<String> {
     }
     let mut events = log.events(Some(id))?;
     events.retain(|event| event.event != "skill_listed" && event.skill.is_some());
-    let mut seen = BTreeSet::new();
-    let firsts = events.iter().filter(|event| seen.insert(key(event)));
-    let mut rows = Vec::from_iter(firsts.map(|first| {
-        row(first, &Vec::from_iter(events.iter().filter(|event| key(event) == key(first))))
-    }));
+    let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<&EventRow>>::new());
+    for event in &events {
+        let at = *places.entry((&event.skill, event.in_lock)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(at + 1), Vec::new);
+        groups[at].push(event);
+    }
+    let mut rows = Vec::from_iter(groups.iter().map(|group| row(group[0], group)));
     rows.sort_by_key(|[what, ..]| what == "missing");
     Ok(match rows.is_empty() {
         true => format!("{text}\n  no use was seen"),
         false => format!("{text}\n{}", Table::new(rows).indented().render()),
     })
-}
-
-fn key(event: &EventRow) -> (&Option<String>, bool) {
-    (&event.skill, event.in_lock)
 }
 
 fn row(first: &EventRow, events: &[&EventRow]) -> [String; 3] {

@@ -10,7 +10,7 @@ use super::output::{self, Format, Table};
 use crate::age::Age;
 use crate::home::Home;
 use crate::terminal::{self, count};
-use crate::upkeep;
+use crate::{reserve, upkeep};
 
 #[derive(clap::Args)]
 pub struct Gc {
@@ -29,6 +29,7 @@ pub struct Gc {
 
 impl Gc {
     pub fn run(self, home: &Home) -> Result<()> {
+        reserve::spend_if_needed(home.path());
         let since = self.keep_used.unwrap_or(home.config()?.keep_used).ago();
         let collected = upkeep::collect(home, since, &self.keep, self.dry_run)?;
         if self.format.json {
@@ -66,6 +67,7 @@ pub struct Prune {
 
 impl Prune {
     pub fn run(self, home: &Home) -> Result<()> {
+        reserve::spend_if_needed(home.path());
         let (sessions, accesses) =
             super::log::open(home)?.prune(self.older_than.ago(), self.dry_run)?;
         if self.format.json {

@@ -33,6 +33,11 @@ impl Scope {
         filter
     }
 
+    /// Where "the last 14 days" end.
+    pub fn end(&self) -> Time {
+        self.until.map_or(Time::now(), |until| until.min(Time::now()))
+    }
+
     /// As the end of a sentence.
     pub fn in_words(&self) -> String {
         let times = [("since", self.since), ("before", self.until)];

@@ -10,6 +10,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::exit_code;
 use crate::sys;
 
+/// Half of the usual limit on descriptors: the supervisor needs some to start a server.
+const MOST_WATCHED: usize = 512;
+
 #[derive(Default)]
 pub struct Exits {
     watched: BTreeMap<u32, Watched>,
@@ -23,8 +26,10 @@ struct Watched {
 }
 
 impl Exits {
+    /// Past the limit, the exit stays unknown.
     pub fn watch(&mut self, open: Access, pidfd: OwnedFd) {
-        if let Some(&Caller { pid, .. }) = open.caller.as_ref() {
+        let has_room = self.watched.len() < MOST_WATCHED;
+        if let Some(&Caller { pid, .. }) = open.caller.as_ref().filter(|_| has_room) {
             self.watched.entry(pid).or_insert(Watched { open, pidfd, ended: None });
         }
     }

@@ -51,7 +51,8 @@ pub enum Recovery {
     Restarted,
     /// The kernel cannot hand a request to another server, so the connection is closed.
     NeedsMount,
-    Hopeless,
+    /// With the cause.
+    Hopeless(String),
 }
 
 impl Server {
@@ -116,7 +117,7 @@ impl Keeper {
         self.failures = if is_failure { self.failures + 1 } else { 0 };
         let resends = |it: Greeting| it.resends() && env::var_os(NO_RESEND).is_none();
         if self.failures >= MOST_FAILURES {
-            Recovery::Hopeless
+            Recovery::Hopeless(format!("the server keeps dying ({death})"))
         } else if self.takeover.greeting.is_some_and(resends) {
             self.restart()
         } else {
@@ -132,8 +133,14 @@ impl Keeper {
     }
 
     fn restart(&mut self) -> Recovery {
-        let Ok(server) = Server::spawn(home()) else { return Recovery::Hopeless };
-        self.server = server;
+        self.server = match Server::spawn(home()) {
+            Ok(server) => server,
+            Err(error) => {
+                return Recovery::Hopeless(format!(
+                    "the server died, and no other can start: {error}"
+                ));
+            }
+        };
         self.brief();
         Recovery::Restarted
     }

@@ -3,6 +3,7 @@
 //!
 //! ```text
 //! 8 bytes        how many records were not written
+//! 8 × 8          how many of each kind were, roughly
 //! 4096 × 16      for an open file's handle, how much of it has been read from the start
 //! JSON lines     the orders, then each change to the skills
 //! ```
@@ -15,7 +16,8 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const TABLE: u64 = 8;
+const COUNTS: u64 = 8;
+const TABLE: u64 = COUNTS + 8 * 8;
 const ROWS: u64 = 4096;
 const LINES: u64 = TABLE + ROWS * 16;
 
@@ -47,8 +49,19 @@ impl Ledger {
         self.number(0)
     }
 
-    pub fn count_dropped(&self) {
-        let _ = self.0.write_at(&(self.dropped() + 1).to_le_bytes(), 0);
+    /// Returns how many there are now.
+    pub fn count_dropped(&self) -> u64 {
+        let dropped = self.dropped() + 1;
+        let _ = self.0.write_at(&dropped.to_le_bytes(), 0);
+        dropped
+    }
+
+    pub fn recorded(&self, kind: usize) -> u64 {
+        self.number(COUNTS + 8 * kind as u64)
+    }
+
+    pub fn set_recorded(&self, kind: usize, count: u64) {
+        let _ = self.0.write_at(&count.to_le_bytes(), COUNTS + 8 * kind as u64);
     }
 
     pub fn set_progress(&self, handle: u64, bytes: u64) {

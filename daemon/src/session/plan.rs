@@ -189,6 +189,7 @@ impl<'a> Session<'a> {
                 skill: draw.name.to_string(),
                 origin: draw.origin.to_string(),
                 digest: draw.digest.map(|digest| digest.to_string()),
+                usual: draw.usual.to_string(),
             })),
         }
     }

@@ -16,23 +16,21 @@ use super::{caller, drainer};
 use crate::sys;
 use crate::view::{Asker, Observer};
 
-/// How many records of each kind a session may make, so that a flood of one kind fills neither
-/// memory nor disk, and crowds out no other. Real sessions make a few thousand in all.
-struct Allowance {
-    misses: u32,
-    signals: u32,
-    skill_files: u32,
-    others: u32,
-    reads: u32,
+#[derive(Clone, Copy)]
+enum Kind {
+    Miss,
+    Signal,
+    SkillFile,
+    Other,
+    Read,
 }
 
-const ALLOWANCE: Allowance = Allowance {
-    misses: 5_000,
-    signals: 50_000,
-    skill_files: 50_000,
-    others: 100_000,
-    reads: 1_000_000,
-};
+/// How many records of each kind a session may make, so that a flood of one kind fills neither
+/// memory nor disk, and crowds out no other. Real sessions make a few thousand in all.
+const ALLOWANCES: [u64; 5] = [5_000, 50_000, 50_000, 100_000, 1_000_000];
+
+/// The next server is told of the counts in steps, each allowance being a whole number of them.
+const STEP: u64 = 100;
 
 pub struct Recorder {
     journal: Journal,
@@ -41,7 +39,8 @@ pub struct Recorder {
     /// By slot.
     pub skills: Vec<String>,
     callers: Callers,
-    left: Allowance,
+    /// By kind.
+    recorded: [u64; 5],
     nudged: Option<Instant>,
 }
 
@@ -54,20 +53,30 @@ impl Recorder {
         rules: Rules,
     ) -> Self {
         let callers = Callers::new(std::os::unix::process::parent_id(), rules);
-        Self { journal, ledger, link, skills, callers, left: ALLOWANCE, nudged: None }
+        let recorded = std::array::from_fn(|kind| ledger.recorded(kind));
+        Self { journal, ledger, link, skills, callers, recorded, nudged: None }
     }
 
-    fn is_allowed(&mut self, kind: impl FnOnce(&mut Allowance) -> &mut u32) -> bool {
-        let left = kind(&mut self.left);
-        left.checked_sub(1)
-            .map(|fewer| *left = fewer)
-            .ok_or_else(|| self.ledger.count_dropped())
-            .is_ok()
+    fn is_allowed(&mut self, kind: Kind) -> bool {
+        let recorded = &mut self.recorded[kind as usize];
+        if *recorded == ALLOWANCES[kind as usize] {
+            self.count_dropped();
+            return false;
+        }
+        *recorded += 1;
+        if recorded.is_multiple_of(STEP) {
+            self.ledger.set_recorded(kind as usize, *recorded);
+        }
+        true
+    }
+
+    fn count_dropped(&self) {
+        self.journal.reserve(&Record::Dropped(self.ledger.count_dropped()));
     }
 
     pub fn append(&mut self, record: &Record) {
         if !self.journal.append(record) {
-            self.ledger.count_dropped();
+            self.count_dropped();
         }
         // The drain that the last nudge set off has yet to come, and will take this record too.
         if self.nudged.is_none_or(|last| last.elapsed() > drainer::BATCH / 2) {
@@ -88,12 +97,10 @@ impl Observer for Recorder {
     fn access(&mut self, mut access: Access, by: Asker) {
         let is_allowed = match access.op {
             Op::Revoke => true,
-            Op::Miss => self.is_allowed(|left| &mut left.misses),
-            Op::Signal => self.is_allowed(|left| &mut left.signals),
-            _ if access.path.as_deref() == Some(SKILL_FILE) => {
-                self.is_allowed(|left| &mut left.skill_files)
-            }
-            _ => self.is_allowed(|left| &mut left.others),
+            Op::Miss => self.is_allowed(Kind::Miss),
+            Op::Signal => self.is_allowed(Kind::Signal),
+            _ if access.path.as_deref() == Some(SKILL_FILE) => self.is_allowed(Kind::SkillFile),
+            _ => self.is_allowed(Kind::Other),
         };
         if !is_allowed {
             return;
@@ -120,7 +127,7 @@ impl Observer for Recorder {
     }
 
     fn read(&mut self, handle: u64, bytes: u64, to_end: bool) {
-        if self.is_allowed(|left| &mut left.reads) {
+        if self.is_allowed(Kind::Read) {
             self.append(&Record::Read { handle, bytes, to_end });
         }
     }

@@ -168,7 +168,11 @@ impl Supervisor {
             Heard::Report(Report::Unmount { force }, Some(caller)) => {
                 return Wake::Unmount { force, link: Link(caller.into()) };
             }
-            Heard::Report(Report::Running(open), Some(pidfd)) => self.exits.watch(*open, pidfd),
+            Heard::Report(Report::Running(open), Some(pidfd)) => {
+                // Those that have ended make room.
+                self.record_exits(false);
+                self.exits.watch(*open, pidfd);
+            }
             Heard::Report(Report::Fault(message), _) => terminal::error(message),
             Heard::Report(..) => self.drainer.nudge(),
             Heard::Died(status) if is_wanted => return self.recover(status),
@@ -179,13 +183,12 @@ impl Supervisor {
 
     fn recover(&mut self, status: ExitStatus) -> Wake {
         self.restarts += 1;
-        match self.keeper.as_mut().map_or(Recovery::Hopeless, |keeper| keeper.recover(status)) {
+        let Some(keeper) = &mut self.keeper else { return Wake::ServerEnded };
+        match keeper.recover(status) {
             Recovery::Restarted => Wake::Active,
             Recovery::NeedsMount => Wake::NeedsMount,
-            Recovery::Hopeless => {
-                self.fault(format_args!(
-                    "the server keeps dying ({status}); reads of the skills will fail"
-                ));
+            Recovery::Hopeless(cause) => {
+                self.fault(format_args!("{cause}; reads of the skills will fail"));
                 self.end_mount()
             }
         }

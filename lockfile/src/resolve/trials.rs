@@ -16,6 +16,8 @@ pub struct Draw {
     pub origin: Origin,
     /// That of the trial's version, if it has one.
     pub digest: Option<Digest>,
+    /// That of the version that the set would give with no trial.
+    pub usual: Digest,
 }
 
 /// With no session, as for a lock to be saved, every skill is as a control has it.
@@ -55,6 +57,7 @@ pub(super) fn draw(
             name,
             origin,
             digest,
+            usual: skill.version.digest,
         }));
         match (other, is_treated) {
             (Some(other), true) => skill.change_version(other, skill.locked.layer),

@@ -9,6 +9,7 @@ pub(super) fn suggest(
     thresholds: &Thresholds,
 ) -> Vec<Suggestion> {
     let mut all = Vec::from_iter(listings.iter().enumerate().filter_map(|(at, it)| of_pin(at, it)));
+    all.extend(listings.iter().filter_map(of_trial));
     for Stored { skill, origin, digest, lines, broken_links } in stored {
         let skill = [skill, origin, digest].map(String::as_str);
         if *lines > thresholds.most_lines {
@@ -37,20 +38,40 @@ pub(super) fn suggest(
 
 fn of_pin(
     at: usize,
-    Listing { set, skill, origin, pin, better, .. }: &Listing,
+    Listing { set, skill, origin, pin, state, is_tried, better, .. }: &Listing,
 ) -> Option<Suggestion> {
-    let (pin, state) = pin.as_ref()?;
-    let (kind, evidence) = match state == "allowed" {
-        true => {
+    let (kind, evidence) = match (pin, state.as_str()) {
+        (Some(pin), "allowed") if !is_tried => {
             (Kind::Upgrade, format!("set {set} pins {pin}, and {} is allowed", better.as_ref()?))
         }
-        false => (Kind::Security, format!("set {set} pins {pin}, which is {state}")),
+        (_, "allowed" | "candidate") => return None,
+        (Some(pin), _) => (Kind::Security, format!("set {set} pins {pin}, which is {state}")),
+        (None, _) => (Kind::Security, format!("set {set} names it, and it is {state}")),
     };
     let (change, edit) = match better {
         Some(better) => (format!("pin {better}"), Edit::Pin(better.clone())),
         None => ("take it out of the set: no version is allowed".into(), Edit::Remove),
     };
-    let made =
-        Suggestion::on(kind, [skill, origin, &format!("{pin} {better:?}")], set, evidence, change);
-    Some(Suggestion { edits: vec![(at, edit)], ..made })
+    let made = Suggestion::on(
+        kind,
+        [skill, origin, &format!("{pin:?} {better:?}")],
+        set,
+        evidence,
+        change,
+    );
+    let is_mechanical = pin.is_some() || better.is_none();
+    Some(Suggestion { edits: Vec::from_iter(is_mechanical.then_some((at, edit))), ..made })
+}
+
+fn of_trial(Listing { set, skill, origin, tried, .. }: &Listing) -> Option<Suggestion> {
+    let (pin, state) =
+        tried.as_ref().filter(|(_, state)| !["allowed", "candidate"].contains(&&**state))?;
+    let evidence = format!("a trial in set {set} offers {pin}, which is {state}");
+    Some(Suggestion::on(
+        Kind::Security,
+        [skill, origin, pin],
+        &format!("{set} trial"),
+        evidence,
+        "end the trial",
+    ))
 }

@@ -7,7 +7,7 @@ use crate::Time;
 use crate::analysis::facts::Item;
 use crate::analysis::lift::offer_effects;
 use crate::analysis::uses::{loaded_origins, uses_since};
-use crate::analysis::{By, Facts, Settings, Skill, Thresholds, Use};
+use crate::analysis::{By, Facts, Settings, Skill, Thresholds, Use, Wanted};
 
 /// Two files belong together if this share of the rarer one's readers read both.
 const TOGETHER: f64 = 0.2;
@@ -80,7 +80,8 @@ impl Advisor<'_> {
     }
 
     fn edits(&self, origin: &str, edit: impl Fn(&Listing) -> Option<Edit>) -> Vec<(usize, Edit)> {
-        let own = self.listings.iter().enumerate().filter(|(_, it)| it.origin == origin);
+        let own =
+            self.listings.iter().enumerate().filter(|(_, it)| it.origin == origin && !it.is_tried);
         own.filter_map(|(at, listing)| Some((at, edit(listing)?))).collect()
     }
 
@@ -110,16 +111,17 @@ impl Advisor<'_> {
             facts.sessions.iter().flat_map(|it| &it.arms).map(|arm| &*arm.origin),
         );
         for origin in tried.into_iter().filter(|origin| self.skills.contains_key(origin)) {
+            let current = Wanted { skill: origin, pin: Some(&self.skills[origin].digest) };
             // By the outcomes that the settings name, of which none may show a benefit.
             let effects = self.settings.directions.iter().flat_map(|(name, direction)| {
                 let outcome = crate::outcome::key(name);
-                let offers = offer_effects(facts, origin, &outcome)
+                let offers = offer_effects(facts, current, &outcome)
                     .into_iter()
                     .filter(|it| it.version.is_none());
                 offers.filter_map(move |it| Some((it.benefit(*direction)?, outcome.clone(), it)))
             });
             let effects = Vec::from_iter(effects);
-            let useless = effects.iter().find(|((_, best), ..)| *best <= 0.0);
+            let useless = effects.iter().find(|((worst, best), ..)| *worst < 0.0 && *best <= 0.0);
             if let Some((_, outcome, it)) =
                 useless.filter(|_| effects.iter().all(|((worst, _), ..)| *worst <= 0.0))
             {
@@ -134,17 +136,28 @@ impl Advisor<'_> {
                 ));
             }
         }
+        let by_name =
+            uses_since(facts, self.since, &|item| item.is_name_only, &[By::Skill], self.settings);
         for (origin, weight, evidence) in found {
+            let had_its_chance = by_name.iter().any(|row| {
+                row.text("origin") == origin
+                    && row.offered - row.unobserved >= self.limits.never_loaded_sessions
+            });
             let edits = self.edits(&origin, |it| match &*it.activation {
-                "name-only" | "manual" => Some(Edit::Remove),
+                "name-only" => had_its_chance.then_some(Edit::Remove),
+                "manual" => Some(Edit::Remove),
                 _ => Some(Edit::Activation("name-only")),
             });
-            let is_last_step =
-                !edits.is_empty() && edits.iter().all(|(_, edit)| *edit == Edit::Remove);
-            let change = if is_last_step {
-                "take it out of its sets"
-            } else {
-                "make it name-only, and remove it if nobody misses it"
+            let own = Vec::from_iter(self.listings.iter().filter(|it| it.origin == origin));
+            let change = match &edits[..] {
+                _ if own.iter().any(|it| it.is_tried) => {
+                    "end its trial, make it name-only, and remove it if nobody misses it"
+                }
+                [] if !own.is_empty() => continue,
+                [_, ..] if edits.iter().all(|(_, edit)| *edit == Edit::Remove) => {
+                    "take it out of its sets"
+                }
+                _ => "make it name-only, and remove it if nobody misses it",
             };
             self.add(Kind::Retire, &origin, "", weight, evidence, change).edits = edits;
         }
@@ -230,8 +243,12 @@ impl Advisor<'_> {
 
     fn pairs(&mut self) {
         let origins = Vec::from_iter(self.skills.keys().copied());
-        let number =
-            |item: &Item| origins.binary_search(&&*item.origin).ok().filter(|_| item.counts());
+        let number = |item: &Item| {
+            origins
+                .binary_search(&&*item.origin)
+                .ok()
+                .filter(|_| item.counts() && self.is_current(item))
+        };
         let numbers = Vec::from_iter(
             self.facts.menus.iter().map(|menu| Vec::from_iter(menu.iter().map(number))),
         );

@@ -81,8 +81,13 @@ pub struct Listing {
     pub skill: String,
     pub origin: String,
     pub activation: String,
-    /// Its pin, and that version's state.
-    pub pin: Option<(String, String)>,
+    pub pin: Option<String>,
+    /// That of the version that it gives.
+    pub state: String,
+    /// Whether it has a trial, which a change to it would spoil.
+    pub is_tried: bool,
+    /// The pin and the state of the version that its trial offers.
+    pub tried: Option<(String, String)>,
     /// The pin of the latest allowed version, if the entry's is behind it or is not allowed.
     pub better: Option<String>,
 }
