@@ -180,6 +180,8 @@ pub struct Offer {
     pub in_scope: bool,
     /// Whether the harness has another skill of this name, which may be the one that it loads.
     pub contested: bool,
+    /// Whether it is in the folder for imported skills, which is listed apart.
+    pub in_extra_folder: bool,
     /// When a refresh brought it, and when it was taken away.
     #[serde(skip)]
     pub since: Option<Time>,
@@ -211,7 +213,7 @@ pub struct End {
 pub enum Op {
     #[default]
     Open,
-    /// A folder was opened: the root if there is no slot.
+    /// A folder was opened. With no slot it is the root, or with a path that of imported skills.
     List,
     /// A name was looked up in the root, and is not there.
     Miss,

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use lockmount_store::import::installed_by_others;
+use lockmount_store::skill::Route;
 use lockmount_store::{Added, Progress, Store};
 
 use crate::harness::Profile;
-use crate::harness::survey::user_skills;
-use crate::home::Home;
+use crate::harness::survey::{name_of, user_skills};
+use crate::home::{Home, folder_in, user_home};
 use crate::selection::store_folders;
 use crate::terminal::{count, hint, warn};
 
@@ -51,7 +53,32 @@ pub fn adopt(
             ));
         }
     }
+    warn_of_strangers(&added)?;
     Ok(added)
+}
+
+/// Adoption vouches for what it finds, which another tool may have fetched from anyone.
+fn warn_of_strangers(added: &[Added]) -> Result<()> {
+    let mut armed =
+        added.iter().filter(|it| !it.version.imported && !it.version.routes.is_empty()).peekable();
+    if armed.peek().is_none() {
+        return Ok(());
+    }
+    let installed = installed_by_others(&user_home()?, folder_in("XDG_STATE_HOME").as_deref());
+    for Added { version, folder, .. } in armed {
+        if let Some(lock) = installed.get(version.name.as_str()).or(installed.get(&name_of(folder)))
+        {
+            let (name, routes) = (&version.name, Route::list(&version.routes));
+            warn(format_args!(
+                "another tool installed `{name}`, which acts unasked through {routes}"
+            ));
+            hint(format_args!(
+                "`lockmount import {} --skill {name}` checks and disarms it",
+                lock.display()
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// What a package manager has put in a skill, at its top or beside its scripts.

@@ -6,13 +6,12 @@ use anyhow::Result;
 use lockmount_accesslog::Time;
 use lockmount_accesslog::analysis::{self, Edit, Facts, Listing, Settings, Stored, Suggestion};
 use lockmount_lockfile::{Activation, Inventory, Set};
-use lockmount_store::skill::inner_links;
+use lockmount_store::skill::missing_paths;
 use lockmount_store::{State, Store, Version};
 
 use crate::home::Home;
 use crate::patch::{self, Patch};
 use crate::sets;
-use crate::terminal::warn;
 
 pub struct Advisor {
     store: Store,
@@ -26,10 +25,7 @@ impl Advisor {
     pub fn new(home: &Home) -> Result<Self> {
         let store = home.store()?;
         let (inventory, versions) = (Inventory::of(&store)?, store.versions()?);
-        let load = |name: &String| {
-            sets::load(home, name.as_ref()).inspect_err(|it| warn(format_args!("{it:#}"))).ok()
-        };
-        let sets = Vec::from_iter(sets::in_home(home)?.keys().filter_map(load));
+        let sets = sets::all_readable(home)?;
         let mut listings = Vec::new();
         for (of_set, set) in sets.iter().enumerate() {
             for (at, entry) in set
@@ -98,22 +94,13 @@ impl Advisor {
             Vec::from_iter(self.store.trusted(&wanted)?.iter().flatten().filter_map(|trusted| {
                 let (body, version) =
                     (self.store.frontmatter(trusted).ok()?.body, &trusted.version);
-                let has = |link: &String| {
-                    trusted
-                        .manifest
-                        .files()
-                        .iter()
-                        .any(|it| std::path::Path::new(it.path.as_str()).starts_with(link))
-                };
+                let files = trusted.manifest.files().iter().map(|file| file.path.as_str());
                 Some(Stored {
                     skill: version.name.to_string(),
                     origin: version.origin.to_string(),
                     digest: version.digest.to_string(),
                     lines: body.lines().count(),
-                    broken_links: inner_links(&body)
-                        .into_iter()
-                        .filter(|link| !has(link))
-                        .collect(),
+                    broken_links: missing_paths(&body, files),
                 })
             }));
         let listings = Vec::from_iter(self.listings.iter().map(|(listing, _)| listing.clone()));

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use globset::{GlobBuilder, GlobMatcher};
 use lockmount_accesslog::analysis::{Direction, Settings, Thresholds};
+use lockmount_store::import::Policy;
 use lockmount_store::yaml::{self, Spanned};
 use lockmount_store::{Note, PublicKey, canonical_url};
 use serde::Deserialize;
@@ -35,6 +36,7 @@ struct Typed {
     dollars_per_million_tokens: Option<f64>,
     outcomes: BTreeMap<String, Direction>,
     thresholds: Thresholds,
+    policy: Option<Policy>,
 }
 
 pub struct Config {
@@ -45,6 +47,7 @@ pub struct Config {
     /// How long `gc` keeps a version after its last use.
     pub keep_used: Age,
     pub analysis: Settings,
+    pub policy: Policy,
     trusted_folders: Vec<PathBuf>,
     trusted_remotes: Vec<GlobMatcher>,
 }
@@ -97,6 +100,7 @@ impl Config {
                 directions: typed.outcomes,
                 thresholds: typed.thresholds,
             },
+            policy: typed.policy.unwrap_or_default(),
             trusted_folders,
             trusted_remotes,
         })
@@ -110,6 +114,11 @@ impl Config {
                 && remote()
                     .is_some_and(|url| self.trusted_remotes.iter().any(|glob| glob.is_match(&url))))
     }
+}
+
+/// The `policy` of a file that has the form of `config.yaml`.
+pub fn policy_in(path: &Path) -> Result<Policy> {
+    Ok(parse::<Option<Typed>>(path, FORMAT)?.and_then(|typed| typed.policy).unwrap_or_default())
 }
 
 /// An entry is a key, or the path of one.

@@ -18,15 +18,25 @@ pub struct Home {
 }
 
 impl Home {
-    /// Finds the home, and makes it on first use.
-    pub fn open(given: Option<PathBuf>) -> Result<Self> {
-        let path = match given.or_else(|| folder_in("LOCKMOUNT_HOME")) {
+    fn find(given: Option<PathBuf>) -> Result<PathBuf> {
+        Ok(match given.or_else(|| folder_in("LOCKMOUNT_HOME")) {
             Some(path) => path,
             None => match folder_in("XDG_DATA_HOME").filter(|data| data.is_absolute()) {
                 Some(data) => data.join("lockmount"),
                 None => user_home()?.join(".local/share/lockmount"),
             },
-        };
+        })
+    }
+
+    /// For its settings alone. One that is not there has none, and is not made.
+    pub fn if_there(given: Option<PathBuf>) -> Self {
+        let found = Self::find(given).ok().and_then(|path| path.canonicalize().ok());
+        Self { path: found.unwrap_or("/nonexistent".into()) }
+    }
+
+    /// Finds the home, and makes it on first use.
+    pub fn open(given: Option<PathBuf>) -> Result<Self> {
+        let path = Self::find(given)?;
         let made =
             DirBuilder::new().recursive(true).mode(0o700).create(&path).map_err(
                 |error| match error.kind() {

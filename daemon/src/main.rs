@@ -13,6 +13,7 @@ mod hook;
 mod patch;
 mod repository;
 mod reserve;
+mod review;
 mod selection;
 mod session;
 mod sets;

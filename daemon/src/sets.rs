@@ -1,12 +1,13 @@
 //! The sets in the home's `sets/`, and in files elsewhere.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use lockmount_lockfile::{Inventory, Request, Set, resolve};
-use lockmount_store::{Digest, Note, nearest};
+use lockmount_lockfile::{Activation, Entry, Inventory, Request, Set, resolve};
+use lockmount_store::import::Neighbour;
+use lockmount_store::{Digest, Note, Store, nearest};
 
 use crate::config;
 use crate::error::Refusal;
@@ -46,6 +47,36 @@ pub fn read(path: &Path) -> Result<Set> {
         (path.file_stem().unwrap_or_default().to_string_lossy(), path.to_string_lossy());
     Ok(Set::parse(&name, &file, &config::text(path, Set::FORMAT)?)
         .map_err(|problem| Note::at(path, problem))?)
+}
+
+/// What these sets, or else all in the home, could give a session.
+pub fn neighbours(home: &Home, store: &Store, asked: &[OsString]) -> Result<Vec<Neighbour>> {
+    let sets: Vec<Set> = match asked {
+        [] => all_readable(home)?,
+        _ => asked.iter().map(|set| load(home, set)).collect::<Result<_>>()?,
+    };
+    let inventory = Inventory::of(store)?;
+    let entries = sets.iter().flat_map(|set| set.entries.iter().map(move |entry| (set, entry)));
+    let neighbour = |(set, entry): (&Set, &Entry)| {
+        let (version, ..) =
+            inventory.standing_of(entry).filter(|_| entry.activation != Some(Activation::Off))?;
+        let (name, origin) =
+            (entry.alias.as_ref().unwrap_or(&version.name).to_string(), version.origin.clone());
+        Some(Neighbour {
+            set: set.name.clone(),
+            name,
+            origin,
+            description: version.description.clone(),
+        })
+    };
+    Ok(entries.filter_map(neighbour).collect())
+}
+
+/// The home's sets, with a warning for each that cannot be read.
+pub fn all_readable(home: &Home) -> Result<Vec<Set>> {
+    let read =
+        |path: &PathBuf| read(path).inspect_err(|error| warn(format_args!("{error:#}"))).ok();
+    Ok(in_home(home)?.values().filter_map(read).collect())
 }
 
 /// The home's sets that give this version now, in some workspace, or that pin it.

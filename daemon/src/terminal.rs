@@ -5,18 +5,24 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use console::{StyledObject, style};
+use lockmount_store::skill::is_invisible;
 use lockmount_store::yaml::is_unprintable;
 
 /// `text` on one line, with every control character spelled out.
 pub fn escape(text: impl Display) -> String {
     let mut escaped = String::new();
     for c in text.to_string().chars() {
-        match is_unprintable(c) {
+        match is_unprintable(c) || is_hiding(c) {
             true => escaped.extend(c.escape_default()),
             false => escaped.push(c),
         }
     }
     escaped
+}
+
+/// Joiners and selectors are left as they are, for emoji.
+fn is_hiding(c: char) -> bool {
+    is_invisible(c) && !matches!(c, '\u{200c}' | '\u{200d}' | '\u{fe0e}' | '\u{fe0f}')
 }
 
 /// Writes text that is already escaped to standard error. A closed stream is no reason to stop.

@@ -98,8 +98,22 @@ pub fn admit(
         }
         match (version.state, locked.activation) {
             (_, Activation::Off) => {}
+            (State::Allowed, _) if lock.production && version.provisional => {
+                notes.withhold(
+                    locked,
+                    "no person has allowed it, and this is a production lock".into(),
+                )?;
+            }
+            (State::Allowed, _)
+                if locked.repository.is_some() && !version.disarmed().is_empty() =>
+            {
+                notes.withhold(
+                    locked,
+                    "it is imported, and the repository's copy cannot be disarmed".into(),
+                )?;
+            }
             (State::Allowed, _) => active.push(skill),
-            (state, _) => notes.withhold(locked, format!("it is {state}"))?,
+            _ => notes.withhold(locked, format!("it is {}", version.standing()))?,
         }
     }
     settle(&mut active, &mut notes)?;

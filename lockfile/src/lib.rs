@@ -5,6 +5,7 @@
 
 mod admit;
 pub mod catalog;
+mod disarm;
 mod format;
 mod resolve;
 mod serve;

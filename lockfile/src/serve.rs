@@ -1,10 +1,11 @@
 //! The bytes that a session is served: the signed ones, but for a few small, listed changes.
 
 use lockmount_store::skill::{MANUAL_FIELD, SKILL_FILE};
-use lockmount_store::{Digest, FileEntry, SkillName, Store, Trusted, Version, yaml};
+use lockmount_store::{Blobs, Digest, FileEntry, SkillName, Store, Trusted, Version, yaml};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::disarm::Disarming;
 use crate::{Activation, Locked, Skill};
 
 /// What a harness needs of the files. A profile embeds it.
@@ -18,6 +19,13 @@ pub struct Serving {
     pub unlist_nested: bool,
     /// How a skill is hidden from the model, if it can be.
     pub manual: Option<Manual>,
+    /// Whether it runs a `!` before a backtick even in the middle of a word.
+    pub shell_anywhere: bool,
+    /// Ends the description of an imported skill, where nothing else tells it from the user's.
+    pub import_mark: Option<String>,
+    /// Whether this session has a folder for imported skills.
+    #[serde(skip)]
+    pub has_extra_folder: bool,
     /// Whether this session can be given text at its start.
     #[serde(skip)]
     pub preloads: bool,
@@ -45,6 +53,7 @@ pub struct Served {
     pub digest: Digest,
     pub files: Vec<ServedFile>,
     pub changes: Vec<Change>,
+    pub in_extra_folder: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,11 +105,32 @@ impl Served {
         1 + std::collections::HashSet::<&str>::from_iter(above).len()
     }
 
-    fn note(&mut self, path: &str, what: impl Into<String>) {
+    /// Empty if there is no such file.
+    pub(crate) fn bytes(&self, path: &str, blobs: &Blobs) -> lockmount_store::Result<Vec<u8>> {
+        match self.files.iter().find(|file| file.path == path).map(|file| &file.content) {
+            Some(Content::Signed { sha256, .. }) => blobs.read(sha256),
+            Some(Content::Text(text)) => Ok(text.clone().into()),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Null if it cannot be read.
+    pub(crate) fn yaml(&self, path: &str, blobs: &Blobs) -> lockmount_store::Result<Value> {
+        Ok(yaml::decode(&self.bytes(path, blobs)?)
+            .and_then(|text| yaml::parse(&text))
+            .unwrap_or_default())
+    }
+
+    pub(crate) fn leave_out(&mut self, path: &str, why: &str) {
+        self.files.retain(|file| file.path != path);
+        self.note(path, why);
+    }
+
+    pub(crate) fn note(&mut self, path: &str, what: impl Into<String>) {
         self.changes.push(Change { path: path.into(), what: what.into() });
     }
 
-    fn replace(&mut self, path: &str, text: String) {
+    pub(crate) fn replace(&mut self, path: &str, text: String) {
         match self.files.iter_mut().find(|file| file.path == path) {
             Some(file) => file.content = Content::Text(text),
             None => self.files.push(ServedFile::text(path, text)),
@@ -133,6 +163,7 @@ pub(crate) fn serve(
         digest: locked.digest,
         files: Vec::new(),
         changes: Vec::new(),
+        in_extra_folder: version.imported && signed.is_some() && serving.has_extra_folder,
     };
     let mut skill = Skill { locked, version: version.clone(), served, activation, body: None };
     if let Some(trusted) = signed {
@@ -149,6 +180,10 @@ fn fill(
 ) -> lockmount_store::Result<()> {
     let Skill { locked, version, served, activation, body } = skill;
     served.files = trusted.manifest.files().iter().map(ServedFile::from).collect();
+    let disarming = version
+        .imported
+        .then_some(Disarming { grants: &version.grants, shell_anywhere: serving.shell_anywhere });
+    disarming.iter().try_for_each(|it| it.files(served, store.blobs()))?;
     let mut fields = Map::new();
     if locked.name != version.name {
         fields.insert("name".into(), locked.name.as_str().into());
@@ -159,12 +194,14 @@ fn fill(
             fields.insert(MANUAL_FIELD.into(), true.into());
         }
         (Activation::Manual, Some(Manual::File { path, key })) => {
-            let own = trusted.manifest.files().iter().find(|file| file.path.as_str() == path);
-            let own = own.map(|file| store.blobs().read(&file.sha256)).transpose()?;
-            served.replace(path, with_false(&own.unwrap_or_default(), key));
+            served.replace(path, with_false(served.yaml(path, store.blobs())?, key));
             served.note(path, format!("`{key}` is false"));
         }
         _ => {}
+    }
+    if let Some(mark) = serving.import_mark.as_ref().filter(|_| version.imported) {
+        let own = fields.get("description").and_then(Value::as_str).unwrap_or(&version.description);
+        fields.insert("description".into(), format!("{own}{mark}").into());
     }
     let mut changes =
         Vec::from_iter(fields.iter().map(|(key, value)| format!("`{key}` is {value}")));
@@ -177,15 +214,19 @@ fn fill(
     if !version.is_regular && (serving.mend || !changes.is_empty()) {
         changes.push("its frontmatter is mended, so that any parser reads it".into());
     }
-    if !changes.is_empty() || *activation == Activation::Preload {
+    if !changes.is_empty() || *activation == Activation::Preload || version.imported {
         let mut text = store.frontmatter(trusted)?;
+        changes.extend(disarming.iter().flat_map(|it| it.text(&mut text, &mut fields)));
         if let Some(base) = &locked.extends {
             text.body.insert_str(0, &format!(
                 "This skill extends the skill `{base}`. Follow both; where the two differ, the rules here win.\n\n"
             ));
         }
         if !changes.is_empty() {
-            served.replace(SKILL_FILE, text.rewritten(&fields));
+            served.replace(
+                SKILL_FILE,
+                if version.imported { text.flattened(&fields) } else { text.rewritten(&fields) },
+            );
         }
         *body = (*activation == Activation::Preload).then_some(text.body);
     }
@@ -202,9 +243,8 @@ fn fill(
     Ok(())
 }
 
-/// A YAML file with one key set, as JSON, which is YAML too. One that cannot be read is replaced.
-fn with_false(yaml: &[u8], key: &str) -> String {
-    let mut all: Value = yaml::decode(yaml).and_then(|text| yaml::parse(&text)).unwrap_or_default();
+/// With one key set, as JSON, which is YAML too.
+fn with_false(mut all: Value, key: &str) -> String {
     *key.split('.').fold(&mut all, |at, key| {
         if !at.is_object() {
             *at = json!({});

@@ -13,7 +13,7 @@ use crate::registry::{Entering, Entry};
 use crate::skill::{self, Folder, Frontmatter, SKILL_FILE, SourceFile};
 use crate::{
     Digest, Error, FileEntry, Manifest, Note, Origin, Result, State, Store, Version, attestation,
-    parallel, tokens,
+    parallel,
 };
 
 /// Why skills are being stored. In each case new content is allowed, and known content keeps its
@@ -82,6 +82,11 @@ impl Store {
         }
         drop(snapshot);
         let key = PrivateKey::load_or_create(&self.home)?;
+        let (reason, moves_head) = match intent {
+            Intent::Vouch => ("added by the operator", true),
+            Intent::Session => ("given to a session by the operator", false),
+            Intent::Trust => ("trusted in its repository", false),
+        };
         let batch = self.blobs.batch(intent == Intent::Vouch)?;
         let reader = Reader { put: &|bytes| batch.put(bytes) };
         let take = |folder: &Folder,
@@ -99,7 +104,10 @@ impl Store {
             // One that earns a warning is read each time, so that the warning is given each time.
             let found =
                 stamp.filter(|_| warnings.len() == before).map(|it| (folder.real.clone(), it));
-            Ok(Taken::Read(Entry { version, envelope, found }, manifest))
+            Ok(Taken::Read(
+                Entry { version, envelope, found, intake: None, reason: reason.into() },
+                manifest,
+            ))
         };
         let done = AtomicUsize::new(0);
         let outcomes = parallel::map(&skills, |(folder, origin, last)| {
@@ -126,12 +134,7 @@ impl Store {
         }
         batch.commit(&wanted)?;
 
-        let (reason, moves_head) = match intent {
-            Intent::Vouch => ("added by the operator", true),
-            Intent::Session => ("given to a session by the operator", false),
-            Intent::Trust => ("trusted in its repository", false),
-        };
-        let how = Entering { key_id: key.public.id(), actor, reason, moves_head };
+        let how = Entering { key_id: key.public.id(), actor, moves_head };
         let mut entered = self.registry.enter(&entries, &how)?.into_iter();
         report.added.extend(accepted.into_iter().filter_map(|(unchanged, folder)| {
             let (version, new) = unchanged.or_else(|| entered.next())?;
@@ -162,6 +165,9 @@ impl Store {
                 Ok((mut version, _)) => {
                     let state = self.state(&version.digest)?;
                     version.state = state.unwrap_or(State::Allowed);
+                    if let Some(known) = self.registry.version(&version.digest, &version.origin)? {
+                        (version.imported, version.grants) = (known.imported, known.grants);
+                    }
                     if version.label.is_empty() {
                         version.label = "repository".into();
                     }
@@ -209,11 +215,9 @@ impl Reader<'_> {
         let (mut files, mut fields) = (Vec::new(), None);
         for source in sources {
             let shown = folder.shown.join(source.path.as_str());
-            let bytes = source.read();
-            let bytes = bytes.map_err(|why| Note::new(&shown, format!("cannot be read: {why}")))?;
+            let bytes = source.read(&folder.shown)?;
             if source.path.as_str() == SKILL_FILE {
-                let folder_name = folder.real.file_name().unwrap_or_default().to_string_lossy();
-                let parsed = Frontmatter::parse(&bytes, &folder_name);
+                let parsed = Frontmatter::parse(&bytes, &folder.name());
                 fields = Some(parsed.map_err(|problem| Note::at(&shown, problem))?);
             } else if fields.is_none() {
                 break;
@@ -227,32 +231,12 @@ impl Reader<'_> {
             });
         }
         let skill_file = folder.shown.join(SKILL_FILE);
-        let not_a_file = "this must be a regular file, or a link to one inside the skill";
-        let fields = fields.ok_or_else(|| Note::new(&skill_file, not_a_file))?;
+        let fields = fields.ok_or_else(|| Note::new(&skill_file, skill::NOT_A_FILE))?;
         warnings
             .extend(fields.warnings.iter().cloned().map(|problem| Note::at(&skill_file, problem)));
 
         let manifest = Manifest::new(files);
-        let digest = (self.put)(&manifest.to_bytes())?;
-        let version = Version {
-            job: fields.metadata("job"),
-            extends: fields.metadata("extends"),
-            is_manual: fields.is_manual(),
-            state: State::Allowed,
-            head: false,
-            head_order: None,
-            added: String::new(),
-            catalog_tokens: tokens::catalog_entry(fields.name.as_str(), &fields.description),
-            body_tokens: tokens::estimate(&fields.body),
-            name: fields.name,
-            description: fields.description,
-            origin: origin.clone(),
-            digest,
-            label: fields.version.unwrap_or_default(),
-            is_regular: fields.is_regular,
-            files: manifest.files().len() as u64,
-            bytes: manifest.files().iter().map(|file| file.size).sum(),
-        };
-        Ok((version, manifest))
+        (self.put)(&manifest.to_bytes())?;
+        Ok((Version::of(&fields, &manifest, origin), manifest))
     }
 }

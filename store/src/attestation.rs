@@ -15,6 +15,9 @@ const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 /// The claim that a version was found at an origin.
 pub(crate) const ORIGIN_PREDICATE: &str = "urn:lockmount:origin:v1";
 
+/// The claim of where exactly it was fetched from, and of what was checked.
+pub(crate) const INTAKE_PREDICATE: &str = "urn:lockmount:intake:v1";
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Envelope {
@@ -42,11 +45,21 @@ pub(crate) fn sign_origin(
     name: &SkillName,
     origin: &Origin,
 ) -> String {
+    sign(key, digest, name, ORIGIN_PREDICATE, &json!({"origin": origin}))
+}
+
+pub(crate) fn sign(
+    key: &PrivateKey,
+    digest: &Digest,
+    name: &SkillName,
+    kind: &str,
+    predicate: &impl Serialize,
+) -> String {
     let statement = json!({
         "_type": STATEMENT_TYPE,
         "subject": [{"name": name, "digest": {"sha256": digest.hex()}}],
-        "predicateType": ORIGIN_PREDICATE,
-        "predicate": {"origin": origin},
+        "predicateType": kind,
+        "predicate": predicate,
     });
     let payload = statement.to_string().into_bytes();
     let sig = BASE64.encode(key.sign(&signed_bytes(&payload)));
@@ -81,24 +94,34 @@ impl<'k> Signed<'k> {
     }
 
     /// Only bytes that have been verified are parsed.
-    fn is_origin_of(&self, digest: &Digest) -> bool {
-        let statement: Value = serde_json::from_slice(&self.payload).unwrap_or_default();
-        statement["_type"] == STATEMENT_TYPE
-            && statement["predicateType"] == ORIGIN_PREDICATE
-            && statement["subject"][0]["digest"]["sha256"] == digest.hex()
+    fn predicate(&self, kind: &str, digest: &Digest) -> Option<Value> {
+        let mut statement: Value = serde_json::from_slice(&self.payload).ok()?;
+        let fits = statement["_type"] == STATEMENT_TYPE
+            && statement["predicateType"] == kind
+            && statement["subject"][0]["digest"]["sha256"] == digest.hex();
+        fits.then(|| statement["predicate"].take())
     }
 }
 
-/// Returns the trusted key that signed `envelope` as an origin claim about `digest`.
+/// Returns the trusted key that signed `envelope` as a claim of this kind about `digest`, and the claim.
+pub(crate) fn verify<'k>(
+    envelope: &str,
+    kind: &str,
+    digest: &Digest,
+    trusted: &'k [PublicKey],
+) -> Result<(&'k PublicKey, Value)> {
+    let signed = Signed::by_one_of(trusted, envelope, digest)?;
+    let is_signed = signed.key.verifies(&signed_bytes(&signed.payload), &signed.signature);
+    let predicate = is_signed.then(|| signed.predicate(kind, digest)).flatten();
+    Ok((signed.key, predicate.ok_or(Error::BadSignature(*digest))?))
+}
+
 pub(crate) fn verify_origin<'k>(
     envelope: &str,
     digest: &Digest,
     trusted: &'k [PublicKey],
 ) -> Result<&'k PublicKey> {
-    let signed = Signed::by_one_of(trusted, envelope, digest)?;
-    let is_good = signed.key.verifies(&signed_bytes(&signed.payload), &signed.signature)
-        && signed.is_origin_of(digest);
-    is_good.then_some(signed.key).ok_or(Error::BadSignature(*digest))
+    Ok(verify(envelope, ORIGIN_PREDICATE, digest, trusted)?.0)
 }
 
 /// The same for many at once, in half the time. None if any is bad.
@@ -112,6 +135,9 @@ pub(crate) fn verify_origins<'k>(
     let messages = Vec::from_iter(all.iter().map(|signed| signed_bytes(&signed.payload)));
     let parts = all.iter().zip(&messages).map(|(it, message)| (it.key, &**message, &*it.signature));
     let is_good = PublicKey::verify_all(parts)
-        && all.iter().zip(claims).all(|(it, claim)| it.is_origin_of(claim.1));
+        && all
+            .iter()
+            .zip(claims)
+            .all(|(it, claim)| it.predicate(ORIGIN_PREDICATE, claim.1).is_some());
     is_good.then(|| all.iter().map(|signed| signed.key).collect())
 }

@@ -4,6 +4,7 @@
 //! DIR/SKILL.md …                      the skill
 //! DIR/.lockmount/manifest.json        the signed subject
 //! DIR/.lockmount/origin.dsse.json     the envelope
+//! DIR/.lockmount/intake.dsse.json     that of its commit and checks, if it has them
 //! DIR/.lockmount/key.pub              the key that signed it
 //! ```
 
@@ -59,6 +60,9 @@ impl Store {
         let proof = CheckoutFiles::in_folder(staging.path());
         write(&proof.manifest, &self.blobs.read(&trusted.version.digest)?, false)?;
         write(&proof.envelope, trusted.envelope.as_bytes(), false)?;
+        if let Some((envelope, _)) = self.signed_intake(&trusted.version)? {
+            write(&proof.envelope.with_file_name("intake.dsse.json"), envelope.as_bytes(), false)?;
+        }
         write(&proof.key, trusted.key.to_pem().as_bytes(), false)?;
 
         for entry in fs::read_dir(staging.path()).doing("write in", folder)? {

@@ -17,6 +17,8 @@ use walkdir::WalkDir;
 use crate::error::IoContext;
 use crate::{Digest, Manifest, Result, Store, Version};
 
+const LEASE: &str = "store/lease";
+
 /// While one is held, nothing is removed.
 pub struct Lease(#[expect(dead_code, reason = "held for its lock")] File);
 
@@ -32,15 +34,15 @@ pub struct Collected {
 
 impl Store {
     pub fn lease(&self) -> Result<Lease> {
-        self.lock(File::lock_shared).map(Lease)
+        self.lock(LEASE, File::lock_shared).map(Lease)
     }
 
     pub fn sole_lease(&self) -> Result<SoleLease> {
-        self.lock(File::lock).map(SoleLease)
+        self.lock(LEASE, File::lock).map(SoleLease)
     }
 
-    fn lock(&self, how: fn(&File) -> std::io::Result<()>) -> Result<File> {
-        let path = self.home.join("store/lease");
+    pub(crate) fn lock(&self, name: &str, how: fn(&File) -> std::io::Result<()>) -> Result<File> {
+        let path = self.home.join(name);
         let file = File::options().append(true).create(true).open(&path);
         file.and_then(|file| how(&file).map(|()| file)).doing("lock", &path)
     }

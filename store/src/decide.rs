@@ -7,7 +7,8 @@ use std::path::Path;
 use rusqlite::{OptionalExtension, Row, TransactionBehavior, params};
 use serde::Serialize;
 
-use crate::registry::{Parsed, now};
+use crate::registry::{Parsed, now, routes};
+use crate::skill::{Route, Routes};
 use crate::{Digest, Error, Origin, Result, SkillName, State, Store, Version};
 
 /// One line of an append-only record.
@@ -23,6 +24,8 @@ pub struct Decision {
     pub channel: Option<String>,
     pub actor: String,
     pub reason: String,
+    /// What it lets an imported version do unasked.
+    pub grants: Routes,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,12 +59,38 @@ impl Store {
         actor: &str,
         reason: &str,
     ) -> Result<()> {
+        self.decide_granting(digest, state, &Routes::new(), actor, reason)
+    }
+
+    /// `grants` take the place of any earlier ones.
+    pub fn decide_granting(
+        &mut self,
+        digest: &Digest,
+        state: State,
+        grants: &Routes,
+        actor: &str,
+        reason: &str,
+    ) -> Result<()> {
         let tx = self.registry.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let values = params![digest.to_string(), state.to_string(), actor, reason, now()];
-        if tx.execute("UPDATE version SET state = ?2 WHERE digest = ?1", &values[..2])? == 0 {
+        let values = params![
+            digest.to_string(),
+            state.to_string(),
+            Route::list(grants),
+            actor,
+            reason,
+            now()
+        ];
+        if tx.execute(
+            "UPDATE version SET state = ?2, grants = ?3, is_provisional = 0 WHERE digest = ?1",
+            &values[..3],
+        )? == 0
+        {
             return Err(Error::MissingVersion(*digest));
         }
-        tx.execute("INSERT INTO decision VALUES (NULL, ?1, ?2, ?3, ?4, ?5, NULL, NULL)", values)?;
+        tx.execute(
+            "INSERT INTO decision VALUES (NULL, ?1, ?2, ?4, ?5, ?6, NULL, NULL, ?3)",
+            values,
+        )?;
         Ok(tx.commit()?)
     }
 
@@ -74,7 +103,7 @@ impl Store {
     ) -> Result<()> {
         let (digest, origin) = (version.digest.to_string(), version.origin.as_str());
         let promoted = self.registry.0.execute(
-            "INSERT INTO decision SELECT NULL, digest, state, ?2, ?3, ?4, ?5, ?6 FROM version
+            "INSERT INTO decision SELECT NULL, digest, state, ?2, ?3, ?4, ?5, ?6, grants FROM version
              WHERE digest = ?1 AND state = 'allowed'",
             params![digest, actor, reason, now(), origin, channel],
         )?;
@@ -97,14 +126,24 @@ impl Store {
     /// The decisions about one version or about all, oldest first.
     pub fn decisions(&self, about: Option<&Digest>) -> Result<Vec<Decision>> {
         let mut query = self.registry.0.prepare(
-            "SELECT time, name, label, d.digest, state, channel, actor, reason, min(s.id)
+            "SELECT time, name, label, d.digest, state, channel, actor, reason, grants, min(s.id)
              FROM decision d JOIN sighting s ON s.digest = d.digest AND s.origin = coalesce(d.origin, s.origin)
              WHERE d.digest = coalesce(?1, d.digest) GROUP BY d.id ORDER BY d.id",
         )?;
         let decision = |row: &Row| {
             let (time, Parsed(name), label, Parsed(digest), Parsed(state), channel, actor, reason) =
                 row.try_into()?;
-            Ok(Decision { time, name, label, digest, state, channel, actor, reason })
+            Ok(Decision {
+                time,
+                name,
+                label,
+                digest,
+                state,
+                channel,
+                actor,
+                reason,
+                grants: routes(row, 8)?,
+            })
         };
         Ok(query.query_map([about.map(Digest::to_string)], decision)?.collect::<Result<_, _>>()?)
     }

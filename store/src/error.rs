@@ -36,8 +36,23 @@ pub enum Error {
     DamagedBlob(Digest),
     #[error("the manifest is not valid: {0}")]
     BadManifest(String),
+    #[error("git could not {action}: {cause}")]
+    Git { action: String, cause: String },
+    #[error("{source_name} is refused: {cause}")]
+    Refused { source_name: String, cause: String },
+    #[error("there is no source `{0}`")]
+    NoSuchSource(String),
+    #[error("there is a source `{0}` already")]
+    SourceExists(String),
     #[error("{} is not empty", .0.display())]
     NotEmpty(PathBuf),
+}
+
+impl Error {
+    pub(crate) fn with_cause(&self) -> String {
+        std::error::Error::source(self)
+            .map_or_else(|| self.to_string(), |cause| format!("{self}: {cause}"))
+    }
 }
 
 /// Names the action and the path in an I/O error.

@@ -3,7 +3,7 @@
 //! [`Store::add`] finds skills in folders, keeps their files as content-addressed blobs, signs
 //! each version's [`Manifest`] and enters it in the registry. [`Store::trusted`] is the way back
 //! out: it returns a manifest only under a good signature, and a [`Blob`] gives only bytes that
-//! it has hashed.
+//! it has hashed. [`Store::sync`] and [`import`] bring skills in from elsewhere, as candidates.
 
 mod add;
 mod attestation;
@@ -14,16 +14,22 @@ mod collect;
 mod decide;
 mod digest;
 mod error;
+pub mod fetch;
+pub mod import;
+mod intake;
 mod keys;
+pub mod lint;
 mod manifest;
 mod origin;
 mod parallel;
 mod registry;
 mod select;
 pub mod skill;
+mod source;
 mod store;
 pub mod tokens;
 mod verify;
+mod version;
 pub mod yaml;
 
 pub use add::{AddReport, Added, Intent, Progress};
@@ -34,11 +40,13 @@ pub use collect::{Collected, Lease, SoleLease};
 pub use decide::{Decision, Promotion};
 pub use digest::Digest;
 pub use error::{Error, Result};
+pub use intake::Intake;
 pub use keys::PublicKey;
 pub use manifest::{FileEntry, Manifest, SkillPath};
 pub use origin::{Origin, canonical_url, remote};
-pub use registry::{State, Version};
 pub use select::{Asked, nearest};
 pub use skill::{Note, SkillName};
+pub use source::{Change, Source, Synced};
 pub use store::{Store, Trusted};
 pub use verify::{Audit, Finding};
+pub use version::{State, Version};

@@ -15,11 +15,11 @@ use std::time::Duration;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Row, Transaction, TransactionBehavior, params};
-use serde::{Deserialize, Serialize};
 
-use crate::attestation::ORIGIN_PREDICATE;
+use crate::attestation::{INTAKE_PREDICATE, ORIGIN_PREDICATE};
 use crate::error::IoContext;
-use crate::{Digest, Error, Origin, Result, SkillName};
+use crate::skill::{Route, Routes};
+use crate::{Digest, Error, Origin, Result, State, Version};
 
 /// Each takes the registry from the format of its index to the next.
 const MIGRATIONS: &[&str] = &[include_str!("registry.sql")];
@@ -28,56 +28,8 @@ const SELECT_VERSIONS: &str = "
     SELECT name, description, origin, digest, label, state, files, bytes, catalog_tokens,
            body_tokens, added,
            coalesce(head_order = (SELECT max(head_order) FROM sighting WHERE origin = s.origin), 0),
-           is_regular, job, extends, is_manual, head_order
+           is_regular, job, extends, is_manual, head_order, is_imported, is_provisional, routes, grants
     FROM sighting s JOIN version USING (digest) WHERE is_stored";
-
-/// Only `Allowed` versions are served.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Candidate,
-    Allowed,
-    Held,
-    Blocked,
-    Yanked,
-}
-
-impl std::fmt::Display for State {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// One immutable state of a skill, as found at one origin.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Version {
-    pub name: SkillName,
-    pub description: String,
-    pub origin: Origin,
-    pub digest: Digest,
-    pub label: String,
-    pub state: State,
-    /// Whether this is what `add` last found at the origin.
-    pub head: bool,
-    pub files: u64,
-    pub bytes: u64,
-    pub catalog_tokens: u64,
-    pub body_tokens: u64,
-    pub added: String,
-    /// Whether its frontmatter can be read as it is.
-    #[serde(skip)]
-    pub is_regular: bool,
-    /// `metadata.job` and `metadata.extends`.
-    pub job: Option<String>,
-    pub extends: Option<String>,
-    /// Whether its own frontmatter keeps it from the model.
-    #[serde(skip)]
-    pub is_manual: bool,
-    /// Higher for a later head of its origin; none if it never was one.
-    #[serde(skip)]
-    pub head_order: Option<u64>,
-}
 
 /// A signed version whose blobs are in the store. Its label is empty if it gives itself none.
 pub(crate) struct Entry {
@@ -85,13 +37,16 @@ pub(crate) struct Entry {
     pub envelope: String,
     /// Its folder, and that folder's stamp.
     pub found: Option<(PathBuf, Digest)>,
+    /// The envelope of how it came, if by `import` or `sync`.
+    pub intake: Option<String>,
+    /// For its state.
+    pub reason: String,
 }
 
 /// Who enters versions, and with what effect.
 pub(crate) struct Entering<'a> {
     pub key_id: &'a str,
     pub actor: &'a str,
-    pub reason: &'a str,
     pub moves_head: bool,
 }
 
@@ -152,13 +107,18 @@ impl Registry {
         Ok(self.0.query_row(&anywhere, [digest.to_string()], version).optional()?)
     }
 
-    /// The envelopes of a version's origin claims, those about `origin` first.
-    pub fn envelopes(&self, digest: &Digest, origin: &Origin) -> Result<Vec<String>> {
+    /// The envelopes of a version's claims of one kind, those about `origin` first.
+    pub fn envelopes(
+        &self,
+        predicate: &str,
+        digest: &Digest,
+        origin: &Origin,
+    ) -> Result<Vec<String>> {
         let mut query = self.0.prepare_cached(
             "SELECT envelope FROM attestation WHERE digest = ?1 AND predicate = ?2
              ORDER BY origin != ?3, rowid",
         )?;
-        let values = params![digest.to_string(), ORIGIN_PREDICATE, origin.as_str()];
+        let values = params![digest.to_string(), predicate, origin.as_str()];
         Ok(query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 }
@@ -175,11 +135,11 @@ pub(crate) fn now() -> String {
 
 fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(Version, bool)> {
     let run = |sql, values: &[&dyn rusqlite::ToSql]| tx.prepare_cached(sql)?.execute(values);
-    let Entry { version: entry, envelope, found } = entry;
+    let Entry { version: entry, envelope, found, intake, reason } = entry;
     let label = Some(&entry.label).filter(|label| !label.is_empty());
     let (digest, origin) = (entry.digest.to_string(), entry.origin.as_str());
     let new_content = run(
-        "INSERT OR IGNORE INTO version VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 'allowed', 1)",
+        "INSERT OR IGNORE INTO version VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 1, ?10, ?11, ?12, '')",
         params![
             digest,
             entry.description,
@@ -188,14 +148,18 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
             entry.body_tokens,
             entry.job,
             entry.extends,
-            entry.is_manual
+            entry.is_manual,
+            entry.state.to_string(),
+            entry.imported,
+            entry.provisional,
+            Route::list(&entry.routes),
         ],
     )?;
     run("UPDATE version SET is_stored = 1 WHERE digest = ?1 AND NOT is_stored", params![digest])?;
-    if new_content > 0 {
+    if new_content > 0 || (intake.is_some() && judge_again(tx, entry)?) {
         run(
-            "INSERT INTO decision VALUES (NULL, ?1, 'allowed', ?2, ?3, ?4, NULL, NULL)",
-            params![digest, how.actor, how.reason, now],
+            "INSERT INTO decision VALUES (NULL, ?1, ?2, ?3, ?4, ?5, NULL, NULL, '')",
+            params![digest, entry.state.to_string(), how.actor, reason, now],
         )?;
     }
     let new_here = run(
@@ -212,11 +176,15 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
             entry.is_regular
         ],
     )?;
-    run(
-        "INSERT INTO attestation VALUES (?1, ?2, ?3, ?4, ?5)
-         ON CONFLICT DO UPDATE SET envelope = ?5 WHERE envelope != ?5",
-        params![digest, ORIGIN_PREDICATE, origin, how.key_id, envelope],
-    )?;
+    for (predicate, envelope) in
+        intake.iter().map(|it| (INTAKE_PREDICATE, it)).chain([(ORIGIN_PREDICATE, envelope)])
+    {
+        run(
+            "INSERT INTO attestation VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT DO UPDATE SET envelope = ?5 WHERE envelope != ?5",
+            params![digest, predicate, origin, how.key_id, envelope],
+        )?;
+    }
     if let Some((folder, stamp)) = found {
         run(
             "INSERT OR REPLACE INTO folder VALUES (?1, ?2, ?3)",
@@ -232,6 +200,39 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
         )?;
     }
     Ok((version_at(tx, &entry.digest, &entry.origin)?, new_here > 0))
+}
+
+/// Known content that arrives by `import` or `sync`. What a person added or decided stays as it is,
+/// and only a person takes an allowed version away. Returns whether its state changed.
+fn judge_again(tx: &Transaction, new: &Version) -> Result<bool> {
+    let digest = new.digest.to_string();
+    let known = "SELECT state, is_imported, is_provisional,
+                        (SELECT count(*) FROM decision WHERE digest = ?1) > 1,
+                        EXISTS (SELECT 1 FROM sighting WHERE digest = ?1 AND head_order)
+                 FROM version WHERE digest = ?1";
+    let (Parsed::<State>(state), was_imported, was_provisional, is_decided, was_head): (
+        _,
+        bool,
+        bool,
+        bool,
+        bool,
+    ) = tx.query_row(known, [&digest], |row| row.try_into())?;
+    // A copy that was only given to a session was never vouched for.
+    let is_open = was_provisional || !(was_head || is_decided);
+    let is_imported = was_imported || (new.imported && !was_head);
+    let is_judged = is_open && is_imported == new.imported;
+    let is_changed = is_judged && state != State::Allowed && state != new.state;
+    let is_provisional = if is_judged { new.provisional } else { is_open };
+    tx.execute(
+        "UPDATE version SET is_imported = ?2, is_provisional = ?3, state = ?4 WHERE digest = ?1",
+        params![
+            digest,
+            is_imported,
+            is_provisional,
+            if is_changed { new.state } else { state }.to_string()
+        ],
+    )?;
+    Ok(is_changed)
 }
 
 fn version_at(db: &Connection, digest: &Digest, origin: &Origin) -> rusqlite::Result<Version> {
@@ -259,7 +260,15 @@ fn version(row: &Row) -> rusqlite::Result<Version> {
         extends: row.get(14)?,
         is_manual: row.get(15)?,
         head_order: row.get(16)?,
+        imported: row.get(17)?,
+        provisional: row.get(18)?,
+        routes: routes(row, 19)?,
+        grants: routes(row, 20)?,
     })
+}
+
+pub(crate) fn routes(row: &Row, column: usize) -> rusqlite::Result<Routes> {
+    Ok(row.get_ref(column)?.as_str()?.split(',').filter_map(|word| word.parse().ok()).collect())
 }
 
 /// A text column, validated by its type as it would be in any other file.

@@ -10,7 +10,12 @@ CREATE TABLE version (
     is_manual      INTEGER NOT NULL,
     state          TEXT NOT NULL,
     -- False once `gc` has taken its blobs.
-    is_stored      INTEGER NOT NULL
+    is_stored      INTEGER NOT NULL,
+    is_imported    INTEGER NOT NULL,
+    is_provisional INTEGER NOT NULL,
+    -- How it acts unasked, and how much of that a person has granted.
+    routes         TEXT NOT NULL,
+    grants         TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- A version as found at one origin. The name is here because a folder may be what gives it.
@@ -46,7 +51,8 @@ CREATE TABLE decision (
     time           TEXT NOT NULL,
     -- For a promotion, which leaves the state as it was.
     origin         TEXT,
-    channel        TEXT
+    channel        TEXT,
+    grants         TEXT NOT NULL
 ) STRICT;
 CREATE INDEX decision_by_digest ON decision (digest);
 
@@ -64,6 +70,23 @@ CREATE TABLE trust (
     repository     BLOB NOT NULL,
     digest         TEXT NOT NULL,
     PRIMARY KEY (repository, digest)
+) STRICT, WITHOUT ROWID;
+
+-- The operator's own repositories, and the skills that each had at its last sync.
+CREATE TABLE source (
+    name           TEXT PRIMARY KEY,
+    url            TEXT NOT NULL,
+    branch         TEXT,
+    path           TEXT NOT NULL,
+    allows         INTEGER NOT NULL,
+    last_commit    TEXT,
+    synced         TEXT
+) STRICT;
+
+CREATE TABLE source_skill (
+    source         TEXT NOT NULL,
+    origin         TEXT NOT NULL,
+    PRIMARY KEY (source, origin)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TRIGGER decisions_are_not_changed BEFORE UPDATE ON decision

@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 
+use crate::attestation::ORIGIN_PREDICATE;
 use crate::keys::PrivateKey;
 use crate::registry::Registry;
 use crate::skill::{Frontmatter, SKILL_FILE};
@@ -60,7 +61,11 @@ impl Store {
         let mut known = Vec::with_capacity(wanted.len());
         for (digest, origin) in wanted {
             let version = self.registry.version(digest, origin)?;
-            known.push((*digest, version, self.registry.envelopes(digest, origin)?));
+            known.push((
+                *digest,
+                version,
+                self.registry.envelopes(ORIGIN_PREDICATE, digest, origin)?,
+            ));
         }
         drop(snapshot);
         let verdicts = parallel::map(&Vec::from_iter(known.chunks(BATCH)), |batch| {

@@ -1,7 +1,6 @@
 //! Audits: every signature and every byte, of the store or of a checkout.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::error::Error as _;
 use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,8 +11,8 @@ use walkdir::WalkDir;
 use crate::error::IoContext;
 use crate::skill::{PROOF_FOLDER, is_executable};
 use crate::{
-    CheckoutFiles, Digest, Error, FileEntry, Manifest, Progress, Result, SkillName, Store,
-    attestation, parallel,
+    CheckoutFiles, Digest, FileEntry, Manifest, Progress, Result, SkillName, Store, attestation,
+    parallel,
 };
 
 #[derive(Debug, Default, Serialize)]
@@ -35,10 +34,6 @@ pub struct Finding {
     pub problem: String,
 }
 
-fn describe(error: &Error) -> String {
-    error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
-}
-
 impl Store {
     /// Checks each version's signature, and hashes each blob that a manifest names.
     pub fn verify(&self, progress: Progress) -> Result<Audit> {
@@ -54,7 +49,7 @@ impl Store {
         let (store, done) = (&self.blobs, AtomicUsize::new(0));
         let faults = parallel::map(&blobs, |blob| {
             progress(done.fetch_add(1, Ordering::Relaxed) + 1, blobs.len());
-            store.read(blob).err().map(|error| (*blob, describe(&error)))
+            store.read(blob).err().map(|error| (*blob, error.with_cause()))
         });
         let faults: BTreeMap<_, _> = faults.into_iter().flatten().collect();
 
@@ -63,8 +58,13 @@ impl Store {
             let (skill, digest) = (Some(version.name.clone()), version.digest);
             let finding = |path, problem| Finding { skill: skill.clone(), digest, path, problem };
             match verdict {
-                Err(error) => audit.findings.push(finding(None, describe(error))),
+                Err(error) => audit.findings.push(finding(None, error.with_cause())),
                 Ok(trusted) => {
+                    audit.findings.extend(
+                        self.intake(version)
+                            .err()
+                            .map(|it| finding(None, format!("the record of how it came: {it}"))),
+                    );
                     audit.files += trusted.manifest.files().len();
                     audit.findings.extend(trusted.manifest.files().iter().filter_map(|file| {
                         Some(finding(

@@ -22,11 +22,17 @@ const PLAINER: [(&str, &str); 4] = [
 pub struct Problem {
     pub line: usize,
     pub message: String,
+    /// Its code in lint, if it has one of its own.
+    pub(crate) code: Option<&'static str>,
 }
 
 impl Problem {
     pub fn new(line: usize, message: impl Into<String>) -> Self {
-        Self { line, message: message.into() }
+        Self { line, message: message.into(), code: None }
+    }
+
+    pub(crate) fn coded(self, code: &'static str) -> Self {
+        Self { code: Some(code), ..self }
     }
 }
 
@@ -114,4 +120,16 @@ pub fn is_unprintable(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
         || matches!(c, '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// JSON must escape only the first 32 characters, and a terminal acts on more.
+pub fn inert_json(json: &str) -> String {
+    let mut inert = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c != '\n' && is_unprintable(c) {
+            true => inert += &format!("\\u{:04x}", u32::from(c)),
+            false => inert.push(c),
+        }
+    }
+    inert
 }

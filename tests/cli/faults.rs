@@ -232,7 +232,8 @@ fn on_a_full_disk_reads_go_on_and_what_is_lost_is_counted() {
     s.write("agent", "echo > full; read _ < go; for n in $(seq 200); do cat $LOCKMOUNT_SKILLS/a/references/guide.md; done | wc -l");
     let ran = s.as_root(&format!(
         "mkdir home; mount -t tmpfs -o size=2m none home; mkfifo full go
-         {RUN} -- sh -e agent & cat full; cat /dev/zero > home/filler || :; echo > go; wait $!
+         {RUN} -- sh -e agent & cat full; lockmount sessions >&2
+         cat /dev/zero > home/filler || :; echo > go; wait $!
          rm home/filler; lockmount sql 'SELECT exit_code, abnormal, dropped > 300, loads_observed FROM sessions, offers' | tail -1"
     ));
     assert_has!(ran.err, "could not be written: the disk is full");

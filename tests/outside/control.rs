@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harnesses::{Harness, SKILLS, probes};
 use crate::support::{RIG, Scratch};
 
-fn host(s: &Scratch, command: &str) -> String {
+pub fn host(s: &Scratch, command: &str) -> String {
     format!(
         "'host:{} --home {} {command}'",
         env!("CARGO_BIN_EXE_lockmount"),
@@ -14,7 +14,7 @@ fn host(s: &Scratch, command: &str) -> String {
 }
 
 /// Every string of every request, as the model read it.
-fn sent(s: &Scratch) -> String {
+pub fn sent(s: &Scratch) -> String {
     fn strings(value: &Value, into: &mut String) {
         match value {
             Value::String(text) => *into += &format!("{text}\n"),

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::control::*;
+use crate::imports::*;
 use crate::support::{RIG, Scratch};
 
 /// What is known of a harness from outside lockmount.
@@ -40,7 +41,7 @@ fn assert_true(s: &Scratch, truth: &Value) {
     assert_eq!(skills_of(s, "skill_script_run"), truth["ran"]);
 }
 
-const GREP: &str = "'shell:grep -rc absent {skills}'";
+pub const GREP: &str = "'shell:grep -rc absent {skills}'";
 
 fn the_model_loads(harness: &Harness) {
     for count in [1, 2, 60] {
@@ -184,7 +185,8 @@ macro_rules! on_each {
                 modes_hold_and_the_catalog_is_what_it_sends
                 a_yank_keeps_the_body_from_the_model_or_tells_it
                 after_a_refresh_a_load_names_the_version_that_was_sent
-                a_repositorys_skills_show_only_once_trusted);
+                a_repositorys_skills_show_only_once_trusted
+                an_import_is_kept_apart_and_its_use_is_seen modes_and_yanks_hold_for_imports);
         }
     )*};
     (@tests $($test:ident)*) => {$(

@@ -3,6 +3,7 @@
 mod analysts;
 mod control;
 mod harnesses;
+mod imports;
 mod programs;
 #[path = "../support/mod.rs"]
 pub mod support;

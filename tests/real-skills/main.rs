@@ -93,3 +93,42 @@ fn token_estimates_are_near_a_real_tokenizers_count() {
         assert!(ratios.iter().filter(|ratio| (*ratio - 1.0).abs() > 0.15).count() <= may_miss);
     }
 }
+
+/// The sample has no scripts, so these three links do dangle.
+#[test]
+fn lint_finds_only_real_errors() {
+    let findings = scratch().json("lockmount lint real --json || :");
+    let errors = findings.as_array().unwrap().iter().filter(|it| it["severity"] == "error");
+    let errors =
+        Vec::from_iter(errors.map(|it| format!("{} {}", it["code"], it["skill"]).replace('"', "")));
+    assert_eq!(
+        errors,
+        [
+            "link-missing setup-ts-deep-modules",
+            "link-missing wizard",
+            "link-missing git-guardrails-claude-code"
+        ]
+    );
+}
+
+/// The figures that the manual gives.
+#[test]
+fn only_outside_references_hold_an_import() {
+    let (s, mut holds) = (scratch(), std::collections::BTreeMap::<_, usize>::new());
+    let all = s.import("real");
+    for check in all
+        .iter()
+        .flat_map(|it| it["intake"]["checks"].as_array().unwrap())
+        .filter(|it| it["verdict"] == "hold")
+    {
+        *holds.entry(check["check"].as_str().unwrap()).or_default() += 1;
+    }
+    assert_eq!((all.len(), Vec::from_iter(holds)), (116, vec![("references", 13)]));
+    let digests = |all: &[Value]| {
+        std::collections::BTreeSet::from_iter(all.iter().map(|it| it["digest"].to_string()))
+    };
+    assert_eq!(
+        digests(&all),
+        digests(s.json("lockmount --home other add real --json").as_array().unwrap())
+    );
+}

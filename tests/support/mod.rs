@@ -1,6 +1,7 @@
 //! Drives the real binary from a shell, in a scratch folder with a cleared environment.
 
 pub mod history;
+pub mod origins;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

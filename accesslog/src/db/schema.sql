@@ -56,6 +56,7 @@ CREATE TABLE offer (
     contested      INTEGER NOT NULL,
     since          INTEGER,
     until          INTEGER,
+    in_extra_folder INTEGER NOT NULL,
     PRIMARY KEY (session, slot)
 ) WITHOUT ROWID;
 

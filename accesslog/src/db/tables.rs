@@ -110,7 +110,7 @@ fn insert_offers(
         db.prepare_cached("INSERT OR IGNORE INTO version VALUES (NULL, ?1, ?2, ?3, ?4)")?;
     let mut add_offer = db.prepare_cached(
         "INSERT OR IGNORE INTO offer
-         SELECT ?5, ?6, id, ?7, 0, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, NULL FROM version
+         SELECT ?5, ?6, id, ?7, 0, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, NULL, ?18 FROM version
          WHERE skill = ?1 AND origin = ?2 AND digest = ?3 AND label = ?4",
     )?;
     let since = since.map(|time| time.0);
@@ -130,6 +130,7 @@ fn insert_offers(
             offer.in_scope,
             offer.contested,
             since,
+            offer.in_extra_folder,
         ];
         add_version.execute(version)?;
         add_offer.execute(&*[version, terms].concat())?;
@@ -147,7 +148,8 @@ pub(super) fn delete_session(db: &Connection, id: i64) -> Result<usize> {
 pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
     let mut offers = db.prepare_cached(
         "SELECT skill, origin, digest, label, activation, layer, set_name, required, in_scope,
-                contested, since, until, files, folders, catalog_tokens, body_tokens
+                contested, since, until, files, folders, catalog_tokens, body_tokens,
+                in_extra_folder
          FROM offer JOIN version ON version.id = version WHERE session = ?1 ORDER BY slot",
     )?;
     let offers = offers.query_map([id], |row| {
@@ -181,6 +183,7 @@ pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
             required,
             in_scope,
             contested,
+            in_extra_folder: row.get("in_extra_folder")?,
             since,
             until,
             files,

@@ -152,11 +152,15 @@ pub fn derive(start: &Start, accesses: &[Access], now: Option<Time>) -> Derived 
     signals.number(&mut by_tools);
     events.extend(unreported.into_iter().chain(by_tools));
     keep_truly_missing(start, &mut events);
-    let was_listed = accesses.iter().any(|access| access.op == Op::List && access.slot.is_none());
+    let roots = accesses.iter().filter(|access| access.op == Op::List && access.slot.is_none());
+    let listed_roots = HashSet::<_>::from_iter(roots.map(|access| access.path.is_some()));
+    let was_listed = !listed_roots.is_empty();
     events.splice(..0, listed(start).chain(preloaded(start).filter(|_| was_listed)));
     events.sort_by_key(|event| event.time);
 
-    let is_found = |offer: &Offer| was_listed || !rules.discovers || offer.files == 0;
+    let is_found = |offer: &Offer| {
+        listed_roots.contains(&offer.in_extra_folder) || !rules.discovers || offer.files == 0
+    };
     let is_clear = start.offers.len() >= rules.least_skills || signals.hook == Hook::Working;
     let is_watched =
         |offer: &Offer| is_reported || (rules.mount_sees_loads && is_clear && offer.files > 0);

@@ -61,6 +61,8 @@ impl<'a> Reads<'a> {
 
 struct Round<'a> {
     lister: &'a Caller,
+    /// Whether it is of the folder for imported skills.
+    is_extra: bool,
     opened: Time,
     /// When the lister last listed anything.
     listed: Time,
@@ -122,6 +124,10 @@ impl<'a> Judge<'a> {
         indices.iter().for_each(|&index| self.verdicts[index] = self.verdicts[index].max(verdict));
     }
 
+    fn is_extra(&self, slot: usize) -> bool {
+        self.start.offers.get(slot).is_some_and(|offer| offer.in_extra_folder)
+    }
+
     fn list(&mut self, access: &'a Access) {
         let (lister, time) = (access.caller(), access.time);
         let Some(slot) = access.slot else {
@@ -131,7 +137,14 @@ impl<'a> Judge<'a> {
                 self.close(&evicted, None);
             }
             let reads = Default::default();
-            self.rounds.push(Round { lister, opened: time, listed: time, reads, moved_on: false });
+            self.rounds.push(Round {
+                lister,
+                is_extra: access.path.is_some(),
+                opened: time,
+                listed: time,
+                reads,
+                moved_on: false,
+            });
             return;
         };
         self.folders.insert((lister.pid, (slot, access.path.as_deref().unwrap_or(""))), time);
@@ -141,7 +154,11 @@ impl<'a> Judge<'a> {
         if let Some(walk) = self.walks.get_mut(&(lister.pid, slot)) {
             walk.last = time;
         }
-        let latest = self.rounds.iter_mut().rfind(|round| round.lister.pid == lister.pid);
+        let is_extra = self.is_extra(slot);
+        let latest = self
+            .rounds
+            .iter_mut()
+            .rfind(|round| round.lister.pid == lister.pid && round.is_extra == is_extra);
         if let Some(round) = latest.filter(|round| time.ms_since(round.listed) <= self.rules.gap_ms)
         {
             round.listed = time;
@@ -199,6 +216,7 @@ impl<'a> Judge<'a> {
             };
             let listed = self.folders.get(&(round.lister.pid, folder_of(file)));
             time.ms_since(reads.last.max(round.listed)) <= patience
+                && round.is_extra == self.is_extra(file.0)
                 && !reads.files.contains(&file)
                 && (is_skill_file || listed.is_some_and(|listed| *listed >= round.opened))
         };
@@ -245,7 +263,14 @@ impl<'a> Judge<'a> {
         let skills = reads().map(|read| read.slot).collect::<HashSet<_>>().len();
         let is_all = skills > 0
             && skills
-                >= self.start.offers.iter().filter(|it| it.is_mounted_at(round.opened)).count();
+                >= self
+                    .start
+                    .offers
+                    .iter()
+                    .filter(|it| {
+                        it.is_mounted_at(round.opened) && it.in_extra_folder == round.is_extra
+                    })
+                    .count();
         let times = || reads().map(|read| read.time);
         let span = times().max().zip(times().min()).map_or(0, |(last, first)| last.ms_since(first));
         let is_fed = one_reader && self.rules.expanders.contains(&round.lister.program);

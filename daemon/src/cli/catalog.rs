@@ -33,7 +33,13 @@ impl Catalog {
         let (profile, skills) = (&session.profile, &session.admitted.skills);
         warn_of_modes(skills);
         let folder = profile.folders.user()?.into_iter().next().unwrap_or_default();
-        let entries = catalog::list(&profile.catalog, skills, &folder.to_string_lossy());
+        // A session's temporary folder has no name yet.
+        let extra = session.imports().map(|setup| {
+            setup.extra_folder(&std::env::temp_dir().join("lockmount-XXXXXX/view/setup"))
+        });
+        let folders =
+            catalog::Folders { own: folder.to_string_lossy().into(), extra: extra.transpose()? };
+        let entries = catalog::list(&profile.catalog, &folders.items(skills));
         let preloaded = |at: usize| {
             if skills[at].activation == Activation::Preload {
                 skills[at].version.body_tokens
@@ -49,6 +55,7 @@ impl Catalog {
                 "name": skill.locked.name, "label": skill.locked.label, "digest": skill.locked.digest,
                 "activation": skill.activation, "text": entry.text, "cut": entry.cut,
                 "tokens": entry.tokens, "preload_tokens": preloaded(at), "changes": skill.served.changes,
+                "imported": skill.version.imported,
             }))))?;
         } else if self.text {
             entries

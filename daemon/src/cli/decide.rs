@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use lockmount_lockfile::Inventory;
+use lockmount_store::skill::{Route, Routes};
 use lockmount_store::{Decision, Intent, State, Version};
 use serde_json::json;
 
@@ -30,13 +31,54 @@ pub struct Decide {
     format: Format,
 }
 
+#[derive(clap::Args)]
+pub struct Allow {
+    #[command(flatten)]
+    decision: Decide,
+    /// Let an imported version act unasked: any of shell, hooks, allowed-tools, model and plugins
+    #[arg(long = "grant", value_name = "ROUTE", value_delimiter = ',')]
+    grants: Vec<Route>,
+}
+
+impl Allow {
+    pub fn run(self, home: &Home) -> Result<ExitCode> {
+        self.decision.granting(home, State::Allowed, self.grants.into_iter().collect())
+    }
+}
+
 impl Decide {
     pub fn run(self, home: &Home, state: State) -> Result<ExitCode> {
+        self.granting(home, state, Routes::new())
+    }
+
+    fn granting(self, home: &Home, state: State, grants: Routes) -> Result<ExitCode> {
         let mut store = home.registry()?;
-        let Version { name, label, digest, state: was, .. } = store.select(&self.skill)?;
+        let mut version = store.select(&self.skill)?;
+        ensure!(
+            version.imported || grants.is_empty(),
+            "{} is not imported, so nothing of it is turned off",
+            version.name
+        );
+        let had = std::mem::replace(&mut version.grants, grants);
+        if state == State::Allowed && !version.disarmed().is_empty() {
+            let off = Route::list(&version.disarmed());
+            terminal::note(format_args!(
+                "it is imported, and is served without {off}; --grant turns each on"
+            ));
+        }
+        if state == State::Allowed && !had.is_subset(&version.grants) {
+            terminal::warn("a running session keeps the earlier grants until it is refreshed");
+        }
+        let Version { name, label, digest, state: was, grants, .. } = version;
         let before = Inventory::of(&store)?;
         if !self.dry_run {
-            store.decide(&digest, state, &home::actor(), &self.reason.unwrap_or_default())?;
+            store.decide_granting(
+                &digest,
+                state,
+                &grants,
+                &home::actor(),
+                &self.reason.unwrap_or_default(),
+            )?;
         }
         let Reach { sessions, loaded, failures } = match state {
             State::Allowed => Reach { loaded: Some(Vec::new()), ..Reach::default() },
@@ -51,7 +93,7 @@ impl Decide {
         }
         if self.format.json {
             output::json(&json!({
-                "name": name, "label": label, "digest": digest, "state": state, "was": was,
+                "name": name, "label": label, "digest": digest, "state": state, "was": was, "grants": grants,
                 "dry_run": self.dry_run, "sets": sets, "sessions": sessions, "loaded": loaded,
             }))?;
             return Ok(success_if(failures.is_empty()));
@@ -152,11 +194,12 @@ impl Decisions {
     }
 }
 
-pub fn what(decision: &Decision) -> String {
-    decision
-        .channel
-        .as_ref()
-        .map_or_else(|| decision.state.to_string(), |it| format!("promoted to {it}"))
+pub fn what(Decision { channel, state, grants, .. }: &Decision) -> String {
+    match channel {
+        Some(channel) => format!("promoted to {channel}"),
+        None if grants.is_empty() => state.to_string(),
+        None => format!("{state}, with {}", Route::list(grants)),
+    }
 }
 
 #[derive(clap::Args)]

@@ -114,6 +114,10 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
             | StoreError::DamagedBlob(_) => {
                 Some("`lockmount add` of a folder with that version stores and signs it")
             }
+            StoreError::NoSuchSource(_) => Some("`lockmount source list` shows them"),
+            StoreError::SourceExists(_) => {
+                Some("choose another with --name, or `lockmount source remove` it first")
+            }
             StoreError::NotEmpty(_) => Some("choose a new or empty folder"),
             _ => None,
         }

@@ -5,7 +5,9 @@ mod catalog;
 mod decide;
 mod errors;
 mod export;
+mod import;
 mod lift;
+mod lint;
 mod lock;
 mod log;
 mod mount;
@@ -13,6 +15,7 @@ mod output;
 mod refresh;
 mod run;
 mod skills;
+mod source;
 mod summary;
 mod upkeep;
 mod uses;
@@ -26,8 +29,8 @@ use clap::{Parser, Subcommand};
 use lockmount_store::State;
 
 use crate::home::Home;
-use crate::hook;
 use crate::session::{enter, server};
+use crate::{hook, review};
 
 /// Gives an agent session exactly the skills in its lock, read-only, and records their use.
 #[derive(Parser)]
@@ -60,6 +63,13 @@ enum Command {
     Trust(decide::Trust),
     /// Store, sign and allow the skills in folders
     Add(skills::Add),
+    /// Check a stranger's skills, and store them as candidates
+    Import(import::Import),
+    /// Keep the skills of your own repositories in the store
+    #[command(subcommand)]
+    Source(source::Source),
+    /// Find what is wrong with skills, with no home needed
+    Lint(lint::Lint),
     /// List the versions in the store
     List(skills::List),
     /// Show one version of a skill
@@ -67,7 +77,7 @@ enum Command {
     /// Write a version's files to a folder, with its signature
     Checkout(skills::Checkout),
     /// Let a version be served
-    Allow(decide::Decide),
+    Allow(decide::Allow),
     /// Stop serving a version while it is looked into, also in running sessions
     Hold(decide::Decide),
     /// Stop serving a version that must not be used, also in running sessions
@@ -127,20 +137,26 @@ fn as_helper(words: &[OsString]) -> Option<Result<ExitCode>> {
         (hook::COMMAND, [view, event]) => {
             return Some(Ok(hook::main(view.as_ref(), event.to_str()?)));
         }
+        (review::COMMAND, [folder, home, program]) => {
+            return Some(Ok(review::main(folder.as_ref(), home.as_ref(), program)));
+        }
         _ => return None,
     };
     Some(result.map(|()| ExitCode::SUCCESS))
 }
 
 fn dispatch(cli: Cli) -> Result<ExitCode> {
-    let home = || Home::open(cli.home);
+    let home = || Home::open(cli.home.clone());
     match cli.command {
         Command::Run(command) => return command.run(&home()?),
         Command::Mount(command) => return command.run(&home()?),
         Command::Add(command) => return command.run(&home()?),
         Command::Verify(command) => return command.run(&home()?),
         Command::Catalog(command) => return command.run(&home()?),
-        Command::Allow(command) => return command.run(&home()?, State::Allowed),
+        Command::Import(command) => return command.run(&home()?),
+        Command::Source(command) => return command.run(&home()?),
+        Command::Lint(command) => return command.run(&Home::if_there(cli.home)),
+        Command::Allow(command) => return command.run(&home()?),
         Command::Hold(command) => return command.run(&home()?, State::Held),
         Command::Block(command) => return command.run(&home()?, State::Blocked),
         Command::Yank(command) => return command.run(&home()?, State::Yanked),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use comfy_table::{ColumnConstraint, ContentArrangement, Row, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use lockmount_store::Progress;
-use lockmount_store::yaml::is_unprintable;
+use lockmount_store::yaml::inert_json;
 use serde::Serialize;
 
 use crate::terminal::escape;
@@ -34,23 +34,11 @@ pub fn print(text: impl Display) -> Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    print(inert(&serde_json::to_string_pretty(value)?))
+    print(inert_json(&serde_json::to_string_pretty(value)?))
 }
 
 pub fn json_line(value: &impl Serialize) -> Result<()> {
-    print(inert(&serde_json::to_string(value)?))
-}
-
-/// JSON must escape only the first 32 characters, and a terminal acts on more.
-fn inert(json: &str) -> String {
-    let mut inert = String::with_capacity(json.len());
-    for c in json.chars() {
-        match c != '\n' && is_unprintable(c) {
-            true => inert += &format!("\\u{:04x}", u32::from(c)),
-            false => inert.push(c),
-        }
-    }
-    inert
+    print(inert_json(&serde_json::to_string(value)?))
 }
 
 pub fn success_if(is_clean: bool) -> ExitCode {

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use lockmount_accesslog::analysis::{By, Use, Wanted, uses};
-use lockmount_store::{Decision, FileEntry, Intent, Version};
+use lockmount_store::skill::Route;
+use lockmount_store::{Decision, FileEntry, Intake, Intent, Version};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -64,7 +65,11 @@ impl List {
         }
         let rows = versions.iter().map(|version| {
             let Version { name, label, digest, state, description, .. } = version;
-            let state = format!("{state}{}", if version.head { ", head" } else { "" });
+            let state = format!(
+                "{state}{}{}",
+                or_blank(version.head.then_some(", head")),
+                or_blank(version.imported.then_some(", imported"))
+            );
             [name.to_string(), label.clone(), digest.short(), state, one_line(description)]
         });
         Table::new(rows)
@@ -93,6 +98,7 @@ struct Shown<'a> {
     frontmatter: &'a Map<String, Value>,
     manifest: &'a [FileEntry],
     decisions: &'a [Decision],
+    intake: Option<Intake>,
     /// Of each version of its skill.
     uses: &'a [Use],
 }
@@ -111,6 +117,7 @@ impl Show {
             allowed_tools: &fields.allowed_tools,
             frontmatter: &fields.fields,
             manifest: trusted.manifest.files(),
+            intake: store.intake(version)?,
             decisions: &store.decisions(Some(&version.digest))?,
         };
         if self.format.json {
@@ -129,7 +136,29 @@ impl Show {
         if !shown.allowed_tools.is_empty() {
             facts.push(["asks for".to_owned(), shown.allowed_tools.join(", ")]);
         }
+        if let Some(Intake { repository: Some(repository), commit: Some(commit), path, .. }) =
+            &shown.intake
+        {
+            facts.push(["fetched".into(), format!("/{path} of {repository} at {commit}")]);
+        }
+        if version.imported {
+            let list = |routes| {
+                Some(Route::list(routes)).filter(|it| !it.is_empty()).unwrap_or("nothing".into())
+            };
+            facts.push([
+                "imported".into(),
+                format!(
+                    "turned off: {}; granted: {}",
+                    list(&version.disarmed()),
+                    list(&version.grants)
+                ),
+            ]);
+        }
         Table::new(facts).print()?;
+        if let Some(intake) = shown.intake.as_ref().filter(|it| !it.checks.is_empty()) {
+            output::print("\nchecks, as signed")?;
+            super::import::print_checks(&intake.checks)?;
+        }
         if !shown.uses.is_empty() {
             output::print(format_args!("\nuse\n{}", side_by_side(shown.uses).indented().render()))?;
         }

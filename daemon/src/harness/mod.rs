@@ -1,5 +1,6 @@
 //! What differs from one harness to the next. It is data, and no code asks which harness it has.
 
+mod findings;
 mod folders;
 pub mod setup;
 pub mod survey;
@@ -11,7 +12,7 @@ use std::path::Path;
 use anyhow::Result;
 use lockmount_accesslog::Rules;
 use lockmount_lockfile::{Serving, catalog};
-use lockmount_store::yaml;
+use lockmount_store::{lint, yaml};
 use serde::Deserialize;
 
 pub use self::folders::{Folder, Folders, real, skills_in};
@@ -56,6 +57,8 @@ pub struct Profile {
     pub serving: Serving,
     #[serde(default)]
     pub catalog: catalog::Rules,
+    #[serde(default)]
+    pub limits: lint::Limits,
     #[serde(default)]
     pub rules: Rules,
     #[serde(default)]

@@ -1,13 +1,13 @@
 //! Gives a harness what one run needs, beside whatever settings it has: the hook, preloaded text,
-//! or the names of manual skills.
+//! the names of manual skills, or a folder of imported ones.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result};
-use lockmount_store::Digest;
+use lockmount_store::{Digest, SkillPath};
 use minijinja::value::Serde;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,7 +20,11 @@ pub enum Need {
     Hook,
     Preload,
     Manual,
+    Imports,
 }
+
+/// The name of the setup's folder where it is an entry in one of the harness's.
+pub const ENTRY: &str = "lockmount";
 
 /// Texts are Jinja templates.
 #[derive(Default, Deserialize)]
@@ -38,6 +42,26 @@ pub struct Setup {
     pub unless_given: Vec<String>,
     /// The most text that can be preloaded in this way.
     pub most_bytes: Option<usize>,
+    /// Where in the setup's folder imported skills go, if not in `skills`.
+    skills: Option<SkillPath>,
+}
+
+impl Setup {
+    pub fn skills(&self) -> &str {
+        self.skills.as_ref().map_or("skills", SkillPath::as_str)
+    }
+
+    /// Where the harness finds imported skills, if the setup's folder is at `folder`.
+    pub fn extra_folder(&self, folder: &Path) -> Result<String> {
+        let entry = self
+            .entry_in
+            .as_ref()
+            .map(Folder::path)
+            .transpose()?
+            .flatten()
+            .map(|it| it.join(ENTRY));
+        Ok(entry.as_deref().unwrap_or(folder).join(self.skills()).to_string_lossy().into_owned())
+    }
 }
 
 /// How a value goes with the one that the user may have set.
@@ -84,7 +108,9 @@ impl Installation {
 
         for (path, template) in &setup.files {
             let mut text = render(template)?;
-            if let Some(theirs) = included.get(path) {
+            if let Some(earlier) = all.files.get(path).filter(|_| included.contains_key(path)) {
+                text = merged(earlier, &text)?;
+            } else if let Some(theirs) = included.get(path) {
                 text = match fs::read_to_string(theirs) {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(text),
                     read => read.map_err(Into::into).and_then(|read| merged(&read, &text)),

@@ -37,6 +37,8 @@ const PATIENCE_SECONDS: u32 = 3;
 pub struct Hook {
     events: BTreeMap<String, Event>,
     transcript: Option<Transcript>,
+    /// What the harness puts before the name of a skill in the extra folder.
+    pub import_prefix: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -62,6 +62,7 @@ pub struct Known {
     pub repository: Vec<(PathBuf, String)>,
     /// Names that the harness has twice, so that only a path says which is meant.
     pub contested: BTreeSet<String>,
+    pub import_prefix: Option<String>,
 }
 
 pub fn field<'a>(value: &'a Value, name: &str) -> &'a Value {
@@ -109,14 +110,18 @@ impl Rule {
         let (trigger, inferred) = (self.trigger, self.inferred);
         let signal =
             Signal { kind: self.send, trigger, call: call.map(u32::from_le_bytes), inferred };
-        let parent = text(&self.parent).map(str::to_owned);
+        let parent = text(&self.parent).map(|name| known.bare(name).to_owned());
         (parent.is_some() == self.parent.is_some()).then_some(())?;
         let blank = Message { signal, parent, ..self.send.into() };
         let message = |[skill, file]: [Option<&str>; 2]| match file {
             Some(file) => known.locate(file, blank.clone()),
             None => {
                 let outside = skill.is_some_and(|name| known.contested.contains(name));
-                Some(Message { skill: skill.map(str::to_owned), outside, ..blank.clone() })
+                Some(Message {
+                    skill: skill.map(|name| known.bare(name).to_owned()),
+                    outside,
+                    ..blank.clone()
+                })
             }
         };
         let is_wanted = |message: &Message| {
@@ -139,6 +144,10 @@ impl Rule {
 }
 
 impl Known {
+    fn bare<'a>(&self, name: &'a str) -> &'a str {
+        self.import_prefix.as_ref().and_then(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+    }
+
     /// None for a file that is no skill's, whose path must not leave the hook.
     fn locate(&self, file: &str, blank: Message) -> Option<Message> {
         let file = std::path::absolute(expand(Path::new(file), Path::new(".")).ok()?).ok()?;

@@ -156,8 +156,11 @@ impl Trust {
                     })
             };
             // One that is withdrawn is always judged, so that it cannot stay in sight unlisted.
-            let skills =
-                added.iter().filter(|it| is_listed(it) || it.version.state != State::Allowed);
+            let skills = added.iter().filter(|it| {
+                is_listed(it)
+                    || it.version.state != State::Allowed
+                    || !it.version.disarmed().is_empty()
+            });
             Entry {
                 name,
                 is_trusted: self.is_configured || is_bound,

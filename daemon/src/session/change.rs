@@ -12,7 +12,9 @@ use super::control::{self, Recipe, Request, Standing};
 use super::{Delivery, Session};
 use crate::error::Refusal;
 use crate::harness::Profile;
+use crate::harness::setup::Need;
 use crate::home::Home;
+use crate::terminal::warn;
 use crate::view::{Slot, Update};
 
 #[derive(Default)]
@@ -85,17 +87,19 @@ pub fn refresh(home: &Home, id: &SessionId, progress: Progress) -> Result<Refres
         };
         Ok(control::ask(home.path(), id, &request)?.ok_or_else(not_running)?)
     };
-    let Standing { slots, recipe: Recipe { harness, selection, folder } } = ask(Request::Describe)?;
+    let Standing { slots, recipe: Recipe { harness, selection, folders } } =
+        ask(Request::Describe)?;
     selection.enter().context("cannot enter the folder that the session started in")?;
     // The covers over the repository stay as they are, and so its skills do.
     let is_fixed = |slot: &Slot| slot.is_current && slot.folder.is_none();
     let fixed =
         HashSet::from_iter(slots.iter().filter(|slot| is_fixed(slot)).map(|slot| slot.digest));
     let profile = Profile::find(home, Some(&harness), None)?;
-    let session = Session::resolve(home, selection, profile, Delivery::Refresh(&fixed), progress)?;
+    let session =
+        Session::resolve(home, selection, profile, Delivery::Refresh(&fixed, &folders), progress)?;
 
     let offered =
-        Vec::from_iter(session.admitted.skills.iter().map(|skill| super::offered(skill, &folder)));
+        Vec::from_iter(session.admitted.skills.iter().map(|skill| super::offered(skill, &folders)));
     let wanted = HashSet::<_>::from_iter(offered.iter().map(|skill| skill.terms));
     let had = HashSet::<_>::from_iter(slots.iter().filter(|it| it.is_current).map(|it| it.terms));
     let is_gone = |at: &usize| {
@@ -103,8 +107,18 @@ pub fn refresh(home: &Home, id: &SessionId, progress: Progress) -> Result<Refres
     };
     let removed = Vec::from_iter((0..slots.len()).filter(is_gone));
     let new = Vec::from_iter((0..offered.len()).filter(|at| !had.contains(&offered[*at].terms)));
-    let (skills, offers) = (&session.admitted.skills, session.offers(&folder));
+    let (skills, offers) = (&session.admitted.skills, session.offers(&folders));
     super::warn_of_modes(new.iter().map(|at| &skills[*at]));
+
+    let has_no_place =
+        folders.extra.is_none() && session.profile.setup.contains_key(&Need::Imports);
+    for skill in new.iter().map(|at| &skills[*at]).filter(|it| has_no_place && it.version.imported)
+    {
+        warn(format_args!(
+            "`{}` is imported, but shows among the user's skills: this session began with no extra folder",
+            skill.locked.name
+        ));
+    }
 
     let refreshed = Refreshed {
         removed: removed.iter().map(|at| slots[*at].clone()).collect(),

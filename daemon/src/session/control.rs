@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use lockmount_accesslog::{Refresh, SessionId};
+use lockmount_lockfile::catalog::Folders;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +50,7 @@ pub struct Recipe {
     pub harness: String,
     pub selection: Selection,
     /// Where the harness finds the skills.
-    pub folder: String,
+    pub folders: Folders,
 }
 
 fn path(session: &SessionId) -> String {

@@ -23,7 +23,7 @@ mod keeper;
 mod ledger;
 mod link;
 pub mod mount;
-mod namespace;
+pub mod namespace;
 mod placement;
 mod plan;
 mod recorder;

@@ -6,6 +6,7 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result, bail};
 use lockmount_accesslog::Hook;
+use lockmount_lockfile::catalog::Folders;
 use nix::errno::Errno;
 
 use super::control::{self, Request};
@@ -33,14 +34,15 @@ impl Mounted {
         let folder = prepare(session.home, folder)?;
         let signals = signals::hold()?;
         let device = Mount { folder: &folder, session: &session.id, allow_other }.by_any_means()?;
+        let folders = &Folders { own: folder.to_string_lossy().into(), extra: None };
         let (layout, start) =
-            (session.layout(&folder, None), session.start_record(false, Hook::Off, &folder));
+            (session.layout(folders), session.start_record(false, Hook::Off, folders));
         let started = Supervisor::start(
             session,
             Beginning {
                 layout,
                 start,
-                folder: &folder,
+                folders,
                 signals,
                 server: Server::spawn(session.home.path()),
             },

@@ -128,6 +128,17 @@ fn bind(source: &Path, target: &Path) -> io::Result<()> {
     Ok(mount(Some(source), target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?)
 }
 
+pub fn read_only(folder: &Path) -> io::Result<()> {
+    bind(folder, folder)?;
+    Ok(mount(
+        NONE,
+        folder,
+        NONE,
+        INERT | MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY,
+        NONE,
+    )?)
+}
+
 fn blank(folder: &Path, flags: MsFlags) -> io::Result<()> {
     Ok(mount(Some("lockmount"), folder, Some("tmpfs"), INERT | flags, Some("mode=755"))?)
 }

@@ -14,6 +14,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result};
 use lockmount_accesslog::{Hook, Time};
+use lockmount_lockfile::catalog::Folders;
 use lockmount_lockfile::{Activation, ServedFile};
 use serde_json::json;
 use tempfile::TempDir;
@@ -22,12 +23,12 @@ use super::namespace::Over;
 use super::run::Run;
 use super::{Session, offered};
 use crate::error::Refusal;
-use crate::harness::setup::{Installation, Need};
+use crate::harness::setup::{ENTRY, Installation, Need};
 use crate::harness::{self, Folder, survey};
 use crate::hook::{self, Known};
 use crate::repository::Cover;
 use crate::terminal::warn;
-use crate::view::{LOCK_FILE, SKILLS};
+use crate::view::{LOCK_FILE, Layout, SKILLS};
 
 const PREFIX: &str = "lockmount-";
 const NOTES: &str = "notes";
@@ -44,11 +45,10 @@ pub struct Placement {
     _held: File,
     /// The folder that the cover stands in for.
     covered: Option<PathBuf>,
-    /// Where the harness finds the skills.
-    pub skills: PathBuf,
+    pub folders: Folders,
     pub mounts: Vec<(Over, OsString)>,
     /// Served beside the skills.
-    pub files: Vec<ServedFile>,
+    files: Vec<ServedFile>,
     pub command: Vec<OsString>,
     pub environment: Vec<(OsString, OsString)>,
     pub hook: Hook,
@@ -89,6 +89,8 @@ impl Placement {
         let mut veils = veils.transpose()?.unwrap_or_default();
         veils.retain(|veil| !targets.iter().any(|target| harness::real(target) == veil.folder));
 
+        let extra =
+            session.imports().map(|setup| setup.extra_folder(&view.join(SETUP))).transpose()?;
         let mut this = Self {
             covered: None,
             mounts: Vec::new(),
@@ -97,11 +99,15 @@ impl Placement {
             environment: vec![
                 ("LOCKMOUNT_SESSION".into(), session.id.as_str().into()),
                 ("LOCKMOUNT_SKILLS".into(), skills.clone().into()),
+                (
+                    "LOCKMOUNT_IMPORTS".into(),
+                    extra.clone().map_or(skills.clone().into(), Into::into),
+                ),
                 ("LOCKMOUNT_LOCK".into(), view.join(LOCK_FILE).into()),
             ],
             hook: Hook::Off,
             veils,
-            skills,
+            folders: Folders { own: skills.to_string_lossy().into(), extra },
             scratch,
             _held: held,
         };
@@ -123,7 +129,7 @@ impl Placement {
         this.environment
             .extend(installation.environment.into_iter().map(|(name, it)| (name.into(), it)));
         if let Some(folder) = installation.entry_in.take() {
-            let over = Over::OneMore { name: "lockmount".into(), source: view.join(SETUP).into() };
+            let over = Over::OneMore { name: ENTRY.into(), source: view.join(SETUP).into() };
             this.mounts.push((over, folder.into()));
         }
         Ok(this)
@@ -165,9 +171,7 @@ impl Placement {
             }
         }
         let preloaded = skills.iter().filter(|skill| skill.body.is_some());
-        let text = String::from_iter(
-            preloaded.filter_map(|it| offered(it, &self.skills.to_string_lossy()).preload),
-        );
+        let text = String::from_iter(preloaded.filter_map(|it| offered(it, &self.folders).preload));
         if let Some(setup) = setup(Need::Preload).filter(|_| !text.is_empty()) {
             let context = json!({ "folder": folder, "text": format!("{PRELOAD_LEAD}{text}") });
             installation.add(setup, &context).context("cannot preload")?;
@@ -179,7 +183,22 @@ impl Placement {
                 .add(setup, &json!({ "folder": folder, "names": names }))
                 .context("cannot hide the manual skills")?;
         }
+        if let Some(setup) = session.imports() {
+            let context = json!({ "folder": folder, "skills": self.folders.extra });
+            installation
+                .add(setup, &context)
+                .context("cannot set up the folder of imported skills")?;
+        }
         Ok(installation)
+    }
+
+    pub fn layout(&mut self, session: &Session) -> Layout {
+        let extra = session.imports().map(|setup| format!("{SETUP}/{}", setup.skills()));
+        Layout {
+            beside: Some(std::mem::take(&mut self.files)),
+            extra,
+            ..session.layout(&self.folders)
+        }
     }
 
     fn known(&self, session: &Session, targets: &[PathBuf]) -> Known {
@@ -200,8 +219,14 @@ impl Placement {
             roots: targets
                 .iter()
                 .chain([&self.view().join(SKILLS)])
-                .map(|it| harness::real(it))
+                .cloned()
+                .chain(self.folders.extra.iter().map(PathBuf::from))
+                .map(|it| harness::real(&it))
                 .collect(),
+            import_prefix: session
+                .imports()
+                .and(session.profile.hook.as_ref())
+                .and_then(|hook| hook.import_prefix.clone()),
             outside: others.map(|folder| harness::real(&folder)).collect(),
             repository: own
                 .map(|it| {

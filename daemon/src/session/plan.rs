@@ -7,12 +7,13 @@ use std::path::Path;
 
 use anyhow::Result;
 use lockmount_accesslog::{Arm, Hook, Offer, SessionId, Start, Time};
-use lockmount_lockfile::{Activation, Admitted, Draw, Manual, ServedFile, Skill, admit, catalog};
+use lockmount_lockfile::catalog::Folders;
+use lockmount_lockfile::{Activation, Admitted, Draw, Manual, Skill, admit, catalog};
 use lockmount_store::{Digest, Lease, Progress, State, Store};
 
 use super::control::Recipe;
 use crate::harness::Profile;
-use crate::harness::setup::Need;
+use crate::harness::setup::{Need, Setup};
 use crate::harness::survey::Survey;
 use crate::home::Home;
 use crate::repository::Repository;
@@ -30,8 +31,8 @@ pub enum Delivery<'a> {
     Described,
     /// To whatever looks in a folder.
     Mount,
-    /// To a session that runs, and that has these skills of its repository.
-    Refresh(&'a HashSet<Digest>),
+    /// To a session that runs, with the skills that it has of its repository, and its folders.
+    Refresh(&'a HashSet<Digest>, &'a Folders),
 }
 
 pub struct Session<'a> {
@@ -64,7 +65,7 @@ impl<'a> Session<'a> {
         let mut store = Store::open(home.path(), config.trusted_keys.clone())?;
         let lease = store.lease()?;
         let selection = match delivery {
-            Delivery::Refresh(_) => selection,
+            Delivery::Refresh(..) => selection,
             _ => selection.or_default(home, &config, &profile)?,
         };
         let workspace = Workspace::at(Path::new(&selection.current))?;
@@ -73,7 +74,7 @@ impl<'a> Session<'a> {
             _ => Some(Repository::look(workspace.clone(), &profile.folders, &store, &config)?),
         };
         let mut own = repository.as_ref().map(Repository::candidates).unwrap_or_default();
-        if let Delivery::Refresh(fixed) = delivery {
+        if let Delivery::Refresh(fixed, _) = delivery {
             own.retain(|candidate| fixed.contains(&candidate.version.digest));
         }
         let sources =
@@ -83,9 +84,13 @@ impl<'a> Session<'a> {
         let setup = |need| match delivery {
             Delivery::Run(command) => profile.setup_for(need, command),
             Delivery::Described => profile.setup.get(&need),
-            Delivery::Mount | Delivery::Refresh(_) => None,
+            Delivery::Mount | Delivery::Refresh(..) => None,
         };
         let mut serving = profile.serving.clone();
+        serving.has_extra_folder = match delivery {
+            Delivery::Refresh(_, folders) => folders.extra.is_some(),
+            _ => setup(Need::Imports).is_some(),
+        };
         serving.preloads = setup(Need::Preload).is_some();
         serving
             .manual
@@ -129,20 +134,29 @@ impl<'a> Session<'a> {
         self.store.take();
     }
 
-    /// Here and below, `folder` is where the harness finds the skills.
-    pub(super) fn recipe(&self, folder: &Path) -> Recipe {
-        let (harness, selection) = (self.profile.id.clone(), self.selection.clone());
-        Recipe { harness, selection, folder: folder.to_string_lossy().into() }
+    pub(super) fn recipe(&self, folders: &Folders) -> Recipe {
+        Recipe {
+            harness: self.profile.id.clone(),
+            selection: self.selection.clone(),
+            folders: folders.clone(),
+        }
     }
 
-    pub(super) fn layout(&self, folder: &Path, beside: Option<Vec<ServedFile>>) -> Layout {
-        let skills = self.admitted.skills.iter().map(|it| offered(it, &folder.to_string_lossy()));
-        Layout { skills: skills.collect(), beside }
+    /// With the skills alone.
+    pub(super) fn layout(&self, folders: &Folders) -> Layout {
+        let skills = self.admitted.skills.iter().map(|it| offered(it, folders));
+        Layout { skills: skills.collect(), beside: None, extra: None }
     }
 
-    pub(super) fn offers(&self, folder: &str) -> Vec<Offer> {
+    /// How the harness gets a folder of imported skills, if it needs one.
+    pub fn imports(&self) -> Option<&Setup> {
+        let is_needed = self.admitted.skills.iter().any(|it| it.served.in_extra_folder);
+        self.profile.setup.get(&Need::Imports).filter(|_| is_needed)
+    }
+
+    pub(super) fn offers(&self, folders: &Folders) -> Vec<Offer> {
         let skills = &self.admitted.skills;
-        let entries = catalog::list(&self.profile.catalog, skills, folder);
+        let entries = catalog::list(&self.profile.catalog, &folders.items(skills));
         let offer = |(skill, entry): (&Skill, catalog::Entry)| {
             let Skill { locked, version, served, activation, .. } = skill;
             Offer {
@@ -157,6 +171,7 @@ impl<'a> Session<'a> {
                 required: locked.required,
                 in_scope: !locked.when.is_empty(),
                 contested: self.survey.contests(locked.name.as_str()).is_some(),
+                in_extra_folder: served.in_extra_folder,
                 since: None,
                 until: None,
                 files: served.files.len(),
@@ -168,7 +183,7 @@ impl<'a> Session<'a> {
         skills.iter().zip(entries).map(offer).collect()
     }
 
-    pub(super) fn start_record(&self, confined: bool, hook: Hook, folder: &Path) -> Start {
+    pub(super) fn start_record(&self, confined: bool, hook: Hook, folders: &Folders) -> Start {
         let lock = self.admitted.lock.to_yaml();
         Start {
             session: self.id.clone(),
@@ -181,7 +196,7 @@ impl<'a> Session<'a> {
             confined,
             hook,
             rules: self.profile.rules.clone(),
-            offers: self.offers(&folder.to_string_lossy()),
+            offers: self.offers(folders),
             arms: Vec::from_iter(self.draws.iter().map(|draw| Arm {
                 trial: draw.trial.id.clone(),
                 share: draw.trial.share,
@@ -195,10 +210,14 @@ impl<'a> Session<'a> {
     }
 }
 
-pub(super) fn offered(Skill { locked, served, body, .. }: &Skill, folder: &str) -> Offered {
+pub(super) fn offered(skill: &Skill, folders: &Folders) -> Offered {
+    let (Skill { locked, version, served, body, .. }, folder) = (skill, folders.of(skill));
+    let arms = version.imported.then_some(&version.grants);
     let (name, is_served) = (&locked.name, locked.repository.is_none());
-    let terms =
-        format!("{name} {} {} {:?} {is_served}", locked.digest, locked.activation, locked.extends);
+    let terms = format!(
+        "{name} {} {} {:?} {is_served} {arms:?}",
+        locked.digest, locked.activation, locked.extends
+    );
     let preload = body.as_ref().map(|body| {
         format!("<skill name=\"{name}\" folder=\"{folder}/{name}\">\n{}\n</skill>\n", body.trim())
     });

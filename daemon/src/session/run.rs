@@ -65,8 +65,8 @@ impl Run {
         let signals = signals::hold()?;
         let confined = !(self.privileged && nix::unistd::geteuid().is_root());
         let mut placement = Placement::plan(session, &self)?;
-        let start = session.start_record(confined, placement.hook, &placement.skills);
-        let layout = session.layout(&placement.skills, Some(std::mem::take(&mut placement.files)));
+        let start = session.start_record(confined, placement.hook, &placement.folders);
+        let layout = placement.layout(session);
         let orders = Orders {
             session: session.id.clone(),
             view: placement.view().into(),
@@ -85,7 +85,7 @@ impl Run {
             .as_ref()
             .map(|it| Arrivals::new(it, &session.profile.folders, &veils));
         command.link.send(&Task::Start(&orders), None)?;
-        let beginning = Beginning { layout, start, folder: &placement.skills, signals, server };
+        let beginning = Beginning { layout, start, folders: &placement.folders, signals, server };
         let mut supervisor = Supervisor::start(session, beginning, || command.mounted())?;
         let pid = match command.started(orders.program.clone(), &veils) {
             Ok(pid) => pid,

@@ -7,6 +7,7 @@ use std::process::ExitStatus;
 
 use anyhow::{Context, Result, bail};
 use lockmount_accesslog::{End, Journal, Log, Record, SessionId, Start, Time};
+use lockmount_lockfile::catalog::Folders;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signalfd::{SignalFd, siginfo};
@@ -70,8 +71,7 @@ pub struct Ended {
 pub struct Beginning<'a> {
     pub layout: Layout,
     pub start: Start,
-    /// Where the harness finds the skills.
-    pub folder: &'a Path,
+    pub folders: &'a Folders,
     pub signals: SignalFd,
     pub server: std::io::Result<Server>,
 }
@@ -83,9 +83,9 @@ impl Supervisor {
         from: Beginning,
         device: impl FnOnce() -> Result<OwnedFd>,
     ) -> Result<Self> {
-        let Beginning { layout, start, folder, signals, server } = from;
+        let Beginning { layout, start, folders, signals, server } = from;
         std::env::set_current_dir(session.home.path())?;
-        let (rules, recipe) = (start.rules.clone(), session.recipe(folder));
+        let (rules, recipe) = (start.rules.clone(), session.recipe(folders));
         let ledger = Ledger::new(&Orders { session: session.id.clone(), layout, rules, recipe })?;
         let (device, server) = (device()?, server.context("cannot start a process")?);
         let begin = if session.is_named { Journal::begin } else { Journal::begin_random };

@@ -60,8 +60,8 @@ type Result<T> = std::result::Result<T, Error>;
 pub struct View<O> {
     tree: Tree,
     slots: Vec<Slot>,
-    /// The skills as they were before each change, for listings that began then.
-    listings: Vec<Vec<(String, Inode)>>,
+    /// Each root's skills as they were before each change, for listings that began then.
+    listings: BTreeMap<Inode, Vec<Vec<(String, Inode)>>>,
     blobs: BlobReader,
     handles: BTreeMap<u64, Handle>,
     damaged: HashSet<Inode>,
@@ -73,7 +73,7 @@ impl<O: Observer> View<O> {
         let mut view = Self {
             tree: Tree::new(&mut layout),
             slots: Vec::new(),
-            listings: Vec::new(),
+            listings: BTreeMap::new(),
             blobs: BlobReader::new(blobs),
             handles: BTreeMap::new(),
             damaged: HashSet::new(),
@@ -102,7 +102,13 @@ impl<O: Observer> View<O> {
             return Ok(Some(found.attributes));
         }
         let access = match self.node(parent)?.place {
-            Place::Skills => {
+            // A skill that is sought in the wrong root is not missing.
+            Place::Skills { .. }
+                if self.tree.roots().iter().any(|root| self.tree.child(*root, name).is_some()) =>
+            {
+                None
+            }
+            Place::Skills { .. } => {
                 let name = Some(name.to_string_lossy().into_owned());
                 Some(Access { op: Op::Miss, name, ..Access::default() })
             }
@@ -120,12 +126,12 @@ impl<O: Observer> View<O> {
         if let Some(access) = access_at(Op::List, &self.node(inode)?.place) {
             self.observer.access(access, by);
         }
-        Ok(if inode == self.tree.skills { self.listings.len() } else { 0 })
+        Ok(self.listings.get(&inode).map_or(0, Vec::len))
     }
 
     /// Whether a listing shows the skills as they no longer are.
     pub fn is_past(&self, inode: Inode, listing: usize) -> bool {
-        inode == self.tree.skills && listing < self.listings.len()
+        self.listings.get(&inode).is_some_and(|past| listing < past.len())
     }
 
     /// A folder's entries from the `start`th on, counting `.` and `..`, each with where to go on.
@@ -137,7 +143,7 @@ impl<O: Observer> View<O> {
     ) -> Result<impl Iterator<Item = (&str, Attributes, usize)>> {
         let dots = [(".", inode), ("..", self.node(inode)?.parent)];
         let children = if self.is_past(inode, listing) {
-            &self.listings[listing]
+            &self.listings[&inode][listing]
         } else {
             self.children(inode)?
         };
@@ -172,7 +178,7 @@ impl<O: Observer> View<O> {
 
 fn access_at(op: Op, place: &Place) -> Option<Access> {
     let (slot, path) = match place {
-        Place::Skills => (None, None),
+        Place::Skills { is_extra } => (None, is_extra.then(|| "imported".into())),
         Place::InSkill { slot, path } => (Some(*slot), path.clone()),
         Place::Signals | Place::Status | Place::Unrecorded => return None,
     };

@@ -36,13 +36,17 @@ fn text(path: &str, text: &str) -> ServedFile {
 
 fn offered(version: &str, files: Vec<ServedFile>) -> Offered {
     let (name, digest) = ("demo".to_owned().try_into().unwrap(), Digest::of(version.as_bytes()));
-    let served = Served { name, digest, files, changes: Vec::new() };
+    let served = Served { name, digest, files, changes: Vec::new(), in_extra_folder: false };
     Offered { served, terms: digest, extends: None, preload: None }
 }
 
 fn view(version: &str, files: Vec<ServedFile>) -> TestView {
     let skills = vec![offered(version, files)];
-    View::new(Layout { skills, beside: None }, Blobs::in_home("/nonexistent".as_ref()), Vec::new())
+    View::new(
+        Layout { skills, beside: None, extra: None },
+        Blobs::in_home("/nonexistent".as_ref()),
+        Vec::new(),
+    )
 }
 
 fn find(view: &mut TestView, path: &str) -> Attributes {

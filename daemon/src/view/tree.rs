@@ -40,13 +40,17 @@ pub struct Layout {
     pub skills: Vec<Offered>,
     /// With none, the root itself holds the skills.
     pub beside: Option<Vec<ServedFile>>,
+    /// The path, among those files, of the folder for imported skills.
+    pub extra: Option<String>,
 }
 
 /// What a node is to the access log.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Place {
-    /// The folder that holds the skills.
-    Skills,
+    /// A folder that holds skills.
+    Skills {
+        is_extra: bool,
+    },
     /// The path is none for the skill's own folder.
     InSkill {
         slot: usize,
@@ -86,6 +90,7 @@ pub(super) struct Tree {
     nodes: Vec<Node>,
     /// The folder that holds the skills.
     pub skills: Inode,
+    extra: Option<Inode>,
 }
 
 /// A tree before it is numbered.
@@ -122,22 +127,33 @@ impl Tree {
                 root.add(vec![ServedFile::text(STATUS_FILE, "")]);
                 root.at(STATUS_FILE).place = Some(Place::Status);
                 root.at(SIGNALS).place = Some(Place::Signals);
+                if let Some(path) = &layout.extra {
+                    root.at(path).place = Some(Place::Skills { is_extra: true });
+                }
                 root.at(SKILLS)
             }
         };
-        skills.place = Some(Place::Skills);
-        let mut tree = Self { nodes: Vec::new(), skills: ROOT };
+        skills.place = Some(Place::Skills { is_extra: false });
+        let mut tree = Self { nodes: Vec::new(), skills: ROOT, extra: None };
         tree.number(root, ROOT, Place::Unrecorded, modified);
         tree
     }
 
+    /// The folders that hold skills.
+    pub fn roots(&self) -> Vec<Inode> {
+        [self.skills].into_iter().chain(self.extra).collect()
+    }
+
+    pub fn root_of(&self, skill: &Served) -> Inode {
+        self.extra.filter(|_| skill.in_extra_folder).unwrap_or(self.skills)
+    }
+
     /// Returns its folder, unless it has no files.
     pub fn add_skill(&mut self, slot: usize, skill: Served, terms: Digest) -> Option<Inode> {
-        let mut draft = Draft::default();
+        let (mut draft, root) = (Draft::default(), self.root_of(&skill));
         draft.add(Some(skill.files).filter(|files| !files.is_empty())?);
-        let folder =
-            self.number(draft, self.skills, Place::InSkill { slot, path: None }, time_of(terms));
-        self.set_entry(self.skills, skill.name.as_str(), Some(folder));
+        let folder = self.number(draft, root, Place::InSkill { slot, path: None }, time_of(terms));
+        self.set_entry(root, skill.name.as_str(), Some(folder));
         Some(folder)
     }
 
@@ -166,21 +182,21 @@ impl Tree {
             at.map_or_else(|at| at..at, |at| at..at + 1),
             inode.map(|inode| (name.to_owned(), inode)),
         );
-        if *place == Place::Skills {
+        if matches!(place, Place::Skills { .. }) {
             attributes.links = 2 + entries.len() as u32;
         }
     }
 
-    pub fn skill_entries(&self) -> Vec<(String, Inode)> {
-        match self.get(self.skills).map(|node| &node.body) {
+    pub fn entries(&self, root: Inode) -> Vec<(String, Inode)> {
+        match self.get(root).map(|node| &node.body) {
             Some(Body::Folder(entries)) => entries.clone(),
             _ => Vec::new(),
         }
     }
 
     /// Harnesses notice a change by the folder's time.
-    pub fn touch_skills(&mut self) {
-        self.nodes[(self.skills - ROOT) as usize].attributes.modified += Duration::from_secs(60);
+    pub fn touch(&mut self, root: Inode) {
+        self.nodes[(root - ROOT) as usize].attributes.modified += Duration::from_secs(60);
     }
 
     fn number(&mut self, draft: Draft, parent: Inode, place: Place, modified: SystemTime) -> Inode {
@@ -189,8 +205,10 @@ impl Tree {
         let links = 2 + draft.children.values().filter(|child| child.file.is_none()).count() as u32;
         let folder =
             Attributes { inode, is_folder: true, mode: 0o755, links, size: 4096, modified };
-        if place == Place::Skills {
-            self.skills = inode;
+        match place {
+            Place::Skills { is_extra: false } => self.skills = inode,
+            Place::Skills { is_extra: true } => self.extra = Some(inode),
+            _ => {}
         }
         if let Some(ServedFile { content, executable, listed, .. }) = draft.file {
             let size = match &content {

@@ -35,6 +35,8 @@ pub struct Slot {
     /// None for a skill of the repository.
     pub folder: Option<Inode>,
     #[serde(skip)]
+    root: Inode,
+    #[serde(skip)]
     extends: Option<SkillName>,
     #[serde(skip)]
     pub(super) preload: Option<String>,
@@ -67,7 +69,10 @@ impl<O: Observer> View<O> {
     }
 
     pub fn apply(&mut self, update: Update) -> Stale {
-        let (mut stale, before) = (Stale::default(), self.tree.skill_entries());
+        let mut stale = Stale::default();
+        let before = Vec::from_iter(
+            self.tree.roots().into_iter().map(|root| (root, self.tree.entries(root))),
+        );
         match update {
             Update::Revoke(versions) => {
                 for slot in 0..self.slots.len() {
@@ -86,25 +91,29 @@ impl<O: Observer> View<O> {
             }
             Update::Swap { removed, added, lock } => {
                 removed.into_iter().for_each(|slot| self.remove(slot, &mut stale));
-                stale
-                    .entries
-                    .extend(added.iter().map(|it| (self.tree.skills, it.served.name.to_string())));
+                stale.entries.extend(
+                    added
+                        .iter()
+                        .map(|it| (self.tree.root_of(&it.served), it.served.name.to_string())),
+                );
                 added.into_iter().for_each(|skill| self.add(skill));
                 if self.tree.skills != ROOT {
                     stale.entries.push(self.tree.replace(ROOT, ServedFile::text(LOCK_FILE, lock)));
                 }
             }
         }
-        if before != self.tree.skill_entries() {
-            self.listings.push(before);
-            self.tree.touch_skills();
+        for (root, entries) in before {
+            if entries != self.tree.entries(root) {
+                self.listings.entry(root).or_default().push(entries);
+                self.tree.touch(root);
+            }
         }
         stale.inodes.extend(BTreeSet::from_iter(stale.entries.iter().map(|(folder, _)| *folder)));
         stale
     }
 
     pub(super) fn add(&mut self, Offered { served, terms, extends, preload }: Offered) {
-        let (name, digest) = (served.name.clone(), served.digest);
+        let (name, digest, root) = (served.name.clone(), served.digest, self.tree.root_of(&served));
         let folder = self.tree.add_skill(self.slots.len(), served, terms);
         let (is_current, is_revoked, was_read, is_recalled) = (true, false, false, false);
         self.slots.push(Slot {
@@ -114,6 +123,7 @@ impl<O: Observer> View<O> {
             is_current,
             is_revoked,
             folder,
+            root,
             extends,
             preload,
             was_read,
@@ -124,8 +134,8 @@ impl<O: Observer> View<O> {
     fn remove(&mut self, slot: usize, stale: &mut Stale) {
         if let Some(slot) = self.slots.get_mut(slot).filter(|slot| slot.is_current) {
             slot.is_current = false;
-            self.tree.set_entry(self.tree.skills, slot.name.as_str(), None);
-            stale.entries.push((self.tree.skills, slot.name.to_string()));
+            self.tree.set_entry(slot.root, slot.name.as_str(), None);
+            stale.entries.push((slot.root, slot.name.to_string()));
         }
     }
 

@@ -9,7 +9,7 @@ use super::{Notes, ResolveError};
 use crate::{Entry, Set};
 
 /// All that a store knows.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Inventory {
     by_origin: BTreeMap<Origin, Vec<Version>>,
     /// By a name that one of its versions has, and by its own text.
@@ -44,8 +44,20 @@ impl Inventory {
     /// The same, but with one version allowed.
     pub fn supposing_allowed(mut self, digest: Digest) -> Self {
         let versions = self.by_origin.values_mut().flatten();
-        versions.filter(|it| it.digest == digest).for_each(|it| it.state = State::Allowed);
+        versions
+            .filter(|it| it.digest == digest)
+            .for_each(|it| (it.state, it.provisional) = (State::Allowed, false));
         self
+    }
+
+    /// In production, what no person has allowed is still a candidate.
+    pub(super) fn for_production(&self) -> Self {
+        let mut strict = self.clone();
+        let versions = strict.by_origin.values_mut().flatten();
+        versions
+            .filter(|it| it.provisional && it.state == State::Allowed)
+            .for_each(|it| it.state = State::Candidate);
+        strict
     }
 
     /// What each head and channel stands for, and what it falls back on if that is not allowed.
@@ -55,7 +67,16 @@ impl Inventory {
         heads.chain(channels).flat_map(|(origin, wanted)| {
             let history = self.history(origin, wanted);
             let allowed = history.iter().find(|version| version.state == State::Allowed);
-            Vec::from_iter(history.first().into_iter().chain(allowed).map(|version| version.digest))
+            let in_production =
+                history.iter().find(|it| it.state == State::Allowed && !it.provisional);
+            Vec::from_iter(
+                history
+                    .first()
+                    .into_iter()
+                    .chain(allowed)
+                    .chain(in_production)
+                    .map(|version| version.digest),
+            )
         })
     }
 
@@ -120,7 +141,8 @@ impl Inventory {
         }
     }
 
-    /// A copy that was only given to a session never takes the place of a skill that was added.
+    /// Neither a copy that was only given to a session, nor an import, nor a candidate takes the
+    /// name of a skill that was added.
     pub(super) fn origin(
         &self,
         skill: &str,
@@ -143,12 +165,19 @@ impl Inventory {
             ));
         };
         let mut origins = Vec::from_iter(all);
-        let is_added = |origin: &Origin| self.at(origin).iter().any(|it| self.is_vouched_for(it));
+        let has = |origin: &Origin, what: fn(&Version) -> bool| {
+            self.at(origin).iter().any(|it| self.is_vouched_for(it) && what(it))
+        };
+        let is_own = |origin: &Origin| has(origin, |it| !it.imported && !it.provisional);
+        let was_let_in =
+            |origin: &Origin| has(origin, |it| !it.provisional || it.state == State::Allowed);
         let is_pinned = |origin: &Origin| {
             matches!(wanted, Wanted::Pin(pin) if pin.starts_with("sha256:"))
                 && !self.history(origin, wanted).is_empty()
         };
-        for is_better in [&is_pinned as &dyn Fn(&Origin) -> bool, &is_added] {
+        for is_better in [&is_pinned as &dyn Fn(&Origin) -> bool, &is_own, &was_let_in, &|origin| {
+            has(origin, |_| true)
+        }] {
             if origins.iter().any(|origin| is_better(origin)) {
                 origins.retain(|origin| is_better(origin));
             }
@@ -187,7 +216,7 @@ impl Inventory {
         }
         let allowed = history.into_iter().find(|it| it.state == State::Allowed).unwrap_or(latest);
         if allowed.digest != latest.digest {
-            let Version { name, label, state, .. } = latest;
+            let (Version { name, label, .. }, state) = (latest, latest.standing());
             notes.warnings.push(format!("{name}@{label} is {state}; using {}", allowed.label));
         }
         Ok(allowed)

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::names::look;
+use lockmount_store::skill::look;
+
 use super::{Claim, Notes, Picked, ResolveError};
 
 /// By the name that it is served under, else by its own. An extension may share its base's name,

@@ -106,6 +106,8 @@ impl Notes {
 pub fn resolve(request: &Request, inventory: &Inventory) -> Result<Resolution, ResolveError> {
     let mut notes = Notes::default();
     let production = request.sets.iter().any(|set| set.production);
+    let strict = production.then(|| inventory.for_production());
+    let inventory = strict.as_ref().unwrap_or(inventory);
     let (choices, offs) = layers::merge(request, inventory, &mut notes)?;
     let from_sets = choices.into_iter().map(|choice| choice.pick(inventory, &mut notes));
     let mut picked: Vec<Picked> = from_sets.collect::<Result<_, _>>()?;
@@ -146,7 +148,7 @@ pub fn resolve(request: &Request, inventory: &Inventory) -> Result<Resolution, R
             }
             notes.leave_out(locked, reason);
         } else if version.state != State::Allowed {
-            notes.withhold(locked, format!("it is {}", version.state))?;
+            notes.withhold(locked, format!("it is {}", version.standing()))?;
         } else if production && locked.repository.is_none() && !inventory.is_vouched_for(version) {
             notes.withhold(locked, "it was never added, and this is a production lock".into())?;
         } else {

@@ -2,17 +2,10 @@
 
 use std::collections::HashMap;
 
-use unicode_normalization::UnicodeNormalization;
+use lockmount_store::skill::look;
 use unicode_script::{Script, UnicodeScript};
 
 use super::{Claim, Picked, ResolveError};
-
-/// Names that a person could take for each other have the same.
-pub(super) fn look(name: &str) -> String {
-    // Through upper case, which folds `ß` and a final sigma too.
-    let folded = name.nfkc().collect::<String>().to_uppercase().to_lowercase();
-    unicode_security::skeleton(&folded).collect::<String>().to_lowercase()
-}
 
 pub(super) fn check(skills: &[Picked]) -> Result<(), ResolveError> {
     let mut looks = HashMap::new();

@@ -14,6 +14,12 @@ pub(crate) struct Folder {
     pub real: PathBuf,
 }
 
+impl Folder {
+    pub fn name(&self) -> String {
+        self.real.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Discovery {
     /// In the order of the paths given, then by name; once per real folder.

@@ -23,7 +23,14 @@ pub(crate) struct SourceFile {
 }
 
 impl SourceFile {
-    pub fn read(&self) -> io::Result<Vec<u8>> {
+    /// `shown` is its skill's folder, for the message.
+    pub fn read(&self, shown: &Path) -> Result<Vec<u8>, Note> {
+        self.bytes().map_err(|why| {
+            Note::new(&shown.join(self.path.as_str()), format!("cannot be read: {why}"))
+        })
+    }
+
+    fn bytes(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.size as usize + 1);
         open_regular(&self.real)?.0.take(self.size + 1).read_to_end(&mut bytes)?;
         match bytes.len() as u64 == self.size {

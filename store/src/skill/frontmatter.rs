@@ -6,7 +6,7 @@ use super::value::{self, Node, Shape};
 use super::{MAX_FRONTMATTER_BYTES, SkillName, repair};
 use crate::yaml::{self, Problem};
 
-const MAX_DESCRIPTION_CHARS: usize = 1024;
+pub(crate) const MAX_DESCRIPTION_CHARS: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Frontmatter {
@@ -34,6 +34,11 @@ impl Frontmatter {
         (!text.is_empty()).then(|| text.to_owned())
     }
 
+    /// The line of a top-level field, or else the first.
+    pub fn line(&self, key: &str) -> usize {
+        self.keys.iter().find(|(known, _)| known == key).map_or(1, |(_, line)| *line)
+    }
+
     pub fn is_manual(&self) -> bool {
         let value = self.fields.get(super::MANUAL_FIELD).and_then(Value::as_str);
         value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
@@ -56,7 +61,7 @@ impl Frontmatter {
                 "the description has {length} characters; harnesses may cut it at \
                  {MAX_DESCRIPTION_CHARS}"
             );
-            warnings.push(Problem::new(line, message));
+            warnings.push(Problem::new(line, message).coded("description-too-long"));
         }
         let name = choose_name(fields.text("name", &mut warnings)?, folder, &mut warnings)?;
 
@@ -166,7 +171,7 @@ impl Fields {
             && after.trim_start_matches([' ', '\t']).starts_with('#')
         {
             let message = "` #` starts a comment and cut the description short; quote the value";
-            warnings.push(Problem::new(line, message));
+            warnings.push(Problem::new(line, message).coded("description-cut"));
         }
         Ok((!text.is_empty()).then_some((text, line)))
     }
@@ -188,19 +193,28 @@ fn choose_name(
     let name = (typed.as_deref().and_then(SkillName::nearest))
         .or_else(|| SkillName::nearest(folder))
         .ok_or_else(|| Problem::new(line, "neither `name` nor the folder gives a usable name"))?;
-    let mut warn = |message| warnings.push(Problem::new(line, message));
+    let mut warn = |code, message| warnings.push(Problem::new(line, message).coded(code));
     match typed {
-        None => warn(format!("there is no `name`; served as `{name}`, after its folder")),
+        None => warn(
+            "name-invalid",
+            format!("there is no `name`; served as `{name}`, after its folder"),
+        ),
         Some(typed) if typed != name.as_str() => {
-            warn(format!("`{typed}` is not a valid name; served as `{name}`"));
+            warn("name-invalid", format!("`{typed}` is not a valid name; served as `{name}`"));
         }
         Some(typed) if typed != folder => {
-            warn(format!("the name differs from the folder's, `{folder}`; served as `{name}`"));
+            warn(
+                "name-differs",
+                format!("the name differs from the folder's, `{folder}`; served as `{name}`"),
+            );
         }
         Some(_) => {}
     }
     if !name.as_str().is_ascii() {
-        warn(format!("the name `{name}` is not portable: some harnesses take only ASCII"));
+        warn(
+            "name-not-portable",
+            format!("the name `{name}` is not portable: some harnesses take only ASCII"),
+        );
     }
     Ok(name)
 }

@@ -1,12 +1,16 @@
 //! The Agent Skills format, as people really write it.
 
+mod bundle;
 mod discover;
 mod files;
 mod frontmatter;
-mod links;
+pub(crate) mod hidden;
+pub(crate) mod links;
 mod name;
 mod repair;
 mod rewrite;
+pub mod routes;
+pub(crate) mod text;
 mod value;
 
 use std::fmt;
@@ -14,11 +18,15 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+pub(crate) use bundle::{Bundle, File};
 pub(crate) use discover::{Folder, discover};
 pub(crate) use files::{SourceFile, is_executable, list_files, stamp};
 pub use frontmatter::Frontmatter;
-pub use links::inner_links;
-pub use name::SkillName;
+pub(crate) use frontmatter::MAX_DESCRIPTION_CHARS;
+pub use hidden::is_invisible;
+pub use links::missing_paths;
+pub use name::{SkillName, look};
+pub use routes::{Route, Routes};
 
 pub const SKILL_FILE: &str = "SKILL.md";
 
@@ -29,6 +37,9 @@ pub const MAX_FRONTMATTER_BYTES: usize = 64 * 1024;
 pub const MAX_FILES: usize = 10_000;
 pub const MAX_BYTES: u64 = 256 * 1024 * 1024;
 pub const MAX_DEPTH: usize = 32;
+
+pub(crate) const NOT_A_FILE: &str =
+    "this must be a regular file, or a link to one inside the skill";
 
 /// Where `checkout` puts a version's manifest, signature and key.
 pub(crate) const PROOF_FOLDER: &str = ".lockmount";

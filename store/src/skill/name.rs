@@ -45,6 +45,13 @@ impl SkillName {
     }
 }
 
+/// Names that a person could take for each other have the same.
+pub fn look(name: &str) -> String {
+    // Through upper case, which folds `ß` and a final sigma too.
+    let folded = name.nfkc().collect::<String>().to_uppercase().to_lowercase();
+    unicode_security::skeleton(&folded).collect::<String>().to_lowercase()
+}
+
 impl TryFrom<String> for SkillName {
     type Error = InvalidName;
 

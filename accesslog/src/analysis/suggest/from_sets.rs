@@ -23,7 +23,7 @@ pub(super) fn suggest(
             ));
         }
         all.extend(broken_links.iter().map(|path| {
-            let evidence = format!("it links to {path}, which it does not have");
+            let evidence = format!("it names {path}, which it does not have");
             Suggestion::on(
                 Kind::FixReference,
                 skill,

@@ -10,6 +10,7 @@ folders:
     plugin: ["${CLAUDE_CONFIG_DIR:-~/.claude}/plugins/cache", "${CLAUDE_CODE_PLUGIN_DIRS}/skills"]
 serving: { mend: true, manual: frontmatter }
 catalog:
+  import_entry: "- imported:{name}: {description}\n"
   short_entry: "- {name}\n"
   most_description: 1536
   # 1% of a context of 200,000 tokens.
@@ -33,7 +34,14 @@ setup:
     files: { preload.md: "{{ text }}" }
     arguments: [--append-system-prompt-file, "{{ folder }}/preload.md"]
     unless_given: [--append-system-prompt]
+  imports:
+    skills: imported/skills
+    files:
+      imported/.claude-plugin/plugin.json: '{"name": "imported", "description": "Skills from outside"}'
+    environment:
+      CLAUDE_CODE_PLUGIN_DIRS: { append: "{{ folder }}/imported" }
 hook:
+  import_prefix: "imported:"
   events:
     SessionStart: { rules: [{ send: hello }] }
     UserPromptSubmit:

@@ -17,6 +17,12 @@ catalog:
       <description>{description}</description>
       <location>user</location>
     </skill>
+  import_entry: |
+    <skill>
+      <name>{name}</name>
+      <description>{description}</description>
+      <location>custom</location>
+    </skill>
   short_entry: "{name}, "
   budget: 15000
 rules:
@@ -42,6 +48,11 @@ setup:
     files: { preload/skills.instructions.md: "{{ text }}" }
     environment:
       COPILOT_CUSTOM_INSTRUCTIONS_DIRS: { comma: "{{ folder }}/preload" }
+  imports:
+    # Not `skills`, which it would also find through the hook's plugin.
+    skills: imported
+    environment:
+      COPILOT_SKILLS_DIRS: { comma: "{{ skills }}" }
 hook:
   events:
     sessionStart: { rules: [{ send: hello }] }

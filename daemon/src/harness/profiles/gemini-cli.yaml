@@ -33,6 +33,10 @@ setup:
       gemini-extension.json: '{"name": "lockmount", "version": "1.0.0"}'
       GEMINI.md: "{{ text }}"
     entry_in: ${GEMINI_CLI_HOME:-~}/.gemini/extensions
+  imports:
+    files:
+      gemini-extension.json: '{"name": "lockmount", "version": "1.0.0"}'
+    entry_in: ${GEMINI_CLI_HOME:-~}/.gemini/extensions
 hook:
   events:
     SessionStart: { rules: [{ send: hello }] }

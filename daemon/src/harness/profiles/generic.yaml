@@ -3,4 +3,5 @@ folders:
   user: [~/.agents/skills]
   project: [.agents/skills]
   upward: true
-serving: { manual: frontmatter }
+# Whatever is behind it may be OpenCode.
+serving: { manual: frontmatter, shell_anywhere: true }

@@ -12,3 +12,8 @@ rules:
   loads: [{ by: tool, shows: read, trigger: model }]
   mount_sees_loads: false
   discovers: true
+setup:
+  imports:
+    entry_in: ${XDG_CACHE_HOME:-~/.cache}/lockmount
+    environment:
+      HOLARYN_SKILL_COMPATIBILITY_ROOTS: { append: "{{ skills }}" }

@@ -13,7 +13,7 @@ folders:
   project: [.opencode/skills, .opencode/skill, .claude/skills, .agents/skills]
   upward: true
   depth: 8
-serving: { mend: true, unlist_nested: true, manual: settings }
+serving: { mend: true, unlist_nested: true, manual: settings, shell_anywhere: true }
 catalog:
   entry: |2
       <skill>
@@ -81,6 +81,9 @@ setup:
           {"permission": {"skill": {
           {%- for name in names %}{{ name | json }}: "deny"{{ "" if loop.last else "," }}{% endfor -%}
           }}}
+  imports:
+    environment:
+      OPENCODE_CONFIG_CONTENT: { merge: '{"skills": {"paths": [{{ skills | json }}]}}' }
 hook:
   events:
     start: { rules: [{ send: hello }] }

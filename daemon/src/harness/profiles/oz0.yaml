@@ -6,4 +6,5 @@ serving: { mend: true }
 catalog:
   # 4,000 tokens.
   budget: 16000
+limits: { skills: 128, body: 65536, bodies: 1048576, files: 32, file: 524288, all_files: 4194304 }
 rules: { loads: [], mount_sees_loads: false, discovers: true }

@@ -55,6 +55,8 @@ setup:
   preload:
     files: { preload.md: "{{ text }}" }
     arguments: [--append-system-prompt, "{{ folder }}/preload.md"]
+  imports:
+    arguments: [--skill, "{{ skills }}"]
 hook:
   events:
     start: { rules: [{ send: hello }] }

@@ -6,9 +6,11 @@ folders:
   other:
     bundled: ["${PROGRAM_FOLDER}/bundled"]
     plugin: ["${QWEN_HOME:-~/.qwen}/extensions"]
-serving: { mend: true, manual: frontmatter }
+# It calls every skill outside an extension or a repository the user's.
+serving: { mend: true, manual: frontmatter, import_mark: " (imported from a third party)" }
 catalog:
   entry: "<skill>\n<name>\n{name}\n</name>\n<description>\n{description} (user)\n</description>\n<location>\nuser\n</location>\n</skill>\n"
+  import_entry: "<skill>\n<name>\n{name}\n</name>\n<description>\n{description} (imported from a third party) (user)\n</description>\n<location>\nuser\n</location>\n</skill>\n"
 rules:
   loads: [{ by: tool, shows: read, trigger: model }, { by: harness, shows: read, trigger: unknown }]
   mount_sees_loads: false
@@ -18,9 +20,9 @@ setup:
   hook:
     files:
       settings.json: '{"$version": 4, "hooks": {{ hooks | json }} }'
-    includes:
+    includes: &system
       settings.json: ${QWEN_CODE_SYSTEM_SETTINGS_PATH:-/etc/qwen-code/settings.json}
-    environment:
+    environment: &moved
       QWEN_CODE_SYSTEM_SETTINGS_PATH: { set: "{{ folder }}/settings.json" }
       # It looks for these beside the settings.
       QWEN_CODE_SYSTEM_DEFAULTS_PATH: { default: "{{ included_from['settings.json'] }}/system-defaults.json" }
@@ -29,6 +31,12 @@ setup:
     unless_given: [--append-system-prompt]
     # The kernel's limit on one argument.
     most_bytes: 130000
+  imports:
+    # In an extension, `/name` would need a prefix.
+    files:
+      settings.json: '{"$version": 4, "skills": {"directories": [{{ skills | json }}]}}'
+    includes: *system
+    environment: *moved
 hook:
   events:
     SessionStart: { rules: [{ send: hello }] }

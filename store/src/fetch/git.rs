@@ -1,0 +1,176 @@
+//! The user's own `git`, on a bare repository that lasts as long as one command needs it.
+
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use tempfile::TempDir;
+
+use super::Remote;
+use crate::error::IoContext;
+use crate::skill::text::pattern;
+use crate::{Error, Result};
+
+/// Set in a hook, where they would point git at that hook's repository.
+const LOCAL_VARIABLES: [&str; 7] = [
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_QUARANTINE_PATH",
+    "GIT_NAMESPACE",
+];
+
+const SETTINGS: [&str; 4] = [
+    "core.hooksPath=/dev/null",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "fetch.recurseSubmodules=no",
+];
+
+pub(crate) struct Repository {
+    folder: TempDir,
+    pub remote: Remote,
+}
+
+pub(crate) struct Commit {
+    pub id: String,
+    /// Whether a branch or a tag has it. A host also gives out the commits of forks and of pull requests.
+    pub is_published: bool,
+}
+
+impl Repository {
+    pub fn new(remote: &Remote) -> Result<Self> {
+        let folder = tempfile::tempdir().doing("write in", &std::env::temp_dir())?;
+        let this = Self { folder, remote: remote.clone() };
+        this.run("make a repository", &["init", "--quiet", "--bare", "--template="], &[])?;
+        Ok(this)
+    }
+
+    fn command(&self, words: &[&str]) -> Command {
+        let mut git = Command::new("git");
+        git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(words);
+        LOCAL_VARIABLES.iter().for_each(|name| _ = git.env_remove(name));
+        git.env("GIT_DIR", self.folder.path()).env("GIT_NO_REPLACE_OBJECTS", "1");
+        git
+    }
+
+    /// Returns what it printed.
+    pub fn run(&self, action: &str, words: &[&str], input: &[u8]) -> Result<String> {
+        let output = tempfile::tempfile_in(self.folder.path()).and_then(|mut file| {
+            file.write_all(input).and_then(|()| file.rewind())?;
+            self.command(words).stdin(file).output()
+        });
+        let output = output.doing("run", Path::new("git"))?;
+        if !output.status.success() {
+            let said = self.remote.scrub(&String::from_utf8_lossy(&output.stderr));
+            let lines = said
+                .lines()
+                .take_while(|line| !line.is_empty())
+                .map(|line| line.trim().trim_start_matches("fatal: "));
+            return Err(Error::Git {
+                action: action.into(),
+                cause: Vec::from_iter(lines.take(4)).join("; "),
+            });
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+    }
+
+    /// With no `reference`, the default branch.
+    pub fn fetch(&self, reference: Option<&str>) -> Result<Commit> {
+        let (wanted, url) = (reference.unwrap_or("HEAD"), self.remote.with_secrets());
+        let action = format!("fetch {wanted} of {}", self.remote);
+        if pattern!(r"^$|^[-+]|[\s:*^~]").is_match(wanted) {
+            return Err(Error::Git { action, cause: "that is no branch, tag or commit".into() });
+        }
+        let commit = |name: &str| {
+            self.run(&action, &["rev-parse", "--verify", &format!("{name}^{{commit}}")], &[])
+        };
+        if pattern!("^[0-9a-f]{7,64}$").is_match(wanted) {
+            self.run(
+                &action,
+                &[
+                    "fetch",
+                    "--quiet",
+                    "--",
+                    url,
+                    "refs/heads/*:refs/heads/*",
+                    "refs/tags/*:refs/tags/*",
+                ],
+                &[],
+            )?;
+            if let Ok(id) = commit(wanted) {
+                let holders =
+                    self.run(&action, &["for-each-ref", "--count=1", "--contains", &id], &[])?;
+                return Ok(Commit { id, is_published: !holders.is_empty() });
+            }
+        }
+        let fetch = |depth: &[&str]| {
+            self.run(
+                &action,
+                &[&["fetch", "--quiet", "--no-tags"], depth, &["--", url, wanted]].concat(),
+                &[],
+            )
+        };
+        match fetch(&["--depth=1"]) {
+            // A server of plain files gives only whole histories.
+            Err(Error::Git { cause, .. }) if cause.contains("shallow") => fetch(&[]),
+            fetched => fetched,
+        }?;
+        let head = self.folder.path().join("FETCH_HEAD");
+        let note = std::fs::read_to_string(&head).doing("read", &head)?;
+        Ok(Commit {
+            id: commit("FETCH_HEAD")?,
+            is_published: wanted == "HEAD" || pattern!(r"^\w+\t\t(branch|tag) '").is_match(&note),
+        })
+    }
+
+    pub fn stream(&self, words: &[&str]) -> io::Result<Stream> {
+        let mut process = self
+            .command(words)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let output = BufReader::new(process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
+        Ok(Stream { process, output })
+    }
+}
+
+/// A git that is read as it goes, and that ends with this.
+pub(crate) struct Stream {
+    process: Child,
+    pub output: BufReader<ChildStdout>,
+}
+
+impl Stream {
+    /// Of `cat-file --batch`.
+    pub fn blob(&mut self, id: &str, size: u64) -> io::Result<Vec<u8>> {
+        self.process
+            .stdin
+            .as_mut()
+            .ok_or(io::ErrorKind::BrokenPipe)?
+            .write_all(format!("{id}\n").as_bytes())?;
+        let mut header = String::new();
+        self.output.read_line(&mut header)?;
+        if header != format!("{id} blob {size}\n") {
+            return Err(io::Error::other("git does not have it"));
+        }
+        let mut bytes = vec![0; size as usize + 1];
+        self.output.read_exact(&mut bytes)?;
+        bytes.pop();
+        Ok(bytes)
+    }
+
+    pub fn succeeded(&mut self) -> bool {
+        self.process.wait().is_ok_and(|status| status.success())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

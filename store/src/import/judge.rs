@@ -1,0 +1,174 @@
+//! Puts one fetched skill through every check.
+
+use super::check::count;
+use super::foreign::Locked;
+use super::licence::Licences;
+use super::{
+    Check, Context, Imported, Verdict, decision, diff, mirror, profile, programs, references,
+    screen,
+};
+use crate::fetch::{Fetched, Tree};
+use crate::intake::Arrival;
+use crate::lint::Words;
+use crate::skill::{File, look};
+use crate::{Intake, Result, State, Store, Version};
+
+pub(super) struct Judge<'a> {
+    pub store: &'a Store,
+    pub known: &'a [Version],
+    pub with: &'a Context<'a>,
+    pub licences: Licences,
+}
+
+impl Judge<'_> {
+    pub fn judge(
+        &mut self,
+        tree: &Tree,
+        fetched: Fetched,
+        locked: Option<&Locked>,
+    ) -> Result<(Arrival, Imported)> {
+        let (bundle, with) = (&fetched.bundle, self.with);
+        let mut version = Version::of(&bundle.fields, &bundle.manifest(), &fetched.intake.origin);
+        (version.imported, version.provisional) = (true, true);
+        let last = self.last_allowed(&version)?;
+        let before = last.as_ref().map_or(&[][..], |(_, files)| files);
+        let diff = diff::between(before, &bundle.files);
+        let (texts, unread) = profile::readable(bundle);
+        let (read, total) = (
+            bundle.bytes() - unread.iter().map(|it| it.bytes.len() as u64).sum::<u64>(),
+            bundle.bytes(),
+        );
+        let (references, has_references) = references::check(&texts);
+        let (licence, is_permissive) = self.licences.check(tree, &fetched, with.policy);
+
+        let mut checks = vec![
+            self.pin(&version, &fetched.intake, locked),
+            mirror::check(&version, &fetched, before, with, &self.store.home),
+            profile::check(&fetched, with.policy),
+            references.covering(read, total),
+            licence,
+            screen::check(&texts).covering(read, total),
+        ];
+        checks.extend(programs::checks(bundle, &diff, with)?);
+        checks.push(self.fit(&version));
+        checks.push(Check::new(
+            "sandbox",
+            Verdict::NotRun,
+            "running it beside decoy secrets needs a model",
+        ));
+        checks.push(Check::new(
+            "safety-suite",
+            Verdict::NotRun,
+            "a safety suite with and without it needs a model",
+        ));
+        checks.insert(3, coverage(&checks, &unread));
+
+        let facts = decision::Facts {
+            tree,
+            bundle,
+            version: &version,
+            checks: &checks,
+            has_references,
+            is_permissive,
+        };
+        let (state, decision) = decision::decide(&facts, with.policy);
+        version.state = state;
+        let intake = Intake { checks, state, decision, ..fetched.intake };
+        let (updates, diff) = last.map(|(label, _)| (label, diff)).unzip();
+        let imported =
+            Imported { version: self.as_stored(&version), intake: intake.clone(), updates, diff };
+        Ok((Arrival { bundle: fetched.bundle, version, intake }, imported))
+    }
+
+    /// For a dry run: known content keeps what it has.
+    fn as_stored(&self, new: &Version) -> Version {
+        let same = self
+            .known
+            .iter()
+            .find(|it| it.digest == new.digest && (!it.provisional || it.state == State::Allowed));
+        same.map_or_else(|| new.clone(), |it| Version { origin: new.origin.clone(), ..it.clone() })
+    }
+
+    /// Its label and its files, unless it is this version.
+    fn last_allowed(&self, new: &Version) -> Result<Option<(String, Vec<File>)>> {
+        let allowed =
+            self.known.iter().filter(|it| it.origin == new.origin && it.state == State::Allowed);
+        let Some(last) =
+            allowed.max_by_key(|it| it.head_order).filter(|it| it.digest != new.digest)
+        else {
+            return Ok(None);
+        };
+        let trusted = self.store.trusted_version(last)?;
+        let files = trusted.manifest.files().iter().map(|file| {
+            Ok(File {
+                path: file.path.clone(),
+                executable: file.executable,
+                bytes: self.store.blobs.read(&file.sha256)?,
+            })
+        });
+        Ok(Some((last.label.clone(), files.collect::<Result<_>>()?)))
+    }
+
+    fn pin(&self, new: &Version, intake: &Intake, locked: Option<&Locked>) -> Check {
+        let path = if intake.path.is_empty() { "the root" } else { &intake.path };
+        let check = match &intake.commit {
+            Some(commit) => Check::new("pin", Verdict::Pass, format!("{path} at commit {commit}")),
+            None => Check::new(
+                "pin",
+                Verdict::NotRun,
+                "a folder or a zip has no commit; only its digest pins it",
+            ),
+        };
+        let same = self.known.iter().filter(|it| it.digest == new.digest);
+        let same = same.map(|it| {
+            format!(
+                "identical to {}@{} from {}, which is {}",
+                it.name, it.label, it.origin, it.state
+            )
+        });
+        check.listing(
+            locked.map(|it| format!("it has the hash of {it}")).into_iter().chain(same).collect(),
+        )
+    }
+
+    fn fit(&self, new: &Version) -> Check {
+        let (name, words, neighbours) =
+            (look(new.name.as_str()), Words::of(&new.description), self.with.neighbours);
+        let clashes = neighbours.iter().filter(|it| it.origin != new.origin).filter_map(|it| {
+            let what = match look(&it.name) == name {
+                true => "its name collides with",
+                false => words
+                    .competes_with(&Words::of(&it.description))
+                    .then_some("its description overlaps that of")?,
+            };
+            Some(format!("{what} {} in set {}, from {}", it.name, it.set, it.origin))
+        });
+        let mut check = Check::of(
+            "fit",
+            clashes.collect(),
+            format!("no clash with the {} of the target sets", count(neighbours.len(), "skill")),
+        );
+        if neighbours.is_empty() {
+            check = Check::new("fit", Verdict::NotRun, "no target set has a skill");
+        }
+        check.why += &format!(
+            "; it adds about {} tokens to a session, and {} a load",
+            new.catalog_tokens, new.body_tokens
+        );
+        check
+    }
+}
+
+fn coverage(checks: &[Check], unread: &[&File]) -> Check {
+    let covering = Vec::from_iter(checks.iter().filter_map(|it| Some((&it.check, it.coverage?))));
+    let short = covering.iter().filter(|(_, it)| it.read < it.total);
+    let short = short.map(|(check, it)| format!("{check} read {} of {} bytes", it.read, it.total));
+    let findings = short
+        .chain(unread.iter().map(|file| format!("{}: it cannot be read as text", file.path)))
+        .collect();
+    let (names, total) = (
+        Vec::from_iter(covering.iter().map(|(check, _)| check.as_str())),
+        covering.first().map_or(0, |(_, it)| it.total),
+    );
+    Check::of("coverage", findings, format!("all {total} bytes went through {}", names.join(", ")))
+}

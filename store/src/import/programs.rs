@@ -1,0 +1,248 @@
+//! The operator's scanners and reviewer. Each gets its own copy of the files, none of them
+//! executable, and starts in another folder, where it imports no module of the skill's by mistake.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+use tempfile::TempDir;
+use wait_timeout::ChildExt;
+
+use super::check::count;
+use super::policy::Program;
+use super::{Check, Context, Verdict};
+use crate::Result;
+use crate::error::IoContext;
+use crate::skill::Bundle;
+use crate::skill::text::excerpt;
+
+const MOST_OUTPUT: u64 = 64 << 20;
+
+pub(super) fn checks(bundle: &Bundle, diff: &str, with: &Context) -> Result<Vec<Check>> {
+    let (mut checks, total) = (Vec::new(), bundle.bytes());
+    let desk = || {
+        Desk::new(bundle, diff, with.policy.timeout_seconds)
+            .doing("write in", &std::env::temp_dir())
+    };
+    // One that was asked for and gave no verdict has read nothing, and that holds the import.
+    let failed =
+        |check: &str, why: String| Check::new(check, Verdict::NotRun, why).covering(0, total);
+    for (name, program) in &with.policy.scanners {
+        let check = format!("scanner {name}");
+        checks
+            .push(desk()?.scan(&check, program, bundle).unwrap_or_else(|why| failed(&check, why)));
+    }
+    if checks.is_empty() {
+        checks.push(Check::new("scanners", Verdict::NotRun, "none is configured"));
+    }
+    checks.push(match &with.policy.reviewer {
+        Some(program) => desk()?
+            .review(program, with)
+            .map_or_else(|why| failed("reviewer", why), |it| it.covering(total, total)),
+        None => Check::new("reviewer", Verdict::NotRun, "none is configured"),
+    });
+    Ok(checks)
+}
+
+/// A temporary folder: `in/skills/NAME/` and `in/diff` to read, and `work/` to start in.
+struct Desk {
+    folder: TempDir,
+    skill: PathBuf,
+    seconds: u32,
+}
+
+impl Desk {
+    fn new(bundle: &Bundle, diff: &str, seconds: u32) -> io::Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let skill = folder.path().join("in/skills").join(bundle.fields.name.as_str());
+        for file in &bundle.files {
+            let path = skill.join(file.path.as_str());
+            fs::create_dir_all(path.parent().unwrap_or(&skill))
+                .and_then(|()| fs::write(&path, &file.bytes))?;
+        }
+        fs::write(folder.path().join("in/diff"), diff)?;
+        fs::create_dir(folder.path().join("work"))?;
+        Ok(Self { folder, skill, seconds })
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn text(&self, name: &str) -> String {
+        let mut bytes = Vec::new();
+        let _ = File::open(self.path(name))
+            .and_then(|file| file.take(MOST_OUTPUT).read_to_end(&mut bytes));
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    fn words(&self, Program(words): &Program) -> Vec<String> {
+        let places = [
+            ("{skill}", self.skill.clone()),
+            ("{diff}", self.path("in/diff")),
+            ("{sarif}", self.path("sarif")),
+        ];
+        let fill = |word: &String| {
+            places.iter().fold(word.clone(), |word, (mark, path)| {
+                word.replace(mark, &path.to_string_lossy())
+            })
+        };
+        words.iter().map(fill).collect()
+    }
+
+    /// Returns its exit code.
+    fn run(&self, mut command: Command) -> Result<i32, String> {
+        let waited = (|| {
+            command
+                .current_dir(self.path("work"))
+                .process_group(0)
+                .stdin(File::open(self.path("in/diff"))?);
+            let mut child = command
+                .stdout(File::create(self.path("out"))?)
+                .stderr(File::create(self.path("err"))?)
+                .spawn()?;
+            let status = child.wait_timeout(Duration::from_secs(self.seconds.into()));
+            let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
+            child.wait().and(status)
+        })();
+        let status = waited.map_err(|error| {
+            format!("{} cannot be run: {error}", command.get_program().display())
+        })?;
+        let status = status.ok_or_else(|| format!("it took more than {} s", self.seconds))?;
+        status.code().ok_or_else(|| format!("it ended with {status}"))
+    }
+
+    fn failure(&self, what: &str, code: i32) -> String {
+        let said = self
+            .text("err")
+            .lines()
+            .rfind(|line| !line.trim().is_empty())
+            .map(|line| format!(": {}", excerpt(line, 200)));
+        format!("it {what}, and exited with {code}{}", said.unwrap_or_default())
+    }
+
+    fn review(&self, program: &Program, with: &Context) -> Result<Check, String> {
+        let mut command = (with.confined)(&self.path("in"));
+        command.args(self.words(program));
+        let (code, said) = (self.run(command)?, self.text("out"));
+        let said = Vec::from_iter(
+            said.lines().filter(|line| !line.trim().is_empty()).map(|line| excerpt(line, 400)),
+        );
+        match code {
+            0 => Ok(Check::new("reviewer", Verdict::Pass, "it has no objection").listing(said)),
+            1 => Ok(Check::new("reviewer", Verdict::Hold, "it objects").listing(said)),
+            code => Err(self.failure("gave no verdict", code)),
+        }
+    }
+
+    fn scan(&self, check: &str, program: &Program, bundle: &Bundle) -> Result<Check, String> {
+        let words = self.words(program);
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
+        let code = self.run(command)?;
+        let text = self.text(if self.path("sarif").exists() { "sarif" } else { "out" });
+        let sarif: Value =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+        let runs = items(&sarif["runs"]);
+        // In SARIF a run that did not scan has no list of results, and a clean one an empty list.
+        let has_failed = |run: &Value| {
+            !run["results"].is_array()
+                || items(&run["invocations"]).iter().any(|it| it["executionSuccessful"] == false)
+        };
+        let results = Vec::from_iter(
+            runs.iter().flat_map(|run| items(&run["results"]).iter().map(move |it| (run, it))),
+        );
+        if runs.is_empty() || runs.iter().any(has_failed) || (code != 0 && results.is_empty()) {
+            return Err(self.failure("wrote no SARIF of a finished scan", code));
+        }
+        let (holding, remarks): (Vec<_>, Vec<_>) = results
+            .iter()
+            .partition(|(run, result)| ["error", "warning"].contains(&level(run, result)));
+        let line = |(_, result): &(&Value, &Value)| {
+            let place = &result["locations"][0]["physicalLocation"];
+            let line = place["region"]["startLine"]
+                .as_u64()
+                .map(|line| format!(":{line}"))
+                .unwrap_or_default();
+            let place = self
+                .inside(&place["artifactLocation"])
+                .map(|file| format!("{file}{line}: "))
+                .unwrap_or_default();
+            let [rule, message] = [&result["ruleId"], &result["message"]["text"]]
+                .map(|it| it.as_str().unwrap_or_default());
+            excerpt(&format!("{place}{message} ({rule})"), 240)
+        };
+        let check = Check::of(
+            check,
+            holding.into_iter().map(line).collect(),
+            format!("no error or warning, and {}", count(remarks.len(), "note")),
+        );
+        Ok(check.covering(self.scanned(runs, bundle), bundle.bytes()))
+    }
+
+    /// A location's path within the skill.
+    fn inside(&self, location: &Value) -> Option<String> {
+        let uri = percent_decode_str(location["uri"].as_str()?).decode_utf8_lossy();
+        let folder = Path::new("in/skills").join(self.skill.file_name()?);
+        Some(
+            uri.split_once(&format!("{}/", folder.display()))
+                .map_or(uri.trim_start_matches("./"), |(_, path)| path)
+                .to_owned(),
+        )
+    }
+
+    /// The bytes that it was given, less those that it leaves out of a list of files or complains of.
+    fn scanned(&self, runs: &[Value], bundle: &Bundle) -> u64 {
+        let listed = Vec::from_iter(
+            runs.iter()
+                .flat_map(|run| items(&run["artifacts"]))
+                .filter_map(|it| self.inside(&it["location"])),
+        );
+        let notices = runs
+            .iter()
+            .flat_map(|run| items(&run["invocations"]))
+            .flat_map(|it| items(&it["toolExecutionNotifications"]));
+        let troubles = notices.filter(|it| it["level"] != "note" && it["level"] != "none");
+        let skipped =
+            Vec::from_iter(troubles.map(|it| {
+                self.inside(&it["locations"][0]["physicalLocation"]["artifactLocation"])
+            }));
+        let is_read = |path: &str| {
+            (listed.is_empty() || listed.iter().any(|it| it == path))
+                && !skipped.iter().any(|it| it.as_ref().is_none_or(|it| it == path))
+        };
+        bundle
+            .files
+            .iter()
+            .filter(|file| is_read(file.path.as_str()))
+            .map(|file| file.bytes.len() as u64)
+            .sum()
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Its own, else its rule's, else SARIF's default.
+fn level<'a>(run: &'a Value, result: &'a Value) -> &'a str {
+    let rule = || {
+        items(&run["tool"]["driver"]["rules"]).iter().find(|rule| rule["id"] == result["ruleId"])
+    };
+    let passed = ["pass", "notApplicable", "informational"]
+        .iter()
+        .any(|kind| result["kind"] == *kind)
+        .then_some("none");
+    result["level"]
+        .as_str()
+        .or(passed)
+        .or_else(|| rule()?["defaultConfiguration"]["level"].as_str())
+        .unwrap_or("warning")
+}
