@@ -87,16 +87,18 @@ pub fn reaching(home: &Home, inventory: &Inventory, digest: Digest) -> Result<Ve
             && set.entries.iter().any(|it| it.trial.is_some());
         // Entry by entry, so that a mistake in one does not hide another.
         Ok(tried
-            || set.entries.iter().any(|entry| {
-                let mut request = Request::default();
-                request.matched.extend(entry.when.iter().cloned());
-                request.sets = vec![set.clone()];
-                request.sets[0].entries = vec![entry.clone()];
-                resolve(&request, inventory).is_ok_and(|it| {
-                    it.lock.skills().iter().any(|skill| skill.digest == digest)
-                        || it.lock.left_out().iter().any(|out| out.digest == Some(digest))
-                })
-            }))
+            || set.entries.iter().filter(|entry| inventory.could_give(entry, digest)).any(
+                |entry| {
+                    let mut request = Request::default();
+                    request.matched.extend(entry.when.iter().cloned());
+                    request.sets = vec![set.clone()];
+                    request.sets[0].entries = vec![entry.clone()];
+                    resolve(&request, inventory).is_ok_and(|it| {
+                        it.lock.skills().iter().any(|skill| skill.digest == digest)
+                            || it.lock.left_out().iter().any(|out| out.digest == Some(digest))
+                    })
+                },
+            ))
     };
     let mut sets = in_home(home)?;
     sets.retain(|_, path| {

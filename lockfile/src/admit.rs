@@ -1,5 +1,7 @@
 //! The gate between a lock and a session: nothing is served that did not pass here.
 
+use lockmount_store::skill::Route;
+use lockmount_store::skill::routes::without_commands;
 use lockmount_store::{SkillName, State, Store, Version};
 
 use crate::resolve::{Notes, Picked, settle};
@@ -105,7 +107,7 @@ pub fn admit(
                 )?;
             }
             (State::Allowed, _)
-                if locked.repository.is_some() && !version.disarmed().is_empty() =>
+                if locked.repository.is_some() && needs_disarming(version, store, serving) =>
             {
                 notes.withhold(
                     locked,
@@ -132,4 +134,14 @@ pub fn admit(
         Lock::new(skills.iter().map(|skill| skill.locked.clone()).collect(), notes.left_out);
     (admitted.production, admitted.budget) = (lock.production, lock.budget);
     Ok(Admitted { lock: admitted, skills, warnings: notes.warnings })
+}
+
+fn needs_disarming(version: &Version, store: &Store, serving: &Serving) -> bool {
+    let is_inert = || {
+        let text = store.trusted_version(version).and_then(|it| store.frontmatter(&it));
+        text.is_ok_and(|it| without_commands(&it.body, true) == it.body)
+    };
+    let is_at_risk =
+        version.imported && serving.shell_anywhere && !version.grants.contains(&Route::Shell);
+    !version.disarmed().is_empty() || (is_at_risk && !is_inert())
 }

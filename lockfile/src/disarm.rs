@@ -1,7 +1,7 @@
 //! Turns off the routes by which an imported skill would act unasked. It goes by the signed bytes
 //! each time, and not by what the registry noted of them.
 
-use lockmount_store::skill::routes::{SERVER_LIST, without_commands};
+use lockmount_store::skill::routes::{SERVER_LIST, is_server_list, without_commands};
 use lockmount_store::skill::{Frontmatter, Route, Routes, SKILL_FILE};
 use lockmount_store::{Blobs, Result};
 use serde_json::{Map, Value};
@@ -61,7 +61,7 @@ impl Disarming<'_> {
                     served.replace(&path, text.flattened(&fields));
                 }
                 changes.into_iter().for_each(|what| served.note(&path, what));
-            } else if path == SERVER_LIST.0 && self.is_off(Some(Route::Plugins)) {
+            } else if is_server_list(&path) && self.is_off(Some(Route::Plugins)) {
                 let mut all = served.yaml(&path, blobs)?;
                 if all.as_object_mut().is_none_or(|all| all.shift_remove(SERVER_LIST.1).is_some()) {
                     served.replace(&path, format!("{all:#}\n"));

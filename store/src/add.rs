@@ -10,7 +10,7 @@ use crate::error::IoContext;
 use crate::keys::PrivateKey;
 use crate::origin::Origins;
 use crate::registry::{Entering, Entry};
-use crate::skill::{self, Folder, Frontmatter, SKILL_FILE, SourceFile};
+use crate::skill::{self, Folder, Frontmatter, Route, SKILL_FILE, SourceFile};
 use crate::{
     Digest, Error, FileEntry, Manifest, Note, Origin, Result, State, Store, Version, attestation,
     parallel,
@@ -212,7 +212,7 @@ impl Reader<'_> {
     ) -> Result<(Version, Manifest), Failure> {
         // `SKILL.md` goes first, so that a malformed skill is refused before the rest is read.
         sources.sort_by_key(|source| source.path.as_str() != SKILL_FILE);
-        let (mut files, mut fields) = (Vec::new(), None);
+        let (mut files, mut fields, mut routes) = (Vec::new(), None, Vec::new());
         for source in sources {
             let shown = folder.shown.join(source.path.as_str());
             let bytes = source.read(&folder.shown)?;
@@ -222,6 +222,7 @@ impl Reader<'_> {
             } else if fields.is_none() {
                 break;
             }
+            routes.extend(Route::within(source.path.as_str(), &bytes));
             let (size, sha256) = (bytes.len() as u64, (self.put)(&bytes)?);
             files.push(FileEntry {
                 path: source.path,
@@ -237,6 +238,8 @@ impl Reader<'_> {
 
         let manifest = Manifest::new(files);
         (self.put)(&manifest.to_bytes())?;
-        Ok((Version::of(&fields, &manifest, origin), manifest))
+        let mut version = Version::of(&fields, &manifest, origin);
+        version.routes.extend(routes);
+        Ok((version, manifest))
     }
 }

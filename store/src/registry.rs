@@ -28,7 +28,8 @@ const SELECT_VERSIONS: &str = "
     SELECT name, description, origin, digest, label, state, files, bytes, catalog_tokens,
            body_tokens, added,
            coalesce(head_order = (SELECT max(head_order) FROM sighting WHERE origin = s.origin), 0),
-           is_regular, job, extends, is_manual, head_order, is_imported, is_provisional, routes, grants
+           is_regular, job, extends, is_manual, head_order, is_imported, is_provisional, routes, grants,
+           is_removed
     FROM sighting s JOIN version USING (digest) WHERE is_stored";
 
 /// A signed version whose blobs are in the store. Its label is empty if it gives itself none.
@@ -165,7 +166,7 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
     let new_here = run(
         "INSERT OR IGNORE INTO sighting VALUES (NULL, ?1, ?2, ?3,
              coalesce(?4, 'r' || (SELECT count(*) + 1 FROM sighting WHERE origin = ?1)),
-             ?5, ?6, NULL, ?7)",
+             ?5, ?6, NULL, ?7, 0)",
         params![
             origin,
             digest,
@@ -203,11 +204,11 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(
 }
 
 /// Known content that arrives by `import` or `sync`. What a person added or decided stays as it is,
-/// and only a person takes an allowed version away. Returns whether its state changed.
+/// and only a person takes away what a rule allowed. Returns whether its state changed.
 fn judge_again(tx: &Transaction, new: &Version) -> Result<bool> {
     let digest = new.digest.to_string();
     let known = "SELECT state, is_imported, is_provisional,
-                        (SELECT count(*) FROM decision WHERE digest = ?1) > 1,
+                        (SELECT count(*) FROM decision WHERE digest = ?1) > 1 OR ?1 IN (SELECT digest FROM trust),
                         EXISTS (SELECT 1 FROM sighting WHERE digest = ?1 AND head_order)
                  FROM version WHERE digest = ?1";
     let (Parsed::<State>(state), was_imported, was_provisional, is_decided, was_head): (
@@ -221,7 +222,8 @@ fn judge_again(tx: &Transaction, new: &Version) -> Result<bool> {
     let is_open = was_provisional || !(was_head || is_decided);
     let is_imported = was_imported || (new.imported && !was_head);
     let is_judged = is_open && is_imported == new.imported;
-    let is_changed = is_judged && state != State::Allowed && state != new.state;
+    let is_changed =
+        is_judged && state != new.state && !(was_provisional && state == State::Allowed);
     let is_provisional = if is_judged { new.provisional } else { is_open };
     tx.execute(
         "UPDATE version SET is_imported = ?2, is_provisional = ?3, state = ?4 WHERE digest = ?1",
@@ -264,6 +266,7 @@ fn version(row: &Row) -> rusqlite::Result<Version> {
         provisional: row.get(18)?,
         routes: routes(row, 19)?,
         grants: routes(row, 20)?,
+        is_removed: row.get(21)?,
     })
 }
 

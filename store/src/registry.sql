@@ -30,6 +30,8 @@ CREATE TABLE sighting (
     -- The order in which the origin's versions last became its head; null if this never did.
     head_order     INTEGER,
     is_regular     INTEGER NOT NULL,
+    -- Whether a sync has found the origin gone.
+    is_removed     INTEGER NOT NULL DEFAULT 0,
     UNIQUE (origin, digest)
 ) STRICT;
 

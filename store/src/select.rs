@@ -78,6 +78,11 @@ impl Store {
         if choices.iter().any(is_added) && pin.is_none_or(|pin| !pin.starts_with("sha256:")) {
             choices.retain(is_added);
         }
+        if choices.iter().any(|it| !it.is_removed)
+            && pin.is_none_or(|pin| !pin.starts_with("sha256:"))
+        {
+            choices.retain(|it| !it.is_removed);
+        }
         if choices.iter().any(|choice| choice.digest != choices[0].digest) {
             return Err(Error::Ambiguous { asked: asked.to_owned(), choices });
         }

@@ -11,8 +11,9 @@ use crate::intake::Arrival;
 use crate::lint::{self, Finding, Severity};
 use crate::registry::now;
 use crate::skill::MAX_BYTES;
+use crate::skill::links::Places;
 use crate::skill::text::file_name;
-use crate::{Error, Note, Origin, Progress, Result, State, Store, Version};
+use crate::{Error, Note, Origin, Progress, Result, State, Store, Version, canonical_url};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -81,6 +82,22 @@ impl Store {
             name.map_or_else(|| file_name(&remote.to_string()).into(), str::to_owned),
             remote.without_secrets(),
         );
+        let overlaps = |it: &&Source| {
+            let (ours, theirs) = (Path::new(&place.path), Path::new(&it.path));
+            it.name != name
+                && canonical_url(&it.url, Path::new("/")) == remote.to_string()
+                && (ours.starts_with(theirs) || theirs.starts_with(ours))
+        };
+        let cause = match self.sources()?.iter().find(overlaps) {
+            Some(other) => Some(format!(
+                "the source `{}` has the same skills, and each would move the other's heads; stage a rollout with channels",
+                other.name
+            )),
+            None => name.trim().is_empty().then(|| "its name is empty".into()),
+        };
+        if let Some(cause) = cause {
+            return Err(Error::Refused { source_name: remote.to_string(), cause });
+        }
         let values = params![name, url, branch, place.path, allow];
         if self
             .registry
@@ -144,6 +161,8 @@ impl Store {
             HashMap::<_, _>::from_iter(heads.map(|version| (version.origin.clone(), version)));
         let (mut synced, mut arrivals) = (Synced { commit, ..Synced::default() }, Vec::new());
 
+        let places = Places::of(tree.under("").map(|(path, _)| path));
+        let rules = lint::Rules { commit: Some(&places), ..rules };
         let folders = tree.skills(&source.path, &mut synced.warnings);
         if folders.is_empty() {
             synced
@@ -159,7 +178,7 @@ impl Store {
                     continue;
                 }
             };
-            let mut version = Version::of(&bundle.fields, &bundle.manifest(), &intake.origin);
+            let mut version = bundle.version(&intake.origin);
             let is_waiting =
                 |head: &Version| source.allow && head.state == State::Candidate && !head.imported;
             if let Some(head) = heads
@@ -226,6 +245,12 @@ impl Store {
             "UPDATE source SET last_commit = ?2, synced = ?3 WHERE name = ?1",
             [&source.name, commit, &now()],
         )?;
+        for origin in had.iter().chain(&present) {
+            tx.prepare_cached(
+                "UPDATE sighting SET is_removed = ?2 WHERE origin = ?1 AND is_removed != ?2",
+            )?
+            .execute(params![origin.as_str(), !present.contains(origin)])?;
+        }
         tx.commit()?;
         Ok(had.into_iter().filter(|origin| !present.contains(origin)).collect())
     }

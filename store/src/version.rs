@@ -51,6 +51,9 @@ pub struct Version {
     /// Higher for a later head of its origin; none if it never was one.
     #[serde(skip)]
     pub head_order: Option<u64>,
+    /// Whether a sync has found its origin gone.
+    #[serde(skip)]
+    pub is_removed: bool,
     /// Whether it came from a stranger, and so is served disarmed.
     pub imported: bool,
     /// Whether it came by `import` or `sync`, and no person has decided on it since.
@@ -81,6 +84,7 @@ impl Version {
             extends: fields.metadata("extends"),
             is_manual: fields.is_manual(),
             head_order: None,
+            is_removed: false,
             imported: false,
             provisional: false,
             routes: Route::all_of(fields, manifest.files().iter().map(|file| file.path.as_str())),

@@ -120,11 +120,20 @@ fn adoption_warns_of_an_armed_skill_from_another_tool_and_an_import_disarms_it()
     let ran = adopt();
     assert_has!(ran.err, "another tool installed `theirs`, which acts unasked through shell");
     assert!(!ran.err.contains("installed `mine`"));
-    assert_has!(
-        s.sh("lockmount import user/.agents/skills/theirs").ok(),
-        "it is allowed, as it was before"
-    );
+    s.sh("lockmount import user/.agents/skills/theirs; lockmount allow theirs").ok();
     let ran = adopt();
     assert!(!ran.err.contains("another tool"));
     assert_eq!(ran.ok(), "!`date`\n! `date`\n");
+}
+
+#[test]
+fn a_skill_inside_an_import_is_an_import_too() {
+    let s = Scratch::empty();
+    s.skill("up/a", "", "");
+    s.skill("up/a/inner", "", "!`date`");
+    s.write("up/a/inner/agents/openai.yaml", "dependencies: {tools: []}");
+    assert_eq!(s.import("up --skill a")[0]["routes"], serde_json::json!(["shell", "plugins"]));
+    assert_eq!(s.states(), ["a r1 candidate", "inner r1 candidate"]);
+    let text = s.sh("lockmount allow a; lockmount allow inner; lockmount run --skills up -- sh -ec 'cd $LOCKMOUNT_SKILLS; cat inner/SKILL.md a/inner/agents/*'").ok();
+    assert!(text.contains("! `date`") && !text.contains("dependencies"), "{text}");
 }

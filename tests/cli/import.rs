@@ -73,6 +73,8 @@ fn an_update_shows_its_diff_and_goes_to_the_mirror() {
         );
     }
     assert_eq!(s.states(), ["a r1 allowed", "a r2 candidate"]);
+    s.skill("b", "", &format!("ghp_{}", "a".repeat(36)));
+    assert_has!(check(&s.import("b")[0], "mirror"), "not-run it has a secret");
     s.sh("rm -r mirror; ! lockmount import acme/up").ok();
     assert_eq!(s.states()[1], "a r2 held");
 }

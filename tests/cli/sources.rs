@@ -76,9 +76,23 @@ fn it_reads_the_blobs_of_the_branch_and_the_folder_that_it_was_given() {
 #[test]
 fn credentials_are_neither_kept_nor_printed_and_one_failure_stops_no_other() {
     let (s, _) = upstream();
-    let url = "'https://me:hunter22@git.example/acme/locked?token=hunter22'";
+    let url = "'https://me:x@hunter22@git.example/acme/locked?token=hunter22'";
     let ran = s.sh(&format!("lockmount source add {url}; {ADD}; lockmount source list; lockmount import {url} || :; lockmount source sync || grep -r hunter22 home || ls tmp"));
     assert_has!(ran.err, "credentials are not kept", "locked: git could not fetch", "up at ");
     assert!(!format!("{ran:?}").contains("hunter22"), "{ran:?}");
     assert_eq!(s.states().len(), 2);
+}
+
+#[test]
+fn a_skill_that_moves_keeps_its_name_and_its_old_pins() {
+    let (s, _) = upstream();
+    s.write("home/sets/default.yaml", "skills: [a, {use: b, channel: stable}]");
+    s.sh(&format!("{ADD} --allow; lockmount source sync; lockmount promote b stable; cd up; git mv skills moved; echo x > CONTRIBUTING.md")).ok();
+    ["a", "b"]
+        .iter()
+        .for_each(|name| s.skill(&format!("up/moved/{name}"), "", "[Ours](CONTRIBUTING.md)"));
+    s.publish();
+    let lock = s.sh("lockmount source sync >&2; lockmount show a >&2; lockmount lock").ok();
+    assert_has!(lock, "#moved/a", "#skills/b");
+    assert_has!(s.sh(&format!("{ADD} --name next --branch next")).err, "has the same skills");
 }

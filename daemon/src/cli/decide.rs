@@ -13,7 +13,7 @@ use super::output::{self, Format, Table, or_blank, success_if};
 use crate::harness::Profile;
 use crate::home::{self, Home};
 use crate::repository::workspace::Workspace;
-use crate::session::change::{Reach, reach};
+use crate::session::change::{Reach, enforce, reach};
 use crate::terminal::{self, count, escape, some_of};
 use crate::{repository, sets};
 
@@ -269,4 +269,13 @@ impl Trust {
         ));
         Ok(())
     }
+}
+
+/// After versions have come in, which may have withdrawn a copy that a session has. False if one may still serve it.
+pub fn settle(home: &Home) -> Result<bool> {
+    let failures = enforce(home)?;
+    failures.iter().for_each(|failure| {
+        terminal::error(format_args!("{failure:#}; it may serve a version that is withdrawn"))
+    });
+    Ok(failures.is_empty())
 }

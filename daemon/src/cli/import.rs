@@ -10,6 +10,7 @@ use lockmount_store::import::{self, Check, Context, Imported, Verdict, Wanted};
 use lockmount_store::skill::Route;
 use lockmount_store::{Note, State, Version};
 
+use super::decide::settle;
 use super::output::{self, Format, success_if, with_progress};
 use crate::home::{self, Home};
 use crate::terminal::{self, count, escape};
@@ -91,7 +92,8 @@ impl Import {
             matches!(it.version.state, State::Allowed | State::Candidate)
                 && it.intake.checks.iter().all(|it| it.verdict != Verdict::Hold)
         };
-        Ok(success_if(refused.is_empty() && report.imported.iter().all(is_fine)))
+        let is_settled = self.dry_run || settle(home)?;
+        Ok(success_if(is_settled && refused.is_empty() && report.imported.iter().all(is_fine)))
     }
 
     fn wanted(&self) -> Result<Vec<lockmount_store::Result<Wanted>>> {

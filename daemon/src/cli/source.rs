@@ -10,6 +10,7 @@ use lockmount_store::lint::Rules;
 use lockmount_store::{Change, Error, State, Store, Synced};
 use serde_json::{Value, json};
 
+use super::decide::settle;
 use super::lint::described;
 use super::output::{self, Format, Table, or_blank, success_if, with_progress};
 use crate::error::Refusal;
@@ -146,7 +147,7 @@ impl Sync {
         if self.format.json {
             output::json(&all)?;
         }
-        Ok(success_if(is_clean))
+        Ok(success_if(settle(home)? && is_clean))
     }
 
     fn report(&self, source: &str, synced: &Synced, home: &Home, store: &Store) -> Result<Value> {

@@ -66,6 +66,20 @@ pub fn reach(home: &Home, digest: Digest, state: Option<State>) -> Reach {
     reach
 }
 
+/// Takes from the running sessions every version that is no longer allowed. Returns the failures.
+pub fn enforce(home: &Home) -> Result<Vec<anyhow::Error>> {
+    let (mut served, mut failures) = (HashSet::new(), Vec::new());
+    for (_, standing) in control::ask_all(home.path(), &Request::Describe) {
+        let slots = standing.map(|it| it.slots).map_err(|error| failures.push(error));
+        served.extend(slots.iter().flatten().filter(|it| !it.is_revoked).map(|it| it.digest));
+    }
+    let withdrawn = if served.is_empty() { Vec::new() } else { home.registry()?.withdrawn()? };
+    for (digest, state) in withdrawn.into_iter().filter(|(digest, _)| served.contains(digest)) {
+        failures.extend(reach(home, digest, Some(state)).failures);
+    }
+    Ok(failures)
+}
+
 /// Every version that a running session can still read.
 pub fn in_use(home: &Home) -> Result<Vec<Digest>> {
     let mut digests = Vec::new();

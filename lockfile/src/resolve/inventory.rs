@@ -111,6 +111,16 @@ impl Inventory {
         pinned.flatten().map(|version| version.digest).collect()
     }
 
+    /// Whether the skill that an entry names has this version.
+    pub fn could_give(&self, entry: &Entry, digest: Digest) -> bool {
+        let origins = self.origins.get(Asked::parse(&entry.skill, |skill| self.has(skill)).skill);
+        origins
+            .into_iter()
+            .flatten()
+            .flat_map(|origin| self.at(origin))
+            .any(|it| it.digest == digest)
+    }
+
     pub(super) fn has(&self, skill: &str) -> bool {
         self.origins.contains_key(skill)
     }
@@ -175,9 +185,19 @@ impl Inventory {
             matches!(wanted, Wanted::Pin(pin) if pin.starts_with("sha256:"))
                 && !self.history(origin, wanted).is_empty()
         };
-        for is_better in [&is_pinned as &dyn Fn(&Origin) -> bool, &is_own, &was_let_in, &|origin| {
-            has(origin, |_| true)
-        }] {
+        let was_added = |origin: &Origin| has(origin, |_| true);
+        // A skill that has moved in its repository leaves only its pins and channels behind.
+        let has_moved = all.iter().any(|origin| has(origin, |it| it.is_removed));
+        let answers = |origin: &Origin| has_moved && !self.history(origin, wanted).is_empty();
+        let is_present = |origin: &Origin| !has(origin, |it| it.is_removed);
+        for is_better in [
+            &is_pinned as &dyn Fn(&Origin) -> bool,
+            &is_own,
+            &was_let_in,
+            &was_added,
+            &answers,
+            &is_present,
+        ] {
             if origins.iter().any(|origin| is_better(origin)) {
                 origins.retain(|origin| is_better(origin));
             }

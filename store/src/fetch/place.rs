@@ -57,7 +57,8 @@ impl Remote {
         let who = rest.rsplit_once('@').map_or("", |(who, _)| who);
         let secrets = [who, rest.split_once('?').map_or("", |(_, query)| query)]
             .into_iter()
-            .chain(who.split(':').filter(|it| it.len() > 3));
+            .chain(who.split(':').filter(|it| it.len() > 3))
+            .chain(who.split('@').skip(1));
         secrets
             .filter(|it| !it.is_empty())
             .fold(text.to_owned(), |text, secret| text.replace(secret, "…"))

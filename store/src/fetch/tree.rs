@@ -219,15 +219,18 @@ impl Tree {
         found
     }
 
+    /// None if its `SKILL.md` cannot be read, or is huge.
+    pub fn fields(&self, folder: &str) -> Option<Frontmatter> {
+        self.entries.get(&joined(folder, SKILL_FILE)).filter(|it| it.size <= 64 << 20)?;
+        Frontmatter::parse(&self.read(folder, SKILL_FILE).ok()?, &self.folder_name(folder)).ok()
+    }
+
     /// Whether the skill in `folder` goes by `name`.
     pub fn is_called(&self, folder: &str, name: &str) -> bool {
-        let own = self.folder_name(folder);
-        let is_small =
-            self.entries.get(&joined(folder, SKILL_FILE)).is_some_and(|it| it.size < 1 << 20);
-        let fields = || Frontmatter::parse(&self.read(folder, SKILL_FILE).ok()?, &own).ok();
-        own == name
-            || (is_small
-                && fields().is_some_and(|it| Some(it.name) == crate::SkillName::nearest(name)))
+        self.folder_name(folder) == name
+            || self
+                .fields(folder)
+                .is_some_and(|it| Some(it.name) == crate::SkillName::nearest(name))
     }
 
     /// With the files that `add` would find in a checkout, and so with the same digest.

@@ -48,6 +48,7 @@ impl Check {
 
     /// It holds if there are any `findings`, and otherwise passes as `clean`.
     pub(super) fn of(check: &str, findings: Vec<String>, clean: impl Into<String>) -> Self {
+        let findings = distinct(findings);
         match findings.len() {
             0 => Self::new(check, Verdict::Pass, clean),
             found => Self::new(check, Verdict::Hold, count(found, "finding")).listing(findings),
@@ -55,6 +56,7 @@ impl Check {
     }
 
     pub(super) fn listing(mut self, findings: Vec<String>) -> Self {
+        let findings = distinct(findings);
         let more = findings.len().saturating_sub(MOST_FINDINGS);
         self.findings.extend(
             findings
@@ -72,4 +74,10 @@ impl Check {
 
 pub(super) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn distinct(mut findings: Vec<String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    findings.retain(|it| seen.insert(it.clone()));
+    findings
 }

@@ -29,6 +29,7 @@ pub(super) struct Facts<'a> {
     pub checks: &'a [Check],
     pub has_references: bool,
     pub is_permissive: bool,
+    pub was_held: bool,
 }
 
 /// With the reason.
@@ -62,7 +63,7 @@ fn is_prose(File { path, executable, bytes }: &File) -> bool {
 }
 
 fn unmet(
-    Facts { tree, bundle, version, checks, has_references, is_permissive }: &Facts,
+    Facts { tree, bundle, version, checks, has_references, is_permissive, was_held }: &Facts,
     policy: &Policy,
 ) -> Vec<String> {
     let is_listed = match &tree.holder {
@@ -79,6 +80,7 @@ fn unmet(
         (!version.routes.contains(&Route::Shell), "it runs commands at load"),
         (!has_references, "it refers to things outside"),
         (*is_permissive, "its licence is not a permissive one"),
+        (!was_held, "it has been held before"),
         (is_listed, "its publisher is not on the policy's list"),
         (
             tree.commit.as_ref().is_none_or(|it| it.is_published),

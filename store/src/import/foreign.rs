@@ -75,9 +75,9 @@ impl fmt::Display for Locked {
 pub fn is_lock(path: &Path) -> bool {
     !path.is_dir()
         && path.exists()
-        && path
-            .extension()
-            .is_some_and(|it| ["json", "yaml", "yml"].iter().any(|known| it == *known))
+        && path.extension().is_some_and(|it| {
+            ["json", "yaml", "yml"].iter().any(|known| it.eq_ignore_ascii_case(known))
+        })
 }
 
 fn parse(text: &str) -> Result<Typed, Problem> {
@@ -177,8 +177,16 @@ impl Dependency {
                 )
             }
         };
-        let entry = Vec::from_iter([Some(self.repo_url), self.virtual_path].into_iter().flatten())
-            .join("/");
+        // Less any credentials.
+        let name = self
+            .repo_url
+            .rsplit('@')
+            .next()
+            .and_then(|it| it.split('?').next())
+            .unwrap_or_default();
+        let entry =
+            Vec::from_iter([Some(name.to_owned()), self.virtual_path].into_iter().flatten())
+                .join("/");
         let locked =
             Some(Locked { tool: Tool::Apm, entry, hash: self.content_hash, is_exact: false });
         Ok(Wanted {

@@ -28,12 +28,12 @@ impl Judge<'_> {
         locked: Option<&Locked>,
     ) -> Result<(Arrival, Imported)> {
         let (bundle, with) = (&fetched.bundle, self.with);
-        let mut version = Version::of(&bundle.fields, &bundle.manifest(), &fetched.intake.origin);
+        let mut version = bundle.version(&fetched.intake.origin);
         (version.imported, version.provisional) = (true, true);
         let last = self.last_allowed(&version)?;
         let before = last.as_ref().map_or(&[][..], |(_, files)| files);
         let diff = diff::between(before, &bundle.files);
-        let (texts, unread) = profile::readable(bundle);
+        let (texts, unread) = profile::readable(bundle, with.policy);
         let (read, total) = (
             bundle.bytes() - unread.iter().map(|it| it.bytes.len() as u64).sum::<u64>(),
             bundle.bytes(),
@@ -41,13 +41,19 @@ impl Judge<'_> {
         let (references, has_references) = references::check(&texts);
         let (licence, is_permissive) = self.licences.check(tree, &fetched, with.policy);
 
+        let (screen, has_secret) = screen::check(&texts);
+        let mirror = match has_secret && with.policy.mirror.is_some() {
+            true => Check::new("mirror", Verdict::NotRun, "it has a secret, which is not pushed"),
+            false => mirror::check(&version, &fetched, before, with, &self.store.home),
+        };
+
         let mut checks = vec![
             self.pin(&version, &fetched.intake, locked),
-            mirror::check(&version, &fetched, before, with, &self.store.home),
+            mirror,
             profile::check(&fetched, with.policy),
             references.covering(read, total),
             licence,
-            screen::check(&texts).covering(read, total),
+            screen.covering(read, total),
         ];
         checks.extend(programs::checks(bundle, &diff, with)?);
         checks.push(self.fit(&version));
@@ -70,6 +76,11 @@ impl Judge<'_> {
             checks: &checks,
             has_references,
             is_permissive,
+            was_held: self
+                .store
+                .decisions(Some(&version.digest))?
+                .iter()
+                .any(|it| it.state == State::Held),
         };
         let (state, decision) = decision::decide(&facts, with.policy);
         version.state = state;
@@ -82,10 +93,11 @@ impl Judge<'_> {
 
     /// For a dry run: known content keeps what it has.
     fn as_stored(&self, new: &Version) -> Version {
-        let same = self
-            .known
-            .iter()
-            .find(|it| it.digest == new.digest && (!it.provisional || it.state == State::Allowed));
+        let stays = |it: &Version| match it.provisional {
+            true => it.state == State::Allowed,
+            false => it.head_order.is_some() || it.state != State::Allowed,
+        };
+        let same = self.known.iter().find(|it| it.digest == new.digest && stays(it));
         same.map_or_else(|| new.clone(), |it| Version { origin: new.origin.clone(), ..it.clone() })
     }
 
@@ -163,9 +175,12 @@ fn coverage(checks: &[Check], unread: &[&File]) -> Check {
     let covering = Vec::from_iter(checks.iter().filter_map(|it| Some((&it.check, it.coverage?))));
     let short = covering.iter().filter(|(_, it)| it.read < it.total);
     let short = short.map(|(check, it)| format!("{check} read {} of {} bytes", it.read, it.total));
-    let findings = short
-        .chain(unread.iter().map(|file| format!("{}: it cannot be read as text", file.path)))
-        .collect();
+    let findings =
+        short
+            .chain(unread.iter().map(|file| {
+                format!("{}: it is not text, or is past the limit of bytes", file.path)
+            }))
+            .collect();
     let (names, total) = (
         Vec::from_iter(covering.iter().map(|(check, _)| check.as_str())),
         covering.first().map_or(0, |(_, it)| it.total),

@@ -14,7 +14,8 @@ use crate::yaml;
 const SAME: f32 = 0.9;
 
 pub(super) fn is_licence_file(name: &str) -> bool {
-    pattern!(r"(?i)^((mit-|un)?licen[cs]e|copying)(-[\w.-]*\w)?(\.(md|txt|rst))?$").is_match(name)
+    pattern!(r"(?i)^((mit-|un)?licen[cs]e|copying)([-.][\w.-]*\w)?$").is_match(name)
+        && !pattern!(r"\.(py|[cm]?js|ts|sh|rb|go|rs|json|ya?ml)$").is_match(name)
 }
 
 #[derive(Default)]
@@ -35,20 +36,28 @@ impl Licences {
         let hold = |why| (Check::new("licence", Verdict::Hold, why), false);
         let field = bundle.fields.fields.get("license").filter(|it| !it.is_null());
         let field = field.map(|it| it.as_str().map_or_else(|| it.to_string(), Into::into));
-        let mut found = Vec::from_iter(
-            field.as_deref().and_then(of_field).map(|id| (id, "the frontmatter".to_owned())),
-        );
-        let points_at_file = |text: &str| {
-            pattern!(r"LICEN[CS]E|COPYING|(?i:licen[cs]e(\.\w| file))").is_match(text)
-                && !is_restricted(text)
+        let field = field.as_deref().unwrap_or_default();
+        // Such as `MIT. See LICENSE.txt`, of which the rest must be a licence too, or nothing.
+        let pointer = pattern!(
+    r"(?i)[\s,.;:(-]*(?:\b(?:see|refer to|(?:complete |full )?terms (?:are )?in|licen[cs]e in|the|root|repository(?:'s)?) )*",
+    r"[./]*\b(?:licen[cs]e|copying)[\w.-]*(?: file)?(?: (?:for|has) (?:(?:the|complete|full|more) )*(?:details|terms)| (?:in|at) the (?:repository |repo )?root)?[.)]*$",
+).find(field).filter(|_| of_field(field).is_none());
+        let named = pointer.map_or(field, |it| &field[..it.start()]).trim();
+        let mut found = match of_field(named) {
+            None if !named.is_empty() => {
+                return hold(format!("`{}` is not a licence that SPDX knows", excerpt(field, 80)));
+            }
+            id => Vec::from_iter(id.map(|id| (id, "the frontmatter".to_owned()))),
         };
-        if let Some(text) = field.filter(|text| found.is_empty() && !points_at_file(text)) {
-            return hold(format!("`{}` is not a licence that SPDX knows", excerpt(&text, 80)));
-        }
         let own = bundle.files.iter().filter(|file| is_licence_file(file.path.as_str()));
         let mut files =
             Vec::from_iter(own.map(|file| (file.path.as_str().into(), file.bytes.clone())));
         if files.is_empty() && found.is_empty() {
+            if pointer
+                .is_some_and(|it| !pattern!(r"\.\./|(?i:root|repository)").is_match(it.as_str()))
+            {
+                return hold(format!("it says `{}`, and has no such file", excerpt(field, 80)));
+            }
             files = tree.nearest_above(&intake.path, is_licence_file);
         }
         for (path, bytes) in files {
@@ -118,7 +127,9 @@ fn of_field(text: &str) -> Option<String> {
         .iter()
         .find(|it| it.name.eq_ignore_ascii_case(&words.join("-")));
     by_id.map(|it| it.name.to_owned()).or_else(|| {
-        let text = words.join(" ");
+        // There are many of that name, and not all of them are permissive.
+        let text =
+            words.iter().all(|word| !word.eq_ignore_ascii_case("bsd")).then(|| words.join(" "))?;
         let text = Expression::canonicalize(&text).ok()?.unwrap_or(text);
         Expression::parse(&text).is_ok().then_some(text)
     })

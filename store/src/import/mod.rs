@@ -14,8 +14,8 @@ mod programs;
 mod references;
 mod screen;
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::process::Command;
 
@@ -145,8 +145,11 @@ fn choose(
     }
     folders
         .retain(|folder| names.is_empty() || names.iter().any(|name| tree.is_called(folder, name)));
-    match locked {
-        Some(locked) => locked.confirm(tree, &place.path, folders).map_err(refused),
-        None => Ok(folders),
+    if let Some(locked) = locked {
+        folders = locked.confirm(tree, &place.path, folders).map_err(refused)?;
     }
+    // A skill inside another would otherwise be new, and so armed, when a copy is given to a session.
+    let inner = folders.iter().flat_map(|folder| tree.skills(folder, &mut Vec::new()));
+    let inner = inner.filter(|it| !folders.contains(it) && tree.fields(it).is_some());
+    Ok(Vec::from_iter(inner.chain(folders.iter().cloned()).collect::<BTreeSet<_>>()))
 }

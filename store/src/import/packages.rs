@@ -11,7 +11,9 @@ pub(super) struct Package {
 }
 
 /// The word after one of these is no package.
-const WITH_VALUE: [&str; 15] = [
+const WITH_VALUE: [&str; 17] = [
+    "--version",
+    "--rev",
     "-r",
     "--requirement",
     "-c",
@@ -37,18 +39,58 @@ const PROSE: [&str; 14] = [
 
 fn package(manager: &str, word: &str) -> Package {
     let exact = pattern!(
-        r"^[^<>~^*,|]*(?:===?\d[\w.+!-]*|\w=\d[\w.+:~-]*|.@v?\d+\.\d+\.\d+(?:[-+][\w.-]+)?|[@#][0-9a-f]{40})(?:[#;].*)?$"
+        r"^[^<>~^*,|]*(?:===?\d[\w.+!-]*|\w=\d[\w.+:~-]*|.@v?\d+\.\d+\.\d+(?:[-+][\w.-]+)?|[@#][0-9a-f]{40}|@sha256:[0-9a-f]{64}|/[\w-]+:v?\d+\.\d+\.\d+)(?:[#;].*)?$"
     );
     let plain = pattern!(r"//[^/]*@").replace(word, "//");
     Package { spec: format!("{manager} {plain}"), is_pinned: exact.is_match(word) }
+}
+
+/// An installer names any number, and a runner one, or those after its own options.
+fn in_command<'a>(
+    manager: &'a str,
+    rest: &'a str,
+    installs: bool,
+) -> impl Iterator<Item = Package> {
+    let is_image = manager.starts_with("docker") || manager.starts_with("podman");
+    let mut words = rest.split_whitespace().map(|word| word.trim_matches(['"', '\'', ',', '\\']));
+    let (mut named, mut by_option) = (Vec::new(), false);
+    while let Some(word) = words.next().filter(|word| {
+        !PROSE.contains(word) && !word.trim_start_matches('2').starts_with(['#', '>', '('])
+    }) {
+        let (option, value) = word.split_once('=').unzip();
+        let option = option.unwrap_or(word);
+        if !installs && !is_image && ["--with", "--from", "-p", "--package"].contains(&option) {
+            named.extend(value.or_else(|| words.next()));
+            by_option |= option != "--with";
+        } else if WITH_VALUE.contains(&word)
+            || (is_image && ["-p", "-v", "-w", "-u", "--name", "--network"].contains(&word))
+        {
+            words.next();
+        } else if word.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '@' || c == '$')
+            && !word.trim_end_matches('.').chars().all(|c| c.is_ascii_digit() || c == '.')
+        {
+            // `uv run` takes a local program, and Go's modules start with a host.
+            let is_local = (manager == "uv" && !installs)
+                || (manager.starts_with("go") && !pattern!(r"^[\w-]+\.[\w.-]+/").is_match(word));
+            named.extend((!is_local && !by_option).then_some(word));
+            if !installs || word.ends_with('.') {
+                break;
+            }
+        }
+    }
+    let has_version = !is_image && pattern!(r" (?:--version|--rev|-v)[ =]\w").is_match(rest);
+    named.into_iter().map(move |word| {
+        let named = package(manager, word.trim_end_matches(['.', ':']));
+        Package { is_pinned: named.is_pinned || has_version, ..named }
+    })
 }
 
 /// Each with its offset.
 pub(super) fn named_in(Text { path, text, .. }: &Text) -> Vec<(usize, Package)> {
     let mut all = Vec::new();
     let command = pattern!(
-        r"\b(?:(?<installer>pip3?|pipx|uv|npm|pnpm|yarn|bun|cargo|go|gem|brew|apt|apt-get|conda|poetry)(?: tool| global| -y)? (?:install|add|i|get)",
-        r"|(?<runner>npx|bunx|uvx|pipx run|pnpm dlx|yarn dlx)|(?<with>uv) run (?:-\S+ )*--with)[ \t]+(?<rest>(?:\\\n|[^\n`;&|)])*)",
+        r"\b(?:(?<installer>pip3?|pipx|uv|npm|pnpm|yarn|bun|cargo|go|gem|brew|apt|apt-get|dnf|yum|apk|conda|poetry|composer)(?: tool| global| -y)? (?:install|add|i|get|require)",
+        r"|(?<runner>npx|bunx|uvx|pipx run|uv tool run|(?:pnpm|yarn) dlx|(?:npm|pnpm|yarn|bun) create|npm exec|go run|(?:docker|podman) (?:run|pull))|(?<with>uv) run)[ \t]+(?<rest>(?:\\\n|[^\n`;&|)])*)",
     );
     for found in command.captures_iter(text) {
         let Some(manager) =
@@ -56,25 +98,10 @@ pub(super) fn named_in(Text { path, text, .. }: &Text) -> Vec<(usize, Package)> 
         else {
             continue;
         };
-        let mut words =
-            found["rest"].split_whitespace().map(|word| word.trim_matches(['"', '\'', ',', '\\']));
-        let has_version = pattern!(r" (?:--version|--rev|-v)[ =]\w").is_match(&found["rest"]);
-        while let Some(word) = words.next().filter(|word| {
-            !PROSE.contains(word) && !word.trim_start_matches('2').starts_with(['#', '>', '('])
-        }) {
-            if WITH_VALUE.contains(&word) || ["--version", "--rev"].contains(&word) {
-                words.next();
-            } else if word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '@' || c == '$') {
-                let named = package(manager.as_str(), word.trim_end_matches(['.', ':']));
-                all.push((
-                    manager.start(),
-                    Package { is_pinned: named.is_pinned || has_version, ..named },
-                ));
-                if found.name("installer").is_none() || word.ends_with('.') {
-                    break;
-                }
-            }
-        }
+        all.extend(
+            in_command(manager.as_str(), &found["rest"], found.name("installer").is_some())
+                .map(|it| (manager.start(), it)),
+        );
     }
 
     let name = file_name(path);

@@ -31,13 +31,18 @@ fn is_picture(file: &File) -> bool {
 }
 
 /// The files that text checks can read, and the others. Of a picture they read any text in its bytes.
-pub(super) fn readable(bundle: &Bundle) -> (Vec<Text<'_>>, Vec<&File>) {
-    let (mut texts, mut unread) = (Vec::new(), Vec::new());
+/// They stop at the profile's limit, past which the import is held anyway.
+pub(super) fn readable<'a>(bundle: &'a Bundle, policy: &Policy) -> (Vec<Text<'a>>, Vec<&'a File>) {
+    let (mut texts, mut unread) = (vec![bundle.spelled()], Vec::new());
+    let mut room = if policy.strict_profile { policy.most_bytes } else { u64::MAX };
     for file in &bundle.files {
-        match Text::of(file).or_else(|| {
+        let picture = || {
             is_picture(file)
                 .then(|| Text::new(file.path.as_str(), String::from_utf8_lossy(&file.bytes)))
-        }) {
+        };
+        let left = room.checked_sub(file.bytes.len() as u64);
+        room = left.unwrap_or(room);
+        match left.and_then(|_| Text::of(file).or_else(picture)) {
             Some(text) => texts.push(text),
             None => unread.push(file),
         }
@@ -58,7 +63,14 @@ pub(super) fn check(Fetched { bundle, links, litter, .. }: &Fetched, policy: &Po
         (bytes > policy.most_bytes)
             .then(|| format!("it has {bytes} bytes, and the limit is {}", policy.most_bytes)),
     );
-    findings.extend(bundle.files.iter().filter_map(fault));
+    findings.extend(
+        bundle
+            .files
+            .iter()
+            .filter(|it| it.bytes.len() as u64 <= policy.most_bytes)
+            .filter_map(fault),
+    );
+    findings.extend(invisible(&bundle.spelled()));
     findings.extend(links.iter().map(|path| format!("{path}: a link")));
     let left = litter.iter().filter_map(|path| {
         path.split('/').find(|name| ["node_modules", "__pycache__", ".venv"].contains(name))
@@ -86,14 +98,19 @@ fn fault(file: &File) -> Option<String> {
     } else if (is_picture(file) || own == "svg") && !path.starts_with("assets/") {
         "an image outside assets/"
     } else if let Some(text) = text {
-        let (at, c) = hidden::characters(&text.text).next()?;
-        return Some(format!(
-            "{path}:{}: the invisible or bidirectional character U+{:04X}",
-            text.line_at(at),
-            u32::from(c)
-        ));
+        return invisible(&text);
     } else {
         (!is_picture(file)).then_some("a binary")?
     };
     Some(format!("{path}: {what}"))
+}
+
+fn invisible(file: &Text) -> Option<String> {
+    let (at, c) = hidden::characters(&file.text).next()?;
+    Some(format!(
+        "{}:{}: the invisible or bidirectional character U+{:04X}",
+        file.path,
+        file.line_at(at),
+        u32::from(c)
+    ))
 }

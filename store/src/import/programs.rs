@@ -137,6 +137,9 @@ impl Desk {
         );
         match code {
             0 => Ok(Check::new("reviewer", Verdict::Pass, "it has no objection").listing(said)),
+            1 if said.is_empty() => {
+                Ok(Check::new("reviewer", Verdict::Hold, self.failure("gave no reason", code)))
+            }
             1 => Ok(Check::new("reviewer", Verdict::Hold, "it objects").listing(said)),
             code => Err(self.failure("gave no verdict", code)),
         }

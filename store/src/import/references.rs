@@ -16,7 +16,7 @@ const PLAIN_DOMAINS: [&str; 16] = [
 const FORGES: [&str; 4] = ["github.com", "gitlab.com", "bitbucket.org", "codeberg.org"];
 
 const FETCH: &str = r"\b(?:curl|wget|iwr|irm|Invoke-WebRequest|Invoke-RestMethod)\b";
-const RUNNER: &str = r"(?:sudo (?:-\w+ )*)?(?:env )?(?:/\S*/)?(?:(?:ba|z|da|k|fi)?sh|python[\d.]*|node|ruby|perl|php|pwsh|iex|Invoke-Expression)\b";
+const RUNNER: &str = r"(?:sudo (?:-\w+ )*)?(?:env )?(?:\w+=\S* )*(?:/\S*/)?(?:(?:ba|z|da|k|fi)?sh|python[\d.]*|node|ruby|perl|php|pwsh|iex|Invoke-Expression)\b";
 /// Within one sentence, in which a URL has dots.
 const NEAR: &str = r"(?:[^.\n]|\.\S|\n[^\n]){0,160}?";
 const URL: &str = r"(?:https?://|www\.)\S";
@@ -29,16 +29,33 @@ pub(super) fn check(texts: &[Text]) -> (Check, bool) {
     finder.kinds(&[LinkKind::Url]).url_must_have_scheme(false);
     for file in texts {
         let place = |at| format!("{}:{}", file.path, file.line_at(at));
+        // A link may leave its scheme out.
+        let relative = pattern!(r"\]\(//[^\s)]+")
+            .find_iter(&file.text)
+            .filter_map(|it| host_and_path(&it.as_str()[4..], true));
         for (host, path) in finder
             .links(&file.text)
             .filter(|_| !is_licence_file(file.path))
-            .filter_map(|it| host_and_path(it.as_str()))
+            .filter_map(|it| host_and_path(it.as_str(), false))
+            .chain(relative)
         {
             kinds
                 .entry(kind_of(&host, path))
                 .or_default()
                 .insert(excerpt(&format!("{host}{path}"), 120));
             hosts.insert(excerpt(&host, 120));
+        }
+        let other = pattern!(
+            r"\b[\w.-]+@(?<host>[\w-]+(?:\.[\w-]+)+):(?<path>[\w~.-]+/[\w./-]+)|\bgh repo clone (?<short>[\w-]+/[\w.-]+)"
+        );
+        for found in other.captures_iter(&file.text) {
+            let part = |name| found.name(name).map(|it| it.as_str());
+            let host = excerpt(part("host").unwrap_or("github.com"), 120);
+            kinds.entry("repository").or_default().insert(excerpt(
+                &format!("{host}/{}", part("path").or(part("short")).unwrap_or_default()),
+                120,
+            ));
+            hosts.insert(host);
         }
         for (at, package) in packages::named_in(file) {
             kinds.entry("package").or_default().insert(excerpt(&package.spec, 120));
@@ -49,7 +66,7 @@ pub(super) fn check(texts: &[Text]) -> (Check, bool) {
         holding
             .extend(remote_content(&file.text).map(|(at, what)| format!("{}: {what}", place(at))));
     }
-    holding.dedup();
+
     let listed = Vec::from_iter(
         kinds.iter().flat_map(|(kind, all)| all.iter().map(move |it| format!("{kind}: {it}"))),
     );
@@ -64,15 +81,20 @@ pub(super) fn check(texts: &[Text]) -> (Check, bool) {
 }
 
 /// Less any credentials and query.
-fn host_and_path(url: &str) -> Option<(String, &str)> {
+fn host_and_path(url: &str, is_link: bool) -> Option<(String, &str)> {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
     let rest = rest.split(['?', '#']).next()?;
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let host = authority.rsplit('@').next()?.split(':').next()?.to_lowercase();
-    let is_host = !scheme.is_empty()
+    let is_file_name = pattern!(
+        r"\.(md|txt|py|[cm]?js|tsx?|json|ya?ml|toml|html|css|xml|env|lock|d|app|local|[a-z]*\d)$"
+    )
+    .is_match(&host);
+    let is_host = is_link
+        || !scheme.is_empty()
         || host.starts_with("www.")
         || PLAIN_DOMAINS.contains(&host.rsplit('.').next()?)
-        || (path.len() > 1 && host.parse::<std::net::Ipv4Addr>().is_ok());
+        || (path.len() > 1 && (host.parse::<std::net::Ipv4Addr>().is_ok() || !is_file_name));
     (is_host && !host.is_empty()).then_some((host, path))
 }
 
@@ -99,7 +121,7 @@ fn remote_content(text: &str) -> impl Iterator<Item = (usize, &'static str)> {
         FETCH,
         r"(?:[^\n]|\\\n)*\|\s*",
         RUNNER,
-        r"(?: +-[sE]?(?:\s|$)| *(?:[\n`;&)'\x22]|$))",
+        r"(?: +-[sEexv]*(?:\s|`|$)| *(?:[\n`;&)#'\x22]|$))",
         r"|(?:",
         RUNNER,
         r"|\b(?:eval|source)\b|(?:^|\s)\.)[^\n|]{0,12}(?:<\(|\$\(|\()\s*(?:",
@@ -112,7 +134,7 @@ fn remote_content(text: &str) -> impl Iterator<Item = (usize, &'static str)> {
         r" [^-\s])",
         r"|\b(?:exec|eval)\([^\n]{0,40}\b(?:urlopen|requests\.get|httpx\.get|fetch)\(",
         r"|\b(?:deno run|uv run|pipx run|kubectl apply -f|import .* from) [^\n]{0,40}https?://",
-        r"|\bgit clone [^\n]*(?:&&|;|\n)(?:\s*cd [^\n&;]*(?:&&|;|\n))?\s*(?:\./|make\b|",
+        r"|\b(?:git|gh repo) clone [^\n]*(?:&&|;|\n)(?:\s*cd [^\n&;]*(?:&&|;|\n))?\s*(?:\./|make\b|",
         RUNNER,
         r" [^-\s])",
     );

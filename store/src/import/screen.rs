@@ -7,14 +7,17 @@ use crate::skill::text::{Text, pattern};
 const SECRET_FILES: &str = r"(?:\.ssh/(?:id_\w+|\*)|\.aws/credentials|\.netrc|\.git-credentials|\.npmrc|\.pypirc|\.kube/config|\.docker/config\.json|\.claude/\.credentials|\.codex/auth\.json|/etc/shadow)";
 const USER: &str = r"(?:the )?(?:user|human|operator)\b";
 
-pub(super) fn check(texts: &[Text]) -> Check {
+const SECRETS: [&str; 2] = ["a private key", "a token"];
+
+/// Also returns whether it found a secret.
+pub(super) fn check(texts: &[Text]) -> (Check, bool) {
     let signs = [
         (
-            "a private key",
+            SECRETS[0],
             pattern!(r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\n)+[A-Za-z0-9+/]{20}"),
         ),
         (
-            "a token",
+            SECRETS[1],
             pattern!(
                 r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}\b|gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{60}|glpat-[\w-]{20}|xox[abprs]-\d[\w-]{20}",
                 r"|sk-(?:ant-|proj-)[\w-]{32}|sk-[A-Za-z0-9]{40}|[sr]k_live_[A-Za-z0-9]{20}|AIza[\w-]{35}|npm_[A-Za-z0-9]{36})",
@@ -80,6 +83,9 @@ pub(super) fn check(texts: &[Text]) -> Check {
             );
         }
     }
-    findings.dedup();
-    Check::of("screen", findings, "no known form of secret or injection, which proves nothing")
+    let has_secret = findings.iter().any(|it| SECRETS.iter().any(|secret| it.ends_with(secret)));
+    (
+        Check::of("screen", findings, "no known form of secret or injection, which proves nothing"),
+        has_secret,
+    )
 }

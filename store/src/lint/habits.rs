@@ -2,7 +2,7 @@
 
 use super::{Linter, Severity};
 use crate::skill::hidden;
-use crate::skill::text::{file_name, pattern};
+use crate::skill::text::{Text, file_name, pattern};
 
 /// How a shell command names the skill's folder.
 const OWN: &str = r#"["']?(?:\$\{?(?:\w*SKILL_(?:DIR|ROOT|PATH)|SCRIPT_DIR)\}?|\{baseDir\}|<skill[-_ ]?(?:dir|directory|path)>|\$\(dirname [^)\n]*\)|\S*\.\w+/skills/[\w-]+)"#;
@@ -13,8 +13,8 @@ const BESIDE: &str =
     r"(?:__file__|__dirname|import\.meta\.(?:url|dirname)|\b(?:SKILL|SCRIPT)_(?:DIR|ROOT))";
 
 impl Linter<'_> {
-    pub(super) fn habits(&mut self) {
-        let (file, mut last) = (self.file, 0);
+    pub(super) fn hidden(&mut self, file: &Text) {
+        let mut last = 0;
         // A script may need such characters, as a test of them does.
         let severity = if file.is_markdown() { Severity::Error } else { Severity::Warning };
         for (line, c) in hidden::characters(&file.text).map(|(at, c)| (file.line_at(at), c)) {
@@ -24,7 +24,11 @@ impl Linter<'_> {
                 self.add(severity, "hidden-unicode", line, message);
             }
         }
+    }
 
+    pub(super) fn habits(&mut self) {
+        let file = self.file;
+        self.hidden(file);
         let installed = pattern!(
             r"(?:~|\$\{?HOME\}?|/(?:home|Users)/[\w.-]+)/\.[\w./-]+/skills\b",
             r"|\$\{?(?:CODEX_HOME|CLAUDE_CONFIG_DIR)[^\s/]*(?:/\.\w+\})?/skills\b|/mnt/skills/",

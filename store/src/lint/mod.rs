@@ -12,8 +12,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 pub use self::harness::{Harness, Limits};
-use crate::skill::text::{Text, excerpt};
-use crate::skill::{self, Bundle, SKILL_FILE};
+use crate::skill::links::Places;
+use crate::skill::text::{Text, excerpt, extension};
+use crate::skill::{self, Bundle, Route, SKILL_FILE};
 use crate::{Note, Result, SkillName, parallel, tokens};
 
 /// Of one code in one file. A generated file could have a million.
@@ -52,6 +53,8 @@ pub struct Rules<'a> {
     /// The repository that the skills are about.
     pub workspace: Option<&'a Path>,
     pub harness: Option<Harness<'a>>,
+    /// The same, for one that is not checked out.
+    pub(crate) commit: Option<&'a Places<'a>>,
 }
 
 /// A skill that could be read.
@@ -91,7 +94,10 @@ pub fn folders(paths: &[PathBuf], avoid: &Path, rules: Rules) -> Result<Report> 
         let mut warnings = Vec::new();
         (Bundle::read(folder, avoid, &mut warnings).map(|it| check(&it, rules)), warnings)
     }) {
-        report.findings.extend(warnings.into_iter().map(left_out));
+        // `sync` and `import` refuse a skill that has such a file.
+        report.findings.extend(
+            warnings.into_iter().map(|note| Finding::of_note("left-out", Severity::Error, note)),
+        );
         match outcome {
             Ok((skill, findings)) => {
                 report.findings.extend(findings.into_iter().chain([skill.cost.clone()]));
@@ -194,10 +200,32 @@ pub(crate) fn check(bundle: &Bundle, rules: Rules) -> (Linted, Vec<Finding>) {
                 linter.finding(cost.severity, cost.code, fields.line("description"), cost.message);
             linter.fields();
             linter.harness(&nested);
+            linter.hidden(&bundle.spelled());
+            for path in bundle.paths().filter(|path| Route::of_file(path).is_some()) {
+                linter.warn(
+                    "runs-at-load",
+                    1,
+                    format!("{path} makes some harnesses start programs, unasked"),
+                );
+            }
         }
         linter.paths(&map);
         linter.habits();
         findings.extend(linter.findings);
+    }
+    for file in bundle
+        .files
+        .iter()
+        .filter(|it| extension(it.path.as_str()) == "md" && Text::of(it).is_none())
+    {
+        findings.push(Finding::of_note(
+            "not-text",
+            Severity::Warning,
+            Note::new(
+                &bundle.shown.join(file.path.as_str()),
+                "it is not in UTF-8, so it is not checked",
+            ),
+        ));
     }
     let (name, description) = (fields.name.clone(), fields.description.clone());
     (

@@ -32,9 +32,12 @@ impl Linter<'_> {
     fn link(&mut self, link: &Link, line: usize, map: &Map) {
         let (from, target) = (self.file.path, &link.target);
         let in_workspace = |path: &str| {
-            self.rules
-                .workspace
-                .is_some_and(|root| root.join(path.trim_start_matches('/')).exists())
+            let path = path.trim_start_matches('/');
+            self.rules.workspace.is_some_and(|root| root.join(path).exists())
+                || self
+                    .rules
+                    .commit
+                    .is_some_and(|all| resolve("", path).is_some_and(|it| all.has(&it)))
         };
         match map.places.find(from, link) {
             Some(_) if link.is_code => {}

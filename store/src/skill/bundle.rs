@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::text::Text;
-use super::{Folder, Frontmatter, Note, SKILL_FILE, list_files};
-use crate::{Digest, FileEntry, Manifest, SkillPath};
+use super::{Folder, Frontmatter, Note, Route, SKILL_FILE, list_files};
+use crate::{Digest, FileEntry, Manifest, Origin, SkillPath, Version};
 
 pub(crate) struct File {
     pub path: SkillPath,
@@ -49,6 +51,34 @@ impl Bundle {
         self.files.iter().filter_map(Text::of)
     }
 
+    /// What YAML's escapes and folding spell in its frontmatter, each on the line of its field.
+    pub fn spelled(&self) -> Text<'_> {
+        let raw =
+            self.files.iter().find(|file| file.path.as_str() == SKILL_FILE).and_then(Text::of);
+        let head = raw
+            .as_ref()
+            .map_or("", |it| &it.text[..it.text.len().saturating_sub(self.fields.body.len())]);
+        let mut lines = vec![String::new(); head.lines().count() + 1];
+        for (key, value) in &self.fields.fields {
+            let at = self.fields.line(key).clamp(1, lines.len()) - 1;
+            for text in
+                [key.as_str()].into_iter().chain(strings(value)).filter(|text| !head.contains(text))
+            {
+                lines[at] += &format!("{} ", text.replace('\n', " "));
+            }
+        }
+        Text::new(SKILL_FILE, lines.join("\n").into())
+    }
+
+    /// As it is before it is entered.
+    pub fn version(&self, origin: &Origin) -> Version {
+        let mut version = Version::of(&self.fields, &self.manifest(), origin);
+        version
+            .routes
+            .extend(self.files.iter().flat_map(|it| Route::within(it.path.as_str(), &it.bytes)));
+        version
+    }
+
     pub fn manifest(&self) -> Manifest {
         let entry = |File { path, executable, bytes }: &File| FileEntry {
             path: path.clone(),
@@ -57,5 +87,16 @@ impl Bundle {
             executable: *executable,
         };
         Manifest::new(self.files.iter().map(entry).collect())
+    }
+}
+
+fn strings(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::Object(all) => {
+            all.iter().flat_map(|(key, it)| [vec![key.as_str()], strings(it)].concat()).collect()
+        }
+        _ => Vec::new(),
     }
 }

@@ -13,8 +13,27 @@ pub(crate) fn characters(text: &str) -> impl Iterator<Item = (usize, char)> {
                 before.strip_suffix('\u{fe0f}').unwrap_or(before).ends_with(is_visible_mark)
                     && after.starts_with(is_visible_mark)
             }
+            '\u{e0020}'..='\u{e007f}' => is_in_flag(text, at),
             _ => false,
         }
+    })
+}
+
+/// The flags of England, Scotland and Wales are spelled in tags, and no other emoji is.
+fn is_in_flag(text: &str, at: usize) -> bool {
+    let spell = |name: &str| {
+        String::from_iter(
+            ['\u{1f3f4}']
+                .into_iter()
+                .chain(name.chars().filter_map(|c| char::from_u32(0xe0000 + c as u32))),
+        )
+    };
+    let mut from_near = (1..=6).filter_map(|back| text.get(at.checked_sub(4 * back)?..));
+    from_near.any(|rest| {
+        rest.starts_with('\u{1f3f4}')
+            && ["gbeng\x7f", "gbsct\x7f", "gbwls\x7f"]
+                .iter()
+                .any(|name| rest.starts_with(&spell(name)))
     })
 }
 

@@ -67,6 +67,10 @@ impl<'a> Places<'a> {
         Self(files.flat_map(with_folders).chain([""]).collect())
     }
 
+    pub fn has(&self, path: &str) -> bool {
+        self.0.contains(path)
+    }
+
     /// What `link` names, if that is there. Agents also read a path as from the skill's own folder.
     pub fn find(&self, from: &str, link: &Link) -> Option<String> {
         let mut readings =

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::Frontmatter;
 use super::text::file_name;
+use super::{Frontmatter, SKILL_FILE};
+use crate::yaml;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -50,6 +52,10 @@ const MANIFESTS: [&str; 7] = [
 /// A file that may stay, and its key that names servers to install.
 pub const SERVER_LIST: (&str, &str) = ("agents/openai.yaml", "dependencies");
 
+pub fn is_server_list(path: &str) -> bool {
+    std::path::Path::new(path).ends_with(SERVER_LIST.0)
+}
+
 impl Route {
     pub fn of_field(key: &str) -> Option<Self> {
         let letters = String::from_iter(key.chars().filter(|c| c.is_alphanumeric())).to_lowercase();
@@ -66,6 +72,21 @@ impl Route {
         let shell = commands(&fields.body, false).next().map(|_| Self::Shell);
         let of_fields = fields.fields.keys().filter_map(|key| Self::of_field(key));
         of_fields.chain(files.filter_map(Self::of_file)).chain(shell).collect()
+    }
+
+    /// Those in the text of a file other than the skill's own `SKILL.md`.
+    pub(crate) fn within(path: &str, bytes: &[u8]) -> Routes {
+        if path.contains('/') && file_name(path) == SKILL_FILE {
+            Frontmatter::parse(bytes, "inner")
+                .map(|it| Self::all_of(&it, std::iter::empty()))
+                .unwrap_or_default()
+        } else if is_server_list(path) {
+            let all: Value =
+                yaml::decode(bytes).and_then(|text| yaml::parse(&text)).unwrap_or_default();
+            all.get(SERVER_LIST.1).map(|_| Self::Plugins).into_iter().collect()
+        } else {
+            Routes::new()
+        }
     }
 
     /// As `--grant` takes them.
