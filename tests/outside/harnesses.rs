@@ -37,8 +37,8 @@ fn skills_of(s: &Scratch, event: &str) -> Value {
 fn assert_true(s: &Scratch, truth: &Value) {
     assert_eq!(truth["exit"], 0);
     assert_eq!(skills_of(s, "skill_loaded"), truth["loaded"], "{:?}", s.events());
-    assert_eq!(skills_of(s, "skill_file_read"), truth["read"]);
-    assert_eq!(skills_of(s, "skill_script_run"), truth["ran"]);
+    assert_eq!(skills_of(s, "skill_file_read"), truth["read"], "reads");
+    assert_eq!(skills_of(s, "skill_script_run"), truth["ran"], "runs: {}", sent(s).rsplit("run.sh").next().unwrap());
 }
 
 pub const GREP: &str = "'shell:grep -rc absent {skills}'";
