@@ -32,6 +32,8 @@ pub enum Error {
     NotReadOnly,
     #[error("a session's summary cannot be read")]
     BadSummary(#[source] postcard::Error),
+    #[error("the batch {0} cannot be read")]
+    BadBatch(String, #[source] Box<dyn std::error::Error + Send + Sync>),
     #[error("it cannot be written")]
     Export(#[source] Box<dyn std::error::Error + Send + Sync>),
 }

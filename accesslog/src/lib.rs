@@ -15,7 +15,9 @@ mod report;
 mod rules;
 mod signal;
 
-pub use db::{Drained, EventRow, Finished, Format, Log, Rows, SessionRow, VIEWS};
+pub use db::{
+    Batch, Drained, EventRow, Finished, Format, Log, Parcel, Rows, SessionRow, Unsent, VIEWS,
+};
 pub use derive::{Derived, Event, EventKind, Evidence, Trigger, derive};
 pub use error::{Error, Result};
 pub use journal::Journal;

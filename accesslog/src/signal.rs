@@ -38,6 +38,10 @@ pub enum SignalKind {
     Nested,
     /// A payload lacked what the profile says that it has.
     Garbled,
+    /// A harness has joined a mount, with its hook.
+    Attached,
+    /// The skill's text was handed to it at its start.
+    Preloaded,
 }
 
 impl From<SignalKind> for Signal {

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 
 use crate::age::Age;
 use crate::error::Refusal;
+use crate::fleet::Url;
 use crate::harness::real;
 use crate::home::expand;
 
@@ -37,6 +38,9 @@ struct Typed {
     outcomes: BTreeMap<String, Direction>,
     thresholds: Thresholds,
     policy: Option<Policy>,
+    remote: Option<Url>,
+    max_index_age: Option<Age>,
+    host: Option<String>,
 }
 
 pub struct Config {
@@ -48,6 +52,10 @@ pub struct Config {
     pub keep_used: Age,
     pub analysis: Settings,
     pub policy: Policy,
+    pub remote: Option<Url>,
+    pub max_index_age: Option<Age>,
+    /// Its name in shipped records.
+    pub host: Option<String>,
     trusted_folders: Vec<PathBuf>,
     trusted_remotes: Vec<GlobMatcher>,
 }
@@ -101,6 +109,9 @@ impl Config {
                 thresholds: typed.thresholds,
             },
             policy: typed.policy.unwrap_or_default(),
+            remote: typed.remote,
+            max_index_age: typed.max_index_age,
+            host: typed.host,
             trusted_folders,
             trusted_remotes,
         })

@@ -2,9 +2,7 @@
 //! act on a terminal.
 
 use std::fmt::Display;
-use std::io::{self, Write};
 
-use console::{StyledObject, style};
 use lockmount_store::skill::is_invisible;
 use lockmount_store::yaml::is_unprintable;
 
@@ -25,25 +23,21 @@ fn is_hiding(c: char) -> bool {
     is_invisible(c) && !matches!(c, '\u{200c}' | '\u{200d}' | '\u{fe0e}' | '\u{fe0f}')
 }
 
-/// Writes text that is already escaped to standard error. A closed stream is no reason to stop.
+/// A line of progress or a summary, already escaped.
 pub fn say(text: impl Display) {
-    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
-}
-
-fn labelled(label: StyledObject<&str>, text: impl Display) {
-    say(format_args!("{} {}", label.bold().for_stderr(), escape(text)));
+    tracing::info!("{text}");
 }
 
 pub fn error(text: impl Display) {
-    labelled(style("error:").red(), text);
+    tracing::error!(label = "error", "{}", escape(text));
 }
 
 pub fn warn(text: impl Display) {
-    labelled(style("warning:").yellow(), text);
+    tracing::warn!(label = "warning", "{}", escape(text));
 }
 
 pub fn note(text: impl Display) {
-    labelled(style("note:"), text);
+    tracing::info!(label = "note", "{}", escape(text));
 }
 
 /// The first few, and how many more there are.
@@ -57,7 +51,7 @@ pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
 }
 
 pub fn hint(text: impl Display) {
-    labelled(style("hint:").cyan(), text);
+    tracing::info!(label = "hint", "{}", escape(text));
 }
 
 /// `1 skill`, `2 skills`.

@@ -44,6 +44,7 @@ pub fn collect(
         }
     }
     kept.extend(change::in_use(home)?);
+    kept.extend(store.shared()?);
 
     let offered = log.offered_since(used_since)?;
     let since = jiff::Timestamp::from_microsecond(used_since.0.max(0))?;

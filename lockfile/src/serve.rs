@@ -29,6 +29,9 @@ pub struct Serving {
     /// Whether this session can be given text at its start.
     #[serde(skip)]
     pub preloads: bool,
+    /// Whether a harness that joins it later can.
+    #[serde(skip)]
+    pub preloads_later: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -214,7 +217,9 @@ fn fill(
     if !version.is_regular && (serving.mend || !changes.is_empty()) {
         changes.push("its frontmatter is mended, so that any parser reads it".into());
     }
-    if !changes.is_empty() || *activation == Activation::Preload || version.imported {
+    let needs_body = *activation == Activation::Preload
+        || (serving.preloads_later && locked.activation == Activation::Preload);
+    if !changes.is_empty() || needs_body || version.imported {
         let mut text = store.frontmatter(trusted)?;
         changes.extend(disarming.iter().flat_map(|it| it.text(&mut text, &mut fields)));
         if let Some(base) = &locked.extends {
@@ -228,7 +233,7 @@ fn fill(
                 if version.imported { text.flattened(&fields) } else { text.rewritten(&fields) },
             );
         }
-        *body = (*activation == Activation::Preload).then_some(text.body);
+        *body = needs_body.then_some(text.body);
     }
     changes.into_iter().for_each(|what| served.note(SKILL_FILE, what));
 

@@ -134,7 +134,12 @@ impl Store {
         }
         batch.commit(&wanted)?;
 
-        let how = Entering { key_id: key.public.id(), actor, moves_head };
+        let how = Entering {
+            key_id: key.public.id(),
+            actor,
+            is_passing: intent == Intent::Session,
+            moves_head,
+        };
         let mut entered = self.registry.enter(&entries, &how)?.into_iter();
         report.added.extend(accepted.into_iter().filter_map(|(unchanged, folder)| {
             let (version, new) = unchanged.or_else(|| entered.next())?;

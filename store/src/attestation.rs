@@ -33,8 +33,8 @@ struct EnvelopeSignature {
 }
 
 /// What DSSE signs: lengths keep the type and the payload apart.
-fn signed_bytes(payload: &[u8]) -> Vec<u8> {
-    let head = format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len());
+fn signed_bytes(kind: &str, payload: &[u8]) -> Vec<u8> {
+    let head = format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len());
     [head.as_bytes(), payload].concat()
 }
 
@@ -61,10 +61,14 @@ pub(crate) fn sign(
         "predicateType": kind,
         "predicate": predicate,
     });
-    let payload = statement.to_string().into_bytes();
-    let sig = BASE64.encode(key.sign(&signed_bytes(&payload)));
+    seal(key, PAYLOAD_TYPE, statement.to_string().as_bytes())
+}
+
+/// An envelope around any kind of payload.
+pub(crate) fn seal(key: &PrivateKey, kind: &str, payload: &[u8]) -> String {
+    let sig = BASE64.encode(key.sign(&signed_bytes(kind, payload)));
     let envelope = Envelope {
-        payload_type: PAYLOAD_TYPE.into(),
+        payload_type: kind.into(),
         payload: BASE64.encode(payload),
         signatures: vec![EnvelopeSignature { keyid: key.public.id().into(), sig }],
     };
@@ -79,7 +83,12 @@ struct Signed<'k> {
 }
 
 impl<'k> Signed<'k> {
-    fn by_one_of(trusted: &'k [PublicKey], envelope: &str, digest: &Digest) -> Result<Self> {
+    fn by_one_of(
+        trusted: &'k [PublicKey],
+        envelope: &str,
+        kind: &str,
+        digest: &Digest,
+    ) -> Result<Self> {
         let bad = || Error::BadSignature(*digest);
         let envelope: Envelope = serde_json::from_str(envelope).map_err(|_| bad())?;
         let first = envelope.signatures.first().ok_or(Error::Unsigned(*digest))?;
@@ -88,9 +97,11 @@ impl<'k> Signed<'k> {
             .ok_or_else(|| Error::UnknownKey { digest: *digest, key_id: first.keyid.clone() })?;
         let payload = BASE64.decode(&envelope.payload).map_err(|_| bad())?;
         let signature = BASE64.decode(signature).map_err(|_| bad())?;
-        (envelope.payload_type == PAYLOAD_TYPE)
-            .then_some(Self { key, payload, signature })
-            .ok_or_else(bad)
+        (envelope.payload_type == kind).then_some(Self { key, payload, signature }).ok_or_else(bad)
+    }
+
+    fn is_good(&self, kind: &str) -> bool {
+        self.key.verifies(&signed_bytes(kind, &self.payload), &self.signature)
     }
 
     /// Only bytes that have been verified are parsed.
@@ -110,10 +121,16 @@ pub(crate) fn verify<'k>(
     digest: &Digest,
     trusted: &'k [PublicKey],
 ) -> Result<(&'k PublicKey, Value)> {
-    let signed = Signed::by_one_of(trusted, envelope, digest)?;
-    let is_signed = signed.key.verifies(&signed_bytes(&signed.payload), &signed.signature);
-    let predicate = is_signed.then(|| signed.predicate(kind, digest)).flatten();
+    let signed = Signed::by_one_of(trusted, envelope, PAYLOAD_TYPE, digest)?;
+    let predicate = signed.is_good(PAYLOAD_TYPE).then(|| signed.predicate(kind, digest)).flatten();
     Ok((signed.key, predicate.ok_or(Error::BadSignature(*digest))?))
+}
+
+/// The payload of what [`seal`] made with a trusted key.
+pub(crate) fn unseal(envelope: &str, kind: &str, trusted: &[PublicKey]) -> Result<Vec<u8>> {
+    let digest = Digest::of(envelope.as_bytes());
+    let signed = Signed::by_one_of(trusted, envelope, kind, &digest)?;
+    signed.is_good(kind).then_some(signed.payload).ok_or(Error::BadSignature(digest))
 }
 
 pub(crate) fn verify_origin<'k>(
@@ -129,10 +146,12 @@ pub(crate) fn verify_origins<'k>(
     claims: &[(&str, &Digest)],
     trusted: &'k [PublicKey],
 ) -> Option<Vec<&'k PublicKey>> {
-    let open =
-        |(envelope, digest): &(&str, &Digest)| Signed::by_one_of(trusted, envelope, digest).ok();
+    let open = |(envelope, digest): &(&str, &Digest)| {
+        Signed::by_one_of(trusted, envelope, PAYLOAD_TYPE, digest).ok()
+    };
     let all: Vec<_> = claims.iter().map(open).collect::<Option<_>>()?;
-    let messages = Vec::from_iter(all.iter().map(|signed| signed_bytes(&signed.payload)));
+    let messages =
+        Vec::from_iter(all.iter().map(|signed| signed_bytes(PAYLOAD_TYPE, &signed.payload)));
     let parts = all.iter().zip(&messages).map(|(it, message)| (it.key, &**message, &*it.signature));
     let is_good = PublicKey::verify_all(parts)
         && all

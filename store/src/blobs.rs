@@ -49,6 +49,11 @@ impl Blobs {
         }
     }
 
+    pub(crate) fn has(&self, digest: &Digest, size: u64) -> bool {
+        fs::symlink_metadata(self.path(digest))
+            .is_ok_and(|found| found.is_file() && found.len() == size)
+    }
+
     /// The whole blob, checked against its name.
     pub fn read(&self, digest: &Digest) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
@@ -101,10 +106,9 @@ impl Batch<'_> {
     }
 
     fn is_stored(&self, digest: &Digest, bytes: &[u8]) -> bool {
-        let path = self.blobs.path(digest);
-        let fits = |found: Metadata| found.is_file() && found.len() == bytes.len() as u64;
-        fs::symlink_metadata(&path).is_ok_and(fits)
-            && (!self.repair || fs::read(&path).is_ok_and(|stored| stored == bytes))
+        self.blobs.has(digest, bytes.len() as u64)
+            && (!self.repair
+                || fs::read(self.blobs.path(digest)).is_ok_and(|stored| stored == bytes))
     }
 
     /// Makes the staged blobs that are `wanted` durable, and discards the rest.

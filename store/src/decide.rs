@@ -7,8 +7,9 @@ use std::path::Path;
 use rusqlite::{OptionalExtension, Row, TransactionBehavior, params};
 use serde::Serialize;
 
-use crate::registry::{Parsed, now, routes};
-use crate::skill::{Route, Routes};
+use crate::registry::{Parsed, routes};
+use crate::skill::Routes;
+use crate::standing::{Basis, Ruling};
 use crate::{Digest, Error, Origin, Result, SkillName, State, Store, Version};
 
 /// One line of an append-only record.
@@ -26,6 +27,10 @@ pub struct Decision {
     pub reason: String,
     /// What it lets an imported version do unasked.
     pub grants: Routes,
+    /// The same in every home that has it.
+    pub id: String,
+    /// Whether it was made in another home.
+    pub pulled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,26 +76,13 @@ impl Store {
         actor: &str,
         reason: &str,
     ) -> Result<()> {
+        self.state(digest)?.ok_or(Error::MissingVersion(*digest))?;
         let tx = self.registry.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let values = params![
-            digest.to_string(),
-            state.to_string(),
-            Route::list(grants),
-            actor,
-            reason,
-            now()
-        ];
-        if tx.execute(
-            "UPDATE version SET state = ?2, grants = ?3, is_provisional = 0 WHERE digest = ?1",
-            &values[..3],
-        )? == 0
-        {
-            return Err(Error::MissingVersion(*digest));
+        Ruling {
+            grants: grants.clone(),
+            ..Ruling::new(*digest, state, Basis::Operator, actor, reason)
         }
-        tx.execute(
-            "INSERT INTO decision VALUES (NULL, ?1, ?2, ?4, ?5, ?6, NULL, NULL, ?3)",
-            values,
-        )?;
+        .overrule(&tx)?;
         Ok(tx.commit()?)
     }
 
@@ -101,20 +93,28 @@ impl Store {
         actor: &str,
         reason: &str,
     ) -> Result<()> {
-        let (digest, origin) = (version.digest.to_string(), version.origin.as_str());
-        let promoted = self.registry.0.execute(
-            "INSERT INTO decision SELECT NULL, digest, state, ?2, ?3, ?4, ?5, ?6, grants FROM version
-             WHERE digest = ?1 AND state = 'allowed'",
-            params![digest, actor, reason, now(), origin, channel],
-        )?;
-        if promoted == 0 { Err(Error::NotAllowed(Box::new(version.clone()))) } else { Ok(()) }
+        let tx = self.registry.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let standing =
+            Ruling::standing(&tx, &version.digest)?.pop().filter(|it| it.state == State::Allowed);
+        let grants = standing.ok_or_else(|| Error::NotAllowed(Box::new(version.clone())))?.grants;
+        let ruling = Ruling::new(version.digest, State::Allowed, Basis::Operator, actor, reason);
+        // After the last one, even if another publisher's clock is ahead.
+        let time = tx.query_row(
+    "SELECT max(?3, coalesce(strftime('%Y-%m-%dT%H:%M:%fZ', max(time), '+0.001 seconds'), ''))
+     FROM decision WHERE origin = ?1 AND channel = ?2",
+    [version.origin.as_str(), channel, &ruling.time],
+    |row| row.get(0),
+)?;
+        Ruling { channel: Some((version.origin.clone(), channel.into())), grants, time, ..ruling }
+            .enter(&tx, false)?;
+        Ok(tx.commit()?)
     }
 
     /// Oldest first.
     pub fn promotions(&self) -> Result<Vec<Promotion>> {
         let mut query = self.registry.0.prepare(
             "SELECT origin, channel, digest FROM decision INDEXED BY promotion
-             WHERE channel IS NOT NULL ORDER BY id",
+             WHERE channel IS NOT NULL ORDER BY time, uid",
         )?;
         let promotion = |row: &Row| {
             let (origin, channel, Parsed(digest)) = row.try_into()?;
@@ -126,7 +126,7 @@ impl Store {
     /// The decisions about one version or about all, oldest first.
     pub fn decisions(&self, about: Option<&Digest>) -> Result<Vec<Decision>> {
         let mut query = self.registry.0.prepare(
-            "SELECT time, name, label, d.digest, state, channel, actor, reason, grants, min(s.id)
+            "SELECT time, name, label, d.digest, state, channel, actor, reason, grants, min(s.id), uid, is_pulled
              FROM decision d JOIN sighting s ON s.digest = d.digest AND s.origin = coalesce(d.origin, s.origin)
              WHERE d.digest = coalesce(?1, d.digest) GROUP BY d.id ORDER BY d.id",
         )?;
@@ -143,6 +143,8 @@ impl Store {
                 actor,
                 reason,
                 grants: routes(row, 8)?,
+                id: row.get(10)?,
+                pulled: row.get(11)?,
             })
         };
         Ok(query.query_map([about.map(Digest::to_string)], decision)?.collect::<Result<_, _>>()?)

@@ -44,6 +44,18 @@ pub enum Error {
     NoSuchSource(String),
     #[error("there is a source `{0}` already")]
     SourceExists(String),
+    #[error("cannot {action} {url}: {cause}")]
+    Remote { action: &'static str, url: String, cause: String },
+    #[error("{0} has no index of skills")]
+    NoIndex(String),
+    #[error("the index at {url} is refused: {cause}")]
+    BadIndex { url: String, cause: String },
+    #[error("the index at {url} is refused: {cause}")]
+    OtherIndex { url: String, cause: String },
+    #[error("the index at {url} is signed by an unknown key, {key_id}")]
+    UnknownPublisher { url: String, key_id: String },
+    #[error("this home's key is not that of a publisher of {0}")]
+    NotPublisher(String),
     #[error("{} is not empty", .0.display())]
     NotEmpty(PathBuf),
 }

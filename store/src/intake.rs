@@ -56,9 +56,10 @@ impl Store {
             });
         }
         batch.commit(&wanted)?;
-        let entered = self
-            .registry
-            .enter(&entries, &Entering { key_id: key.public.id(), actor, moves_head: true })?;
+        let entered = self.registry.enter(
+            &entries,
+            &Entering { key_id: key.public.id(), actor, is_passing: false, moves_head: true },
+        )?;
         Ok(entered.into_iter().map(|(version, _)| version).collect())
     }
 

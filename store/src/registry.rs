@@ -19,6 +19,7 @@ use rusqlite::{Connection, OptionalExtension, Row, Transaction, TransactionBehav
 use crate::attestation::{INTAKE_PREDICATE, ORIGIN_PREDICATE};
 use crate::error::IoContext;
 use crate::skill::{Route, Routes};
+use crate::standing::{Basis, Ruling};
 use crate::{Digest, Error, Origin, Result, State, Version};
 
 /// Each takes the registry from the format of its index to the next.
@@ -48,6 +49,8 @@ pub(crate) struct Entry {
 pub(crate) struct Entering<'a> {
     pub key_id: &'a str,
     pub actor: &'a str,
+    /// Whether it is only for a session.
+    pub is_passing: bool,
     pub moves_head: bool,
 }
 
@@ -76,8 +79,7 @@ impl Registry {
             return Ok(Vec::new());
         }
         let tx = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let now = now();
-        let entered: Result<_> = entries.iter().map(|entry| enter(&tx, entry, how, &now)).collect();
+        let entered: Result<_> = entries.iter().map(|entry| enter(&tx, entry, how)).collect();
         let entered = entered?;
         tx.commit()?;
         Ok(entered)
@@ -134,107 +136,133 @@ pub(crate) fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
 }
 
-fn enter(tx: &Transaction, entry: &Entry, how: &Entering, now: &str) -> Result<(Version, bool)> {
-    let run = |sql, values: &[&dyn rusqlite::ToSql]| tx.prepare_cached(sql)?.execute(values);
-    let Entry { version: entry, envelope, found, intake, reason } = entry;
-    let label = Some(&entry.label).filter(|label| !label.is_empty());
-    let (digest, origin) = (entry.digest.to_string(), entry.origin.as_str());
-    let new_content = run(
-        "INSERT OR IGNORE INTO version VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 1, ?10, ?11, ?12, '')",
-        params![
-            digest,
-            entry.description,
-            entry.files,
-            entry.bytes,
-            entry.body_tokens,
-            entry.job,
-            entry.extends,
-            entry.is_manual,
-            entry.state.to_string(),
-            entry.imported,
-            entry.provisional,
-            Route::list(&entry.routes),
-        ],
-    )?;
-    run("UPDATE version SET is_stored = 1 WHERE digest = ?1 AND NOT is_stored", params![digest])?;
-    if new_content > 0 || (intake.is_some() && judge_again(tx, entry)?) {
-        run(
-            "INSERT INTO decision VALUES (NULL, ?1, ?2, ?3, ?4, ?5, NULL, NULL, '')",
-            params![digest, entry.state.to_string(), how.actor, reason, now],
-        )?;
+fn enter(tx: &Transaction, entry: &Entry, how: &Entering) -> Result<(Version, bool)> {
+    let Entry { version, envelope, found, intake, reason } = entry;
+    let basis = match version.provisional {
+        true => Basis::Rule,
+        false if how.is_passing => Basis::Session,
+        false => Basis::Operator,
+    };
+    let ruling = Ruling::new(version.digest, version.state, basis, how.actor, reason);
+    if insert_content(tx, version)? {
+        // It overrules nothing, so a revocation that was pulled before the version came still holds.
+        ruling.enter(tx, false)?;
+    } else if intake.is_some() && judge_again(tx, version)? {
+        ruling.overrule(tx)?;
     }
-    let new_here = run(
-        "INSERT OR IGNORE INTO sighting VALUES (NULL, ?1, ?2, ?3,
-             coalesce(?4, 'r' || (SELECT count(*) + 1 FROM sighting WHERE origin = ?1)),
-             ?5, ?6, NULL, ?7, 0)",
-        params![
-            origin,
-            digest,
-            entry.name.as_str(),
-            label,
-            entry.catalog_tokens,
-            now,
-            entry.is_regular
-        ],
-    )?;
+    let new_here = insert_sighting(tx, version)?;
     for (predicate, envelope) in
         intake.iter().map(|it| (INTAKE_PREDICATE, it)).chain([(ORIGIN_PREDICATE, envelope)])
     {
-        run(
-            "INSERT INTO attestation VALUES (?1, ?2, ?3, ?4, ?5)
-             ON CONFLICT DO UPDATE SET envelope = ?5 WHERE envelope != ?5",
-            params![digest, predicate, origin, how.key_id, envelope],
-        )?;
+        insert_envelope(tx, version, predicate, how.key_id, envelope)?;
     }
+    let digest = version.digest.to_string();
     if let Some((folder, stamp)) = found {
-        run(
-            "INSERT OR REPLACE INTO folder VALUES (?1, ?2, ?3)",
-            params![folder.as_os_str().as_bytes(), stamp.to_string(), digest],
-        )?;
+        tx.prepare_cached("INSERT OR REPLACE INTO folder VALUES (?1, ?2, ?3)")?
+            .execute(params![folder.as_os_str().as_bytes(), stamp.to_string(), digest])?;
     }
     if how.moves_head {
-        run(
-            "UPDATE sighting
-             SET head_order = (SELECT coalesce(max(head_order), 0) + 1 FROM sighting WHERE origin = ?1)
-             WHERE origin = ?1 AND digest = ?2",
-            params![origin, digest],
-        )?;
+        tx.prepare_cached(
+            "UPDATE sighting SET head_order = max(?3, latest + 1)
+             FROM (SELECT coalesce(max(head_order), 0) AS latest FROM sighting WHERE origin = ?1)
+             WHERE origin = ?1 AND digest = ?2 AND head_order IS NOT latest",
+        )?
+        .execute(params![
+            version.origin.as_str(),
+            digest,
+            jiff::Timestamp::now().as_microsecond()
+        ])?;
     }
-    Ok((version_at(tx, &entry.digest, &entry.origin)?, new_here > 0))
+    Ok((version_at(tx, &version.digest, &version.origin)?, new_here))
+}
+
+/// Returns whether it is new.
+pub(crate) fn insert_content(db: &Connection, it: &Version) -> Result<bool> {
+    let (digest, state, routes) =
+        (it.digest.to_string(), it.state.to_string(), Route::list(&it.routes));
+    let new = db
+        .prepare_cached(
+            "INSERT OR IGNORE INTO version VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, '', 0)",
+        )?
+        .execute(params![
+            digest,
+            it.description,
+            it.files,
+            it.bytes,
+            it.body_tokens,
+            it.job,
+            it.extends,
+            it.is_manual,
+            state,
+            it.imported,
+            it.provisional,
+            routes
+        ])?;
+    db.prepare_cached("UPDATE version SET is_stored = 1 WHERE digest = ?1 AND NOT is_stored")?
+        .execute([digest])?;
+    Ok(new > 0)
+}
+
+/// Returns whether it is new at its origin.
+pub(crate) fn insert_sighting(db: &Connection, it: &Version) -> Result<bool> {
+    let mut insert = db.prepare_cached(
+        "INSERT OR IGNORE INTO sighting VALUES (NULL, ?1, ?2, ?3,
+             coalesce(nullif(?4, ''), 'r' || (SELECT count(*) + 1 FROM sighting WHERE origin = ?1)),
+             ?5, ?6, NULL, ?7, 0)",
+    )?;
+    Ok(insert.execute(params![
+        it.origin.as_str(),
+        it.digest.to_string(),
+        it.name.as_str(),
+        it.label,
+        it.catalog_tokens,
+        now(),
+        it.is_regular
+    ])? > 0)
+}
+
+pub(crate) fn insert_envelope(
+    db: &Connection,
+    of: &Version,
+    predicate: &str,
+    key_id: &str,
+    envelope: &str,
+) -> Result<()> {
+    db.prepare_cached(
+        "INSERT INTO attestation VALUES (?1, ?2, ?3, ?4, ?5)
+         ON CONFLICT DO UPDATE SET envelope = ?5 WHERE envelope != ?5",
+    )?
+    .execute(params![
+        of.digest.to_string(),
+        predicate,
+        of.origin.as_str(),
+        key_id,
+        envelope
+    ])?;
+    Ok(())
 }
 
 /// Known content that arrives by `import` or `sync`. What a person added or decided stays as it is,
-/// and only a person takes away what a rule allowed. Returns whether its state changed.
+/// and only a person takes away what a rule allowed. Returns whether the new verdict holds.
 fn judge_again(tx: &Transaction, new: &Version) -> Result<bool> {
     let digest = new.digest.to_string();
-    let known = "SELECT state, is_imported, is_provisional,
-                        (SELECT count(*) FROM decision WHERE digest = ?1) > 1 OR ?1 IN (SELECT digest FROM trust),
+    let known = "SELECT is_imported, ?1 IN (SELECT digest FROM trust),
                         EXISTS (SELECT 1 FROM sighting WHERE digest = ?1 AND head_order)
                  FROM version WHERE digest = ?1";
-    let (Parsed::<State>(state), was_imported, was_provisional, is_decided, was_head): (
-        _,
-        bool,
-        bool,
-        bool,
-        bool,
-    ) = tx.query_row(known, [&digest], |row| row.try_into())?;
-    // A copy that was only given to a session was never vouched for.
-    let is_open = was_provisional || !(was_head || is_decided);
+    let (was_imported, is_trusted, was_head): (bool, bool, bool) =
+        tx.query_row(known, [&digest], |row| row.try_into())?;
     let is_imported = was_imported || (new.imported && !was_head);
-    let is_judged = is_open && is_imported == new.imported;
-    let is_changed =
-        is_judged && state != new.state && !(was_provisional && state == State::Allowed);
-    let is_provisional = if is_judged { new.provisional } else { is_open };
     tx.execute(
-        "UPDATE version SET is_imported = ?2, is_provisional = ?3, state = ?4 WHERE digest = ?1",
-        params![
-            digest,
-            is_imported,
-            is_provisional,
-            if is_changed { new.state } else { state }.to_string()
-        ],
+        "UPDATE version SET is_imported = ?2 WHERE digest = ?1",
+        params![digest, is_imported],
     )?;
-    Ok(is_changed)
+    let is_open = match Ruling::standing(tx, &new.digest)?.pop().map(|it| (it.basis, it.state)) {
+        // A copy that was only given to a session was never vouched for.
+        Some((Basis::Session, _)) => !was_head && !is_trusted,
+        Some((Basis::Rule, state)) => state != State::Allowed && state != new.state,
+        _ => false,
+    };
+    Ok(is_open && is_imported == new.imported)
 }
 
 fn version_at(db: &Connection, digest: &Digest, origin: &Origin) -> rusqlite::Result<Version> {

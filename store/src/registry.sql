@@ -15,7 +15,9 @@ CREATE TABLE version (
     is_provisional INTEGER NOT NULL,
     -- How it acts unasked, and how much of that a person has granted.
     routes         TEXT NOT NULL,
-    grants         TEXT NOT NULL
+    grants         TEXT NOT NULL,
+    -- Whether a remote's index has named it.
+    is_shared      INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- A version as found at one origin. The name is here because a folder may be what gives it.
@@ -27,7 +29,7 @@ CREATE TABLE sighting (
     label          TEXT NOT NULL,
     catalog_tokens INTEGER NOT NULL,
     added          TEXT NOT NULL,
-    -- The order in which the origin's versions last became its head; null if this never did.
+    -- When it last became its origin's head, in microseconds, so that publishers agree; else null.
     head_order     INTEGER,
     is_regular     INTEGER NOT NULL,
     -- Whether a sync has found the origin gone.
@@ -54,7 +56,12 @@ CREATE TABLE decision (
     -- For a promotion, which leaves the state as it was.
     origin         TEXT,
     channel        TEXT,
-    grants         TEXT NOT NULL
+    grants         TEXT NOT NULL,
+    -- See standing.rs.
+    uid            TEXT NOT NULL UNIQUE,
+    basis          TEXT NOT NULL,
+    overrules      TEXT NOT NULL,
+    is_pulled      INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX decision_by_digest ON decision (digest);
 
@@ -90,6 +97,17 @@ CREATE TABLE source_skill (
     origin         TEXT NOT NULL,
     PRIMARY KEY (source, origin)
 ) STRICT, WITHOUT ROWID;
+
+-- The latest index that was taken from each remote, or put there.
+CREATE TABLE remote (
+    url            TEXT PRIMARY KEY,
+    id             TEXT NOT NULL,
+    serial         INTEGER NOT NULL,
+    signed         TEXT NOT NULL,
+    is_publisher   INTEGER NOT NULL,
+    -- As JSON, the digest that each set had when the two sides last agreed on it.
+    sets           TEXT NOT NULL DEFAULT '{}'
+) STRICT;
 
 CREATE TRIGGER decisions_are_not_changed BEFORE UPDATE ON decision
 BEGIN SELECT raise(ABORT, 'decisions are append-only'); END;

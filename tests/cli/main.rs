@@ -2,6 +2,7 @@
 
 mod advice;
 mod analytics;
+mod attach;
 mod crowd;
 mod disarmed;
 mod docs;
@@ -9,6 +10,7 @@ mod faults;
 mod files;
 mod harnesses;
 mod hooks;
+mod host;
 mod import;
 mod import_checks;
 mod lift;
@@ -16,10 +18,12 @@ mod lint;
 mod lock;
 mod mount;
 mod record;
+mod remote;
 mod replay;
 mod repository;
 mod run;
 mod sets;
+mod shipping;
 mod sources;
 mod stand_ins;
 mod states;

@@ -26,7 +26,7 @@ fn duckdb_reads_each_export_as_the_log_has_it() {
             serde_json::Value::from_iter(expected[0].as_object().unwrap().values().cloned());
         for format in ["parquet", "csv", "jsonl"] {
             s.write("read.py", format!("import duckdb, json\nprint(json.dumps(duckdb.sql(\"SELECT {figures} FROM 'out.{format}'\").fetchall()[0]))"));
-            let tools = std::env::var("LOCKMOUNT_TOOLS").unwrap();
+            let tools = crate::support::tools();
             let found = s.json(&format!("lockmount export --view {view} --format {format} -o out.{format}; '{tools}/duckdb/bin/python' read.py"));
             assert_eq!(found, expected, "{view} as {format}");
         }

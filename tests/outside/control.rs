@@ -126,7 +126,7 @@ fn a_person_cannot_bring_back_a_body_that_is_held_in_memory() {
         let hook =
             json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": wait}]}]}});
         s.write(&format!("seed/{settings}/settings.json"), hook.to_string());
-        let tools = std::env::var("LOCKMOUNT_TOOLS").unwrap();
+        let tools = crate::support::tools();
         s.sh(&format!(
             "mkfifo asked done; (cat asked; lockmount yank probe-01; : > done) > /dev/null &
              python3 -B {RIG}/drive --tools {tools} --out out --seed seed {harness} --mention probe-01 \

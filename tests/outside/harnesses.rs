@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::control::*;
 use crate::imports::*;
+use crate::sidecar::*;
 use crate::support::{RIG, Scratch};
 
 /// What is known of a harness from outside lockmount.
@@ -38,7 +39,12 @@ fn assert_true(s: &Scratch, truth: &Value) {
     assert_eq!(truth["exit"], 0);
     assert_eq!(skills_of(s, "skill_loaded"), truth["loaded"], "{:?}", s.events());
     assert_eq!(skills_of(s, "skill_file_read"), truth["read"], "reads");
-    assert_eq!(skills_of(s, "skill_script_run"), truth["ran"], "runs: {}", sent(s).rsplit("run.sh").next().unwrap());
+    assert_eq!(
+        skills_of(s, "skill_script_run"),
+        truth["ran"],
+        "runs: {}",
+        sent(s).rsplit("run.sh").next().unwrap()
+    );
 }
 
 pub const GREP: &str = "'shell:grep -rc absent {skills}'";
@@ -186,6 +192,7 @@ macro_rules! on_each {
                 a_yank_keeps_the_body_from_the_model_or_tells_it
                 after_a_refresh_a_load_names_the_version_that_was_sent
                 a_repositorys_skills_show_only_once_trusted
+                attach_brings_the_hook_the_preloads_and_revocation
                 an_import_is_kept_apart_and_its_use_is_seen modes_and_yanks_hold_for_imports);
         }
     )*};

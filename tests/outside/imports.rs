@@ -11,7 +11,7 @@ use crate::support::{RIG, Scratch};
 const SET: &str = "--set $PWD/set.yaml";
 
 fn tools() -> String {
-    std::env::var("LOCKMOUNT_TOOLS").unwrap()
+    crate::support::tools()
 }
 
 fn import_and_allow(s: &Scratch, options: &str) {

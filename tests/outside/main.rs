@@ -2,8 +2,11 @@
 
 mod analysts;
 mod control;
+mod fleet;
 mod harnesses;
 mod imports;
+mod packaging;
 mod programs;
+mod sidecar;
 #[path = "../support/mod.rs"]
 pub mod support;

@@ -75,7 +75,7 @@ fn token_estimates_are_near_a_real_tokenizers_count() {
     let counts = s.json(&format!(
         "node -p 'const e = require(\"{}/tokenizer/node_modules/js-tiktoken\").getEncoding(\"o200k_base\");
          JSON.stringify(require(\"./texts.json\").map(text => e.encode(text, \"all\").length))'",
-        std::env::var("LOCKMOUNT_TOOLS").unwrap()
+        crate::support::tools()
     ));
     let counts: Vec<f64> = serde_json::from_value(counts).unwrap();
     // One rare word is more than 15% of a catalog's shortest entries.

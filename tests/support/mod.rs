@@ -1,5 +1,6 @@
 //! Drives the real binary from a shell, in a scratch folder with a cleared environment.
 
+pub mod fleet;
 pub mod history;
 pub mod origins;
 
@@ -11,9 +12,15 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 pub const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests");
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub const RIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/rig");
 
 const LATEST: &str = "(SELECT session FROM sessions ORDER BY started DESC)";
+
+/// Where `tests/outside/run` has installed the outside programs.
+pub fn tools() -> String {
+    std::env::var("LOCKMOUNT_TOOLS").expect("LOCKMOUNT_TOOLS is not set")
+}
 
 /// Scripts start in `root`, with the user's home at `user/` and lockmount's at `home/`.
 pub struct Scratch {
@@ -115,6 +122,15 @@ impl Scratch {
         self.sh_under(&["unshare", user, "--pid", "--kill-child", "--mount-proc"], script)
     }
 
+    /// The same, with no network but a loopback of its own.
+    pub fn offline(&self, script: &str) -> Ran {
+        let user = if nix::unistd::geteuid().is_root() { "-mn" } else { "-Urmn" };
+        self.sh_under(
+            &["unshare", user, "--pid", "--kill-child", "--mount-proc"],
+            &format!("ip link set lo up; {script}"),
+        )
+    }
+
     /// Root becomes `nobody`, with a `/dev/fuse` of the usual mode in a private namespace.
     pub fn as_plain_user(&self, script: &str) -> Ran {
         if !nix::unistd::geteuid().is_root() {
@@ -138,7 +154,7 @@ impl Scratch {
     /// `arguments` are those of `tests/rig/drive`, which writes to `out/`.
     #[track_caller]
     pub fn drive(&self, options: &str, arguments: &str) -> Value {
-        let tools = std::env::var("LOCKMOUNT_TOOLS").expect("LOCKMOUNT_TOOLS is not set");
+        let tools = tools();
         self.json(&format!(
             "python3 -B '{RIG}/drive' --tools '{tools}' --out out {arguments} \
              --wrap \"lockmount run --home $LOCKMOUNT_HOME {options} --\""

@@ -48,9 +48,7 @@ impl Scratch {
 
     /// Each version in the store, with its state.
     pub fn states(&self) -> Vec<String> {
-        let row =
-            |it: &Value| format!("{} {} {}", it["name"], it["label"], it["state"]).replace('"', "");
-        self.json("lockmount list --json").as_array().unwrap().iter().map(row).collect()
+        self.states_in("home")
     }
 }
 

@@ -53,14 +53,15 @@ pub(crate) struct Item {
     pub is_choice: bool,
     pub is_name_only: bool,
     pub in_scope: bool,
-    /// Whether its reads and runs would have been seen.
+    /// Whether its reads and runs would all have been seen.
     pub is_mounted: bool,
+    pub runs_observed: bool,
     /// What it adds to every session.
     pub tokens: u64,
 }
 
 impl Item {
-    pub fn new(offer: &Offer, is_observed: bool) -> Self {
+    pub fn new(offer: &Offer, is_observed: bool, runs_observed: bool) -> Self {
         let is_preloaded = offer.activation == "preload";
         Self {
             skill: offer.skill.clone(),
@@ -72,7 +73,8 @@ impl Item {
             is_choice: !is_preloaded && offer.activation != "manual",
             is_name_only: offer.activation == "name-only",
             in_scope: offer.in_scope,
-            is_mounted: offer.files > 0,
+            is_mounted: offer.files > 0 && runs_observed,
+            runs_observed,
             tokens: offer.catalog_tokens + if is_preloaded { offer.body_tokens } else { 0 },
         }
     }

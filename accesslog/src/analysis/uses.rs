@@ -85,6 +85,8 @@ pub struct Use {
     pub missed: u64,
     pub follow_through: Option<f64>,
     pub file_reads: u64,
+    /// The offers whose script runs may have gone unseen.
+    pub runs_unobserved: u64,
     pub script_runs: u64,
     pub script_failures: u64,
     pub script_exits_unknown: u64,
@@ -107,6 +109,7 @@ impl Use {
 struct Tally {
     offered: u64,
     observed: u64,
+    runs_unobserved: u64,
     choosable: u64,
     in_scope: u64,
     session_tokens: u64,
@@ -128,6 +131,7 @@ struct Unit {
     counts: bool,
     in_scope: bool,
     is_mounted: bool,
+    runs_observed: bool,
     tokens: u64,
 }
 
@@ -135,6 +139,7 @@ impl Tally {
     fn offer(&mut self, unit: &Unit, sessions: u64) {
         self.offered += sessions;
         self.observed += sessions * u64::from(unit.is_observed);
+        self.runs_unobserved += sessions * u64::from(!unit.runs_observed);
         self.choosable += sessions * u64::from(unit.counts);
         self.in_scope += sessions * u64::from(unit.counts && unit.in_scope);
         self.session_tokens += sessions * unit.tokens;
@@ -185,6 +190,7 @@ impl Tally {
             missed: self.in_scope - self.loaded_in_scope,
             follow_through: share(self.followed, self.followable),
             file_reads: usage.reads,
+            runs_unobserved: self.runs_unobserved,
             script_runs: usage.runs,
             script_failures: usage.failures,
             script_exits_unknown: usage.unknown_exits,
@@ -279,7 +285,7 @@ fn units<'a>(
         let group = takes(item)
             .then(|| keys.number(by.iter().flat_map(|by| by.of_item(item)).collect()))?;
         let at = *known.entry((group, &item.origin)).or_insert(units.len());
-        let Item { is_observed, in_scope, is_mounted, tokens, .. } = *item;
+        let Item { is_observed, in_scope, is_mounted, runs_observed, tokens, .. } = *item;
         match units.get_mut(at) {
             Some(unit) => {
                 (unit.is_observed, unit.counts) =
@@ -291,6 +297,7 @@ fn units<'a>(
                 counts: item.counts(),
                 in_scope,
                 is_mounted,
+                runs_observed,
                 tokens,
             }),
         }

@@ -32,6 +32,7 @@ impl Log {
                 store(&tx, id, line, Some(record))?;
             }
             derive_again(&tx, id, Time::now())?;
+            tables::revise(&tx, id)?;
         }
         Ok(tx.commit()?)
     }
@@ -107,6 +108,7 @@ impl Log {
             )?;
         }
         let drained = derive_again(&tx, id, now)?;
+        tables::revise(&tx, id)?;
         tx.commit()?;
         reader.remove_if_final(&path);
         Ok(drained)
@@ -125,14 +127,18 @@ impl Log {
     /// Derives a session's events again from its accesses, and keeps `rules` as its own. Returns
     /// whether its events changed.
     pub fn derive_with(&mut self, session: &SessionId, rules: &Rules) -> Result<bool> {
-        let before = self.events(Some(session))?;
+        let before = (self.events(Some(session))?, self.sessions(Some(session))?);
         let tx = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let id = tables::session_id(&tx, session)?;
         let id = id.ok_or_else(|| Error::NoSuchSession(session.clone()))?;
         tables::replace_rules(&tx, id, rules)?;
         derive_again(&tx, id, Time::now())?;
         tx.commit()?;
-        Ok(before != self.events(Some(session))?)
+        let after = (self.events(Some(session))?, self.sessions(Some(session))?);
+        if before != after {
+            tables::revise(&self.db, id)?;
+        }
+        Ok(before.0 != after.0)
     }
 }
 

@@ -7,11 +7,14 @@
 //! It is created and migrated under an `flock` on the home, because SQLite does not wait for a
 //! rival when it switches a new file to WAL. Readers never block a session, nor it them.
 
+mod collect;
 mod drain;
 mod export;
 mod notes;
+mod parquet;
 mod prune;
 mod query;
+mod ship;
 mod sql;
 mod summary;
 mod tables;
@@ -26,6 +29,7 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 pub use self::drain::{Drained, Finished};
 pub use self::export::{Format, VIEWS};
 pub use self::query::{EventRow, SessionRow};
+pub use self::ship::{Batch, Parcel, Unsent};
 pub use self::sql::Rows;
 use crate::error::io_at;
 use crate::{Error, Result, SessionId};
@@ -68,6 +72,12 @@ impl Log {
             tx.commit()?;
         }
         Ok(Self { home: home.to_owned(), db, inode: inode(home), patience })
+    }
+
+    /// What SQLite finds wrong with the file, if anything.
+    pub fn damage(&self) -> Result<Option<String>> {
+        let found: String = self.db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        Ok(Some(found).filter(|it| it != "ok"))
     }
 
     /// A damaged log is moved aside, and what is drained to it after that would be lost.

@@ -25,8 +25,10 @@ impl Log {
                     matches!(value, Value::Boolean(_)),
                     Time::now().0
                 ];
-                tx.prepare_cached("INSERT INTO outcome VALUES (?, ?, ?, ?, ?)")?.execute(values)?;
+                tx.prepare_cached("INSERT INTO outcome VALUES (?, ?, ?, ?, ?, 0)")?
+                    .execute(values)?;
             }
+            tables::revise(&tx, id)?;
         }
         for key in BTreeSet::from_iter(outcomes.iter().map(|it| &it.key)) {
             let is_mixed = "SELECT total(is_boolean) AND total(value NOT IN (0, 1)) FROM outcome WHERE key = ?1";

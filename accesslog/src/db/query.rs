@@ -9,7 +9,7 @@ use super::Log;
 use super::tables::{parsed, session_id};
 use crate::{Error, Hook, Result, SessionId, Time};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SessionRow {
     pub session: String,
@@ -26,6 +26,10 @@ pub struct SessionRow {
     pub restarts: u64,
     pub pruned: bool,
     pub repository: Option<String>,
+    /// False if some of its callers could not be seen.
+    pub runs_observed: bool,
+    /// None unless it was collected.
+    pub host: Option<String>,
     pub offered: u64,
     /// The offers whose loads could not be seen.
     pub unobserved: u64,
@@ -82,6 +86,8 @@ impl Log {
                 restarts: row.get("restarts")?,
                 pruned: row.get("pruned")?,
                 repository: row.get("repository")?,
+                runs_observed: row.get("runs_observed")?,
+                host: row.get("host")?,
                 offered: row.get("offered")?,
                 unobserved: row.get("unobserved")?,
                 loaded: row.get("loaded")?,

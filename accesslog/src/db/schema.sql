@@ -19,6 +19,12 @@ CREATE TABLE session (
     dropped        INTEGER NOT NULL DEFAULT 0,
     restarts       INTEGER NOT NULL DEFAULT 0,
     pruned         INTEGER NOT NULL DEFAULT 0,
+    runs_observed  INTEGER NOT NULL DEFAULT 1,
+    -- Rises with each correction of a session that has ended. See ship.rs.
+    revision       INTEGER NOT NULL DEFAULT 0,
+    -- The same in every home: the host is null but for one that was collected.
+    uid            TEXT NOT NULL UNIQUE,
+    host           TEXT,
     -- How far its journal is drained. They change in the transaction that stores the records.
     journal_bytes  INTEGER NOT NULL DEFAULT 0,
     journal_lines  INTEGER NOT NULL DEFAULT 2
@@ -122,10 +128,18 @@ CREATE TABLE outcome (
     value          REAL NOT NULL,
     is_boolean     INTEGER NOT NULL,
     recorded       INTEGER NOT NULL,
+    is_collected   INTEGER NOT NULL,
     PRIMARY KEY (session, key)
 ) WITHOUT ROWID;
 
 CREATE TABLE dismissal (id TEXT PRIMARY KEY, basis TEXT NOT NULL, weight INTEGER NOT NULL);
+
+-- For each destination: the revisions that are packed or sent, the files that are yet to arrive,
+-- and the decisions that it has been told of. For each source, the batches that are in.
+CREATE TABLE shipment (destination TEXT, session INTEGER, revision INTEGER NOT NULL, PRIMARY KEY (destination, session)) WITHOUT ROWID;
+CREATE TABLE outbox (id INTEGER PRIMARY KEY, destination TEXT NOT NULL, batch TEXT NOT NULL, sessions INTEGER NOT NULL, bytes BLOB NOT NULL);
+CREATE TABLE told (destination TEXT, decision TEXT, PRIMARY KEY (destination, decision)) WITHOUT ROWID;
+CREATE TABLE collected (source TEXT, batch TEXT, PRIMARY KEY (source, batch)) WITHOUT ROWID;
 
 -- Computed columns are cast, because DuckDB takes a view's types from its declaration.
 
@@ -133,7 +147,7 @@ CREATE VIEW sessions AS
 SELECT name AS session, harness, lock_digest, labels,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', started / 1000 / 1e3, 'unixepoch') AS TEXT) AS started,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', ended / 1000 / 1e3, 'unixepoch') AS TEXT) AS ended,
-       exit_code, dropped, abnormal, confined, hook, repository, restarts, pruned
+       exit_code, dropped, abnormal, confined, hook, repository, restarts, pruned, runs_observed, host
 FROM session;
 
 CREATE VIEW offers AS

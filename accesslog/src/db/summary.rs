@@ -17,7 +17,7 @@ pub(super) fn store(db: &Connection, id: i64, start: &Start, derived: &Derived) 
         .offers
         .iter()
         .zip(&derived.loads_observed)
-        .map(|(offer, seen)| Item::new(offer, *seen));
+        .map(|(offer, seen)| Item::new(offer, *seen, derived.runs_observed));
     let menu = tables::document_id(db, &tables::Serde(Vec::from_iter(items)))?;
     let usage = postcard::to_stdvec(&Usage::of(&derived.events)).map_err(Error::BadSummary)?;
     let detail = postcard::to_stdvec(&Detail::of(&derived.events)).map_err(Error::BadSummary)?;

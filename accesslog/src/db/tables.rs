@@ -5,8 +5,11 @@ use rusqlite::{Connection, OptionalExtension, Result, Row, ToSql, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
-use crate::{Access, Arm, Caller, Derived, Offer, Op, Refresh, Rules, SessionId, Start, Time};
+use crate::{
+    Access, Arm, Caller, Derived, Offer, Op, Refresh, Rules, SessionId, SignalKind, Start, Time,
+};
 
 /// A value in its serde form: an enum as its word, a list or a map as JSON.
 pub(super) struct Serde<T>(pub T);
@@ -49,11 +52,23 @@ pub(super) fn document_id(db: &Connection, text: &dyn ToSql) -> Result<i64> {
     }
 }
 
+/// A session's own id may be used again on another host, and a host's name may change.
+fn uid(start: &Start) -> String {
+    let hash = Sha256::digest(format!("{} {} {}", start.session, start.time.0, start.lock_digest));
+    hash[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// By the clock where that is later, so that a log put back from a copy goes on past its own revisions.
+pub(super) fn revise(db: &Connection, id: i64) -> Result<usize> {
+    db.prepare_cached("UPDATE session SET revision = max(revision + 1, ?2) WHERE id = ?1 AND ended IS NOT NULL AND host IS NULL")?
+        .execute([id, Time::now().0 / 1000])
+}
+
 pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
     db.execute(
         "INSERT INTO session
-             (name, harness, lock_digest, labels, confined, hook, rules, lock, started, repository)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+             (name, harness, lock_digest, labels, confined, hook, rules, lock, started, repository, uid)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             start.session.as_str(),
             start.harness,
@@ -64,7 +79,8 @@ pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
             document_id(db, &Serde(&start.rules))?,
             document_id(db, &start.lock)?,
             start.time.0,
-            start.repository,
+start.repository,
+uid(start),
         ],
     )?;
     let id = db.last_insert_rowid();
@@ -218,6 +234,12 @@ pub(super) fn insert_access(db: &Connection, id: i64, seq: u64, access: &Access)
     if let (Op::Revoke, Some(slot)) = (access.op, access.slot) {
         end_offer(db, id, slot, access.time)?;
     }
+    if access.signal.as_ref().is_some_and(|it| it.kind == SignalKind::Preloaded) {
+        db.execute(
+            "UPDATE offer SET activation = 'preload' WHERE session = ?1 AND slot = ?2",
+            params![id, access.slot],
+        )?;
+    }
     let caller = access.caller.as_ref();
     let mut insert = db.prepare_cached(
         "INSERT OR IGNORE INTO access VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -299,7 +321,10 @@ pub(super) fn replace_rules(db: &Connection, id: i64, rules: &Rules) -> Result<u
 }
 
 pub(super) fn replace_derived(db: &Connection, id: i64, derived: &Derived) -> Result<()> {
-    db.execute("UPDATE session SET hook = ?2 WHERE id = ?1", params![id, Serde(derived.hook)])?;
+    db.execute(
+        "UPDATE session SET hook = ?2, runs_observed = ?3 WHERE id = ?1",
+        params![id, Serde(derived.hook), derived.runs_observed],
+    )?;
     let mut observe = db.prepare_cached(
         "UPDATE offer SET loads_observed = ?3 WHERE session = ?1 AND slot = ?2
          AND loads_observed != ?3",

@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 use self::memory::Memory;
 use self::scripts::Scripts;
 use self::signals::Signals;
-use crate::{Access, Hook, Offer, Op, Run, Start, Time};
+use crate::{Access, Actor, Hook, Offer, Op, Pattern, Run, Start, Time};
 
 const SKILL_FILE: &str = "SKILL.md";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
@@ -31,7 +31,7 @@ pub enum EventKind {
     LockRefreshed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Evidence {
@@ -93,10 +93,12 @@ impl Event {
     }
 
     fn load(start: &Start, evidence: Evidence, trigger: Trigger, access: &Access) -> Self {
+        let offer = access.slot.and_then(|slot| start.offers.get(slot));
+        let is_required = trigger == Trigger::Preload && offer.is_some_and(|it| it.required);
         Self {
             path: access.slot.map(|_| SKILL_FILE.into()),
-            trigger: Some(trigger),
-            tokens: access.slot.and_then(|slot| Some(start.offers.get(slot)?.body_tokens)),
+            trigger: Some(if is_required { Trigger::PlanItem } else { trigger }),
+            tokens: offer.map(|it| it.body_tokens),
             ..Self::new(EventKind::SkillLoaded, evidence, access)
         }
     }
@@ -112,6 +114,8 @@ pub struct Derived {
     pub hook: Hook,
     /// By slot: whether a load of that skill would have been seen.
     pub loads_observed: Vec<bool>,
+    /// False if callers could not be seen, so that an interpreter's open looks like any other.
+    pub runs_observed: bool,
 }
 
 /// The events of a session, from its accesses in journal order. `now` is none once it has ended.
@@ -152,6 +156,17 @@ pub fn derive(start: &Start, accesses: &[Access], now: Option<Time>) -> Derived 
     signals.number(&mut by_tools);
     events.extend(unreported.into_iter().chain(by_tools));
     keep_truly_missing(start, &mut events);
+    let runs_observed = !accesses.iter().any(|it| it.op == Op::Open && it.caller.is_none());
+    if !runs_observed {
+        events.retain(|it| {
+            it.kind != EventKind::SkillFileRead
+                || it.evidence == Evidence::Reported
+                || !may_be_script(it)
+        });
+    }
+    let is_anyones = |it: &Pattern| it.by == Actor::Anyone && it.program.is_none();
+    let mount_sees_loads =
+        rules.mount_sees_loads && (runs_observed || rules.loads.iter().all(is_anyones));
     let roots = accesses.iter().filter(|access| access.op == Op::List && access.slot.is_none());
     let listed_roots = HashSet::<_>::from_iter(roots.map(|access| access.path.is_some()));
     let was_listed = !listed_roots.is_empty();
@@ -163,10 +178,18 @@ pub fn derive(start: &Start, accesses: &[Access], now: Option<Time>) -> Derived 
     };
     let is_clear = start.offers.len() >= rules.least_skills || signals.hook == Hook::Working;
     let is_watched =
-        |offer: &Offer| is_reported || (rules.mount_sees_loads && is_clear && offer.files > 0);
+        |offer: &Offer| is_reported || (mount_sees_loads && is_clear && offer.files > 0);
     let loads_observed =
         start.offers.iter().map(|it| is_found(it) && is_watched(it) && !it.contested).collect();
-    Derived { events, unsettled: seen.unsettled, hook: signals.hook, loads_observed }
+    Derived { events, unsettled: seen.unsettled, hook: signals.hook, loads_observed, runs_observed }
+}
+
+/// Whether an open by an unknown caller may have been to run the file.
+fn may_be_script(read: &Event) -> bool {
+    let path = std::path::Path::new(read.path.as_deref().unwrap_or_default());
+    let is_code =
+        |it| "sh bash zsh py js mjs cjs ts pl rb php lua tcl".split(' ').any(|known| it == known);
+    path.starts_with("scripts") || path.extension().is_some_and(is_code)
 }
 
 fn listed(start: &Start) -> impl Iterator<Item = Event> {
@@ -185,9 +208,12 @@ fn listed(start: &Start) -> impl Iterator<Item = Event> {
 fn preloaded(start: &Start) -> impl Iterator<Item = Event> {
     let offers = start.offers.iter().enumerate();
     offers.filter(|(_, offer)| offer.activation == "preload").map(|(slot, offer)| {
-        let at = Access { time: start.time, slot: Some(slot), ..Access::default() };
-        let trigger = if offer.required { Trigger::PlanItem } else { Trigger::Preload };
-        Event::load(start, Evidence::Inferred, trigger, &at)
+        let at = Access {
+            time: offer.since.unwrap_or(start.time),
+            slot: Some(slot),
+            ..Access::default()
+        };
+        Event::load(start, Evidence::Inferred, Trigger::Preload, &at)
     })
 }
 

@@ -16,7 +16,12 @@ pub(super) struct Signals<'a> {
 impl<'a> Signals<'a> {
     pub fn among(start: &'a Start, accesses: &'a [Access]) -> Self {
         let with_signal = |access: &'a Access| Some((access, access.signal.as_ref()?));
-        let all = Vec::from_iter(accesses.iter().filter_map(with_signal));
+        let is_joining = |(_, it): &(_, &Signal)| {
+            matches!(it.kind, SignalKind::Attached | SignalKind::Preloaded)
+        };
+        let (joining, all): (Vec<_>, Vec<_>) =
+            accesses.iter().filter_map(with_signal).partition(is_joining);
+        let is_attached = joining.iter().any(|(_, it)| it.kind == SignalKind::Attached);
         let mut turns = Vec::new();
         for (access, signal) in &all {
             match (signal.kind, turns.last_mut()) {
@@ -26,7 +31,7 @@ impl<'a> Signals<'a> {
             }
         }
         let hook = match start.hook {
-            Hook::Off => Hook::Off,
+            Hook::Off if !is_attached => Hook::Off,
             _ if all.is_empty() => Hook::Silent,
             _ if all.iter().any(|(_, signal)| signal.kind == SignalKind::Garbled) => Hook::Garbled,
             _ => Hook::Working,

@@ -5,11 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use lockmount_lockfile::Inventory;
+use lockmount_store::remote::Scope;
 use lockmount_store::skill::{Route, Routes};
 use lockmount_store::{Decision, Intent, State, Version};
 use serde_json::json;
 
 use super::output::{self, Format, Table, or_blank, success_if};
+use crate::fleet::skills::announce;
 use crate::harness::Profile;
 use crate::home::{self, Home};
 use crate::repository::workspace::Workspace;
@@ -77,13 +79,21 @@ impl Decide {
                 state,
                 &grants,
                 &home::actor(),
-                &self.reason.unwrap_or_default(),
+                self.reason.as_deref().unwrap_or_default(),
             )?;
         }
-        let Reach { sessions, loaded, failures } = match state {
-            State::Allowed => Reach { loaded: Some(Vec::new()), ..Reach::default() },
-            _ => reach(home, digest, (!self.dry_run).then_some(state)),
-        };
+        let scope = if state == State::Allowed { Scope::Versions } else { Scope::Decisions };
+        // At once, so that neither a slow remote nor a stuck session holds up the other.
+        let (Reach { sessions, loaded, failures }, pushed) = std::thread::scope(|threads| {
+            let pushing = threads.spawn(|| Ok(self.dry_run || announce(home, scope, false)?));
+            let reached = match state {
+                State::Allowed => Reach { loaded: Some(Vec::new()), ..Reach::default() },
+                _ => reach(home, digest, (!self.dry_run).then_some(state)),
+            };
+            (reached, pushing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let is_pushed: bool = (pushed as Result<_>)?;
+        let is_done = failures.is_empty() && is_pushed;
         let sets = sets::reaching(home, &before.supposing_allowed(digest), digest)?;
         failures.iter().for_each(|failure| {
             terminal::error(format_args!("{failure:#}; it may still serve this version"))
@@ -96,7 +106,7 @@ impl Decide {
                 "name": name, "label": label, "digest": digest, "state": state, "was": was, "grants": grants,
                 "dry_run": self.dry_run, "sets": sets, "sessions": sessions, "loaded": loaded,
             }))?;
-            return Ok(success_if(failures.is_empty()));
+            return Ok(success_if(is_done));
         }
         let verb = if self.dry_run { "would be" } else { "is" };
         output::print(escape(format_args!("{name} {label} ({}) {verb} {state}", digest.short())))?;
@@ -119,7 +129,7 @@ impl Decide {
             true => output::print("  no set and no running session has it")?,
             false => Table::new(rows).indented().print()?,
         }
-        Ok(success_if(failures.is_empty()))
+        Ok(success_if(is_done))
     }
 }
 
@@ -144,10 +154,11 @@ fn channel(text: &str) -> Result<String, &'static str> {
 }
 
 impl Promote {
-    pub fn run(self, home: &Home) -> Result<()> {
+    pub fn run(self, home: &Home) -> Result<ExitCode> {
         let mut store = home.registry()?;
         let version = store.select(&self.skill)?;
         store.promote(&version, &self.channel, &home::actor(), &self.reason.unwrap_or_default())?;
+        let is_pushed = announce(home, Scope::Versions, false)?;
         let Version { name, label, digest, .. } = version;
         match self.format.json {
             true => output::json(
@@ -157,7 +168,8 @@ impl Promote {
                 "the channel {} of {name} is now {label}",
                 self.channel
             ))),
-        }
+        }?;
+        Ok(success_if(is_pushed))
     }
 }
 
@@ -271,11 +283,8 @@ impl Trust {
     }
 }
 
-/// After versions have come in, which may have withdrawn a copy that a session has. False if one may still serve it.
+/// After versions have come in, which may have withdrawn a copy that a session has, and which other
+/// hosts may be waiting for. False if that fell short.
 pub fn settle(home: &Home) -> Result<bool> {
-    let failures = enforce(home)?;
-    failures.iter().for_each(|failure| {
-        terminal::error(format_args!("{failure:#}; it may serve a version that is withdrawn"))
-    });
-    Ok(failures.is_empty())
+    Ok(enforce(home) & announce(home, Scope::Versions, true)?)
 }

@@ -25,23 +25,19 @@ pub fn report(error: &anyhow::Error, is_run: bool) -> ExitCode {
     if let Some(choices) = choices(error) {
         terminal::say(choices.indented().render());
     }
-    let plain = || {
-        error
-            .chain()
-            .find_map(hint)
-            .or_else(|| full_disk(error))
-            .or_else(|| hidden_home(error))
-            .map(str::to_owned)
-    };
-    if let Some(hint) = unresolved(error).and_then(remedy).or_else(plain) {
-        terminal::hint(hint);
-    }
+    advice(error).iter().for_each(terminal::hint);
     ExitCode::from(match error.downcast_ref::<CannotExecute>() {
         Some(failed) if failed.source.kind() == ErrorKind::NotFound => NOT_FOUND,
         Some(_) => CANNOT_EXECUTE,
         None if is_run => RUN_FAILED,
         None => 1,
     })
+}
+
+pub fn advice(error: &anyhow::Error) -> Option<String> {
+    let plain =
+        || error.chain().find_map(hint).or_else(|| full_disk(error)).or_else(|| hidden_home(error));
+    unresolved(error).and_then(remedy).or_else(|| plain().map(str::to_owned))
 }
 
 fn unresolved(error: &anyhow::Error) -> Option<&ResolveError> {
@@ -104,7 +100,16 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
             StoreError::NewerFormat { .. } => Some(UPGRADE),
             StoreError::NoSuchSkill(_) => Some("`lockmount list` shows what the store has"),
             StoreError::Ambiguous { .. } => Some("name one as in the first column"),
-            StoreError::UnknownKey { .. } => {
+            StoreError::NoIndex(_) => {
+                Some("check the URL; a publisher's `lockmount push` makes one")
+            }
+            StoreError::OtherIndex { .. } => Some(
+                "a publisher's `lockmount push` mends a remote that was put back; if it was made anew, `lockmount pull --forget` it",
+            ),
+            StoreError::NotPublisher(_) => Some(
+                "put its `lockmount key` under `trusted_keys` on every host and in a publisher's home, and push once from there",
+            ),
+            StoreError::UnknownKey { .. } | StoreError::UnknownPublisher { .. } => {
                 Some("to trust that key, put it under `trusted_keys` in the home's config.yaml")
             }
             StoreError::MissingVersion(_)

@@ -92,7 +92,7 @@ impl Import {
             matches!(it.version.state, State::Allowed | State::Candidate)
                 && it.intake.checks.iter().all(|it| it.verdict != Verdict::Hold)
         };
-        let is_settled = self.dry_run || settle(home)?;
+        let is_settled = self.dry_run || report.imported.is_empty() || settle(home)?;
         Ok(success_if(is_settled && refused.is_empty() && report.imported.iter().all(is_fine)))
     }
 

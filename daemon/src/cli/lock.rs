@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use lockmount_accesslog::SessionId;
 
 use super::output::{self, Format};
+use crate::fleet::Url;
 use crate::harness::Profile;
 use crate::home::Home;
 use crate::selection::Selection;
@@ -72,6 +73,9 @@ pub struct SessionOptions {
     /// A label to record with the session; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,
+    /// When it ends, ship the home's finished sessions to this bucket
+    #[arg(long, value_name = "URL")]
+    ship: Option<String>,
 }
 
 pub fn label(text: &str) -> Result<(String, String), &'static str> {
@@ -80,6 +84,10 @@ pub fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl SessionOptions {
+    pub fn destination(&self) -> Result<Option<Url>> {
+        self.ship.as_deref().map(super::fleet::url).transpose()
+    }
+
     pub fn session<'a>(self, home: &'a Home, delivery: Delivery) -> Result<Session<'a>> {
         let mut labels = BTreeMap::new();
         for (key, value) in self.labels {

@@ -59,7 +59,8 @@ impl Sessions {
                     0 if session.unobserved > 0 => "unobserved".into(),
                     loaded => loaded.to_string(),
                 },
-                Vec::from_iter(labels).join(" "),
+                Vec::from_iter(session.host.iter().map(|host| format!("@{host}")).chain(labels))
+                    .join(" "),
             ]
         });
         let header = ["SESSION", "HARNESS", "STARTED", "STATE", "OFFERED", "LOADED", "LABELS"];

@@ -3,8 +3,10 @@
 mod advice;
 mod catalog;
 mod decide;
-mod errors;
+pub mod errors;
 mod export;
+mod fleet;
+mod host;
 mod import;
 mod lift;
 mod lint;
@@ -25,12 +27,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use lockmount_store::State;
 
 use crate::home::Home;
 use crate::session::{enter, server};
-use crate::{hook, review};
+use crate::{hook, logs, review};
 
 /// Gives an agent session exactly the skills in its lock, read-only, and records their use.
 #[derive(Parser)]
@@ -39,6 +41,16 @@ struct Cli {
     /// lockmount's data folder [default: $LOCKMOUNT_HOME, else $XDG_DATA_HOME/lockmount]
     #[arg(long, global = true, value_name = "DIR", display_order = 100)]
     home: Option<PathBuf>,
+    /// How to write to standard error
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        env = "LOCKMOUNT_LOG_FORMAT",
+        hide_env_values = true,
+        display_order = 101
+    )]
+    log_format: Option<logs::Format>,
     #[command(subcommand)]
     command: Command,
 }
@@ -53,6 +65,8 @@ enum Command {
     Mount(mount::Mount),
     /// End the session at a folder
     Unmount(mount::Unmount),
+    /// Join a harness to the session at a folder, as from another container
+    Attach(run::Attach),
     /// Print or save the lock that a session would get
     Lock(lock::Lock),
     /// Show what a harness would list to its model, and what that costs
@@ -118,14 +132,32 @@ enum Command {
     Prune(upkeep::Prune),
     /// Query the access log
     Sql(log::Sql),
+    /// Publish the store's versions, decisions and sets to a remote
+    Push(fleet::Push),
+    /// Verify and take in what a remote has
+    Pull(fleet::Pull),
+    /// Send finished sessions to a bucket, or to an OpenTelemetry collector
+    Ship(fleet::Ship),
+    /// Bring the sessions in a bucket into this home's log
+    Collect(fleet::Collect),
+    /// Try a mount, and check the home and this machine
+    Doctor(host::Doctor),
+    /// Print a shell's completions
+    Completions(host::Completions),
+    /// Write the manual pages to a folder
+    Manpages(host::Manpages),
 }
 
 pub fn main() -> ExitCode {
     if let Some(result) = as_helper(&Vec::from_iter(std::env::args_os().skip(1).take(4))) {
-        return result.unwrap_or_else(|error| errors::report(&error, false));
+        return result.unwrap_or_else(|error| {
+            logs::start(Default::default());
+            errors::report(&error, false)
+        });
     }
     let cli = Cli::parse();
-    let is_run = matches!(cli.command, Command::Run(_));
+    logs::start(cli.log_format.unwrap_or_default());
+    let is_run = matches!(cli.command, Command::Run(_) | Command::Attach(_));
     dispatch(cli).unwrap_or_else(|error| errors::report(&error, is_run))
 }
 
@@ -160,7 +192,15 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Hold(command) => return command.run(&home()?, State::Held),
         Command::Block(command) => return command.run(&home()?, State::Blocked),
         Command::Yank(command) => return command.run(&home()?, State::Yanked),
-        Command::Promote(command) => command.run(&home()?),
+        Command::Promote(command) => return command.run(&home()?),
+        Command::Attach(command) => return command.run(&Home::if_there(cli.home)),
+        Command::Push(command) => return command.run(&home()?),
+        Command::Pull(command) => return command.run(&home()?),
+        Command::Ship(command) => return command.run(&home()?),
+        Command::Collect(command) => return command.run(&home()?),
+        Command::Doctor(command) => return command.run(home()),
+        Command::Completions(command) => command.run(Cli::command()),
+        Command::Manpages(command) => command.run(Cli::command()),
         Command::Decisions(command) => command.run(&home()?),
         Command::Trust(command) => command.run(&home()?),
         Command::Refresh(command) => command.run(&home()?),

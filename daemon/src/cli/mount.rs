@@ -44,6 +44,7 @@ impl Mount {
         if self.background && !is_detached {
             return start_detached();
         }
+        let destination = self.options.destination()?;
         let session = self.options.session(home, Delivery::Mount)?;
         let mounted = Mounted::start(&session, &self.folder, self.allow_other)?;
 
@@ -62,9 +63,15 @@ impl Mount {
         if is_detached && let Err(error) = detach(&messages) {
             terminal::warn(format_args!("cannot leave the terminal: {error}"));
         }
+        if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+            terminal::warn(format_args!("cannot tell systemd that the mount is ready: {error}"));
+        }
         let ended = mounted.serve(&session)?;
-        let code = if ended.abnormal { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        let is_normal = !ended.abnormal;
         summary::at_end(ended, is_detached);
+        let code = output::success_if(
+            super::fleet::ship_now(home, destination.as_ref(), is_detached) && is_normal,
+        );
         if fs::metadata(&messages).is_ok_and(|found| found.len() == 0) {
             fs::remove_file(&messages)?;
         }

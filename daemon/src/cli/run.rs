@@ -33,11 +33,29 @@ pub struct Run {
 impl Run {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
         let Self { options, at, privileged, no_hooks, quiet, command } = self;
+        let destination = options.destination()?;
         let crew = session::run::Crew::spawn(home.path())?;
         let session = options.session(home, session::Delivery::Run(&command))?;
         let run = session::run::Run { command, at, privileged, hooks: !no_hooks, quiet };
         let (status, ended) = run.run(&session, crew)?;
         summary::at_end(ended, quiet);
+        super::fleet::ship_now(home, destination.as_ref(), quiet);
         Ok(session::end_as(status))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Attach {
+    /// A folder at which `lockmount mount --harness ID --allow-other` serves
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// The harness and its arguments, after `--`
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Attach {
+    pub fn run(self, home: &Home) -> Result<ExitCode> {
+        Ok(session::end_as(session::attach::run(home, &self.folder, self.command)?))
     }
 }

@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::output::{self, Format, Table, or_blank, success_if, with_progress};
 use super::uses::{Scope, side_by_side};
+use crate::fleet::skills::announce;
 use crate::home::{self, Home};
 use crate::terminal::{self, count, escape, one_line};
 
@@ -34,6 +35,8 @@ impl Add {
         for folder in &report.empty {
             terminal::error(format_args!("there is no SKILL.md under {}", folder.display()));
         }
+        let is_pushed = report.added.is_empty()
+            || announce(home, lockmount_store::remote::Scope::Versions, true)?;
         if self.format.json {
             output::json(&report.added)?;
         } else if !report.added.is_empty() {
@@ -44,7 +47,7 @@ impl Add {
             });
             Table::new(rows).print()?;
         }
-        Ok(success_if(report.refused.is_empty() && report.empty.is_empty()))
+        Ok(success_if(is_pushed && report.refused.is_empty() && report.empty.is_empty()))
     }
 }
 

@@ -60,6 +60,9 @@ pub fn describe(log: &Log, id: &SessionId) -> Result<String> {
             all if all == session.offered => text += ", loads unobserved",
             some => text += &format!(", loads of {some} unobserved"),
         }
+        if !session.runs_observed {
+            text += ", script runs unobserved";
+        }
         if session.abnormal {
             text += ", ended abnormally";
         }

@@ -159,7 +159,8 @@ fn figures(row: &Use) -> Vec<(&'static str, String)> {
         ("rate", percent(row.load_rate)),
         ("missed", whole((row.in_scope > 0).then_some(row.missed as f64))),
         ("followed", percent(row.follow_through)),
-        ("runs", row.script_runs.to_string()),
+        // A `+` says that there may have been more.
+        ("runs", format!("{}{}", row.script_runs, if row.runs_unobserved > 0 { "+" } else { "" })),
         ("failed", row.script_failures.to_string()),
         ("~tokens", whole(Some(row.tokens_per_session))),
         ("~a load", whole(row.tokens_per_load)),

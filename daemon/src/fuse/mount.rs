@@ -99,7 +99,7 @@ fn helper(options: &[&str], folder: &Path, socket: Stdio) -> Result<()> {
     Ok(())
 }
 
-fn open_device() -> Result<OwnedFd, Refusal> {
+pub fn open_device() -> Result<OwnedFd, Refusal> {
     let opened = File::options().read(true).write(true).open("/dev/fuse");
     opened.map(OwnedFd::from).map_err(|error| {
         let remedy = match error.raw_os_error() {

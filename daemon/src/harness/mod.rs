@@ -16,12 +16,12 @@ use lockmount_store::{lint, yaml};
 use serde::Deserialize;
 
 pub use self::folders::{Folder, Folders, real, skills_in};
-use self::setup::{Need, Setup};
+use self::setup::{Installation, Need, Setup};
 use crate::error::Refusal;
 use crate::home::Home;
 use crate::hook::Hook;
 
-const GENERIC: &str = "generic";
+pub const GENERIC: &str = "generic";
 
 /// In the home.
 const FOLDER: &str = "harnesses";
@@ -125,6 +125,16 @@ impl Profile {
             setup.unless_given.iter().any(|it| word.as_encoded_bytes().starts_with(it.as_bytes()))
         };
         (has_place && !command.iter().any(is_given)).then_some(setup)
+    }
+
+    pub fn add_arguments(&self, command: &mut Vec<OsString>, installation: &Installation) {
+        let own = Vec::from_iter(
+            self.arguments.iter().filter(|it| !command.iter().any(|given| given == it.as_str())),
+        );
+        if let Some(at) = self.place_for_arguments(command) {
+            command
+                .splice(at..at, own.into_iter().chain(&installation.arguments).map(OsString::from));
+        }
     }
 
     /// Where in a command line options for the harness go, if it starts a session of it.

@@ -7,12 +7,17 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result};
+use lockmount_accesslog::Time;
 use lockmount_store::{Digest, SkillPath};
 use minijinja::value::Serde;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Folder;
+use super::{Folder, Profile};
+use crate::hook::{self, Known};
+use crate::terminal::warn;
+
+const PRELOAD_LEAD: &str = "These skills are loaded for this whole session. Follow them.\n\n";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -89,6 +94,40 @@ pub struct Installation {
 }
 
 impl Installation {
+    /// Returns what the hook must find in `view`, or None if there is to be none. `folder` is the setup's.
+    pub fn add_hook(
+        &mut self,
+        profile: &Profile,
+        command: &[OsString],
+        (view, folder): (&str, &str),
+        known: impl FnOnce() -> Known,
+        notes: PathBuf,
+    ) -> Option<String> {
+        let hook = profile.hook.as_ref()?;
+        let setup = profile
+            .setup_for(Need::Hook, command)
+            .context("this command does not start a session of the harness itself");
+        let installed = setup.and_then(|setup| {
+            let mut context = hook.context(view)?;
+            context["folder"] = folder.into();
+            let config = serde_json::to_string(&hook::Config {
+                hook: hook.clone(),
+                known: known(),
+                notes,
+                started: Time::now(),
+            })?;
+            self.add(setup, &context).map(|()| config)
+        });
+        installed
+            .inspect_err(|error| warn(format_args!("the hook is not installed: {error:#}")))
+            .ok()
+    }
+
+    pub fn add_preload(&mut self, setup: &Setup, folder: &str, text: &str) -> Result<()> {
+        let context = json!({ "folder": folder, "text": format!("{PRELOAD_LEAD}{text}") });
+        if text.is_empty() { Ok(()) } else { self.add(setup, &context).context("cannot preload") }
+    }
+
     /// Adds all of `setup` or none. `context` is what its templates can name.
     pub fn add(&mut self, setup: &Setup, context: &Value) -> Result<()> {
         let (mut all, mut context) = (self.clone(), context.clone());

@@ -44,6 +44,12 @@ pub fn name_of(skill: &Path) -> String {
 
 impl Survey {
     pub fn take(profile: &Profile, command: &[OsString]) -> Result<Self> {
+        let user = user_skills(&profile.folders.user()?, profile.folders.depth);
+        Ok(Self { user, ..Self::outside(profile, command)? })
+    }
+
+    /// Without a look at the user's folders, which a mount would take for the harness's.
+    pub fn outside(profile: &Profile, command: &[OsString]) -> Result<Self> {
         let variable = |name: &str| match name {
             PROGRAM => Vec::from_iter(
                 command.iter().find(|word| profile.is_command(word)).and_then(program_folder),
@@ -63,7 +69,7 @@ impl Survey {
             let folders = folders.iter().map(|folder| folder.paths(&variable));
             outside.push(of_kind(kind, folders.collect::<Result<Vec<_>>>()?.concat(), OTHER_DEPTH));
         }
-        Ok(Self { user: user_skills(&profile.folders.user()?, profile.folders.depth), outside })
+        Ok(Self { user: Vec::new(), outside })
     }
 
     /// Whether a load by this name may be of another skill than the lock's. A harness lets the
@@ -119,8 +125,14 @@ pub fn warn_of_repository(targets: &[PathBuf], root: &Path) {
 }
 
 fn program_folder(program: &OsString) -> Option<PathBuf> {
-    let search = env::var_os("PATH").filter(|_| Path::new(program).components().count() == 1);
+    Some(installed(program)?.parent()?.to_owned())
+}
+
+/// Where a command really is.
+pub fn installed(program: impl AsRef<Path>) -> Option<PathBuf> {
+    let program = program.as_ref();
+    let search = env::var_os("PATH").filter(|_| program.components().count() == 1);
     let mut candidates =
         env::split_paths(search.as_deref().unwrap_or_default()).map(|at| at.join(program));
-    Some(candidates.find_map(|path| path.canonicalize().ok())?.parent()?.to_owned())
+    candidates.find_map(|path| path.canonicalize().ok())
 }

@@ -125,15 +125,17 @@ pub fn main(view: &Path, event: &str) -> ExitCode {
     {
         config.known.names.extend(status.names.iter().chain(&status.refused).cloned());
         let (messages, reply) = config.react(event, &payload, &status);
-        for message in messages {
-            // It is never found; the lookup is the signal.
-            let _ = fs::symlink_metadata(view.join(SIGNALS).join(message.file_name()));
-        }
+        messages.iter().for_each(|message| send(view, message));
         let _ = reply.map(|reply| writeln!(io::stdout(), "{reply}"));
     }
     ExitCode::SUCCESS
 }
 
-fn read<T: DeserializeOwned>(view: &Path, file: &str) -> Option<T> {
+pub fn send(view: &Path, message: &Message) {
+    // It is never found; the lookup is the signal.
+    let _ = fs::symlink_metadata(view.join(SIGNALS).join(message.file_name()));
+}
+
+pub fn read<T: DeserializeOwned>(view: &Path, file: &str) -> Option<T> {
     serde_json::from_slice(&fs::read(view.join(file)).ok()?).ok()
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::harness::real;
-use crate::harness::survey::name_of;
+use crate::harness::survey::{Survey, name_of};
 use crate::home::expand;
 use crate::view::Message;
 
@@ -51,7 +51,7 @@ enum Only {
     Unmounted,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Known {
     pub names: BTreeSet<String>,
     /// The folders that show the lock.
@@ -63,6 +63,16 @@ pub struct Known {
     /// Names that the harness has twice, so that only a path says which is meant.
     pub contested: BTreeSet<String>,
     pub import_prefix: Option<String>,
+}
+
+impl Known {
+    /// Of what is outside the lock alone.
+    pub fn besides(survey: &Survey, project: impl IntoIterator<Item = PathBuf>) -> Self {
+        let folders =
+            survey.outside.iter().flat_map(|it| it.folders.iter().cloned()).chain(project);
+        let names = survey.outside.iter().flat_map(|it| it.names.iter().cloned()).collect();
+        Self { names, outside: folders.map(|folder| real(&folder)).collect(), ..Self::default() }
+    }
 }
 
 pub fn field<'a>(value: &'a Value, name: &str) -> &'a Value {

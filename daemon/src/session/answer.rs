@@ -19,6 +19,7 @@ pub fn forever(
     caches: &Caches,
     recipe: &Recipe,
     supervisor: &Link,
+    resends: bool,
 ) -> ! {
     loop {
         let Some((request, caller)) = control::accept(listener) else { continue };
@@ -36,7 +37,7 @@ pub fn forever(
         drop(locked);
         let standing = stale.map(|stale| {
             caches.forget(&stale);
-            Standing { slots, recipe: recipe.clone() }
+            Standing { slots, recipe: recipe.clone(), resends }
         });
         let _ = caller.send(&standing, None);
     }

@@ -108,7 +108,8 @@ pub fn interprets(caller: &Caller, file: &Path) -> bool {
     let script = || {
         let interpreter = Interpreter::called(&caller.program)?;
         let words = arguments(caller)?;
-        let folder = fs::read_link(format!("/proc/{}/cwd", caller.pid)).ok()?;
+        // Another user's is not known, and a whole path does without it.
+        let folder = fs::read_link(format!("/proc/{}/cwd", caller.pid)).unwrap_or_default();
         Some(normalise(&folder.join(interpreter.script(&words)?)))
     };
     // Node finds `run.js` when it is told `run`.

@@ -1,6 +1,7 @@
 //! Changes running sessions from outside: a revocation reaches all of them, and a refresh one.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -14,7 +15,7 @@ use crate::error::Refusal;
 use crate::harness::Profile;
 use crate::harness::setup::Need;
 use crate::home::Home;
-use crate::terminal::warn;
+use crate::terminal::{error, warn};
 use crate::view::{Slot, Update};
 
 #[derive(Default)]
@@ -66,18 +67,41 @@ pub fn reach(home: &Home, digest: Digest, state: Option<State>) -> Reach {
     reach
 }
 
-/// Takes from the running sessions every version that is no longer allowed. Returns the failures.
-pub fn enforce(home: &Home) -> Result<Vec<anyhow::Error>> {
-    let (mut served, mut failures) = (HashSet::new(), Vec::new());
-    for (_, standing) in control::ask_all(home.path(), &Request::Describe) {
+/// Takes from the running sessions every version that is no longer allowed. False, with the cause
+/// logged, if one may still serve it.
+pub fn enforce(home: &Home) -> bool {
+    let failures = revoke_withdrawn(home).unwrap_or_else(|error| vec![error]);
+    failures.iter().for_each(|failure| {
+        error(format_args!("{failure:#}; a version that is withdrawn may still be served"))
+    });
+    failures.is_empty()
+}
+
+fn revoke_withdrawn(home: &Home) -> Result<Vec<anyhow::Error>> {
+    let (withdrawn, mut taken, mut failures) =
+        (home.registry()?.withdrawn()?, HashSet::new(), Vec::new());
+    for (_, standing) in
+        control::ask_all(home.path(), &Request::Update(Update::Revoke(withdrawn.clone())))
+    {
         let slots = standing.map(|it| it.slots).map_err(|error| failures.push(error));
-        served.extend(slots.iter().flatten().filter(|it| !it.is_revoked).map(|it| it.digest));
+        taken.extend(
+            slots
+                .iter()
+                .flatten()
+                .filter(|it| it.is_revoked && !it.is_recalled)
+                .map(|it| it.digest),
+        );
     }
-    let withdrawn = if served.is_empty() { Vec::new() } else { home.registry()?.withdrawn()? };
-    for (digest, state) in withdrawn.into_iter().filter(|(digest, _)| served.contains(digest)) {
+    // Again, to tell the models that have loaded one.
+    for (digest, state) in withdrawn.into_iter().filter(|(digest, _)| taken.contains(digest)) {
         failures.extend(reach(home, digest, Some(state)).failures);
     }
     Ok(failures)
+}
+
+/// Whether a running session's kernel could hand its requests to another server.
+pub fn resends(home: &Path, session: &SessionId) -> Result<Option<bool>> {
+    Ok(control::ask::<Standing>(home, session, &Request::Describe)?.map(|it| it.resends))
 }
 
 /// Every version that a running session can still read.
@@ -101,7 +125,7 @@ pub fn refresh(home: &Home, id: &SessionId, progress: Progress) -> Result<Refres
         };
         Ok(control::ask(home.path(), id, &request)?.ok_or_else(not_running)?)
     };
-    let Standing { slots, recipe: Recipe { harness, selection, folders } } =
+    let Standing { slots, recipe: Recipe { harness, selection, folders }, .. } =
         ask(Request::Describe)?;
     selection.enter().context("cannot enter the folder that the session started in")?;
     // The covers over the repository stay as they are, and so its skills do.

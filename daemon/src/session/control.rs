@@ -43,6 +43,7 @@ pub enum Request {
 pub struct Standing {
     pub slots: Vec<Slot>,
     pub recipe: Recipe,
+    pub resends: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

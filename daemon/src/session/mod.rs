@@ -11,6 +11,7 @@
 
 mod answer;
 mod arrivals;
+pub mod attach;
 mod caller;
 pub mod change;
 mod control;
@@ -47,6 +48,16 @@ pub fn this_program() -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("lockmount");
     command
+}
+
+fn keep_credentials_from(command: &mut Command) {
+    let is_private = |name: &std::ffi::OsString| {
+        name.as_encoded_bytes().starts_with(crate::fleet::PRIVATE.as_bytes())
+    };
+    std::env::vars_os()
+        .map(|(name, _)| name)
+        .filter(is_private)
+        .for_each(|name| _ = command.env_remove(name));
 }
 
 /// As a shell gives it: 128 and the number for a signal.

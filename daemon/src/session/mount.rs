@@ -35,8 +35,9 @@ impl Mounted {
         let signals = signals::hold()?;
         let device = Mount { folder: &folder, session: &session.id, allow_other }.by_any_means()?;
         let folders = &Folders { own: folder.to_string_lossy().into(), extra: None };
-        let (layout, start) =
+        let (mut layout, start) =
             (session.layout(folders), session.start_record(false, Hook::Off, folders));
+        layout.beside.push(super::attach::invitation(session, folders));
         let started = Supervisor::start(
             session,
             Beginning {
@@ -178,7 +179,7 @@ fn prepare(home: &Home, folder: &Path) -> Result<PathBuf> {
 }
 
 /// A dead mount still answers `stat` from the kernel's cache, but never `statfs`.
-fn is_dead(folder: &Path) -> bool {
+pub fn is_dead(folder: &Path) -> bool {
     matches!(nix::sys::statfs::statfs(folder), Err(Errno::ENOTCONN | Errno::ECONNABORTED))
 }
 

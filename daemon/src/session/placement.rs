@@ -13,7 +13,7 @@ use std::path::{self, Path, PathBuf};
 use std::{env, io};
 
 use anyhow::{Context, Result};
-use lockmount_accesslog::{Hook, Time};
+use lockmount_accesslog::Hook;
 use lockmount_lockfile::catalog::Folders;
 use lockmount_lockfile::{Activation, ServedFile};
 use serde_json::json;
@@ -31,13 +31,11 @@ use crate::terminal::warn;
 use crate::view::{LOCK_FILE, Layout, SKILLS};
 
 const PREFIX: &str = "lockmount-";
-const NOTES: &str = "notes";
+pub(super) const NOTES: &str = "notes";
 const VIEW: &str = "view";
 const COVER: &str = "cover";
 /// In the view.
-const SETUP: &str = "setup";
-
-const PRELOAD_LEAD: &str = "These skills are loaded for this whole session. Follow them.\n\n";
+pub(super) const SETUP: &str = "setup";
 
 pub struct Placement {
     scratch: TempDir,
@@ -94,7 +92,7 @@ impl Placement {
         let mut this = Self {
             covered: None,
             mounts: Vec::new(),
-            files: vec![ServedFile::text(LOCK_FILE, session.admitted.lock.to_yaml())],
+            files: Vec::new(),
             command: run.command.clone(),
             environment: vec![
                 ("LOCKMOUNT_SESSION".into(), session.id.as_str().into()),
@@ -116,13 +114,7 @@ impl Placement {
         this.mounts.extend(shown);
 
         let mut installation = this.set_up(session, run, &targets)?;
-        let own = profile
-            .arguments
-            .iter()
-            .filter(|it| !run.command.iter().any(|given| given == it.as_str()));
-        if let Some(at) = profile.place_for_arguments(&run.command) {
-            this.command.splice(at..at, own.chain(&installation.arguments).map(OsString::from));
-        }
+        profile.add_arguments(&mut this.command, &installation);
         let files = installation.files.into_iter();
         this.files
             .extend(files.map(|(path, text)| ServedFile::text(format!("{SETUP}/{path}"), text)));
@@ -147,35 +139,20 @@ impl Placement {
             (self.view().to_string_lossy().into_owned(), Installation::default());
         let setup = |need| profile.setup_for(need, &run.command);
         let folder = format!("{view}/{SETUP}");
-        if let Some(hook) = profile.hook.as_ref().filter(|_| run.hooks) {
-            let installed = setup(Need::Hook)
-                .context("this command does not start a session of the harness itself")
-                .and_then(|setup| {
-                    let mut context = hook.context(&view)?;
-                    context["folder"] = folder.as_str().into();
-                    let (known, notes) =
-                        (self.known(session, targets), self.scratch.path().join(NOTES));
-                    let config = serde_json::to_string(&hook::Config {
-                        hook: hook.clone(),
-                        known,
-                        notes,
-                        started: Time::now(),
-                    })?;
-                    installation
-                        .add(setup, &context)
-                        .map(|()| self.files.push(ServedFile::text(hook::CONFIG, config)))
-                });
-            match installed {
-                Ok(()) => self.hook = Hook::Silent,
-                Err(error) => warn(format_args!("the hook is not installed: {error:#}")),
+        if run.hooks {
+            let (known, notes) = (|| self.known(session, targets), self.scratch.path().join(NOTES));
+            if let Some(config) =
+                installation.add_hook(profile, &run.command, (&view, &folder), known, notes)
+            {
+                self.files.push(ServedFile::text(hook::CONFIG, config));
+                self.hook = Hook::Silent;
             }
         }
         let preloaded = skills.iter().filter(|skill| skill.body.is_some());
         let text = String::from_iter(preloaded.filter_map(|it| offered(it, &self.folders).preload));
-        if let Some(setup) = setup(Need::Preload).filter(|_| !text.is_empty()) {
-            let context = json!({ "folder": folder, "text": format!("{PRELOAD_LEAD}{text}") });
-            installation.add(setup, &context).context("cannot preload")?;
-        }
+        setup(Need::Preload)
+            .map(|setup| installation.add_preload(setup, &folder, &text))
+            .transpose()?;
         let manual = skills.iter().filter(|skill| skill.activation == Activation::Manual);
         let names = Vec::from_iter(manual.map(|skill| &skill.locked.name));
         if let Some(setup) = setup(Need::Manual).filter(|_| !names.is_empty()) {
@@ -194,28 +171,19 @@ impl Placement {
 
     pub fn layout(&mut self, session: &Session) -> Layout {
         let extra = session.imports().map(|setup| format!("{SETUP}/{}", setup.skills()));
-        Layout {
-            beside: Some(std::mem::take(&mut self.files)),
-            extra,
-            ..session.layout(&self.folders)
-        }
+        let mut layout = Layout { is_bare: false, extra, ..session.layout(&self.folders) };
+        layout.beside.append(&mut self.files);
+        layout
     }
 
     fn known(&self, session: &Session, targets: &[PathBuf]) -> Known {
         let (survey, workspace) = (&session.survey, &session.workspace);
         let locked = || session.admitted.skills.iter().map(|skill| &skill.locked);
-        let others = survey.outside.iter().flat_map(|outside| outside.folders.iter().cloned());
-        let others = others.chain(workspace.nearby_folders(&session.profile.folders));
         let own = session.repository.iter().flat_map(|repository| repository.candidates());
         let own = own.filter(|it| {
             locked().any(|skill| skill.digest == it.version.digest && skill.repository.is_some())
         });
         Known {
-            names: survey
-                .outside
-                .iter()
-                .flat_map(|outside| outside.names.iter().cloned())
-                .collect(),
             roots: targets
                 .iter()
                 .chain([&self.view().join(SKILLS)])
@@ -227,7 +195,6 @@ impl Placement {
                 .imports()
                 .and(session.profile.hook.as_ref())
                 .and_then(|hook| hook.import_prefix.clone()),
-            outside: others.map(|folder| harness::real(&folder)).collect(),
             repository: own
                 .map(|it| {
                     (harness::real(&workspace.root.join(it.source)), it.version.name.to_string())
@@ -237,6 +204,7 @@ impl Placement {
                 .map(|it| it.name.to_string())
                 .filter(|it| survey.contests(it).is_some())
                 .collect(),
+            ..Known::besides(survey, workspace.nearby_folders(&session.profile.folders))
         }
     }
 

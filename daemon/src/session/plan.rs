@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use lockmount_accesslog::{Arm, Hook, Offer, SessionId, Start, Time};
 use lockmount_lockfile::catalog::Folders;
-use lockmount_lockfile::{Activation, Admitted, Draw, Manual, Skill, admit, catalog};
+use lockmount_lockfile::{Activation, Admitted, Draw, Manual, ServedFile, Skill, admit, catalog};
 use lockmount_store::{Digest, Lease, Progress, State, Store};
 
 use super::control::Recipe;
+use crate::error::Refusal;
+use crate::fleet::skills::staleness;
 use crate::harness::Profile;
 use crate::harness::setup::{Need, Setup};
 use crate::harness::survey::Survey;
@@ -20,7 +22,7 @@ use crate::repository::Repository;
 use crate::repository::workspace::Workspace;
 use crate::selection::{Selection, Sources};
 use crate::terminal::warn;
-use crate::view::{Layout, Offered};
+use crate::view::{LOCK_FILE, Layout, Offered};
 
 /// How the skills reach the harness, which decides the modes that they can have.
 #[derive(Clone, Copy)]
@@ -81,6 +83,14 @@ impl<'a> Session<'a> {
             Sources { home, store: &mut store, profile: &profile, workspace: &workspace, progress };
         let (lock, draws) = selection.lock(sources, &own)?;
 
+        match staleness(&config, &store)? {
+            Some(why) if lock.production => bail!(Refusal::new(
+                format!("{why}, and this is a production lock"),
+                "`lockmount pull` fetches the latest, which a publisher's `lockmount push` signs anew"
+            )),
+            why => why.iter().for_each(warn),
+        }
+
         let setup = |need| match delivery {
             Delivery::Run(command) => profile.setup_for(need, command),
             Delivery::Described => profile.setup.get(&need),
@@ -92,6 +102,8 @@ impl<'a> Session<'a> {
             _ => setup(Need::Imports).is_some(),
         };
         serving.preloads = setup(Need::Preload).is_some();
+        serving.preloads_later = matches!(delivery, Delivery::Mount | Delivery::Refresh(..))
+            && profile.setup.contains_key(&Need::Preload);
         serving
             .manual
             .take_if(|it| matches!(it, Manual::Settings) && setup(Need::Manual).is_none());
@@ -142,10 +154,10 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// With the skills alone.
     pub(super) fn layout(&self, folders: &Folders) -> Layout {
         let skills = self.admitted.skills.iter().map(|it| offered(it, folders));
-        Layout { skills: skills.collect(), beside: None, extra: None }
+        let beside = vec![ServedFile::text(LOCK_FILE, self.admitted.lock.to_yaml())];
+        Layout { skills: skills.collect(), beside, is_bare: true, extra: None }
     }
 
     /// How the harness gets a folder of imported skills, if it needs one.
@@ -229,10 +241,11 @@ pub(super) fn offered(skill: &Skill, folders: &Folders) -> Offered {
     }
 }
 
+/// Room for the lines around a body.
+pub(super) const FRAME: usize = 512;
+
 /// Required skills come first.
 fn keep_preloads_within(most: usize, skills: &mut [Skill]) {
-    /// Room for the lines around a body.
-    const FRAME: usize = 512;
     let mut preloaded = Vec::from_iter(skills.iter_mut().filter(|skill| skill.body.is_some()));
     preloaded.sort_by_key(|skill| !skill.locked.required);
     let mut room = most;
@@ -245,9 +258,13 @@ fn keep_preloads_within(most: usize, skills: &mut [Skill]) {
 }
 
 pub fn warn_of_modes<'a>(skills: impl IntoIterator<Item = &'a Skill>) {
-    for Skill { locked, activation, .. } in skills {
+    for Skill { locked, activation, body, .. } in skills {
         let (name, wanted) = (&locked.name, locked.activation);
-        if wanted != *activation && wanted != Activation::Auto {
+        if body.is_some() && wanted != *activation {
+            warn(format_args!(
+                "`{name}` is preloaded only by a later `lockmount attach`, and is {activation} instead"
+            ));
+        } else if wanted != *activation && wanted != Activation::Auto {
             warn(format_args!(
                 "`{name}` cannot be in {wanted} mode with this harness and command, and is {activation} instead"
             ));

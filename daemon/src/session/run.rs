@@ -38,7 +38,7 @@ pub struct Run {
 #[derive(Debug, thiserror::Error)]
 #[error("cannot run `{}`", program.display())]
 pub struct CannotExecute {
-    program: OsString,
+    pub program: OsString,
     pub source: io::Error,
 }
 

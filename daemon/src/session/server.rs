@@ -84,11 +84,12 @@ fn serve(link: &Arc<Link>) -> Result<()> {
     // A supervisor that is stopped must not stop the reads.
     link.0.set_write_timeout(Some(drainer::BATCH))?;
 
+    let resends = connection.greeting.resends();
     let (to_change, caches, supervisor) = (view.clone(), connection.caches(), link.clone());
     thread::Builder::new().spawn(move || {
         // The last server may have died before the kernel heard of a change.
         stale.iter().for_each(|stale| caches.forget(stale));
-        answer::forever(&control, &to_change, &caches, &recipe, &supervisor)
+        answer::forever(&control, &to_change, &caches, &recipe, &supervisor, resends)
     })?;
     let (watched, to_close) = (link.clone(), view.clone());
     thread::Builder::new().spawn(move || {

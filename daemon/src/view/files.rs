@@ -51,7 +51,8 @@ impl<O: Observer> View<O> {
             _ if purpose == Purpose::Write => return Err(Error::ReadOnly),
             _ => {}
         }
-        let (is_counted, is_fresh) = (is_counted(node), node.place == Place::Status);
+        let (is_counted, is_fresh) =
+            (is_counted(node), matches!(node.place, Place::Status | Place::Preloads));
         let access = access_at(Op::Open, &node.place);
         let opened = self.check(inode).and_then(|()| self.hold(by.request, inode, 0));
         if let Some(access) = access {
@@ -96,6 +97,13 @@ impl<O: Observer> View<O> {
             Body::Folder(_) => return Err(Error::IsAFolder),
             _ if node.place == Place::Status => {
                 Ok(serde_json::to_vec(&self.status()).unwrap_or_default().into())
+            }
+            _ if node.place == Place::Preloads => {
+                let current = self.slots.iter().filter(|slot| slot.is_current);
+                let all = Vec::from_iter(
+                    current.filter_map(|slot| Some((&slot.name, slot.preload.as_ref()?))),
+                );
+                Ok(serde_json::to_vec(&all).unwrap_or_default().into())
             }
             Body::File(Content::Signed { sha256, size }) => self.blobs.open(*sha256, *size),
             Body::File(Content::Text(text)) => Ok(text.clone().into_bytes().into()),

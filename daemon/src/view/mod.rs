@@ -18,7 +18,10 @@ use lockmount_store::{BlobReader, Blobs};
 use self::files::Handle;
 pub use self::files::Purpose;
 pub use self::message::Message;
-pub use self::tree::{Attributes, Inode, LOCK_FILE, Layout, Offered, SIGNALS, SKILLS, STATUS_FILE};
+pub use self::tree::{
+    Attributes, HIDDEN, Inode, LOCK_FILE, Layout, Offered, PRELOADS_FILE, SIGNALS, SKILLS,
+    STATUS_FILE,
+};
 use self::tree::{Body, Node, Place, Tree};
 pub use self::update::{Slot, Stale, Status, Update};
 
@@ -180,7 +183,7 @@ fn access_at(op: Op, place: &Place) -> Option<Access> {
     let (slot, path) = match place {
         Place::Skills { is_extra } => (None, is_extra.then(|| "imported".into())),
         Place::InSkill { slot, path } => (Some(*slot), path.clone()),
-        Place::Signals | Place::Status | Place::Unrecorded => return None,
+        _ => return None,
     };
     Some(Access { op, slot, path, ..Access::default() })
 }

@@ -43,7 +43,7 @@ fn offered(version: &str, files: Vec<ServedFile>) -> Offered {
 fn view(version: &str, files: Vec<ServedFile>) -> TestView {
     let skills = vec![offered(version, files)];
     View::new(
-        Layout { skills, beside: None, extra: None },
+        Layout { skills, beside: Vec::new(), is_bare: true, extra: None },
         Blobs::in_home("/nonexistent".as_ref()),
         Vec::new(),
     )

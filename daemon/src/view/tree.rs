@@ -23,6 +23,12 @@ pub const SIGNALS: &str = "signals";
 pub const LOCK_FILE: &str = "lock.yaml";
 pub const STATUS_FILE: &str = "status.json";
 
+/// The names and texts of the skills that are to be preloaded.
+pub const PRELOADS_FILE: &str = "preloads.json";
+
+/// Holds those files where the root itself holds the skills. No listing shows it.
+pub const HIDDEN: &str = ".lockmount";
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Offered {
     pub served: Served,
@@ -38,8 +44,9 @@ pub struct Offered {
 pub struct Layout {
     /// In the order of the lock.
     pub skills: Vec<Offered>,
-    /// With none, the root itself holds the skills.
-    pub beside: Option<Vec<ServedFile>>,
+    pub beside: Vec<ServedFile>,
+    /// Whether the root itself holds the skills.
+    pub is_bare: bool,
     /// The path, among those files, of the folder for imported skills.
     pub extra: Option<String>,
 }
@@ -57,8 +64,11 @@ pub(super) enum Place {
         path: Option<String>,
     },
     Signals,
-    /// A file that is made anew for each open.
+    /// These two are made anew for each open.
     Status,
+    Preloads,
+    /// The folder that holds them.
+    Beside,
     Unrecorded,
 }
 
@@ -90,6 +100,7 @@ pub(super) struct Tree {
     nodes: Vec<Node>,
     /// The folder that holds the skills.
     pub skills: Inode,
+    pub beside: Inode,
     extra: Option<Inode>,
 }
 
@@ -99,6 +110,7 @@ struct Draft {
     children: BTreeMap<String, Draft>,
     file: Option<ServedFile>,
     place: Option<Place>,
+    is_hidden: bool,
 }
 
 impl Draft {
@@ -120,21 +132,23 @@ impl Tree {
         let digests = layout.skills.iter().flat_map(|skill| *skill.terms.as_bytes());
         let modified = time_of(Digest::of(&Vec::from_iter(digests)));
         let mut root = Draft::default();
-        let skills = match layout.beside.take() {
-            None => &mut root,
-            Some(files) => {
-                root.add(files);
-                root.add(vec![ServedFile::text(STATUS_FILE, "")]);
-                root.at(STATUS_FILE).place = Some(Place::Status);
-                root.at(SIGNALS).place = Some(Place::Signals);
-                if let Some(path) = &layout.extra {
-                    root.at(path).place = Some(Place::Skills { is_extra: true });
-                }
-                root.at(SKILLS)
-            }
-        };
+        let beside = if layout.is_bare { root.at(HIDDEN) } else { &mut root };
+        beside.add(std::mem::take(&mut layout.beside));
+        beside.add(vec![ServedFile::text(STATUS_FILE, ""), ServedFile::text(PRELOADS_FILE, "")]);
+        (beside.place, beside.is_hidden) = (Some(Place::Beside), layout.is_bare);
+        for (name, place) in [
+            (STATUS_FILE, Place::Status),
+            (PRELOADS_FILE, Place::Preloads),
+            (SIGNALS, Place::Signals),
+        ] {
+            beside.at(name).place = Some(place);
+        }
+        if let Some(path) = &layout.extra {
+            root.at(path).place = Some(Place::Skills { is_extra: true });
+        }
+        let skills = if layout.is_bare { &mut root } else { root.at(SKILLS) };
         skills.place = Some(Place::Skills { is_extra: false });
-        let mut tree = Self { nodes: Vec::new(), skills: ROOT, extra: None };
+        let mut tree = Self { nodes: Vec::new(), skills: ROOT, beside: ROOT, extra: None };
         tree.number(root, ROOT, Place::Unrecorded, modified);
         tree
     }
@@ -183,7 +197,7 @@ impl Tree {
             inode.map(|inode| (name.to_owned(), inode)),
         );
         if matches!(place, Place::Skills { .. }) {
-            attributes.links = 2 + entries.len() as u32;
+            attributes.links = 2 + entries.iter().filter(|(name, _)| name != HIDDEN).count() as u32;
         }
     }
 
@@ -202,12 +216,17 @@ impl Tree {
     fn number(&mut self, draft: Draft, parent: Inode, place: Place, modified: SystemTime) -> Inode {
         let place = draft.place.unwrap_or(place);
         let (index, inode) = (self.nodes.len(), self.nodes.len() as Inode + ROOT);
-        let links = 2 + draft.children.values().filter(|child| child.file.is_none()).count() as u32;
+        let links = 2 + draft
+            .children
+            .values()
+            .filter(|child| child.file.is_none() && !child.is_hidden)
+            .count() as u32;
         let folder =
             Attributes { inode, is_folder: true, mode: 0o755, links, size: 4096, modified };
         match place {
             Place::Skills { is_extra: false } => self.skills = inode,
             Place::Skills { is_extra: true } => self.extra = Some(inode),
+            Place::Beside => self.beside = inode,
             _ => {}
         }
         if let Some(ServedFile { content, executable, listed, .. }) = draft.file {
@@ -224,7 +243,7 @@ impl Tree {
         self.nodes.push(Node {
             parent,
             place: place.clone(),
-            listed: true,
+            listed: !draft.is_hidden,
             attributes: folder,
             body,
         });

@@ -8,7 +8,7 @@ use lockmount_store::{Digest, SkillName, State};
 use serde::{Deserialize, Serialize};
 
 use super::files::MOST_COUNTED_BYTES;
-use super::tree::{Body, Inode, LOCK_FILE, Offered, Place, ROOT};
+use super::tree::{Body, Inode, LOCK_FILE, Offered, Place};
 use super::{Asker, Observer, View};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,8 +42,7 @@ pub struct Slot {
     pub(super) preload: Option<String>,
     #[serde(skip)]
     pub(super) was_read: bool,
-    #[serde(skip)]
-    is_recalled: bool,
+    pub is_recalled: bool,
 }
 
 /// What the hook reads to learn how things stand.
@@ -97,9 +96,9 @@ impl<O: Observer> View<O> {
                         .map(|it| (self.tree.root_of(&it.served), it.served.name.to_string())),
                 );
                 added.into_iter().for_each(|skill| self.add(skill));
-                if self.tree.skills != ROOT {
-                    stale.entries.push(self.tree.replace(ROOT, ServedFile::text(LOCK_FILE, lock)));
-                }
+                stale
+                    .entries
+                    .push(self.tree.replace(self.tree.beside, ServedFile::text(LOCK_FILE, lock)));
             }
         }
         for (root, entries) in before {

@@ -1,0 +1,204 @@
+//! Finished sessions on their way to a fleet's bucket.
+//!
+//! ```text
+//! records/v1/TABLE/day=2026-03-01/host=NAME/BATCH.parquet
+//! ```
+//!
+//! A batch is packed into the outbox in the transaction that marks its sessions, so a retry sends
+//! the same bytes under the same names. Its `sessions` file goes last, and makes the others count.
+//! A correction is all of the session again, under a higher revision.
+
+use std::collections::HashSet;
+
+use rusqlite::{OptionalExtension, TransactionBehavior, params};
+
+use super::tables::parsed;
+use super::{Log, parquet};
+use crate::{Error, Result, SessionId, Time};
+
+/// Sessions a batch.
+const MOST: usize = 2000;
+
+const FOLDER: &str = "records/v1";
+
+/// Each with its columns after `id` and `revision`, and what it joins to the session `s`.
+const TABLES: [(&str, &str, &str); 5] = [
+    (
+        "offers",
+        "INT o.slot, TEXT v.skill, TEXT v.origin, TEXT v.digest, TEXT v.label, TEXT o.activation,
+         INT o.loads_observed, TEXT o.layer, TEXT o.set_name, INT o.required, INT o.in_scope,
+         INT o.files, INT o.catalog_tokens, INT o.body_tokens",
+        "JOIN offer o ON o.session = s.id JOIN version v ON v.id = o.version",
+    ),
+    (
+        "events",
+        "INT e.seq, TIME e.time, TEXT e.kind AS event, INT e.slot, TEXT CASE WHEN e.slot IS NULL THEN e.name ELSE v.skill END AS skill,
+         TEXT v.digest, TEXT e.path, TEXT e.trigger, TEXT e.evidence, INT e.turn, INT e.tokens,
+         INT e.exit_code, INT e.duration_ms",
+        "JOIN event e ON e.session = s.id LEFT JOIN offer o ON o.session = s.id AND o.slot = e.slot
+         LEFT JOIN version v ON v.id = o.version",
+    ),
+    (
+        "trials",
+        "TEXT a.trial, REAL a.share, INT a.is_treated, TEXT a.skill, TEXT a.origin, TEXT a.digest AS tried, TEXT a.usual",
+        "JOIN arm a ON a.session = s.id",
+    ),
+    ("outcomes", "TEXT o.key, REAL o.value, INT o.is_boolean, TIME o.recorded", "JOIN outcome o ON o.session = s.id"),
+    (
+        "sessions",
+        "TEXT s.name AS session, TEXT s.harness, TEXT s.lock_digest, TEXT s.labels, TEXT s.repository,
+         TIME s.started, TIME s.ended, INT s.exit_code, INT s.dropped, INT s.abnormal, INT s.confined,
+         TEXT s.hook, INT s.restarts, INT s.runs_observed",
+        "",
+    ),
+];
+
+const DUE: &str = "FROM session s LEFT JOIN shipment p ON p.destination = ?1 AND p.session = s.id
+                   WHERE s.host IS NULL AND s.revision > coalesce(p.revision, 0)";
+
+/// The part of a batch's paths after their table: `day=…/host=…/NAME.parquet`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Batch(pub(super) String);
+
+impl Batch {
+    /// The folder in which whole batches are listed.
+    pub const LISTED_IN: &str = "records/v1/sessions";
+
+    /// From the path of a file there.
+    pub fn at(path: &str) -> Option<Self> {
+        let rest = path.strip_prefix(Self::LISTED_IN)?.strip_prefix('/')?;
+        Some(Self(rest.into())).filter(|it| it.host().is_some() && rest.ends_with(".parquet"))
+    }
+
+    /// A listing from here on has the sessions that started on that day or later.
+    pub fn first_since(time: Time) -> String {
+        format!("{}/day={}", Self::LISTED_IN, Time::date_of(time.day()))
+    }
+
+    pub(super) fn host(&self) -> Option<&str> {
+        self.0.split('/').nth(1)?.strip_prefix("host=")
+    }
+
+    /// In the order in which they are written.
+    pub fn paths(&self) -> [String; 5] {
+        TABLES.map(|(table, ..)| format!("{FOLDER}/{table}/{}", self.0))
+    }
+}
+
+/// A batch that has yet to arrive.
+pub struct Parcel {
+    pub batch: Batch,
+    pub sessions: usize,
+    /// In the order of its paths.
+    pub files: Vec<Vec<u8>>,
+}
+
+/// A session whose events a collector of logs has not had.
+pub struct Unsent {
+    pub session: SessionId,
+    /// The same in every home.
+    pub id: String,
+}
+
+impl Log {
+    /// How many sessions are new or corrected since they were last packed.
+    pub fn due(&self, destination: &str) -> Result<usize> {
+        Ok(self.db.query_row(&format!("SELECT count(*) {DUE}"), [destination], |row| row.get(0))?)
+    }
+
+    /// Packs some of those, all of one day. Returns how many.
+    pub fn pack(&mut self, destination: &str, host: &str) -> Result<usize> {
+        let tx = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let due: Vec<(i64, i64)> = (tx
+            .prepare(&format!("SELECT s.id, s.started {DUE} ORDER BY s.started LIMIT {MOST}"))?)
+        .query_map([destination], |row| row.try_into())?
+        .collect::<Result<_, _>>()?;
+        let Some(day) = due.first().map(|(_, started)| Time(*started).day()) else { return Ok(0) };
+        let ids = Vec::from_iter(
+            due.iter().filter(|(_, started)| Time(*started).day() == day).map(|(id, _)| id),
+        );
+        let chosen = "s.id IN (SELECT value FROM json_each(?1))";
+        let (list, name) = (serde_json::json!(ids).to_string(), SessionId::random());
+        let batch = format!(
+            "day={}/host={host}/{}-{}.parquet",
+            Time::date_of(day),
+            Time::now().0 / 1000,
+            &name.as_str()[2..]
+        );
+        for (_, columns, joins) in TABLES {
+            let columns =
+                ["TEXT s.uid AS id", "INT s.revision"].into_iter().chain(columns.split(','));
+            let (kinds, terms): (Vec<_>, Vec<_>) =
+                columns.filter_map(|it| it.trim().split_once(' ')).unzip();
+            let mut query = tx.prepare(&format!(
+                "SELECT {} FROM session s {joins} WHERE {chosen}",
+                terms.join(", ")
+            ))?;
+            let named = Vec::from_iter(
+                query.column_names().zip(kinds).map(|(name, kind)| (name.to_string(), kind.into())),
+            );
+            let mut bytes = Vec::new();
+            parquet::write(&named, query.query([&list])?, &mut bytes).map_err(Error::Export)?;
+            tx.execute(
+                "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?)",
+                params![destination, batch, ids.len(), bytes],
+            )?;
+        }
+        tx.execute(&format!("INSERT OR REPLACE INTO shipment SELECT ?2, id, revision FROM session s WHERE {chosen}"), [&list, destination])?;
+        tx.commit()?;
+        Ok(ids.len())
+    }
+
+    /// The oldest in the outbox.
+    pub fn parcel(&self, destination: &str) -> Result<Option<Parcel>> {
+        let _snapshot = self.db.unchecked_transaction()?;
+        let first = "SELECT batch, sessions FROM outbox WHERE destination = ?1 ORDER BY id";
+        let Some((batch, sessions)) =
+            self.db.query_row(first, [destination], |row| row.try_into()).optional()?
+        else {
+            return Ok(None);
+        };
+        let mut files = self.db.prepare("SELECT bytes FROM outbox WHERE batch = ?1 ORDER BY id")?;
+        let files = files.query_map([&batch], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        Ok(Some(Parcel { batch: Batch(batch), sessions, files }))
+    }
+
+    pub fn delivered(&mut self, batch: &Batch) -> Result<()> {
+        self.db.execute("DELETE FROM outbox WHERE batch = ?1", [&batch.0])?;
+        Ok(())
+    }
+
+    /// A log record cannot be corrected, so each session goes once.
+    pub fn unsent(&self, destination: &str) -> Result<Vec<Unsent>> {
+        let mut query = self.db.prepare(&format!(
+            "SELECT s.name, s.uid {DUE} AND p.session IS NULL ORDER BY s.started"
+        ))?;
+        let unsent = query.query_map([destination], |row| {
+            Ok(Unsent { session: parsed(row, "name")?, id: row.get(1)? })
+        })?;
+        Ok(unsent.collect::<Result<_, _>>()?)
+    }
+
+    /// The ids of the decisions that it has had.
+    pub fn told(&self, destination: &str) -> Result<HashSet<String>> {
+        let mut query = self.db.prepare("SELECT decision FROM told WHERE destination = ?1")?;
+        Ok(query.query_map([destination], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn sent(
+        &mut self,
+        destination: &str,
+        sessions: &[Unsent],
+        decisions: &[&str],
+    ) -> Result<()> {
+        let tx = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for Unsent { id, .. } in sessions {
+            tx.prepare_cached("INSERT OR REPLACE INTO shipment SELECT ?1, id, revision FROM session WHERE uid = ?2")?.execute([destination, id])?;
+        }
+        for id in decisions {
+            tx.prepare_cached("INSERT OR IGNORE INTO told VALUES (?, ?)")?
+                .execute([destination, id])?;
+        }
+        Ok(tx.commit()?)
+    }
+}

@@ -1,0 +1,257 @@
+//! S3, a folder or a web server, as one blocking interface.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+use std::{env, fmt};
+
+use futures_util::TryStreamExt;
+use lockmount_store::remote::{Got, Objects};
+use lockmount_store::{Digest, Error, Result};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{
+    ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, UpdateVersion,
+};
+use serde::Deserialize;
+
+/// One spelling, with no credentials.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Url(reqwest::Url);
+
+impl FromStr for Url {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const FORMS: &str = "it must be s3://BUCKET/PREFIX, file:///FOLDER or https://HOST/PATH";
+        let mut url = reqwest::Url::parse(text.trim()).map_err(|_| FORMS)?;
+        let is_whole = match url.scheme() {
+            "file" => url.to_file_path().is_ok() && text.trim().get(5..6) == Some("/"),
+            "s3" | "http" | "https" => url.has_host(),
+            _ => false,
+        };
+        if !url.username().is_empty()
+            || url.password().is_some()
+            || url.query().or(url.fragment()).is_some()
+        {
+            return Err("it must have no credentials, `?` or `#`".into());
+        }
+        let path = url.path().trim_end_matches('/').to_owned();
+        url.set_path(&path);
+        is_whole.then_some(Self(url)).ok_or(FORMS.into())
+    }
+}
+
+impl TryFrom<String> for Url {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Url {
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+}
+
+impl fmt::Display for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Patience {
+    Usual,
+    /// For one who will soon ask again.
+    Little,
+}
+
+pub struct Bucket {
+    url: Url,
+    /// Set if it is one.
+    folder: Option<PathBuf>,
+    objects: Box<dyn ObjectStore>,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl Bucket {
+    pub fn open(url: &Url, patience: Patience) -> anyhow::Result<Self> {
+        let (runtime, is_usual) = (super::runtime()?, patience == Patience::Usual);
+        let retry = RetryConfig {
+            max_retries: if is_usual { 5 } else { 0 },
+            retry_timeout: Duration::from_secs(20),
+            ..Default::default()
+        };
+        // A large file may take long, but not a silence.
+        let silence = Duration::from_secs(if is_usual { 60 } else { 4 });
+        let client = ClientOptions::new()
+            .with_allow_http(true)
+            .with_timeout_disabled()
+            .with_read_timeout(silence)
+            .with_connect_timeout(Duration::from_secs(4));
+        let folder = url.0.to_file_path().ok().filter(|_| url.0.scheme() == "file");
+        let prefix = Path::from_url_path(url.0.path())?;
+        let objects: Box<dyn ObjectStore> = match url.0.scheme() {
+            "file" => Box::new(PrefixStore::new(
+                object_store::local::LocalFileSystem::new().with_fsync(true),
+                prefix,
+            )),
+            "s3" => {
+                let builder = AmazonS3Builder::new().with_client_options(client).with_retry(retry);
+                let builder = from_environment(builder)
+                    .with_bucket_name(url.0.host_str().unwrap_or_default());
+                Box::new(PrefixStore::new(builder.build()?, prefix))
+            }
+            _ => Box::new(
+                object_store::http::HttpBuilder::new()
+                    .with_url(url.as_str())
+                    .with_client_options(client)
+                    .with_retry(retry)
+                    .build()?,
+            ),
+        };
+        Ok(Self { url: url.clone(), folder, objects, runtime })
+    }
+
+    fn failed(&self, action: &'static str, cause: impl ToString) -> Error {
+        Error::Remote { action, url: self.url.to_string(), cause: cause.to_string() }
+    }
+
+    fn wait<T>(
+        &self,
+        action: &'static str,
+        path: &str,
+        work: impl AsyncFnOnce(&Path) -> object_store::Result<T>,
+    ) -> Result<T> {
+        tracing::debug!(url = self.url.as_str(), path, "{action}");
+        if action != "read" && self.url.0.scheme().starts_with("http") {
+            return Err(self.failed(
+                action,
+                "a web server can only be pulled from; give the bucket or folder behind it",
+            ));
+        }
+        let path = Path::parse(path).map_err(|error| self.failed(action, error))?;
+        self.runtime
+            .block_on(work(&path))
+            .map_err(|error| self.failed(action, super::cause(&error)))
+    }
+
+    /// The paths under a folder that sort after `first`.
+    pub fn list(&self, folder: &str, first: &str) -> Result<Vec<String>> {
+        if let Some(root) = self.folder.as_ref().filter(|it| !it.is_dir()) {
+            return Err(self.failed("list", format!("there is no folder {}", root.display())));
+        }
+        self.wait("list", folder, async |folder| {
+            let found = self.objects.list_with_offset(Some(folder), &Path::parse(first)?);
+            found.map_ok(|it| it.location.to_string()).try_collect().await
+        })
+    }
+}
+
+/// With no source of credentials it signs nothing, and does not go asking an instance's metadata.
+fn from_environment(mut builder: AmazonS3Builder) -> AmazonS3Builder {
+    let mut all =
+        Vec::from_iter(env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        }));
+    let has_own_keys =
+        all.iter().any(|(name, _)| name.strip_prefix(super::PRIVATE) == Some("ACCESS_KEY_ID"));
+    all.retain(|(name, value)| !(value.is_empty() || has_own_keys && name.starts_with("AWS_")));
+    all.sort();
+    for (name, value) in all {
+        let name = name.strip_prefix(super::PRIVATE).or(name.strip_prefix("AWS_"));
+        if let Some(key) = name.and_then(|name| format!("aws_{}", name.to_lowercase()).parse().ok())
+        {
+            builder = builder.with_config(key, value);
+        }
+    }
+    let sources = [
+        Key::AccessKeyId,
+        Key::WebIdentityTokenFile,
+        Key::ContainerCredentialsRelativeUri,
+        Key::ContainerCredentialsFullUri,
+        Key::MetadataEndpoint,
+    ];
+    match sources.iter().any(|key| builder.get_config_value(key).is_some()) {
+        true => builder,
+        false => builder.with_skip_signature(true),
+    }
+}
+
+impl Objects for Bucket {
+    fn url(&self) -> &str {
+        self.url.as_str()
+    }
+
+    fn get(&self, path: &str, most: u64, unless: Option<&str>) -> Result<Got> {
+        self.wait("read", path, async |path| {
+            let options = GetOptions {
+                if_none_match: unless.filter(|_| self.folder.is_none()).map(Into::into),
+                ..Default::default()
+            };
+            let found = match self.objects.get_opts(path, options).await {
+                Err(object_store::Error::NotFound { .. }) => return Ok(Got::Missing),
+                Err(object_store::Error::NotModified { .. }) => return Ok(Got::Unchanged),
+                found => found?,
+            };
+            let (tag, mut stream, mut bytes) =
+                (found.meta.e_tag.clone(), found.into_stream(), Vec::new());
+            while bytes.len() as u64 <= most
+                && let Some(chunk) = stream.try_next().await?
+            {
+                bytes.extend_from_slice(&chunk);
+            }
+            // A file's own tag rests on its time and its inode, which can both repeat.
+            Ok(match self.folder.as_ref().map(|_| Digest::of(&bytes).hex()) {
+                Some(hash) if Some(&*hash) == unless => Got::Unchanged,
+                hash => Got::Found { bytes, tag: hash.or(tag) },
+            })
+        })
+    }
+
+    fn has(&self, path: &str) -> Result<bool> {
+        self.wait("write to", path, async |path| match self.objects.head(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            found => found.map(|_| true),
+        })
+    }
+
+    fn put(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
+        self.wait("write to", path, async |path| {
+            self.objects.put(path, bytes.into()).await.map(drop)
+        })
+    }
+
+    fn swap(&self, path: &str, bytes: Vec<u8>, tag: Option<&str>) -> Result<bool> {
+        if let Some(folder) = &self.folder {
+            let turn = fs::create_dir_all(folder).and_then(|()| {
+                File::options().append(true).create(true).open(folder.join(".lock"))
+            });
+            let _turn = turn
+                .and_then(|it| it.lock().map(|()| it))
+                .map_err(|error| self.failed("write to", error))?;
+            return match (self.get(path, u64::MAX, tag)?, tag) {
+                (Got::Unchanged, _) | (Got::Missing, None) => self.put(path, bytes).map(|()| true),
+                _ => Ok(false),
+            };
+        }
+        let mode = tag.map_or(PutMode::Create, |tag| {
+            PutMode::Update(UpdateVersion { e_tag: Some(tag.into()), version: None })
+        });
+        self.wait("write to", path, async |path| {
+            match self.objects.put_opts(path, bytes.into(), mode.into()).await {
+                Err(
+                    object_store::Error::Precondition { .. }
+                    | object_store::Error::AlreadyExists { .. },
+                ) => Ok(false),
+                written => written.map(|_| true),
+            }
+        })
+    }
+}

@@ -1,0 +1,265 @@
+//! Events and decisions as OpenTelemetry logs, in protobuf over HTTP.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use lockmount_accesslog::{EventRow, Log, SessionRow, Unsent};
+use lockmount_store::Decision;
+use lockmount_store::skill::Route;
+use prost::Message;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use self::wire::{AnyValue, KeyValue, LogRecord};
+use super::Url;
+
+/// Sessions or decisions a request. It keeps one well under a collector's usual 4 MiB.
+const AT_ONCE: usize = 20;
+const INFO: i32 = 9;
+
+/// The fields of `opentelemetry.proto.collector.logs.v1` that are sent or read.
+mod wire {
+    use prost::Message;
+
+    #[derive(Message)]
+    pub struct Request {
+        #[prost(message, required, tag = 1)]
+        pub resource_logs: ResourceLogs,
+    }
+
+    #[derive(Message)]
+    pub struct ResourceLogs {
+        #[prost(message, required, tag = 1)]
+        pub resource: Resource,
+        #[prost(message, required, tag = 2)]
+        pub scope_logs: ScopeLogs,
+    }
+
+    #[derive(Message)]
+    pub struct Resource {
+        #[prost(message, repeated, tag = 1)]
+        pub attributes: Vec<KeyValue>,
+    }
+
+    #[derive(Message)]
+    pub struct ScopeLogs {
+        #[prost(message, repeated, tag = 2)]
+        pub log_records: Vec<LogRecord>,
+    }
+
+    #[derive(Message)]
+    pub struct LogRecord {
+        #[prost(fixed64, tag = 1)]
+        pub time_unix_nano: u64,
+        #[prost(int32, tag = 2)]
+        pub severity_number: i32,
+        #[prost(message, required, tag = 5)]
+        pub body: AnyValue,
+        #[prost(message, repeated, tag = 6)]
+        pub attributes: Vec<KeyValue>,
+        #[prost(string, tag = 12)]
+        pub event_name: String,
+    }
+
+    #[derive(Message)]
+    pub struct KeyValue {
+        #[prost(string, tag = 1)]
+        pub key: String,
+        #[prost(message, required, tag = 2)]
+        pub value: AnyValue,
+    }
+
+    /// One of these is set.
+    #[derive(Message)]
+    pub struct AnyValue {
+        #[prost(string, optional, tag = 1)]
+        pub string: Option<String>,
+        #[prost(bool, optional, tag = 2)]
+        pub boolean: Option<bool>,
+        #[prost(int64, optional, tag = 3)]
+        pub integer: Option<i64>,
+    }
+
+    #[derive(Message)]
+    pub struct Response {
+        #[prost(message, required, tag = 1)]
+        pub partial_success: PartialSuccess,
+    }
+
+    #[derive(Message)]
+    pub struct PartialSuccess {
+        #[prost(int64, tag = 1)]
+        pub rejected: i64,
+        #[prost(string, tag = 2)]
+        pub error_message: String,
+    }
+}
+
+fn any(value: &Value) -> AnyValue {
+    AnyValue {
+        string: value.as_str().map(Into::into),
+        boolean: value.as_bool(),
+        integer: value.as_i64(),
+    }
+}
+
+/// Of a JSON object, less its nulls.
+fn attributes(all: &Value) -> Vec<KeyValue> {
+    let known = all.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    known.map(|(key, value)| KeyValue { key: key.clone(), value: any(value) }).collect()
+}
+
+fn record(time: &str, name: &str, all: &Value) -> LogRecord {
+    LogRecord {
+        time_unix_nano: time.parse().map_or(0, |it: jiff::Timestamp| it.as_nanosecond() as u64),
+        severity_number: INFO,
+        body: any(&name.into()),
+        attributes: attributes(all),
+        event_name: format!("lockmount.{name}"),
+    }
+}
+
+/// `offer` is the skill's origin, and whether its loads were observed.
+fn of_event(
+    id: &str,
+    session: &SessionRow,
+    event: &EventRow,
+    offer: Option<&(Value, bool)>,
+) -> LogRecord {
+    let mut all = json!({
+        "log.record.uid": format!("{id}-{}", event.seq),
+        "gen_ai.conversation.id": event.session,
+        "gen_ai.skill.name": event.skill,
+        "gen_ai.skill.source.uri": offer.map(|it| &it.0),
+        "gen_ai.skill.resource.name": event.path,
+        "process.exit.code": event.exit_code,
+        "lockmount.harness": session.harness,
+        "lockmount.digest": event.digest,
+        "lockmount.version": event.label,
+        "lockmount.in_lock": event.in_lock,
+        "lockmount.loads_observed": offer.map(|it| it.1),
+        "lockmount.runs_observed": session.runs_observed,
+        "lockmount.trigger": event.trigger,
+        "lockmount.evidence": event.evidence,
+        "lockmount.turn": event.turn,
+        "lockmount.tokens": event.tokens,
+        "lockmount.duration_ms": event.duration_ms,
+    });
+    session
+        .labels
+        .iter()
+        .for_each(|(key, value)| all[format!("lockmount.label.{key}")] = json!(value));
+    record(&event.time, &event.event, &all)
+}
+
+fn of_decision(it: &Decision) -> LogRecord {
+    let all = json!({
+        "log.record.uid": it.id,
+        "gen_ai.skill.name": it.name,
+        "user.name": it.actor,
+        "lockmount.digest": it.digest,
+        "lockmount.version": it.label,
+        "lockmount.state": it.state,
+        "lockmount.channel": it.channel,
+        "lockmount.grants": (!it.grants.is_empty()).then(|| Route::list(&it.grants)),
+        "lockmount.reason": it.reason,
+    });
+    record(&it.time, "decision", &all)
+}
+
+#[derive(Default, Serialize)]
+pub struct Sent {
+    pub sessions: usize,
+    pub events: usize,
+    pub decisions: usize,
+}
+
+/// Each is marked once it is taken, so a crash in between sends it again, with the same `log.record.uid`.
+pub fn send(log: &mut Log, mut decisions: Vec<Decision>, to: &Url, host: &str) -> Result<Sent> {
+    ensure!(to.as_str().starts_with("http"), "--otlp takes a collector's http:// or https:// URL");
+    let url = format!("{}/v1/logs", to.as_str().trim_end_matches("/v1/logs").trim_end_matches('/'));
+    let (runtime, mut sent) = (super::runtime()?, Sent::default());
+    let client = reqwest::Client::builder()
+        .timeout(Duration::from_secs(30))
+        .default_headers(headers()?)
+        .build()?;
+    let post = |records| {
+        runtime
+            .block_on(post(&client, &url, host, records))
+            .with_context(|| format!("cannot send to {url}"))
+    };
+
+    let told = log.told(&url)?;
+    decisions.retain(|it| !it.pulled && !told.contains(&it.id));
+    for some in decisions.chunks(AT_ONCE * 50) {
+        post(some.iter().map(of_decision).collect())?;
+        log.sent(&url, &[], &Vec::from_iter(some.iter().map(|it| it.id.as_str())))?;
+        sent.decisions += some.len();
+    }
+    for some in log.unsent(&url)?.chunks(AT_ONCE) {
+        let records = some.iter().map(|it| of_session(log, it)).collect::<Result<Vec<_>>>()?;
+        let mut records = records.into_iter().flatten().peekable();
+        while records.peek().is_some() {
+            let part = Vec::from_iter(records.by_ref().take(AT_ONCE * 100));
+            sent.events += part.len();
+            post(part)?;
+        }
+        log.sent(&url, some, &[])?;
+        sent.sessions += some.len();
+    }
+    Ok(sent)
+}
+
+fn of_session(log: &Log, Unsent { session, id }: &Unsent) -> Result<Vec<LogRecord>> {
+    let offers = log
+        .sql(&format!(
+            "SELECT digest, origin, loads_observed FROM offers WHERE session = '{session}'"
+        ))?
+        .rows;
+    let offers = HashMap::<_, _>::from_iter(
+        offers.iter().map(|row| (row[0].as_str(), (row[1].clone(), row[2] == 1))),
+    );
+    let (rows, events) = (log.sessions(Some(session))?, log.events(Some(session))?);
+    let records = rows.iter().flat_map(|row| {
+        events.iter().map(|event| of_event(id, row, event, offers.get(&event.digest.as_deref())))
+    });
+    Ok(records.collect())
+}
+
+fn headers() -> Result<reqwest::header::HeaderMap> {
+    const VARIABLE: &str = "OTEL_EXPORTER_OTLP_HEADERS";
+    let header = |pair: &str| {
+        let (name, value) = pair.split_once('=')?;
+        let value = percent_encoding::percent_decode_str(value.trim()).decode_utf8().ok()?;
+        Some((name.trim().parse().ok()?, value.parse().ok()?))
+    };
+    let list = std::env::var(VARIABLE).unwrap_or_default();
+    let all: Option<_> = list.split(',').filter(|it| !it.trim().is_empty()).map(header).collect();
+    all.with_context(|| format!("${VARIABLE} must be NAME=VALUE,NAME=VALUE"))
+}
+
+async fn post(
+    client: &reqwest::Client,
+    url: &str,
+    host: &str,
+    log_records: Vec<LogRecord>,
+) -> Result<()> {
+    let about = json!({"service.name": "lockmount", "service.version": env!("CARGO_PKG_VERSION"), "host.name": host});
+    let (resource, scope_logs) =
+        (wire::Resource { attributes: attributes(&about) }, wire::ScopeLogs { log_records });
+    let body = wire::Request { resource_logs: wire::ResourceLogs { resource, scope_logs } }
+        .encode_to_vec();
+    let request = client.post(url).header("content-type", "application/x-protobuf").body(body);
+    let response = request.send().await.map_err(|error| anyhow!(super::cause(&error)))?;
+    ensure!(response.status().is_success(), "it answered {}", response.status());
+    // The protocol forbids sending these again.
+    let wire::PartialSuccess { rejected, error_message } =
+        wire::Response::decode(response.bytes().await?).unwrap_or_default().partial_success;
+    if rejected > 0 {
+        crate::terminal::warn(format_args!(
+            "the collector dropped {rejected} of the records: {error_message}"
+        ));
+    }
+    Ok(())
+}

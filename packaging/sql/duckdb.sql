@@ -1,0 +1,22 @@
+-- The latest revision of each shipped session, as views. First say where the records are:
+--   SET VARIABLE records = 's3://BUCKET/PREFIX/records/v1';
+
+CREATE OR REPLACE MACRO shipped(part) AS TABLE
+SELECT * FROM read_parquet(getvariable('records') || '/' || part || '/*/*/*.parquet',
+                           hive_partitioning = true, hive_types = {day: DATE, host: VARCHAR});
+
+-- A batch counts once its sessions are there, and they are written last.
+CREATE OR REPLACE VIEW sessions AS
+SELECT DISTINCT ON (id) * FROM shipped('sessions') ORDER BY id, revision DESC;
+
+CREATE OR REPLACE VIEW offers AS
+SELECT DISTINCT ON (id, slot) * FROM shipped('offers') SEMI JOIN sessions USING (id, revision);
+
+CREATE OR REPLACE VIEW events AS
+SELECT DISTINCT ON (id, seq) * FROM shipped('events') SEMI JOIN sessions USING (id, revision);
+
+CREATE OR REPLACE VIEW trials AS
+SELECT DISTINCT ON (id, trial, origin) * FROM shipped('trials') SEMI JOIN sessions USING (id, revision);
+
+CREATE OR REPLACE VIEW outcomes AS
+SELECT DISTINCT ON (id, key) * FROM shipped('outcomes') SEMI JOIN sessions USING (id, revision);

@@ -1,0 +1,52 @@
+//! `attach`, with shells for harnesses.
+
+use crate::assert_has;
+use crate::support::Scratch;
+
+const MOUNT: &str = "lockmount mount --background --skills skills at >&2";
+
+#[test]
+fn the_command_finds_the_skills_ends_as_it_likes_and_leaves_nothing() {
+    let s = Scratch::with(&["a", "b"]);
+    let ran = s.as_root(&format!(
+        "{MOUNT}; ls -A at
+         lockmount attach at -- sh -c 'grep -c name: $LOCKMOUNT_LOCK; sh ~/.agents/skills/a/scripts/run.sh 3' || echo $?
+         mkfifo up; lockmount attach at -- sh -c 'trap \"exit 9\" TERM; echo > up; while :; do sleep 0.05; done' & read _ < up; sleep 0.1; kill $!; wait $! || echo $?
+         lockmount unmount at; find user/.agents tmp -mindepth 1"
+    ));
+    assert_eq!(ran.ok(), "a\nb\n2\n3\n9\n");
+    assert_eq!(s.events(), ["script_run a scripts/run.sh 3"]);
+}
+
+#[test]
+fn it_refuses_what_would_make_the_record_wrong() {
+    for (before, command, cause) in [
+        (":", "nowhere -- true", "no session is served"),
+        (":", "at -- claude", "mount it with --harness claude-code"),
+        ("mkdir -p user/.agents/skills/mine", "at -- true", "is in the way"),
+        (
+            "mkdir -p .agents; cp -r skills .agents",
+            "at -- true",
+            "other skills with names of the lock: a",
+        ),
+    ] {
+        let ran = Scratch::with(&["a"])
+            .as_root(&format!("{MOUNT}; {before}; lockmount attach {command}"));
+        assert_has!(ran.err, cause);
+        assert_eq!(ran.code, Some(125));
+    }
+}
+
+#[test]
+fn without_a_shared_pid_namespace_script_runs_are_unobserved_and_are_not_taken_for_reads() {
+    let s = Scratch::with(&["a"]);
+    let ran = s.as_root(&format!(
+        "{}; unshare --pid --kill-child sh -ec 'exec lockmount mount --skills skills at > id' & await test -s id
+         lockmount attach at -- sh -c 'cd $LOCKMOUNT_SKILLS/a; sh scripts/run.sh; cat references/guide.md'; lockmount unmount at; wait",
+        crate::AWAIT
+    ));
+    assert_has!(ran.err, "script runs unobserved");
+    ran.ok();
+    assert_eq!(s.events(), ["file_read a references/guide.md"]);
+    assert_eq!(s.json("lockmount uses --json")[0]["runs_unobserved"], 1);
+}

@@ -1,0 +1,212 @@
+//! `push` and `pull`, through a folder.
+
+use crate::assert_has;
+use crate::support::fleet::ON;
+use crate::support::{Ran, Scratch};
+
+/// The publishers `p` and `q`, and the host `h`. `p` has pushed two skills and the set `default`.
+fn fleet() -> Scratch {
+    let s = Scratch::with(&["a", "b"]);
+    s.fleet(&format!("file://{}/remote", s.root.display()), &["p", "q"], &["h"]);
+    s.write("p/sets/default.yaml", "production: true\nskills: [a, {use: b, channel: stable}]\n");
+    sh(&s, "on p add skills; on p promote b stable; on p push").ok();
+    s
+}
+
+fn sh(s: &Scratch, script: &str) -> Ran {
+    s.sh(&format!("{ON}; {script}"))
+}
+
+const AWAY: &str = "mv remote away; touch remote";
+const BACK: &str = "rm remote; mv away remote";
+
+#[test]
+fn a_host_with_only_the_key_gets_the_same_lock_and_then_only_what_is_missing() {
+    let s = fleet();
+    let first = s.json("lockmount --home h pull --json");
+    assert_eq!([&first["versions"], &first["files"]], [2, 5]);
+    assert_eq!(sh(&s, "on h lock; on h decisions").ok(), sh(&s, "on p lock; on p decisions").ok());
+    sh(&s, "on h run -- sh -c '$LOCKMOUNT_SKILLS/a/scripts/run.sh'; on h verify").ok();
+
+    sh(
+        &s,
+        "echo more >> skills/a/SKILL.md; on p add skills; on p lock --skills skills/b --require a",
+    )
+    .ok();
+    let second = s.json("lockmount --home h pull --json");
+    assert_eq!([&second["versions"], &second["files"]], [1, 1]);
+    assert_has!(sh(&s, "on h lock").ok(), "\"r2\"");
+    assert_eq!(s.json("lockmount --home p push --json")["objects"], 0);
+
+    sh(&s, "sed -i '$d' skills/a/SKILL.md; on p add skills; on h pull; on h gc --keep-used 0s")
+        .ok();
+    assert!(!sh(&s, "on h lock").ok().contains("\"r2\""));
+    assert_eq!(s.states_in("h"), s.states_in("p"));
+}
+
+#[test]
+fn what_was_only_given_to_a_session_is_not_published_and_an_import_stays_disarmed() {
+    let s = fleet();
+    ["draft", "theirs"].iter().for_each(|name| s.skill(name, "", "!`date`"));
+    sh(&s, "on p lock --skills draft; on p import theirs; on h pull").ok();
+    assert_eq!(s.states_in("h")[2..], ["theirs r1 candidate"]);
+    let ran = sh(
+        &s,
+        "on p allow theirs; on h pull; on h show theirs; on h run --require theirs -- cat user/.agents/skills/theirs/SKILL.md",
+    );
+    assert_has!(ran.ok(), "not run  sandbox", "! `date`");
+}
+
+#[test]
+fn a_tampered_object_keeps_its_version_invisible_until_it_is_repaired() {
+    for (object, cause) in [
+        ("$(grep -l 'About a' blobs/*)", "does not match its SHA-256"),
+        ("$(ls manifests/* | head -n 1)", "does not match its SHA-256"),
+        ("$(ls attestations/* | head -n 1)", "does not match its SHA-256"),
+    ] {
+        let s = fleet();
+        let ran = sh(&s, &format!("(cd remote/skills/v1; echo >> {object}); on h pull"));
+        assert_has!(ran.err, cause);
+        assert_eq!(
+            (ran.code, s.states_in("h").len(), s.root.join("h/sets").exists()),
+            (Some(1), 1, false)
+        );
+        sh(&s, "on h verify; on p push --repair; on h pull; on h lock").ok();
+    }
+}
+
+#[test]
+fn an_index_that_is_forged_foreign_or_older_is_refused() {
+    let s = fleet();
+    sh(&s, "I=remote/skills/v1/index.json; cp $I old; on p yank a; on h pull; cp $I new; on p push file://$PWD/staging; on x push file://$PWD/theirs").ok();
+    for (make, cause) in [
+        ("cp old $I", "and this home has seen number"),
+        ("cp staging/skills/v1/index.json $I", "not of the remote that was there before"),
+        ("cp theirs/skills/v1/index.json $I", "signed by an unknown key"),
+        ("sed 's/\"payload\":\"ey/&AAAA/' new > $I", "not what was signed"),
+        (": > $I", "not what was signed"),
+        ("rm $I", "has no index"),
+    ] {
+        let ran = sh(&s, &format!("I=remote/skills/v1/index.json; {make}; on h pull"));
+        assert_has!(ran.err, cause);
+        assert_eq!((ran.code, &*s.states_in("h")[0]), (Some(1), "a r1 yanked"));
+    }
+    sh(&s, "rm -r remote; on p push; on q pull; on h pull; on q lock").ok();
+    assert_eq!(s.states_in("q"), s.states_in("h"));
+}
+
+#[test]
+fn two_publishers_lose_nothing_and_a_revocation_wins_whatever_the_order() {
+    for order in ["on p push; on q push", "on q push; on p push"] {
+        let s = fleet();
+        let ran = sh(
+            &s,
+            &format!(
+                "on q pull; {AWAY}; on p yank a || on q allow a || {BACK}; {order}; on p pull; on q pull; on h pull"
+            ),
+        );
+        assert_eq!(ran.err.matches("NOT PUSHED").count(), 2, "{ran:?}");
+        ["p", "q", "h"].iter().for_each(|home| assert_eq!(s.states_in(home)[0], "a r1 yanked"));
+        // This one is made knowing of the yank.
+        sh(&s, "on q allow a; on p push; on h pull").ok();
+        assert_eq!(s.states_in("h")[0], "a r1 allowed");
+    }
+    let s = fleet();
+    (0..12).for_each(|at| s.skill(&format!("more/s{at}"), "", ""));
+    sh(&s, "for n in 0 1 2 3 4 5; do on p add more/s$n & all=\"$all $!\"; on q add more/s$((n + 6)) & all=\"$all $!\"; done; for one in $all; do wait $one; done; on h pull").ok();
+    assert_eq!(s.states_in("h").len(), 14);
+}
+
+#[test]
+fn a_publisher_that_has_not_pulled_takes_no_other_versions_label() {
+    let s = fleet();
+    sh(&s, "echo more >> skills/a/SKILL.md; on q add skills/a; on h pull").ok();
+    assert_eq!(s.states_in("q"), ["a r2 allowed"]);
+    assert_has!(sh(&s, "on h lock").ok(), "\"r2\"");
+}
+
+#[test]
+fn neither_sides_change_to_a_set_is_lost() {
+    let s = fleet();
+    let ran = sh(
+        &s,
+        "on q pull; on h pull; for home in p q h; do echo \"# $home\" >> $home/sets/default.yaml; done; on p pull; on p push; on q push",
+    );
+    assert_has!(ran.err, "default.yaml is not pushed");
+    assert_eq!(
+        sh(&s, "on q pull; on h pull; tail -qn1 q/sets/* h/sets/*").ok(),
+        "# p\n# q\n# p\n# h\n"
+    );
+    assert_eq!(sh(&s, "rm p/sets/*; on p push; on h pull; ls h/sets").ok(), "default.yaml.local\n");
+    assert_has!(sh(&s, "echo 'skils: []' > p/sets/bad.yaml; on p push").err, "bad.yaml:1");
+}
+
+#[test]
+fn a_hosts_own_decision_holds_there_and_never_reaches_the_index() {
+    let s = fleet();
+    let ran = sh(&s, "on h pull; on h hold b");
+    assert_has!(ran.err, "NOT PUSHED", "not that of a publisher");
+    assert_eq!(ran.code, Some(1));
+    sh(&s, "on p push; on h pull; on q pull").ok();
+    assert_eq!([&s.states_in("h")[1], &s.states_in("q")[1]], ["b r1 held", "b r1 allowed"]);
+}
+
+#[test]
+fn a_watch_takes_a_yank_to_running_sessions_also_after_the_remote_was_down() {
+    let s = fleet();
+    let outside = format!(
+        "{ON}; lockmount --home h pull --watch --interval 1 2> said & watch=$!
+         await grep -q 'index' said; {AWAY}; await grep -q 'sessions go on' said; on h run -- true; {BACK}
+         on p yank a >&2; await sh -c 'lockmount --home h events | grep -q revoked'; kill $watch"
+    );
+    sh(&s, "on h pull").ok();
+    assert_eq!(s.meanwhile("--home h", "ls $S; pause; ls $S", &outside).ok(), "a\nb\nb\n");
+}
+
+#[test]
+fn a_revocation_holds_for_a_copy_that_comes_later() {
+    let s = fleet();
+    s.skill("draft", "", "");
+    let ran = sh(
+        &s,
+        "on p lock --skills draft >&2; on p block draft >&2; on h pull; on h run --skills draft -- ls user/.agents/skills",
+    );
+    assert_has!(ran.err, "it is blocked");
+    assert_eq!(ran.ok(), "");
+}
+
+#[test]
+fn an_old_index_is_reported_and_stops_a_production_lock() {
+    let s = fleet();
+    let ran = sh(
+        &s,
+        "on h pull; echo 'max_index_age: 1d' >> h/config.yaml; on h run -- true; sed -i s/1d/1ms/ h/config.yaml; on h run --require a --skills skills -- true",
+    );
+    assert_eq!(ran.err.matches("past `max_index_age`").count(), 1, "{ran:?}");
+    ran.ok();
+    let ran = sh(&s, "on h run -- true");
+    assert_has!(ran.err, "this is a production lock");
+    assert_eq!(ran.code, Some(125));
+}
+
+#[test]
+fn a_bad_url_is_named_and_its_password_is_not() {
+    let s = Scratch::empty();
+    for (command, cause) in [
+        ("push", "no remote is named"),
+        ("push bucket/skills", "it must be s3://"),
+        ("pull file://remote", "it must be s3://"),
+        ("pull https://me:hunter22@skills.example", "no credentials"),
+        (
+            "ship http://skills.example/x; lockmount run -- true; lockmount ship http://skills.example/x",
+            "can only be pulled from",
+        ),
+        ("collect file:///nonexistent", "there is no folder"),
+    ] {
+        let ran = s.sh(&format!("lockmount {command}"));
+        assert!(
+            ran.code == Some(1) && ran.err.contains(cause) && !ran.err.contains("hunter22"),
+            "{ran:?}"
+        );
+    }
+}

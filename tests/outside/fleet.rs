@@ -1,0 +1,238 @@
+//! A fleet on a real S3 server, a web server, query engines and OpenTelemetry's definitions.
+
+use serde_json::{Value, json};
+
+use crate::assert_has;
+use crate::support::fleet::ON;
+use crate::support::history::{Story, enter, offer, team};
+use crate::support::{ROOT, Ran, Scratch, tools};
+
+/// With SeaweedFS serving the bucket `fleet`. `up` starts it again, and `$server` is its process.
+fn with_s3(s: &Scratch, script: &str) -> Ran {
+    let actions = json!([{"name": "ops", "credentials": [{"accessKey": "id", "secretKey": "secret"}], "actions": ["Admin", "Read", "Write", "List"]},
+        {"name": "anonymous", "actions": ["Read", "List"]}]);
+    s.write("s3.json", json!({"identities": actions}).to_string());
+    s.offline(&format!(
+        "{ON}; export AWS_ENDPOINT=http://127.0.0.1:8333 AWS_ACCESS_KEY_ID=id AWS_SECRET_ACCESS_KEY=secret
+         s3() {{ path=$1; shift; curl -sf -m 5 -o /dev/null --aws-sigv4 aws:amz:us-east-1:s3 -u id:secret -H x-amz-content-sha256:UNSIGNED-PAYLOAD -X PUT $AWS_ENDPOINT/$path \"$@\"; }}
+         up() {{
+             mkdir -p data; '{}/seaweedfs/bin/weed' server -ip 127.0.0.1 -dir data -master.volumeSizeLimitMB 100 -volume.max 100 -master.raftHashicorp -s3 -s3.config s3.json >> weed.log 2>&1 & server=$!
+             until s3 fleet/probe -d x; do s3 fleet || :; sleep 0.2; done
+         }}
+         up; {script}",
+        tools()
+    ))
+}
+
+#[test]
+fn three_hosts_follow_two_publishers_and_lose_a_yanked_skill_while_they_run() {
+    let s = Scratch::with(&["a", "b"]);
+    s.fleet("s3://fleet/prod", &["p", "q"], &["h1", "h2", "h3"]);
+    s.write("p/sets/default.yaml", "production: true\nskills: [a, b]");
+    (0..8).for_each(|at| s.skill(&format!("more/s{at}"), "", ""));
+    s.write("agent", "#!/bin/sh\ncd $LOCKMOUNT_SKILLS; cat a/SKILL.md > /dev/null; touch $1; while [ -e a ]; do sleep 0.05; done; ls");
+    let ran = with_s3(
+        &s,
+        "on p add skills >&2; on p push
+         for n in 0 1 2 3; do on p add more/s$n >&2 & all=\"$all $!\"; on q add more/s$((n + 4)) >&2 & all=\"$all $!\"; done; for one in $all; do wait $one; done
+         ! AWS_SECRET_ACCESS_KEY=wrong lockmount --home p push
+         for host in h1 h2 h3; do
+             on $host pull; env -u AWS_ACCESS_KEY_ID lockmount --home $host pull --watch &
+             on $host run --session $host --ship s3://fleet/prod -- ./agent $PWD/$host.ready & sessions=\"$sessions $!\"; await test -e $host.ready
+         done
+         on q pull; began=$(date +%s.%N); on q yank a >&2; for one in $sessions; do wait $one; done
+         awk \"BEGIN { print \\\"the yank took\\\", $(date +%s.%N) - $began }\" >&2
+         on p collect; on p yank a --dry-run --json > reach",
+    );
+    println!("{}", ran.err);
+    assert_has!(ran.err, "403 Forbidden");
+    assert_eq!(ran.ok(), "b\nb\nb\n");
+    assert_eq!(s.states_in("h3").len(), 10);
+    assert_eq!(s.json("cat reach")["loaded"], json!(["h1", "h2", "h3"]));
+}
+
+#[test]
+fn a_server_that_stops_in_mid_transfer_loses_and_doubles_nothing() {
+    let s = Scratch::with(&["a", "big"]);
+    (0..1500).for_each(|at| s.write(&format!("skills/big/data/{at}"), format!("{at}").repeat(500)));
+    s.sh("lockmount --home p add skills/a").ok();
+    s.fleet("s3://fleet", &["p"], &["h"]);
+    enter(&s.root.join("h"), team().into_iter().step_by(5));
+    let ran = with_s3(
+        &s,
+        "cut() { mark=$1; shift; : > said; LOCKMOUNT_LOG=lockmount=debug lockmount \"$@\" 2> said >&2 & client=$!
+             until [ $(grep -c $mark said) -gt 60 ]; do sleep 0.01; done; kill -9 $server
+             if wait $client; then exit 9; fi; tail -n 2 said >&2; }
+         on p push; on h pull
+         cut blobs/ --home p add skills/big; on h run -q --require a -- ls user/.agents/skills; up
+         on h pull; on h list | grep -c big || :; on p push --json > pushed
+         cut blobs/ --home h pull; on h list | grep -c big || :; on h verify >&2; up; on h pull --json > pulled; on h verify >&2
+         cut records/ --home h ship; up; on h ship; on p collect",
+    );
+    assert_has!(ran.err, "NOT PUSHED");
+    assert_eq!(ran.ok(), "a\n0\n0\n");
+    assert!(s.json("cat pulled")["files"].as_u64().unwrap() < 1500);
+    assert_eq!(s.states_in("h"), ["a r1 allowed", "big r1 allowed"]);
+    assert_eq!(s.json("lockmount --home p uses --json"), s.json("lockmount --home h uses --json"));
+}
+
+#[test]
+fn a_host_pulls_from_any_web_server_whose_certificate_it_trusts() {
+    let s = Scratch::with(&["a"]);
+    s.fleet("https://localhost:8443/site", &["p"], &["h"]);
+    s.write("serve.py", "import http.server as h, ssl\ns = h.ThreadingHTTPServer(('127.0.0.1', 8443), h.SimpleHTTPRequestHandler)\nc = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)\nc.load_cert_chain('tls.crt', 'tls.key')\ns.socket = c.wrap_socket(s.socket, server_side=True)\nopen('up', 'w')\ns.serve_forever()");
+    let ran = s.offline(&format!(
+        "{ON}; rm p/config.yaml; on p add skills; on p push file://$PWD/site
+         openssl req -x509 -newkey ed25519 -nodes -keyout tls.key -out tls.crt -subj /CN=localhost -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
+         python3 serve.py & await test -e up; ! on h pull; SSL_CERT_FILE=tls.crt lockmount --home h pull"
+    ));
+    assert_has!(ran.err, "invalid peer certificate");
+    ran.ok();
+    assert_eq!(s.states_in("h"), ["a r1 allowed"]);
+}
+
+const ENGINES: &str = "
+import json, sys
+def statements(name):
+    return [it for part in (name, 'uses') for it in open(f'{sys.argv[2]}/{part}.sql').read().split(';\\n') if 'CREATE OR' in it]
+if sys.argv[1] == 'duckdb':
+    import duckdb
+    duckdb.sql(\"SET VARIABLE records = 'bucket/records/v1'\")
+    for it in statements('duckdb'): duckdb.sql(it)
+    rows = duckdb.sql('SELECT * FROM uses')
+    rows = [dict(zip(rows.columns, row)) for row in rows.fetchall()]
+    ask = lambda query: duckdb.sql(query).fetchone()[0]
+else:
+    from chdb import session
+    db = session.Session()
+    db.query(\"CREATE FUNCTION records AS (part) -> concat('http://127.0.0.1:8333/fleet/records/v1/', part, '/*/*/*.parquet')\")
+    for it in statements('clickhouse'): db.query(it)
+    rows = json.loads(db.query('SELECT * FROM uses SETTINGS output_format_json_quote_64bit_integers = 0', 'JSON').bytes())['data']
+    ask = lambda query: int(db.query(query, 'CSV').bytes())
+print(json.dumps([rows, [ask('SELECT count(DISTINCT host) FROM sessions'), ask('SELECT count(*) FROM trials'), ask(\"SELECT count(*) FROM outcomes WHERE key = 'stars' AND value = 5\")]]))
+";
+
+#[test]
+fn duckdb_and_clickhouse_give_the_figures_of_the_hosts_added_up() {
+    let (s, hosts) = (Scratch::empty(), ["h1", "h2", "h3"]);
+    let stories = || {
+        let mut odd = [offer("a"), offer("a@r2"), offer("b"), offer("c"), offer("d")];
+        (odd[0].in_scope, odd[2].activation, odd[3].contested, odd[4].in_scope) =
+            (true, "manual".into(), true, true);
+        let odd = (9000..9003).map(move |number| {
+            let mut story = Story::new(number, 1.0, odd.clone());
+            story
+                .read(0, "x")
+                .load(1)
+                .load_again(1)
+                .load_by(2, lockmount_accesslog::Trigger::Person)
+                .run(2, "x", 1)
+                .load(3);
+            story
+        });
+        team()
+            .into_iter()
+            .filter(|it| it.start.time > lockmount_accesslog::Time::now().days_before(6))
+            .chain(odd)
+    };
+    s.fleet("s3://fleet", &[], &hosts);
+    hosts
+        .iter()
+        .zip(0..)
+        .for_each(|(host, at)| drop(enter(&s.root.join(host), stories().skip(at).step_by(3))));
+    let count = enter(&s.root.join("whole"), stories()).sessions(None).unwrap().len();
+    s.write("engines.py", ENGINES);
+    let ran = with_s3(&s, &format!(
+        "ship() {{ for host in h1 h2 h3; do on $host ship; on $host ship file://$PWD/bucket; done; }}
+         ship; for stars in 4 5; do for host in h1 h2 h3; do on $host outcome s9000 stars=$stars || :; done; ship; done
+         for engine in duckdb chdb; do env -i AWS_EC2_METADATA_DISABLED=true '{}'/$engine/bin/python engines.py $engine '{ROOT}/packaging/sql'; done",
+        tools()
+    ));
+    let (whole, own) = (
+        s.json("lockmount --home whole uses --json"),
+        hosts.map(|host| s.json(&format!("lockmount --home {host} uses --json"))),
+    );
+    let figure = |all: &Value, skill: &Value, name: &str| {
+        let row = all.as_array().unwrap().iter().find(|it| it["skill"] == *skill).unwrap();
+        let trigger = name.strip_prefix("by_").map(|it| &row["by_trigger"][it]["loaded"]);
+        row.get(name).or(trigger).or(row["evidence"].get(name)).unwrap().as_f64()
+    };
+    let answers =
+        Vec::from_iter(ran.ok().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    assert_eq!(answers.len(), 2);
+    for answer in answers {
+        assert_eq!(
+            (answer[0].as_array().unwrap().len(), &answer[1]),
+            (whole.as_array().unwrap().len(), &json!([3, count - 3, 1]))
+        );
+        for row in answer[0].as_array().unwrap() {
+            for (name, found) in row.as_object().unwrap().iter().skip(2) {
+                let is_sum = !["rate", "through", "_ms", "per_"].iter().any(|it| name.contains(it));
+                let expected = if is_sum {
+                    own.iter().map(|it| figure(it, &row["skill"], name)).sum()
+                } else {
+                    figure(&whole, &row["skill"], name)
+                };
+                assert_eq!(
+                    found.as_f64().map(|it| it as f32),
+                    expected.map(|it| it as f32),
+                    "{name} of {row}"
+                );
+            }
+        }
+    }
+}
+
+const COLLECTOR: &str = "
+import http.server as h, json, os
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+class Collector(h.BaseHTTPRequestHandler):
+    def do_POST(self):
+        logs = ExportLogsServiceRequest.FromString(self.rfile.read(int(self.headers['content-length']))).resource_logs[0]
+        is_open = os.path.exists('open') and (self.path, self.headers['x-key'], self.headers['content-type']) == ('/v1/logs', 'a b', 'application/x-protobuf')
+        for it in logs.scope_logs[0].log_records if is_open else []:
+            known = {pair.key: getattr(pair.value, pair.value.WhichOneof('value')) for pair in [*logs.resource.attributes, *it.attributes]}
+            print(json.dumps({'name': it.event_name, 'seconds': it.time_unix_nano // 10**9, **known}), flush=True)
+        self.send_response(200 if is_open else 503)
+        self.end_headers()
+server = h.HTTPServer(('127.0.0.1', 4318), Collector)
+open('up', 'w')
+server.serve_forever()
+";
+
+#[test]
+fn events_and_decisions_reach_a_collector_once_as_the_official_definitions_read_them() {
+    let s = Scratch::with(&["a"]);
+    s.write("collector.py", COLLECTOR);
+    let ran = s.offline(&format!(
+        "{ON}; '{}/otlp/bin/python' collector.py & await test -e up; export LOCKMOUNT_HOST=one OTEL_EXPORTER_OTLP_HEADERS=x-key=a%20b
+         lockmount add skills >&2; lockmount run --skills skills --session s --label squad=web -- sh -c 'cd $LOCKMOUNT_SKILLS/a; cat SKILL.md; scripts/run.sh' >&2; lockmount yank a --reason why >&2
+         ship='lockmount ship --otlp http://127.0.0.1:4318'; ! $ship; touch open; $ship; lockmount outcome s x=1; $ship",
+        tools()
+    ));
+    assert_has!(ran.err, "503");
+    let all =
+        Vec::from_iter(ran.ok().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    assert_eq!(
+        Vec::from_iter(all.iter().map(|it| &it["name"].as_str().unwrap()[10..])),
+        ["decision", "decision", "skill_listed", "skill_loaded", "skill_script_run"]
+    );
+    assert_eq!(
+        [&all[1]["lockmount.state"], &all[1]["lockmount.reason"], &all[3]["lockmount.evidence"]],
+        ["yanked", "why", "inferred"]
+    );
+    let keys = [
+        "host.name",
+        "gen_ai.conversation.id",
+        "gen_ai.skill.name",
+        "gen_ai.skill.resource.name",
+        "process.exit.code",
+        "lockmount.label.squad",
+        "lockmount.in_lock",
+    ];
+    assert_eq!(
+        json!(keys.map(|key| &all[4][key])),
+        json!(["one", "s", "a", "scripts/run.sh", 0, "web", true])
+    );
+    assert!(all.iter().all(|it| it["seconds"].as_i64().unwrap() > 1_700_000_000));
+}
