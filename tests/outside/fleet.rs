@@ -11,12 +11,14 @@ use crate::support::{ROOT, Ran, Scratch, tools};
 fn with_s3(s: &Scratch, script: &str) -> Ran {
     let actions = json!([{"name": "ops", "credentials": [{"accessKey": "id", "secretKey": "secret"}], "actions": ["Admin", "Read", "Write", "List"]},
         {"name": "anonymous", "actions": ["Read", "List"]}]);
-    s.write("s3.json", json!({"identities": actions}).to_string());
+    // It gets a /tmp of its own, where it keeps sockets.
+    s.write("weed/s3.json", json!({"identities": actions}).to_string());
     s.offline(&format!(
         "{ON}; export AWS_ENDPOINT=http://127.0.0.1:8333 AWS_ACCESS_KEY_ID=id AWS_SECRET_ACCESS_KEY=secret
          s3() {{ path=$1; shift; curl -sf -m 5 -o /dev/null --aws-sigv4 aws:amz:us-east-1:s3 -u id:secret -H x-amz-content-sha256:UNSIGNED-PAYLOAD -X PUT $AWS_ENDPOINT/$path \"$@\"; }}
          up() {{
-             mkdir -p data; '{}/seaweedfs/bin/weed' server -ip 127.0.0.1 -dir data -master.volumeSizeLimitMB 100 -volume.max 100 -master.raftHashicorp -s3 -s3.config s3.json >> weed.log 2>&1 & server=$!
+             unshare -m sh -c 'exec 9< \"$0\"; mount --bind weed /tmp; cd /tmp; exec /proc/self/fd/9 \"$@\"' '{}/seaweedfs/bin/weed' \
+                 server -ip 127.0.0.1 -dir . -master.peers none -master.volumeSizeLimitMB 100 -volume.max 100 -s3 -s3.config s3.json >> weed.log 2>&1 & server=$!
              until s3 fleet/probe -d x; do s3 fleet || :; sleep 0.2; done
          }}
          up; {script}",
@@ -37,7 +39,7 @@ fn three_hosts_follow_two_publishers_and_lose_a_yanked_skill_while_they_run() {
          for n in 0 1 2 3; do on p add more/s$n >&2 & all=\"$all $!\"; on q add more/s$((n + 4)) >&2 & all=\"$all $!\"; done; for one in $all; do wait $one; done
          ! AWS_SECRET_ACCESS_KEY=wrong lockmount --home p push
          for host in h1 h2 h3; do
-             on $host pull; env -u AWS_ACCESS_KEY_ID lockmount --home $host pull --watch &
+             on $host pull; env -u AWS_ACCESS_KEY_ID -u AWS_SECRET_ACCESS_KEY lockmount --home $host pull --watch &
              on $host run --session $host --ship s3://fleet/prod -- ./agent $PWD/$host.ready & sessions=\"$sessions $!\"; await test -e $host.ready
          done
          on q pull; began=$(date +%s.%N); on q yank a >&2; for one in $sessions; do wait $one; done
@@ -62,7 +64,7 @@ fn a_server_that_stops_in_mid_transfer_loses_and_doubles_nothing() {
         &s,
         "cut() { mark=$1; shift; : > said; LOCKMOUNT_LOG=lockmount=debug lockmount \"$@\" 2> said >&2 & client=$!
              until [ $(grep -c $mark said) -gt 60 ]; do sleep 0.01; done; kill -9 $server
-             if wait $client; then exit 9; fi; tail -n 2 said >&2; }
+             if wait $client; then exit 9; fi; tail -n 3 said >&2; }
          on p push; on h pull
          cut blobs/ --home p add skills/big; on h run -q --require a -- ls user/.agents/skills; up
          on h pull; on h list | grep -c big || :; on p push --json > pushed
@@ -101,7 +103,7 @@ if sys.argv[1] == 'duckdb':
     for it in statements('duckdb'): duckdb.sql(it)
     rows = duckdb.sql('SELECT * FROM uses')
     rows = [dict(zip(rows.columns, row)) for row in rows.fetchall()]
-    ask = lambda query: duckdb.sql(query).fetchone()[0]
+    ask = lambda query: duckdb.sql(query).fetchall()[0][0]
 else:
     from chdb import session
     db = session.Session()
