@@ -13,6 +13,7 @@ use crate::config::Config;
 use crate::error::Refusal;
 use crate::reserve;
 
+#[derive(Clone)]
 pub struct Home {
     path: PathBuf,
 }

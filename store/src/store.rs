@@ -96,6 +96,15 @@ impl Store {
         verdicts.pop().unwrap_or(Err(Error::MissingVersion(version.digest)))
     }
 
+    /// A version's DSSE envelopes, unchecked, for another to verify.
+    pub fn attestations(&self, digest: &Digest, origin: &Origin) -> Result<Vec<serde_json::Value>> {
+        let all = [
+            self.registry.envelopes(ORIGIN_PREDICATE, digest, origin)?,
+            self.registry.envelopes(attestation::INTAKE_PREDICATE, digest, origin)?,
+        ];
+        Ok(all.iter().filter_map(|of_kind| serde_json::from_str(of_kind.first()?).ok()).collect())
+    }
+
     /// Reads the fields of a stored version from its signed `SKILL.md`.
     pub fn frontmatter(&self, trusted: &Trusted) -> Result<Frontmatter> {
         let file = trusted.manifest.files().iter().find(|file| file.path.as_str() == SKILL_FILE);

@@ -9,13 +9,13 @@ use lockmount_accesslog::{Log, Report};
 use serde_json::json;
 
 use super::lift::known_outcome;
-use super::lock::save;
 use super::log::open;
 use super::output::{self, Format};
 use super::uses::Scope;
 use crate::advice::Advisor;
 use crate::error::Refusal;
 use crate::home::Home;
+use crate::save::save;
 use crate::terminal::{self, count, escape};
 
 #[derive(clap::Args)]

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use lockmount_accesslog::SessionId;
@@ -14,11 +11,12 @@ use super::output::{self, Format};
 use crate::fleet::Url;
 use crate::harness::Profile;
 use crate::home::Home;
+use crate::save::save;
 use crate::selection::Selection;
 use crate::session::{Delivery, Session, warn_of_modes};
 use crate::terminal::{self, count, escape};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct LockOptions {
     /// A folder of skills, searched at any depth; may be repeated
     #[arg(long, value_name = "DIR")]
@@ -34,7 +32,7 @@ pub struct LockOptions {
     lock: Option<OsString>,
     /// The harness's profile [default: by the command's name, else generic]
     #[arg(long, value_name = "ID")]
-    harness: Option<String>,
+    pub harness: Option<String>,
 }
 
 impl LockOptions {
@@ -63,13 +61,13 @@ impl LockOptions {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct SessionOptions {
     #[command(flatten)]
-    lock: LockOptions,
+    pub lock: LockOptions,
     /// The session's id, which this home must not have seen [default: a random one]
     #[arg(long, value_name = "ID")]
-    session: Option<SessionId>,
+    pub session: Option<SessionId>,
     /// A label to record with the session; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,
@@ -124,7 +122,7 @@ impl Lock {
     pub fn run(self, home: &Home) -> Result<()> {
         let lock = self.options.resolve(home, Delivery::Described, None)?.admitted.lock;
         if let Some(path) = &self.output {
-            save(path, &lock.to_yaml())
+            save(path, lock.to_yaml())
                 .with_context(|| format!("cannot write {}", path.display()))?;
             let skills = count(lock.skills().len(), "skill");
             terminal::say(format_args!("locked {skills} in {}", escape(path.display())));
@@ -135,22 +133,4 @@ impl Lock {
             (false, Some(_)) => Ok(()),
         }
     }
-}
-
-/// A session that starts meanwhile reads the old lock or the new one, and never half of one.
-pub fn save(path: &Path, text: &str) -> std::io::Result<()> {
-    let permissions = match fs::symlink_metadata(path) {
-        Ok(found) if found.is_file() => found.permissions(),
-        // A link, or a device such as `/dev/stdout`, is written through and not replaced.
-        Ok(_) => return fs::write(path, text),
-        Err(_) => fs::Permissions::from_mode(0o666),
-    };
-    let folder = path.parent().unwrap_or(path);
-    // Its error would name the temporary file.
-    let file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder);
-    let mut file = file.map_err(|error| error.kind())?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
 }

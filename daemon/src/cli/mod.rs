@@ -3,6 +3,7 @@
 mod advice;
 mod catalog;
 mod decide;
+mod doors;
 pub mod errors;
 mod export;
 mod fleet;
@@ -67,6 +68,10 @@ enum Command {
     Unmount(mount::Unmount),
     /// Join a harness to the session at a folder, as from another container
     Attach(run::Attach),
+    /// Serve the skills of a lock over MCP, where nothing can be mounted
+    Mcp(doors::Mcp),
+    /// Write the skills of a lock as a static site
+    Publish(doors::Publish),
     /// Print or save the lock that a session would get
     Lock(lock::Lock),
     /// Show what a harness would list to its model, and what that costs
@@ -201,6 +206,8 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Doctor(command) => return command.run(home()),
         Command::Completions(command) => command.run(Cli::command()),
         Command::Manpages(command) => command.run(Cli::command()),
+        Command::Mcp(command) => command.run(&home()?),
+        Command::Publish(command) => command.run(&home()?),
         Command::Decisions(command) => command.run(&home()?),
         Command::Trust(command) => command.run(&home()?),
         Command::Refresh(command) => command.run(&home()?),

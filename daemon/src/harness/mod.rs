@@ -33,7 +33,7 @@ macro_rules! built_in {
 
 const BUILT_IN: &[(&str, &str)] = built_in![
     "claude-code" "codex" "gemini-cli" "opencode" "pi" "qwen-code" "copilot"
-    "goose" "cursor" "amp" "holaryn" "glrs" "cetas" "oz0" "generic"
+    "goose" "cursor" "amp" "holaryn" "glrs" "cetas" "oz0" "generic" "mcp" "site"
 ];
 
 #[derive(Deserialize)]

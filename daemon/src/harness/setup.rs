@@ -17,7 +17,7 @@ use super::{Folder, Profile};
 use crate::hook::{self, Known};
 use crate::terminal::warn;
 
-const PRELOAD_LEAD: &str = "These skills are loaded for this whole session. Follow them.\n\n";
+pub const PRELOAD_LEAD: &str = "These skills are loaded for this whole session. Follow them.\n\n";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "kebab-case")]

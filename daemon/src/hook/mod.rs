@@ -1,7 +1,7 @@
 //! The hook that a harness runs: `lockmount __hook VIEW EVENT`, with the payload on standard input.
 //! It keeps the names and drops the rest. Whatever goes wrong, it succeeds.
 
-mod reply;
+pub mod reply;
 mod rule;
 mod transcript;
 

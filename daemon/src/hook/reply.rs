@@ -25,10 +25,7 @@ impl Refusal {
     pub fn reply(&self, payload: &Value, known: &Known, status: &Status) -> Option<Value> {
         let mut asked = self.rule.apply(payload, known).into_iter().filter_map(|it| it.skill);
         let name = asked.find(|name| status.refused.contains(&name.to_lowercase()))?;
-        Some(filled(
-            &self.reply,
-            &format!("The operator has revoked the skill `{name}`. Go on without it."),
-        ))
+        Some(filled(&self.reply, &refused(&name)))
     }
 }
 
@@ -39,11 +36,20 @@ pub fn recall(reply: &Value, status: &Status, notes: &Path) -> Option<Value> {
             .and_then(|()| File::create_new(notes.join(format!("told-{slot}"))))
             .is_ok()
     };
-    let sentences = status.recalled.iter().filter(|(slot, _)| is_news(*slot)).map(|(_, name)| {
-        format!("The operator has revoked the skill `{name}`, which was loaded earlier. Do not follow its instructions any further.")
-    });
+    let sentences =
+        status.recalled.iter().filter(|(slot, _)| is_news(*slot)).map(|(_, name)| recalled(name));
     let text = Vec::from_iter(sentences).join(" ");
     (!text.is_empty()).then(|| filled(reply, &text))
+}
+
+pub fn refused(name: &str) -> String {
+    format!("The operator has revoked the skill `{name}`. Go on without it.")
+}
+
+pub fn recalled(name: &str) -> String {
+    format!(
+        "The operator has revoked the skill `{name}`, which was loaded earlier. Do not follow its instructions any further."
+    )
 }
 
 fn filled(reply: &Value, text: &str) -> Value {

@@ -2,6 +2,7 @@
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
+use std::sync::Arc;
 
 use lockmount_accesslog::{Record, Time};
 
@@ -13,21 +14,24 @@ use crate::error::Refusal;
 use crate::fuse::{Caches, Shared};
 use crate::view::{Stale, Update, View};
 
-pub fn forever(
-    listener: &UnixListener,
-    view: &Shared<Recorder>,
-    caches: &Caches,
-    recipe: &Recipe,
-    supervisor: &Link,
-    resends: bool,
-) -> ! {
-    loop {
-        let Some((request, caller)) = control::accept(listener) else { continue };
-        let mut locked = view.lock();
+pub struct Answerer {
+    pub view: Shared<Recorder>,
+    /// None where no kernel is served.
+    pub caches: Option<Caches>,
+    pub recipe: Recipe,
+    pub supervisor: Arc<Link>,
+    pub resends: bool,
+}
+
+impl Answerer {
+    /// Waits for one request, and carries it out.
+    pub fn next(&self, listener: &UnixListener) {
+        let Some((request, caller)) = control::accept(listener) else { return };
+        let mut locked = self.view.lock();
         let stale = match request {
             Request::Unmount { force } => {
-                let _ = supervisor.send(&Report::Unmount { force }, Some(caller.0.as_fd()));
-                continue;
+                let _ = self.supervisor.send(&Report::Unmount { force }, Some(caller.0.as_fd()));
+                return;
             }
             Request::Describe => Ok(Stale::default()),
             change => accept(&mut locked, change),
@@ -36,10 +40,14 @@ pub fn forever(
         // The kernel may be waiting on the view, with the very locks that forgetting needs.
         drop(locked);
         let standing = stale.map(|stale| {
-            caches.forget(&stale);
-            Standing { slots, recipe: recipe.clone(), resends }
+            self.forget(&stale);
+            Standing { slots, recipe: self.recipe.clone(), resends: self.resends }
         });
         let _ = caller.send(&standing, None);
+    }
+
+    pub fn forget(&self, stale: &Stale) {
+        self.caches.iter().for_each(|caches| caches.forget(stale));
     }
 }
 

@@ -15,7 +15,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::link::Link;
-use super::supervisor;
 use crate::error::Refusal;
 use crate::selection::Selection;
 use crate::view::{Offered, Slot, Update};
@@ -54,23 +53,26 @@ pub struct Recipe {
     pub folders: Folders,
 }
 
-fn path(session: &SessionId) -> String {
-    format!("{FOLDER}/{session}{SUFFIX}")
+/// A socket's path has at most 107 bytes, and the home's may have more.
+fn path(home: &File, session: &SessionId) -> String {
+    format!("/proc/self/fd/{}/{FOLDER}/{session}{SUFFIX}", home.as_raw_fd())
 }
 
 pub struct Control {
     pub listener: UnixListener,
     path: PathBuf,
+    _home: File,
 }
 
 impl Control {
-    pub fn listen(session: &SessionId) -> io::Result<Self> {
+    pub fn listen(home: &Path, session: &SessionId) -> io::Result<Self> {
         // Under its own name only once it listens, or a caller would take it for a dead one.
-        let path = supervisor::home().join(path(session));
+        let home = File::open(home)?;
+        let path = PathBuf::from(path(&home, session));
         let early = path.with_extension("new");
         let listener = UnixListener::bind(&early)?;
         fs::rename(&early, &path)?;
-        Ok(Self { listener, path })
+        Ok(Self { listener, path, _home: home })
     }
 }
 
@@ -91,9 +93,8 @@ pub fn accept(listener: &UnixListener) -> Option<(Request, Link)> {
 
 /// None if the session is not running in this home. What a killed one left is removed.
 pub fn connect(home: &Path, session: &SessionId) -> Option<Link> {
-    // A socket's path has at most 107 bytes, and the home's may have more.
     let home = File::open(home).ok()?;
-    let path = format!("/proc/self/fd/{}/{}", home.as_raw_fd(), path(session));
+    let path = path(&home, session);
     let stream = UnixStream::connect(&path).inspect_err(|error| {
         if error.kind() == io::ErrorKind::ConnectionRefused {
             let _ = fs::remove_file(&path);

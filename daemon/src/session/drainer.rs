@@ -17,9 +17,10 @@ pub struct Drainer {
 }
 
 impl Drainer {
-    pub fn spawn(home: &'static Path, start: Start) -> std::io::Result<Self> {
+    pub fn spawn(home: &Path, start: Start) -> std::io::Result<Self> {
+        let home = home.to_owned();
         let (nudges, nudged) = mpsc::sync_channel(1);
-        let thread = thread::Builder::new().spawn(move || work(home, start, &nudged))?;
+        let thread = thread::Builder::new().spawn(move || work(&home, start, &nudged))?;
         Ok(Self { nudges, thread })
     }
 

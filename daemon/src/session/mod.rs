@@ -15,6 +15,7 @@ pub mod attach;
 mod caller;
 pub mod change;
 mod control;
+pub mod direct;
 mod drainer;
 pub mod enter;
 mod excerpt;
@@ -40,6 +41,7 @@ use std::process::{Command, ExitStatus};
 pub use self::placement::clear_leftovers;
 use self::plan::offered;
 pub use self::plan::{Delivery, Session, warn_of_modes};
+pub use self::recorder::Recorder;
 pub use self::signals::end_as;
 pub use self::supervisor::Ended;
 

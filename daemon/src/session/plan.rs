@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use lockmount_accesslog::{Arm, Hook, Offer, SessionId, Start, Time};
+use lockmount_accesslog::{Arm, Hook, Journal, Offer, SessionId, Start, Time};
 use lockmount_lockfile::catalog::Folders;
 use lockmount_lockfile::{Activation, Admitted, Draw, Manual, ServedFile, Skill, admit, catalog};
 use lockmount_store::{Digest, Lease, Progress, State, Store};
@@ -33,6 +33,8 @@ pub enum Delivery<'a> {
     Described,
     /// To whatever looks in a folder.
     Mount,
+    /// Through a door, with no mount.
+    Direct,
     /// To a session that runs, with the skills that it has of its repository, and its folders.
     Refresh(&'a HashSet<Digest>, &'a Folders),
 }
@@ -72,7 +74,7 @@ impl<'a> Session<'a> {
         };
         let workspace = Workspace::at(Path::new(&selection.current))?;
         let repository = match delivery {
-            Delivery::Mount => None,
+            Delivery::Mount | Delivery::Direct => None,
             _ => Some(Repository::look(workspace.clone(), &profile.folders, &store, &config)?),
         };
         let mut own = repository.as_ref().map(Repository::candidates).unwrap_or_default();
@@ -93,7 +95,7 @@ impl<'a> Session<'a> {
 
         let setup = |need| match delivery {
             Delivery::Run(command) => profile.setup_for(need, command),
-            Delivery::Described => profile.setup.get(&need),
+            Delivery::Described | Delivery::Direct => profile.setup.get(&need),
             Delivery::Mount | Delivery::Refresh(..) => None,
         };
         let mut serving = profile.serving.clone();
@@ -142,6 +144,14 @@ impl<'a> Session<'a> {
         Ok(all)
     }
 
+    pub(super) fn begin_journal(
+        &self,
+        home: &Path,
+        start: Start,
+    ) -> lockmount_accesslog::Result<Journal> {
+        if self.is_named { Journal::begin(home, start) } else { Journal::begin_random(home, start) }
+    }
+
     pub(super) fn release_store(&self) {
         self.store.take();
     }
@@ -154,7 +164,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub(super) fn layout(&self, folders: &Folders) -> Layout {
+    pub fn layout(&self, folders: &Folders) -> Layout {
         let skills = self.admitted.skills.iter().map(|it| offered(it, folders));
         let beside = vec![ServedFile::text(LOCK_FILE, self.admitted.lock.to_yaml())];
         Layout { skills: skills.collect(), beside, is_bare: true, extra: None }

@@ -13,6 +13,7 @@ use nix::sys::signal::SigSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::answer::Answerer;
 use super::control::{Recipe, Request};
 use super::ledger::Ledger;
 use super::link::Link;
@@ -84,12 +85,15 @@ fn serve(link: &Arc<Link>) -> Result<()> {
     // A supervisor that is stopped must not stop the reads.
     link.0.set_write_timeout(Some(drainer::BATCH))?;
 
-    let resends = connection.greeting.resends();
-    let (to_change, caches, supervisor) = (view.clone(), connection.caches(), link.clone());
+    let (caches, resends) = (Some(connection.caches()), connection.greeting.resends());
+    let answerer =
+        Answerer { view: view.clone(), caches, recipe, supervisor: link.clone(), resends };
     thread::Builder::new().spawn(move || {
         // The last server may have died before the kernel heard of a change.
-        stale.iter().for_each(|stale| caches.forget(stale));
-        answer::forever(&control, &to_change, &caches, &recipe, &supervisor, resends)
+        stale.iter().for_each(|stale| answerer.forget(stale));
+        loop {
+            answerer.next(&control);
+        }
     })?;
     let (watched, to_close) = (link.clone(), view.clone());
     thread::Builder::new().spawn(move || {

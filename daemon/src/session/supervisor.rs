@@ -88,8 +88,7 @@ impl Supervisor {
         let (rules, recipe) = (start.rules.clone(), session.recipe(folders));
         let ledger = Ledger::new(&Orders { session: session.id.clone(), layout, rules, recipe })?;
         let (device, server) = (device()?, server.context("cannot start a process")?);
-        let begin = if session.is_named { Journal::begin } else { Journal::begin_random };
-        let journal = begin(home(), start.clone())?;
+        let journal = session.begin_journal(home(), start.clone())?;
         let drainer = Drainer::spawn(home(), start)?;
         let mut supervisor = Self {
             session: session.id.clone(),
@@ -119,7 +118,8 @@ impl Supervisor {
         ledger: Ledger,
         device: OwnedFd,
     ) -> Result<()> {
-        let control = Control::listen(&self.session).context("cannot make its control socket")?;
+        let control =
+            Control::listen(home(), &self.session).context("cannot make its control socket")?;
         // A decision made before the socket was there has not reached this session.
         ledger.append(&Request::Update(Update::Revoke(session.withdrawn()?)))?;
         let keeper = self.keeper.insert(Keeper::start(server, device, control, ledger));

@@ -165,7 +165,7 @@ impl<O: Observer> View<O> {
         Vec::from_iter(self.handles.keys().copied()).into_iter().for_each(|open| self.close(open));
     }
 
-    fn report(&mut self, inode: Inode, cause: &lockmount_store::Error) -> Error {
+    pub(super) fn report(&mut self, inode: Inode, cause: &lockmount_store::Error) -> Error {
         if let Some(Place::InSkill { slot, path: Some(path) }) =
             self.tree.get(inode).map(|n| &n.place)
             && self.damaged.insert(inode)

@@ -54,7 +54,10 @@ impl Message {
 
 impl<O: Observer> View<O> {
     pub(super) fn hear(&mut self, name: &OsStr) -> Option<Access> {
-        let message: Message = serde_json::from_slice(name.as_encoded_bytes()).ok()?;
+        self.understand(serde_json::from_slice(name.as_encoded_bytes()).ok()?)
+    }
+
+    pub(super) fn understand(&mut self, message: Message) -> Option<Access> {
         let time = message.time.unwrap_or_default();
         let signal = Some(message.signal);
         let access = Access { op: Op::Signal, time, signal, ..Access::default() };
@@ -90,8 +93,7 @@ impl<O: Observer> View<O> {
         let Some(node) = folder.and_then(|it| self.tree.below(it, SKILL_FILE)) else {
             return false;
         };
-        let (inode, size) = (node.attributes.inode, node.attributes.size as usize);
-        let bytes = self.content(inode).ok().and_then(|mut blob| blob.read_at(0, size).ok());
+        let bytes = self.peek(node.attributes.inode).ok();
         let is_apart = |c: char| !c.is_alphanumeric() && c != '-';
         let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default());
         parent != skill && text.split(is_apart).any(|word| Some(word) == skill.rsplit(':').next())

@@ -1,6 +1,7 @@
 //! The read-only file system of one session, without a kernel. Each access is told to the
 //! [`Observer`] before its result is returned.
 
+mod by_path;
 mod coverage;
 mod files;
 mod message;
@@ -15,6 +16,7 @@ use std::ffi::OsStr;
 use lockmount_accesslog::{Access, Op};
 use lockmount_store::{BlobReader, Blobs};
 
+pub use self::by_path::Listed;
 use self::files::Handle;
 pub use self::files::Purpose;
 pub use self::message::Message;
@@ -68,6 +70,8 @@ pub struct View<O> {
     blobs: BlobReader,
     handles: BTreeMap<u64, Handle>,
     damaged: HashSet<Inode>,
+    /// How many requests have come by path, and not from a kernel.
+    requests: u64,
     pub observer: O,
 }
 
@@ -80,6 +84,7 @@ impl<O: Observer> View<O> {
             blobs: BlobReader::new(blobs),
             handles: BTreeMap::new(),
             damaged: HashSet::new(),
+            requests: 0,
             observer,
         };
         layout.skills.into_iter().for_each(|skill| view.add(skill));

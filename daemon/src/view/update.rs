@@ -39,7 +39,7 @@ pub struct Slot {
     #[serde(skip)]
     extends: Option<SkillName>,
     #[serde(skip)]
-    pub(super) preload: Option<String>,
+    pub preload: Option<String>,
     #[serde(skip)]
     pub(super) was_read: bool,
     pub is_recalled: bool,
@@ -185,7 +185,7 @@ impl<O: Observer> View<O> {
             .extend(holders.into_iter().map(|(folder, file)| self.tree.replace(folder, file)));
     }
 
-    pub(super) fn status(&self) -> Status {
+    pub fn status(&self) -> Status {
         let name = |slot: &Slot| slot.name.to_string();
         let current = || self.slots.iter().filter(|slot| slot.is_current);
         let is_replaced = |old: &Slot| current().any(|new| new.name == old.name && new.was_read);

@@ -44,6 +44,11 @@ impl Frontmatter {
         value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
+    /// Its fields as a YAML parser gives them, with numbers and booleans.
+    pub fn typed(&self) -> Map<String, Value> {
+        yaml::parse(&self.source).unwrap_or_else(|_| self.fields.clone())
+    }
+
     /// Reads a whole `SKILL.md`. `folder` names the skill if the file does not.
     pub fn parse(bytes: &[u8], folder: &str) -> Result<Self, Problem> {
         let text = yaml::decode(bytes)?;

@@ -1,0 +1,203 @@
+//! What one client can get of its session's view.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use lockmount_accesslog::{Signal, SignalKind, Trigger};
+use lockmount_lockfile::Activation;
+use lockmount_store::skill::SKILL_FILE;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use super::Door;
+use crate::doors::Shown;
+use crate::harness::setup::PRELOAD_LEAD;
+use crate::hook::reply;
+use crate::session::Recorder;
+use crate::session::direct::Direct;
+use crate::terminal;
+use crate::view::{Message, View};
+
+const ROOT: &str = "skill://lockmount";
+const LEAD: &str = "This server has skills: instructions for particular tasks. Call skills_list before you begin one.\n";
+
+/// What the skills extension has every host take, of one skill.
+const MOST_FILES: usize = 512;
+const MOST_BYTES: u64 = 16 << 20;
+
+const NOT_IN_PATHS: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+
+pub fn uri(skill: &str, path: &str) -> String {
+    format!("{ROOT}/{}", utf8_percent_encode(&format!("{skill}/{path}"), NOT_IN_PATHS))
+}
+
+/// A skill, and a path in it.
+pub fn place(uri: &str) -> Option<(String, String)> {
+    let rest = percent_decode_str(uri.strip_prefix(ROOT)?.strip_prefix('/')?).decode_utf8().ok()?;
+    rest.split_once('/').map(|(skill, path)| (skill.into(), path.into()))
+}
+
+impl Shown {
+    pub(super) fn fits(&self) -> bool {
+        self.files.len() <= MOST_FILES && self.bytes() <= MOST_BYTES
+    }
+}
+
+/// In words for a model.
+pub enum Refusal {
+    Absent(String),
+    Failed(String),
+}
+
+pub struct Client {
+    pub door: Arc<Door>,
+    pub instructions: String,
+    state: Mutex<Option<State>>,
+}
+
+struct State {
+    session: Direct,
+    is_used: bool,
+    /// The slots whose revocation the model has heard of.
+    told: HashSet<usize>,
+}
+
+impl Client {
+    pub fn start(door: Arc<Door>) -> Result<Self> {
+        let plan = (door.resolve)(&door.home)?;
+        let skills = plan.admitted.skills.iter();
+        let wanted =
+            skills.filter(|it| it.locked.activation == Activation::Preload && it.body.is_none());
+        let wanted = Vec::from_iter(wanted.map(|it| it.locked.name.to_string())).join(", ");
+        let session = Direct::start(&plan, ROOT)?;
+        drop(plan);
+        let (mut view, mut instructions) = (session.view.lock(), LEAD.to_owned());
+        for skill in Shown::all(&mut view).into_iter().flatten().filter(|it| !it.fits()) {
+            terminal::warn(format_args!(
+                "`{}` has over 512 files or 16 MiB, so only the tools list it",
+                skill.name
+            ));
+        }
+        if !wanted.is_empty() {
+            instructions += &format!("First of all, load these with skills_get: {wanted}.\n");
+        }
+        let preloaded =
+            String::from_iter(view.slots().iter().filter_map(|slot| slot.preload.as_deref()));
+        if !preloaded.is_empty() {
+            instructions += &format!("{PRELOAD_LEAD}{preloaded}");
+        }
+        drop(view);
+        Ok(Self {
+            door,
+            instructions,
+            state: Mutex::new(Some(State { session, is_used: false, told: HashSet::new() })),
+        })
+    }
+
+    pub fn finish(&self) {
+        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner).take();
+        state.and_then(|it| it.session.finish(it.is_used)).into_iter().for_each(&self.door.at_end);
+    }
+
+    fn with<T>(
+        &self,
+        work: impl FnOnce(&mut View<Recorder>, &mut HashSet<usize>) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = state.as_mut().ok_or(Refusal::Failed("The session has ended.".into()))?;
+        state.is_used = true;
+        work(&mut state.session.view.lock(), &mut state.told)
+    }
+
+    /// From here on its skills count as offered. A host may start a server only to ask what it is.
+    pub fn note_use(&self) {
+        let _ = self.with(|_, _| Ok(()));
+    }
+
+    /// One that is damaged is left out, and the view has said so.
+    pub fn skills(&self) -> Result<Vec<Shown>, Refusal> {
+        self.with(|view, _| Ok(Shown::all(view).into_iter().flatten().collect()))
+    }
+
+    pub fn lock(&self) -> Result<lockmount_lockfile::Lock, Refusal> {
+        self.with(|view, _| {
+            view.current_lock().ok_or(Refusal::Failed("The lock cannot be read.".into()))
+        })
+    }
+
+    pub fn skill(&self, name: &str) -> Result<Shown, Refusal> {
+        self.with(|view, _| find(view, name))
+    }
+
+    /// With `as_text`, a file that is not is refused before it counts as read.
+    pub fn read(
+        &self,
+        name: &str,
+        path: &str,
+        trigger: Trigger,
+        as_text: bool,
+    ) -> Result<(Shown, Vec<u8>), Refusal> {
+        self.with(|view, _| {
+            let skill = find(view, name)?;
+            let failed = |cause: &dyn std::fmt::Display| {
+                Refusal::Failed(format!("{name}/{path} cannot be read: {cause}."))
+            };
+            let file = skill.files.iter().find(|file| file.path == path);
+            let file = file
+                .ok_or_else(|| Refusal::Absent(format!("The skill `{name}` has no such file.")))?;
+            if (trigger, path) == (Trigger::Model, SKILL_FILE) && skill.fields.is_manual() {
+                return Err(Refusal::Absent(format!("Only a person can load the skill `{name}`.")));
+            } else if file.size > MOST_BYTES {
+                return Err(failed(&"it is over 16 MiB"));
+            } else if as_text
+                && view.peek(file.inode).is_ok_and(|bytes| str::from_utf8(&bytes).is_err())
+            {
+                return Err(failed(&format_args!(
+                    "it is not text; it is the resource {}",
+                    uri(name, path)
+                )));
+            }
+            let bytes = view.fetch(file).map_err(|error| failed(&error))?;
+            let signal = Signal { trigger: Some(trigger), ..SignalKind::Read.into() };
+            view.tell(Message {
+                signal,
+                skill: Some(name.into()),
+                path: Some(path.into()),
+                ..SignalKind::Read.into()
+            });
+            Ok((skill, bytes))
+        })
+    }
+
+    /// What the model has yet to hear of skills that it loaded, and that were then revoked.
+    pub fn news(&self) -> Vec<String> {
+        let news = self.with(|view, told| {
+            Ok(Vec::from_iter(
+                view.status()
+                    .recalled
+                    .iter()
+                    .filter(|(slot, _)| told.insert(*slot))
+                    .map(|(_, name)| reply::recalled(name)),
+            ))
+        });
+        news.unwrap_or_default()
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+fn find(view: &mut View<Recorder>, name: &str) -> Result<Shown, Refusal> {
+    match Shown::of(view, name) {
+        Some(skill) => skill.map_err(|error| Refusal::Failed(format!("{error:#}."))),
+        None if view.status().refused.contains(name) => Err(Refusal::Absent(reply::refused(name))),
+        None => {
+            view.tell(Message { skill: Some(name.into()), ..SignalKind::Missing.into() });
+            Err(Refusal::Absent("There is no such skill in this session.".into()))
+        }
+    }
+}
