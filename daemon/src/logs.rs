@@ -19,7 +19,12 @@ pub enum Format {
 }
 
 /// `LOCKMOUNT_LOG` is a level, or a list such as `warn,object_store=debug`.
-pub fn start(format: Format) {
+pub fn start(format: Option<Format>) {
+    let format = format
+        .or_else(|| {
+            clap::ValueEnum::from_str(&std::env::var("LOCKMOUNT_LOG_FORMAT").ok()?, true).ok()
+        })
+        .unwrap_or_default();
     let given = std::env::var("LOCKMOUNT_LOG").ok().filter(|it| !it.is_empty());
     let parsed = given
         .as_ref()

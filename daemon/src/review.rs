@@ -29,7 +29,7 @@ pub fn main(folder: &Path, home: &Path, program: &OsString) -> ExitCode {
         let error = Command::new(program).args(std::env::args_os().skip(5)).exec();
         anyhow::Error::from(error).context(format!("cannot run {}", program.display()))
     });
-    crate::logs::start(Default::default());
+    crate::logs::start(Some(Default::default()));
     terminal::error(format_args!("{failure:#}"));
     FAILED.into()
 }

@@ -1,14 +1,15 @@
 //! The sets in the home's `sets/`, and in files elsewhere.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use lockmount_lockfile::{Activation, Entry, Inventory, Request, Set, resolve};
 use lockmount_store::import::Neighbour;
-use lockmount_store::{Digest, Note, Store, nearest};
+use lockmount_store::{Digest, Note, Promotion, Store, Version, nearest};
 
+use crate::cli::errors::advice;
 use crate::config;
 use crate::error::Refusal;
 use crate::home::Home;
@@ -105,4 +106,32 @@ pub fn reaching(home: &Home, inventory: &Inventory, digest: Digest) -> Result<Ve
         reaches(path).inspect_err(|error| warn(format_args!("{error:#}"))).unwrap_or(false)
     });
     Ok(sets.into_keys().collect())
+}
+
+/// The first reason why one of these sets, by their files' names, would stop a session.
+pub fn vet(
+    sets: &BTreeMap<String, String>,
+    versions: Vec<Version>,
+    promotions: Vec<Promotion>,
+) -> Option<String> {
+    let inventory = Inventory::new(versions, promotions);
+    sets.iter().find_map(|(file, text)| {
+        let set = match Set::parse(file.rsplit_once('.')?.0, file, text) {
+            Ok(set) => set,
+            Err(problem) => return Some(Note::at(file.as_ref(), problem).to_string()),
+        };
+        // In a workspace that no `when` fits, and in one for each.
+        let workspaces =
+            BTreeSet::from_iter(set.entries.iter().map(|entry| entry.when.first()).chain([None]));
+        workspaces.into_iter().find_map(|glob| {
+            let mut request = Request::default();
+            (request.sets, request.matched) =
+                (vec![set.clone()], glob.cloned().into_iter().collect());
+            let error = anyhow::Error::from(resolve(&request, &inventory).err()?);
+            Some(format!(
+                "{error}{}",
+                advice(&error).map(|it| format!("; {it}")).unwrap_or_default()
+            ))
+        })
+    })
 }

@@ -50,3 +50,27 @@ fn without_a_shared_pid_namespace_script_runs_are_unobserved_and_are_not_taken_f
     assert_eq!(s.events(), ["file_read a references/guide.md"]);
     assert_eq!(s.json("lockmount uses --json")[0]["runs_unobserved"], 1);
 }
+
+#[test]
+fn two_share_a_home_and_the_last_clears_it() {
+    let ran = Scratch::with(&["a"]).as_root(&format!(
+        "{MOUNT}; mkfifo up go
+         lockmount attach at -- sh -c 'echo > up; read _ < go' & read _ < up
+         lockmount attach at -- sh -c \"echo > go; while kill -0 $! 2> /dev/null; do sleep 0.02; done; ls ~/.agents/skills/\"; ls user/.agents"
+    ));
+    assert_eq!(ran.ok(), "a\n");
+}
+
+#[test]
+fn once_the_mount_has_gone_or_is_another_the_hook_refuses_what_the_harness_holds() {
+    let s = Scratch::with(&["a"]);
+    s.write(
+        "claude",
+        r#"#!/bin/sh
+        ask() { echo '{"tool_name": "Skill", "tool_input": {"skill": "a"}}' | lockmount __hook ${CLAUDE_CODE_PLUGIN_DIRS%/*} PreToolUse | grep -c deny; }
+        ask; lockmount unmount at; ask; lockmount mount --background --skills skills --harness claude-code at >&2; ask"#,
+    );
+    let ran = s.as_root("lockmount mount --background --skills skills --harness claude-code at >&2; lockmount attach at -- ./claude");
+    assert_has!(ran.err, "ended first");
+    assert_eq!(ran.ok(), "0\n1\n1\n");
+}

@@ -91,7 +91,9 @@ fn an_index_that_is_forged_foreign_or_older_is_refused() {
         assert_has!(ran.err, cause);
         assert_eq!((ran.code, &*s.states_in("h")[0]), (Some(1), "a r1 yanked"));
     }
-    sh(&s, "rm -r remote; on p push; on q pull; on h pull; on q lock").ok();
+    assert_has!(sh(&s, "rm -r remote; on p yank b").err, "NOT PUSHED");
+    assert!(!s.root.join("remote").exists());
+    sh(&s, "on p push --repair; on q pull; : > remote/skills/v1/index.json; on p push --repair; on h pull; on q lock").ok();
     assert_eq!(s.states_in("q"), s.states_in("h"));
 }
 
@@ -112,6 +114,14 @@ fn two_publishers_lose_nothing_and_a_revocation_wins_whatever_the_order() {
         assert_eq!(s.states_in("h")[0], "a r1 allowed");
     }
     let s = fleet();
+    sh(&s, "on q pull; on p yank a").ok();
+    let ran = sh(&s, "on q allow a");
+    assert!(
+        ran.code == Some(1)
+            && ran.out.contains("is yanked")
+            && ran.err.contains("another publisher has yanked"),
+        "{ran:?}"
+    );
     (0..12).for_each(|at| s.skill(&format!("more/s{at}"), "", ""));
     sh(&s, "for n in 0 1 2 3 4 5; do on p add more/s$n & all=\"$all $!\"; on q add more/s$((n + 6)) & all=\"$all $!\"; done; for one in $all; do wait $one; done; on h pull").ok();
     assert_eq!(s.states_in("h").len(), 14);
@@ -121,7 +131,7 @@ fn two_publishers_lose_nothing_and_a_revocation_wins_whatever_the_order() {
 fn a_publisher_that_has_not_pulled_takes_no_other_versions_label() {
     let s = fleet();
     sh(&s, "echo more >> skills/a/SKILL.md; on q add skills/a; on h pull").ok();
-    assert_eq!(s.states_in("q"), ["a r2 allowed"]);
+    assert_eq!(s.states_in("q"), ["a r1 allowed", "a r2 allowed", "b r1 allowed"]);
     assert_has!(sh(&s, "on h lock").ok(), "\"r2\"");
 }
 
@@ -209,4 +219,64 @@ fn a_bad_url_is_named_and_its_password_is_not() {
             "{ran:?}"
         );
     }
+}
+
+#[test]
+fn nothing_is_pushed_that_would_stop_the_hosts_sessions() {
+    let s = fleet();
+    sh(&s, "cp -r skills copy; on q add copy; on h pull; on h lock --skills skills; on h lock")
+        .ok();
+    let ran = sh(&s, "echo fix >> copy/a/SKILL.md; on q add copy");
+    assert_has!(ran.err, "NOT PUSHED", "`a` could mean 2 skills");
+    sh(&s, "on h pull; on h lock; on q yank copy/a; on h pull; on h lock").ok();
+    for (set, cause) in
+        [("[aa]", "no skill `aa`"), ("[{use: b, channel: stabel}]", "has no channel `stabel`")]
+    {
+        assert_has!(
+            sh(&s, &format!("echo 'skills: {set}' > p/sets/new.yaml; on p push")).err,
+            "new.yaml:1",
+            cause
+        );
+    }
+    assert_eq!(sh(&s, "rm -r p/sets; on p push; on h pull; ls h/sets").ok(), "default.yaml\n");
+}
+
+#[test]
+fn a_key_is_retired_with_every_decision_kept() {
+    let s = fleet();
+    s.skill("stray", "", "");
+    sh(&s, "on p yank b; on h pull; on q pull; on q push --sign; on h pull; on p add stray; on q pull; on q yank stray").ok();
+    s.fleet(&format!("file://{}/remote", s.root.display()), &["q"], &["h", "new"]);
+    for host in ["h", "new"] {
+        assert_eq!(
+            sh(&s, &format!("on q push; on {host} pull; on {host} run -- ls user/.agents/skills"))
+                .ok(),
+            "a\n"
+        );
+    }
+}
+
+#[test]
+fn a_host_mends_its_store_and_does_not_take_an_empty_remote() {
+    let s = fleet();
+    sh(&s, "on h pull; blob=$(grep -rl 'About a' h/store/blobs); chmod +w $blob; sed -i s/About/Abuot/ $blob; on h pull --repair; on h verify").ok();
+    s.fleet(&format!("file://{}/empty", s.root.display()), &[], &["early"]);
+    assert_has!(sh(&s, "on early add skills; test ! -e empty").err, "has no index until");
+}
+
+#[test]
+fn a_push_takes_in_another_publishers_yank_and_what_was_left_over() {
+    let s = fleet();
+    s.skill("c", "", "");
+    let outside = format!("{ON}; on p yank a >&2; on q add c >&2");
+    sh(&s, "on q pull").ok();
+    assert_eq!(s.meanwhile("--home q", "pause; ls $S", &outside).ok(), "b\n");
+    let ran = sh(
+        &s,
+        &format!(
+            "{AWAY}; echo more >> skills/b/SKILL.md; on p add skills || on p promote b stable || {BACK}; on p pull; on p hold a; on h pull; on h lock"
+        ),
+    );
+    assert_has!(ran.err, "the index lacks 2 of this home's decisions");
+    assert_has!(ran.ok(), "\"r2\"");
 }

@@ -92,6 +92,18 @@ fn a_session_that_cannot_ship_says_so_and_keeps_its_exit_code_and_the_buckets_ke
     let ran = s.sh(&format!("touch bucket; LOCKMOUNT_AWS_SECRET_ACCESS_KEY=hunter22 lockmount run --skills skills --ship {TO} -- sh -c 'env; exit 3'"));
     assert_has!(ran.err, "NOT SHIPPED");
     assert!(ran.code == Some(3) && !ran.out.contains("hunter22"));
+    assert_has!(
+        s.as_root(&format!(
+            "lockmount mount --background --skills skills --ship {TO} at; lockmount unmount at"
+        ))
+        .err,
+        "NOT SHIPPED"
+    );
     s.as_root(&format!("rm bucket; lockmount mount --background --skills skills --ship {TO} at; lockmount unmount at")).ok();
-    assert_eq!(s.json(&format!("lockmount --home other collect {TO} --json"))["sessions"], 2);
+    assert_eq!(s.json(&format!("lockmount --home other collect {TO} --json"))["sessions"], 3);
+    assert_has!(
+        s.sh(&format!("rm -r bucket/*; lockmount ship {TO}")).err,
+        "does not have what was shipped"
+    );
+    assert_eq!(s.json(&format!("lockmount ship {TO} --again --json"))["sessions"], 3);
 }

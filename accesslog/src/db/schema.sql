@@ -138,6 +138,7 @@ CREATE TABLE dismissal (id TEXT PRIMARY KEY, basis TEXT NOT NULL, weight INTEGER
 -- and the decisions that it has been told of. For each source, the batches that are in.
 CREATE TABLE shipment (destination TEXT, session INTEGER, revision INTEGER NOT NULL, PRIMARY KEY (destination, session)) WITHOUT ROWID;
 CREATE TABLE outbox (id INTEGER PRIMARY KEY, destination TEXT NOT NULL, batch TEXT NOT NULL, sessions INTEGER NOT NULL, bytes BLOB NOT NULL);
+CREATE TABLE reached (destination TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE told (destination TEXT, decision TEXT, PRIMARY KEY (destination, decision)) WITHOUT ROWID;
 CREATE TABLE collected (source TEXT, batch TEXT, PRIMARY KEY (source, batch)) WITHOUT ROWID;
 

@@ -101,12 +101,25 @@ pub struct Unsent {
 }
 
 impl Log {
-    /// How many sessions are new or corrected since they were last packed.
-    pub fn due(&self, destination: &str) -> Result<usize> {
-        Ok(self.db.query_row(&format!("SELECT count(*) {DUE}"), [destination], |row| row.get(0))?)
+    /// Whether anything has ever arrived there.
+    pub fn has_delivered(&self, destination: &str) -> Result<bool> {
+        Ok(self.db.query_row(
+            "SELECT ?1 IN (SELECT destination FROM reached)",
+            [destination],
+            |row| row.get(0),
+        )?)
     }
 
-    /// Packs some of those, all of one day. Returns how many.
+    /// Makes every finished session due again.
+    pub fn revise_all(&mut self) -> Result<()> {
+        self.db.execute(
+            "UPDATE session SET revision = revision + 1 WHERE revision > 0 AND host IS NULL",
+            [],
+        )?;
+        Ok(())
+    }
+
+    /// Packs some of the sessions that are new or corrected, all of one day. Returns how many.
     pub fn pack(&mut self, destination: &str, host: &str) -> Result<usize> {
         let tx = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let due: Vec<(i64, i64)> = (tx
@@ -164,6 +177,10 @@ impl Log {
     }
 
     pub fn delivered(&mut self, batch: &Batch) -> Result<()> {
+        self.db.execute(
+            "INSERT OR IGNORE INTO reached SELECT destination FROM outbox WHERE batch = ?1",
+            [&batch.0],
+        )?;
         self.db.execute("DELETE FROM outbox WHERE batch = ?1", [&batch.0])?;
         Ok(())
     }

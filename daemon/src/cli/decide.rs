@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use lockmount_lockfile::Inventory;
 use lockmount_store::remote::Scope;
 use lockmount_store::skill::{Route, Routes};
-use lockmount_store::{Decision, Intent, State, Version};
+use lockmount_store::{Decision, Digest, Intent, State, Store, Version};
 use serde_json::json;
 
 use super::output::{self, Format, Table, or_blank, success_if};
@@ -93,7 +93,11 @@ impl Decide {
             (reached, pushing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         let is_pushed: bool = (pushed as Result<_>)?;
-        let is_done = failures.is_empty() && is_pushed;
+        let (asked, state) =
+            (state, if self.dry_run { state } else { store.state(&digest)?.unwrap_or(state) });
+        let is_done = (asked != State::Allowed || still_allowed(&store, &digest, self.dry_run)?)
+            && failures.is_empty()
+            && is_pushed;
         let sets = sets::reaching(home, &before.supposing_allowed(digest), digest)?;
         failures.iter().for_each(|failure| {
             terminal::error(format_args!("{failure:#}; it may still serve this version"))
@@ -158,7 +162,8 @@ impl Promote {
         let mut store = home.registry()?;
         let version = store.select(&self.skill)?;
         store.promote(&version, &self.channel, &home::actor(), &self.reason.unwrap_or_default())?;
-        let is_pushed = announce(home, Scope::Versions, false)?;
+        let is_pushed = announce(home, Scope::Versions, false)?
+            & still_allowed(&store, &version.digest, false)?;
         let Version { name, label, digest, .. } = version;
         match self.format.json {
             true => output::json(
@@ -287,4 +292,16 @@ impl Trust {
 /// hosts may be waiting for. False if that fell short.
 pub fn settle(home: &Home) -> Result<bool> {
     Ok(enforce(home) & announce(home, Scope::Versions, true)?)
+}
+
+/// A push may have brought a revocation that this home had not seen.
+fn still_allowed(store: &Store, digest: &Digest, dry_run: bool) -> Result<bool> {
+    let revoked = store.state(digest)?.filter(|state| *state != State::Allowed && !dry_run);
+    if let Some(state) = revoked {
+        terminal::error(format_args!(
+            "another publisher has {state} this version meanwhile, and that holds"
+        ));
+        terminal::hint("`lockmount decisions` says why; an `allow` now overrules it");
+    }
+    Ok(revoked.is_none())
 }

@@ -100,12 +100,15 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
             StoreError::NewerFormat { .. } => Some(UPGRADE),
             StoreError::NoSuchSkill(_) => Some("`lockmount list` shows what the store has"),
             StoreError::Ambiguous { .. } => Some("name one as in the first column"),
-            StoreError::NoIndex(_) => {
-                Some("check the URL; a publisher's `lockmount push` makes one")
-            }
+            StoreError::NoIndex(_) => Some(
+                "check the URL; a publisher's `lockmount push` makes one, or with --repair one that is lost",
+            ),
             StoreError::OtherIndex { .. } => Some(
                 "a publisher's `lockmount push` mends a remote that was put back; if it was made anew, `lockmount pull --forget` it",
             ),
+            StoreError::BadIndex { .. } => {
+                Some("a publisher's `lockmount push --repair` replaces it")
+            }
             StoreError::NotPublisher(_) => Some(
                 "put its `lockmount key` under `trusted_keys` on every host and in a publisher's home, and push once from there",
             ),
@@ -116,9 +119,9 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
             | StoreError::Unsigned(_)
             | StoreError::BadSignature(_)
             | StoreError::MissingBlob(_)
-            | StoreError::DamagedBlob(_) => {
-                Some("`lockmount add` of a folder with that version stores and signs it")
-            }
+            | StoreError::DamagedBlob(_) => Some(
+                "`lockmount add` of a folder with that version stores and signs it, as does `lockmount pull --repair`",
+            ),
             StoreError::NoSuchSource(_) => Some("`lockmount source list` shows them"),
             StoreError::SourceExists(_) => {
                 Some("choose another with --name, or `lockmount source remove` it first")

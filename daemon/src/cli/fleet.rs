@@ -39,9 +39,12 @@ impl Remote {
 pub struct Push {
     #[command(flatten)]
     remote: Remote,
-    /// Write every object again, to mend a damaged remote
+    /// Write every object again, and replace an index that is gone, damaged or no longer trusted
     #[arg(long)]
     repair: bool,
+    /// First sign every version with this home's key too, so that another can be retired
+    #[arg(long)]
+    sign: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -49,13 +52,14 @@ pub struct Push {
 impl Push {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
         let (url, mut store) = (self.remote.url(home)?, home.store()?);
-        // A set that cannot be read would stop sessions on every host.
-        sets::in_home(home)?.values().try_for_each(|path| sets::read(path).map(drop))?;
+        if self.sign {
+            store.sign_again()?;
+        }
         let (bucket, scope) = (
             Bucket::open(&url, Patience::Usual)?,
             if self.repair { Scope::Repair } else { Scope::All },
         );
-        let pushed = with_progress("pushing", |bar| store.push(&bucket, scope, bar));
+        let pushed = with_progress("pushing", |bar| store.push(&bucket, scope, &sets::vet, bar));
         // The index may have brought another publisher's revocation.
         let (is_enforced, pushed) = (enforce(home), pushed?);
         let Pushed { serial, versions, decisions, objects, bytes, sets, conflicts, .. } = &pushed;
@@ -92,6 +96,9 @@ pub struct Pull {
     /// How often to look, with --watch
     #[arg(long, value_name = "SECONDS", default_value = "5", requires = "watch", value_parser = clap::value_parser!(u16).range(1..))]
     interval: u16,
+    /// Check every byte that came from it, and fetch again what is damaged
+    #[arg(long, conflicts_with_all = ["watch", "forget"])]
+    repair: bool,
     /// Pull nothing, and forget this remote and its latest index; what came from it stays
     #[arg(long, conflicts_with_all = ["watch", "json"])]
     forget: bool,
@@ -113,7 +120,8 @@ impl Pull {
         let bucket = Bucket::open(&url, Patience::Usual)?;
         let (index, decisions) = store.pull_index(&bucket, None)?;
         let is_enforced = enforce(home);
-        let pulled = with_progress("pulling", |bar| store.pull_versions(&bucket, &index, bar))?;
+        let pulled =
+            with_progress("pulling", |bar| store.pull_versions(&bucket, &index, self.repair, bar))?;
         let is_whole = skills::report(&pulled);
         skills::staleness(&home.config()?, &store)?.iter().for_each(terminal::warn);
         terminal::say(escape(format_args!(
@@ -139,6 +147,9 @@ pub struct Ship {
     /// Send events and decisions to this OpenTelemetry collector, and Parquet only to a URL that is given too
     #[arg(long, value_name = "URL")]
     otlp: Option<String>,
+    /// Ship every session as a new revision, for a bucket that has lost them
+    #[arg(long, conflicts_with = "otlp")]
+    again: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -148,9 +159,12 @@ impl Ship {
         let (mut log, host, mut all) =
             (super::log::open(home)?, records::host(&home.config()?), json!({}));
         let collector = self.otlp.as_deref().map(url).transpose()?;
+        if self.again {
+            log.revise_all()?;
+        }
         // One that is down does not stop the other.
         let shipped = (self.remote.url.is_some() || collector.is_none())
-            .then(|| ship(home, &self.remote.url(home)?, false));
+            .then(|| ship(home, &self.remote.url(home)?, self.again, false));
         let sent = collector.map(|to| -> Result<_> {
             let sent = otlp::send(&mut log, home.registry()?.decisions(None)?, &to, &host)?;
             let (events, sessions) = (count(sent.events, "event"), count(sent.sessions, "session"));
@@ -171,9 +185,9 @@ impl Ship {
     }
 }
 
-fn ship(home: &Home, url: &Url, quiet: bool) -> Result<records::Shipped> {
+fn ship(home: &Home, url: &Url, again: bool, quiet: bool) -> Result<records::Shipped> {
     let shipped =
-        records::ship(&mut super::log::open(home)?, url, &records::host(&home.config()?))?;
+        records::ship(&mut super::log::open(home)?, url, &records::host(&home.config()?), again)?;
     if !quiet {
         let (sessions, bytes) =
             (count(shipped.sessions, "session"), HumanBytes(shipped.bytes as u64));
@@ -182,16 +196,11 @@ fn ship(home: &Home, url: &Url, quiet: bool) -> Result<records::Shipped> {
     Ok(shipped)
 }
 
-/// At a session's end. Returns whether its records are where they were to go.
-pub fn ship_now(home: &Home, to: Option<&Url>, quiet: bool) -> bool {
-    let failure = to.and_then(|url| ship(home, url, quiet).err());
-    failure.iter().for_each(|error| {
-        terminal::error(format_args!(
-            "NOT SHIPPED, so the records are only in {}: {error:#}",
-            home.path().display()
-        ))
-    });
-    failure.is_none()
+/// At a session's end. Returns what it has said, if the records are not where they were to go.
+pub fn ship_now(home: &Home, to: Option<&Url>, quiet: bool) -> Option<String> {
+    let error = ship(home, to?, false, quiet).err()?;
+    Some(format!("NOT SHIPPED, so the records are only in {}: {error:#}", home.path().display()))
+        .inspect(|it| terminal::error(it))
 }
 
 #[derive(clap::Args)]

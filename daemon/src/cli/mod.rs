@@ -42,15 +42,8 @@ struct Cli {
     /// lockmount's data folder [default: $LOCKMOUNT_HOME, else $XDG_DATA_HOME/lockmount]
     #[arg(long, global = true, value_name = "DIR", display_order = 100)]
     home: Option<PathBuf>,
-    /// How to write to standard error
-    #[arg(
-        long,
-        global = true,
-        value_name = "FORMAT",
-        env = "LOCKMOUNT_LOG_FORMAT",
-        hide_env_values = true,
-        display_order = 101
-    )]
+    /// How to write to standard error [default: $LOCKMOUNT_LOG_FORMAT, else text]
+    #[arg(long, global = true, value_name = "FORMAT", display_order = 101)]
     log_format: Option<logs::Format>,
     #[command(subcommand)]
     command: Command,
@@ -156,12 +149,12 @@ enum Command {
 pub fn main() -> ExitCode {
     if let Some(result) = as_helper(&Vec::from_iter(std::env::args_os().skip(1).take(4))) {
         return result.unwrap_or_else(|error| {
-            logs::start(Default::default());
+            logs::start(None);
             errors::report(&error, false)
         });
     }
     let cli = Cli::parse();
-    logs::start(cli.log_format.unwrap_or_default());
+    logs::start(cli.log_format);
     let is_run = matches!(cli.command, Command::Run(_) | Command::Attach(_));
     dispatch(cli).unwrap_or_else(|error| errors::report(&error, is_run))
 }

@@ -66,12 +66,14 @@ impl Mount {
         if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
             terminal::warn(format_args!("cannot tell systemd that the mount is ready: {error}"));
         }
-        let ended = mounted.serve(&session)?;
-        let is_normal = !ended.abnormal;
-        summary::at_end(ended, is_detached);
-        let code = output::success_if(
-            super::fleet::ship_now(home, destination.as_ref(), is_detached) && is_normal,
-        );
+        let mut code = ExitCode::SUCCESS;
+        mounted.serve(&session, |ended| {
+            let is_normal = !ended.abnormal;
+            summary::at_end(ended, is_detached);
+            let failure = super::fleet::ship_now(home, destination.as_ref(), is_detached);
+            code = output::success_if(is_normal && failure.is_none());
+            failure
+        })?;
         if fs::metadata(&messages).is_ok_and(|found| found.len() == 0) {
             fs::remove_file(&messages)?;
         }

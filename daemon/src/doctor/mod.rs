@@ -110,7 +110,7 @@ fn of_home(home: &Home) -> Vec<Check> {
             "store",
             store(home),
             Verdict::Failed,
-            "`lockmount verify` lists the damage; `lockmount add` of a skill's folder mends it",
+            "`lockmount verify` lists the damage; `lockmount add` of a skill's folder mends it, as does `lockmount pull --repair`",
         ),
         Check::of(
             "log",

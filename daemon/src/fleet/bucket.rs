@@ -1,9 +1,9 @@
 //! S3, a folder or a web server, as one blocking interface.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fmt};
 
 use futures_util::TryStreamExt;
@@ -142,6 +142,11 @@ impl Bucket {
             .map_err(|error| self.failed(action, super::cause(&error)))
     }
 
+    /// As a share does that is not mounted.
+    pub fn lacks_folder(&self, path: &str) -> bool {
+        self.folder.as_ref().is_some_and(|root| !root.join(path).exists())
+    }
+
     /// The paths under a folder that sort after `first`.
     pub fn list(&self, folder: &str, first: &str) -> Result<Vec<String>> {
         if let Some(root) = self.folder.as_ref().filter(|it| !it.is_dir()) {
@@ -154,6 +159,23 @@ impl Bucket {
     }
 }
 
+fn take_turn(folder: &std::path::Path) -> std::io::Result<File> {
+    fs::create_dir_all(folder)?;
+    let (turn, started) =
+        (File::options().append(true).create(true).open(folder.join(".lock"))?, Instant::now());
+    loop {
+        match turn.try_lock() {
+            Err(TryLockError::WouldBlock) if started.elapsed().as_secs() < 10 => {
+                std::thread::sleep(Duration::from_millis(10))
+            }
+            Err(TryLockError::WouldBlock) => {
+                return Err(std::io::Error::other("another process has held its .lock for 10 s"));
+            }
+            locked => return Ok(locked.map(|()| turn)?),
+        }
+    }
+}
+
 /// With no source of credentials it signs nothing, and does not go asking an instance's metadata.
 fn from_environment(mut builder: AmazonS3Builder) -> AmazonS3Builder {
     let mut all =
@@ -162,7 +184,8 @@ fn from_environment(mut builder: AmazonS3Builder) -> AmazonS3Builder {
         }));
     let has_own_keys =
         all.iter().any(|(name, _)| name.strip_prefix(super::PRIVATE) == Some("ACCESS_KEY_ID"));
-    all.retain(|(name, value)| !(value.is_empty() || has_own_keys && name.starts_with("AWS_")));
+    all.retain(|(name, value)| !(value.is_empty() || has_own_keys && name == "AWS_SESSION_TOKEN"));
+    // The private ones come last, and so win.
     all.sort();
     for (name, value) in all {
         let name = name.strip_prefix(super::PRIVATE).or(name.strip_prefix("AWS_"));
@@ -230,12 +253,7 @@ impl Objects for Bucket {
 
     fn swap(&self, path: &str, bytes: Vec<u8>, tag: Option<&str>) -> Result<bool> {
         if let Some(folder) = &self.folder {
-            let turn = fs::create_dir_all(folder).and_then(|()| {
-                File::options().append(true).create(true).open(folder.join(".lock"))
-            });
-            let _turn = turn
-                .and_then(|it| it.lock().map(|()| it))
-                .map_err(|error| self.failed("write to", error))?;
+            let _turn = take_turn(folder).map_err(|error| self.failed("write to", error))?;
             return match (self.get(path, u64::MAX, tag)?, tag) {
                 (Got::Unchanged, _) | (Got::Missing, None) => self.put(path, bytes).map(|()| true),
                 _ => Ok(false),

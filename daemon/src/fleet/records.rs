@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use lockmount_accesslog::{Batch, Error, Log, Time};
 use lockmount_store::Progress;
 use lockmount_store::remote::{Got, Objects, transfer};
@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::{Bucket, Patience, Url};
 use crate::config::Config;
+use crate::error::Refusal;
 
 /// Far more than any batch's file.
 const MOST_BYTES: u64 = 1 << 30;
@@ -36,8 +37,14 @@ pub struct Shipped {
     pub bytes: usize,
 }
 
-pub fn ship(log: &mut Log, url: &Url, host: &str) -> Result<Shipped> {
+pub fn ship(log: &mut Log, url: &Url, host: &str, is_anew: bool) -> Result<Shipped> {
     let (bucket, mut shipped) = (Bucket::open(url, Patience::Usual)?, Shipped::default());
+    if !is_anew && bucket.lacks_folder(Batch::LISTED_IN) && log.has_delivered(url.as_str())? {
+        bail!(Refusal::new(
+            format!("{url} does not have what was shipped there before"),
+            "mount it; if that is lost, `lockmount ship --again` sends it anew"
+        ));
+    }
     loop {
         // What an earlier try left goes first, and no more is packed while the bucket is down.
         while let Some(parcel) = log.parcel(url.as_str())? {

@@ -6,14 +6,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use lockmount_store::Store;
 use lockmount_store::remote::{Index, Pulled, Scope};
+use lockmount_store::{Error, Store};
 
 use super::{Bucket, Patience, Url};
 use crate::config::Config;
 use crate::error::Refusal;
 use crate::home::Home;
 use crate::session::change::enforce;
+use crate::sets;
 use crate::terminal::{self, count, some_of};
 
 /// The one that is given, else the configured one, else the only one that the home has used.
@@ -23,9 +24,13 @@ pub fn chosen(home: &Home, given: Option<Url>) -> Result<Url> {
     }
     match &home.registry()?.remotes()?[..] {
         [only] => only.url.parse().map_err(anyhow::Error::msg),
-        _ => bail!(Refusal::new(
+        [] => bail!(Refusal::new(
             "no remote is named",
             "give its URL, or put it under `remote` in config.yaml"
+        )),
+        all => bail!(Refusal::new(
+            format!("this home has several remotes: {}", some_of(all.iter().map(|it| &it.url))),
+            "give one's URL, or `lockmount pull --forget` the others"
         )),
     }
 }
@@ -33,11 +38,11 @@ pub fn chosen(home: &Home, given: Option<Url>) -> Result<Url> {
 /// Pushes what was just decided to each of the home's remotes. Returns whether it reached them all.
 /// With `is_local`, a home that only pulls is not expected to.
 pub fn announce(home: &Home, scope: Scope, is_local: bool) -> Result<bool> {
-    let mut remotes =
-        Vec::from_iter(home.registry()?.remotes()?.into_iter().map(|it| (it.url, it.is_publisher)));
+    let known = home.registry()?.remotes()?;
+    let mut remotes = Vec::from_iter(known.into_iter().map(|it| (it.url, Some(it.is_publisher))));
     match home.config().map(|config| config.remote) {
         Ok(Some(url)) if remotes.iter().all(|(known, _)| known != url.as_str()) => {
-            remotes.push((url.to_string(), true))
+            remotes.push((url.to_string(), None))
         }
         Err(error) if remotes.is_empty() => {
             terminal::warn(format_args!("if this home has a remote, it is not told: {error:#}"))
@@ -45,34 +50,50 @@ pub fn announce(home: &Home, scope: Scope, is_local: bool) -> Result<bool> {
         _ => {}
     }
     let mut is_everywhere = true;
-    for (url, is_publisher) in remotes {
-        if is_local && !is_publisher {
-            terminal::warn(format_args!(
-                "this holds on this host alone, which is not a publisher of {url}"
-            ));
-            continue;
-        }
-        let push = || -> Result<_> {
+    for (url, is_publisher) in &remotes {
+        let push = |scope| -> Result<_> {
             let bucket = Bucket::open(&url.parse().map_err(anyhow::Error::msg)?, Patience::Usual)?;
-            Ok(home.store()?.push(&bucket, scope, &|_, _| ())?)
+            Ok(home.store()?.push(&bucket, scope, &sets::vet, &|_, _| ())?)
         };
-        match push() {
-            Ok(pushed) => terminal::note(format_args!("{url} has it, in index {}", pushed.serial)),
-            Err(error) => {
+        let pushed = if is_local && *is_publisher == Some(false) {
+            Err(Error::NotPublisher(url.clone()).into())
+        } else {
+            push(scope)
+        };
+        match pushed.as_ref().map_err(|error| (error, error.downcast_ref())) {
+            Ok(pushed) => {
+                terminal::note(format_args!("{url} has it, in index {}", pushed.serial));
+                if let Some(Err(error)) = (scope == Scope::Decisions).then(|| push(Scope::Versions))
+                {
+                    terminal::warn(format_args!(
+                        "earlier versions of this home's are still not pushed: {error:#}"
+                    ));
+                }
+            }
+            Err((_, Some(Error::NoIndex(_)))) if is_publisher.is_none() => {
+                terminal::warn(format_args!(
+                    "this is not pushed: {url} has no index until a publisher's `lockmount push`"
+                ))
+            }
+            Err((error, Some(Error::NotPublisher(_)))) if is_local => {
+                terminal::warn(format_args!("this holds on this host alone: {error}"))
+            }
+            Err((error, cause)) => {
                 terminal::error(format_args!(
                     "NOT PUSHED, so no other host knows of this: {error:#}"
                 ));
-                terminal::hint(match is_publisher {
-                    true => "it holds in this home; run `lockmount push` as soon as you can",
-                    false => {
+                terminal::hint(match cause {
+                    Some(Error::NotPublisher(_)) => {
                         "it holds in this home; for the fleet, run this again in a publisher's"
                     }
+                    _ => "it holds in this home; run `lockmount push` as soon as you can",
                 });
                 is_everywhere = false;
             }
         }
     }
-    Ok(is_everywhere)
+    // An index may have brought another publisher's revocation.
+    Ok((remotes.is_empty() || enforce(home)) && is_everywhere)
 }
 
 /// Why the home may be missing a revocation, if its settings say how old an index may be.
@@ -98,7 +119,7 @@ pub fn report(pulled: &Pulled) -> bool {
     pulled.refused.iter().for_each(terminal::error);
     if !pulled.refused.is_empty() {
         terminal::hint(
-            "the sets stay as they were; a publisher's `lockmount push --repair` writes every object again",
+            "the sets stay as they were until a publisher yanks it, or runs `lockmount push --repair --sign`",
         );
     }
     pulled.refused.is_empty()
@@ -188,7 +209,7 @@ fn download(home: &Home, from: &Bucket, due: &mpsc::Receiver<Index>) {
         let index = due.try_iter().last().unwrap_or(next);
         let pulled = home
             .store()
-            .and_then(|mut store| Ok(store.pull_versions(from, &index, &|_, _| ())?))
+            .and_then(|mut store| Ok(store.pull_versions(from, &index, false, &|_, _| ())?))
             .and_then(|pulled| {
                 if pulled.versions + pulled.sets.len() > 0 {
                     terminal::say(terminal::escape(format_args!("pulled {}", in_words(&pulled))));

@@ -102,6 +102,7 @@ impl Installation {
         (view, folder): (&str, &str),
         known: impl FnOnce() -> Known,
         notes: PathBuf,
+        bound: Option<hook::Bound>,
     ) -> Option<String> {
         let hook = profile.hook.as_ref()?;
         let setup = profile
@@ -115,6 +116,7 @@ impl Installation {
                 known: known(),
                 notes,
                 started: Time::now(),
+                bound,
             })?;
             self.add(setup, &context).map(|()| config)
         });

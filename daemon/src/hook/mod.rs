@@ -5,7 +5,7 @@ pub mod reply;
 mod rule;
 mod transcript;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -88,6 +88,22 @@ pub struct Config {
     /// A folder that the hook may write to.
     pub notes: PathBuf,
     pub started: Time,
+    /// Set where the mount may end, or become another session's, while the harness runs.
+    pub bound: Option<Bound>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Bound {
+    /// A file of the mount, and what it holds while that is still this session's.
+    pub file: PathBuf,
+    pub text: String,
+    pub names: BTreeSet<String>,
+}
+
+impl Bound {
+    pub fn holds(&self) -> bool {
+        fs::read_to_string(&self.file).is_ok_and(|text| text == self.text)
+    }
 }
 
 impl Config {
@@ -120,12 +136,18 @@ pub fn main(view: &Path, event: &str) -> ExitCode {
     // All of it is read in any case: a harness may take a closed pipe for a failure.
     let payload = io::read_to_string(io::stdin()).unwrap_or_default();
     nix::unistd::alarm::set(PATIENCE_SECONDS);
-    if let (Some(mut config), Some(status)) =
-        (read::<Config>(view, CONFIG), read::<Status>(view, STATUS_FILE))
-    {
+    let Some(mut config) = read::<Config>(view, CONFIG) else { return ExitCode::SUCCESS };
+    // No revocation can come any more, so nothing that the harness holds may load.
+    let lost = config
+        .bound
+        .take()
+        .filter(|bound| !bound.holds())
+        .map(|it| Status { refused: it.names, ..Status::default() });
+    let is_heard = lost.is_none();
+    if let Some(status) = lost.or_else(|| read(view, STATUS_FILE)) {
         config.known.names.extend(status.names.iter().chain(&status.refused).cloned());
         let (messages, reply) = config.react(event, &payload, &status);
-        messages.iter().for_each(|message| send(view, message));
+        messages.iter().filter(|_| is_heard).for_each(|message| send(view, message));
         let _ = reply.map(|reply| writeln!(io::stdout(), "{reply}"));
     }
     ExitCode::SUCCESS

@@ -1,7 +1,9 @@
 //! Joins a harness to a session that `mount` serves, as from another container. It needs no
 //! privilege and no home: links stand in for mounts, and the hook speaks through the mount.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::ExitStatusExt;
@@ -98,11 +100,18 @@ pub fn run(home: &Home, folder: &Path, mut words: Vec<OsString>) -> Result<ExitS
     let shown =
         user.iter().find(|it| real(it) == folder).or(user.first()).unwrap_or(&folder).clone();
     let mut links = vec![Link::new(&shown, &folder)?];
-    let known = look_around(&profile, &words, &folder)?;
+    let names =
+        hook::read::<Status>(&beside, STATUS_FILE).context("the mount does not answer")?.names;
+    let known = look_around(&profile, &words, &folder, &names)?;
+    let bound = || hook::Bound {
+        file: beside.join(INVITATION),
+        text: serde_json::json!(invitation).to_string(),
+        names: names.clone(),
+    };
     let (mut installation, mut messages) = (Installation::default(), Vec::new());
     let places = (&*view.to_string_lossy(), &*setup.to_string_lossy());
     if let Some(config) =
-        installation.add_hook(&profile, &words, places, || known, view.join(NOTES))
+        installation.add_hook(&profile, &words, places, || known, view.join(NOTES), Some(bound()))
     {
         fs::write(view.join(hook::CONFIG), config)?;
         messages.push(SignalKind::Attached.into());
@@ -158,7 +167,15 @@ pub fn run(home: &Home, folder: &Path, mut words: Vec<OsString>) -> Result<ExitS
     loop {
         match sys::poll_child(child)?.map(|status| (status, status.stopped_signal())) {
             Some((_, Some(signal))) => signals::stop_as(signal),
-            Some((status, None)) => return Ok(status),
+            Some((status, None)) => {
+                if !bound().holds() {
+                    warn(format_args!(
+                        "session {} ended first; from then on its skills were refused, and the hook recorded nothing",
+                        invitation.session
+                    ));
+                }
+                return Ok(status);
+            }
             None => {
                 _ = poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)
             }
@@ -171,18 +188,19 @@ pub fn run(home: &Home, folder: &Path, mut words: Vec<OsString>) -> Result<ExitS
 }
 
 /// With no mounts of its own it cannot hide other skills, so it names them.
-fn look_around(profile: &Profile, command: &[OsString], mount: &Path) -> Result<Known> {
-    let status: Status =
-        hook::read(&mount.join(HIDDEN), STATUS_FILE).context("the mount does not answer")?;
+fn look_around(
+    profile: &Profile,
+    command: &[OsString],
+    mount: &Path,
+    locked: &BTreeSet<String>,
+) -> Result<Known> {
     let (survey, workspace) = (Survey::outside(profile, command)?, Workspace::at(Path::new("."))?);
     let folders =
         profile.folders.user()?.into_iter().chain(workspace.nearby_folders(&profile.folders));
     let folders = Vec::from_iter(folders.filter(|it| real(it) != mount));
     let mut known =
         Known { roots: vec![mount.to_owned()], ..Known::besides(&survey, folders.clone()) };
-    known
-        .contested
-        .extend(status.names.iter().filter(|name| survey.contests(name).is_some()).cloned());
+    known.contested.extend(locked.iter().filter(|name| survey.contests(name).is_some()).cloned());
     for folder in folders {
         let names =
             Vec::from_iter(skills_in(&folder, profile.folders.depth).iter().map(|it| name_of(it)));
@@ -193,7 +211,7 @@ fn look_around(profile: &Profile, command: &[OsString], mount: &Path) -> Result<
                 some_of(&names)
             ));
         }
-        known.contested.extend(names.iter().filter(|name| status.names.contains(*name)).cloned());
+        known.contested.extend(names.iter().filter(|name| locked.contains(*name)).cloned());
         known.names.extend(names);
     }
     let twice = some_of(&known.contested);
@@ -207,37 +225,49 @@ fn look_around(profile: &Profile, command: &[OsString], mount: &Path) -> Result<
     Ok(known)
 }
 
-/// One that is taken away again, if it had to be made.
-struct Link(Option<PathBuf>);
+/// One that the last `attach` to use it takes away again. Its target ends in `/.`, to tell it from a user's.
+struct Link {
+    at: PathBuf,
+    /// Its folder, which each user has locked.
+    shared: File,
+}
 
 impl Link {
     fn new(at: &Path, to: &Path) -> Result<Self> {
-        if real(at) == to {
-            return Ok(Self(None));
-        }
-        // One that an `attach` left when it was killed, or an empty folder.
-        let is_left = |old: PathBuf| !old.exists() || old.to_string_lossy().contains(PREFIX);
-        let _ = if fs::read_link(at).is_ok_and(is_left) {
-            fs::remove_file(at)
-        } else {
-            fs::remove_dir(at)
-        };
-        match fs::create_dir_all(at.parent().unwrap_or(at)).and_then(|()| symlink(to, at)) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                bail!(Refusal::new(
+        let (folder, cannot) =
+            (at.parent().unwrap_or(at), || format!("cannot link {}", at.display()));
+        let shared =
+            fs::create_dir_all(folder).and_then(|()| File::open(folder)).with_context(cannot)?;
+        let this = Self { at: at.into(), shared };
+        this.clear();
+        this.shared.lock_shared().with_context(cannot)?;
+        if real(at) != to {
+            let _ = fs::remove_dir(at);
+            match symlink(to.join("."), at) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(error).with_context(cannot);
+                }
+                _ if real(at) == to => {}
+                _ => bail!(Refusal::new(
                     format!("{} is in the way, and `attach` cannot cover it", at.display()),
-                    "move it aside, or use `lockmount run`"
-                ))
+                    "move it aside, give this harness a HOME of its own, or use `lockmount run`"
+                )),
             }
-            made => made
-                .map(|()| Self(Some(at.to_owned())))
-                .with_context(|| format!("cannot link {}", at.display())),
+        }
+        Ok(this)
+    }
+
+    fn clear(&self) {
+        let is_ours = fs::read_link(&self.at)
+            .is_ok_and(|to| to.as_os_str().as_encoded_bytes().ends_with(b"/."));
+        if is_ours && self.shared.try_lock().is_ok() {
+            let _ = fs::remove_file(&self.at);
         }
     }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.0.iter().filter(|at| at.is_symlink()).for_each(|at| _ = fs::remove_file(at));
+        self.clear();
     }
 }

@@ -54,7 +54,13 @@ impl Mounted {
         started.inspect_err(|_| _ = mount::unmount(&folder, true))
     }
 
-    pub fn serve(mut self, session: &Session) -> Result<Ended> {
+    /// `at_end` gives what went wrong after the end, for whoever asked for that to hear too.
+    pub fn serve(
+        mut self,
+        session: &Session,
+        at_end: impl FnOnce(Ended) -> Option<String>,
+    ) -> Result<()> {
+        let mut asker = None;
         let is_still_ours = |folder: &Path| {
             table::at(folder).ok().flatten().is_some_and(|top| top.source == session.id.as_str())
         };
@@ -92,11 +98,16 @@ impl Mounted {
                     if result.is_err() {
                         continue;
                     }
-                    // The caller waits for it to close, which is when this process has gone.
-                    std::mem::forget(link);
+                    asker = Some(link);
                 }
             }
-            return Ok(self.supervisor.finish(None));
+            if let Some((message, link)) = at_end(self.supervisor.finish(None)).zip(asker.as_ref())
+            {
+                let _ = link.send(&Err::<(), _>(Refusal { message, hint: None }), None);
+            }
+            // The caller waits for it to close, which is when this process has gone.
+            std::mem::forget(asker);
+            return Ok(());
         }
     }
 }

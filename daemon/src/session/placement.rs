@@ -142,7 +142,7 @@ impl Placement {
         if run.hooks {
             let (known, notes) = (|| self.known(session, targets), self.scratch.path().join(NOTES));
             if let Some(config) =
-                installation.add_hook(profile, &run.command, (&view, &folder), known, notes)
+                installation.add_hook(profile, &run.command, (&view, &folder), known, notes, None)
             {
                 self.files.push(ServedFile::text(hook::CONFIG, config));
                 self.hook = Hook::Silent;

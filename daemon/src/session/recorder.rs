@@ -143,7 +143,7 @@ impl Observer for Recorder {
     fn damaged(&mut self, slot: usize, path: &str, cause: &lockmount_store::Error) {
         let skill = &self.skills[slot];
         let message = format!(
-            "{skill}/{path} cannot be served: {cause}; `lockmount add` of its folder restores it"
+            "{skill}/{path} cannot be served: {cause}; `lockmount add` of its folder restores it, as does `lockmount pull --repair`"
         );
         let _ = self.link.send(&Report::Fault(message), None);
     }

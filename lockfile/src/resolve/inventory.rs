@@ -127,7 +127,11 @@ impl Inventory {
 
     /// Whether an operator ever added or promoted it, and did not just give it to a session.
     pub(super) fn is_vouched_for(&self, version: &Version) -> bool {
-        version.head_order.is_some() || self.promotions.iter().any(|it| it.digest == version.digest)
+        version.head_order.is_some()
+            || self
+                .promotions
+                .iter()
+                .any(|it| it.digest == version.digest && it.origin == version.origin)
     }
 
     fn at(&self, origin: &Origin) -> &[Version] {
@@ -186,9 +190,11 @@ impl Inventory {
                 && !self.history(origin, wanted).is_empty()
         };
         let was_added = |origin: &Origin| has(origin, |_| true);
-        // A skill that has moved in its repository leaves only its pins and channels behind.
-        let has_moved = all.iter().any(|origin| has(origin, |it| it.is_removed));
-        let answers = |origin: &Origin| has_moved && !self.history(origin, wanted).is_empty();
+        // Nor does one that lacks the pin or the channel, has left its repository, or is all revoked.
+        let answers = |origin: &Origin| !self.history(origin, wanted).is_empty();
+        let is_live = |origin: &Origin| {
+            has(origin, |it| matches!(it.state, State::Allowed | State::Candidate))
+        };
         let is_present = |origin: &Origin| !has(origin, |it| it.is_removed);
         for is_better in [
             &is_pinned as &dyn Fn(&Origin) -> bool,
@@ -197,6 +203,7 @@ impl Inventory {
             &was_added,
             &answers,
             &is_present,
+            &is_live,
         ] {
             if origins.iter().any(|origin| is_better(origin)) {
                 origins.retain(|origin| is_better(origin));

@@ -17,7 +17,7 @@ const MOST_BYTES: u64 = 256 << 20;
 /// One whose signature has been checked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Index {
-    version: u32,
+    pub(super) version: u32,
     /// Drawn at the first push, so that another remote's index cannot pass for a later one.
     pub(super) id: String,
     pub serial: u64,

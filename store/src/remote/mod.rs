@@ -22,7 +22,7 @@ use serde::Serialize;
 
 pub use self::index::Index;
 pub use self::pull::Pulled;
-pub use self::push::{Pushed, Scope};
+pub use self::push::{Pushed, Scope, Vet};
 use crate::{Digest, Error, Result, Store, parallel};
 
 const INDEX: &str = "skills/v1/index.json";

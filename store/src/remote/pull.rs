@@ -9,8 +9,10 @@ use serde::Serialize;
 use super::index::Listed;
 use super::{Got, Index, Objects, path, transfer};
 use crate::attestation::{self, INTAKE_PREDICATE, ORIGIN_PREDICATE};
+use crate::keys::PrivateKey;
 use crate::registry::{insert_content, insert_envelope, insert_sighting};
 use crate::skill::{Bundle, File, MAX_BYTES, MAX_FILES};
+use crate::standing::{Basis, Ruling};
 use crate::{
     Digest, Error, Manifest, Progress, PublicKey, Result, State, Store, Version, standing,
 };
@@ -103,19 +105,57 @@ impl Store {
         Ok((index, new))
     }
 
-    /// Fetches the versions that the store lacks, and then the sets. What was fetched before a failure is kept.
+    /// Fetches the versions that the store lacks, and then the sets. What was fetched before a failure
+    /// is kept. With `repair`, it checks every byte that the store has, and fetches what is damaged.
     pub fn pull_versions(
         &mut self,
         from: &dyn Objects,
         index: &Index,
+        repair: bool,
+        progress: Progress,
+    ) -> Result<Pulled> {
+        let mut pulled = self.fetch_versions(from, index, repair, progress)?;
+        // A set may pin a version that was refused.
+        if pulled.refused.is_empty() {
+            self.pull_sets(from.url(), index, &mut pulled)?;
+        }
+        let listed = HashSet::<_>::from_iter(index.decisions.iter().map(|it| &it.id));
+        let unlisted = Ruling::all(&self.registry.0)?
+            .iter()
+            .filter(|it| it.basis != Basis::Session && !listed.contains(&it.id))
+            .count();
+        if unlisted > 0
+            && self
+                .known(from.url())?
+                .is_some_and(|it| it.is_publisher && it.serial == index.serial)
+        {
+            pulled.warnings.push(format!(
+                "the index lacks {unlisted} of this home's decisions, until it pushes"
+            ));
+        }
+        Ok(pulled)
+    }
+
+    pub(super) fn fetch_versions(
+        &mut self,
+        from: &dyn Objects,
+        index: &Index,
+        repair: bool,
         progress: Progress,
     ) -> Result<Pulled> {
         let (_lease, keys) = (self.lease()?, self.trusted_keys()?);
+        let own_key = PrivateKey::load(&self.home)?.map(|key| key.public.id().to_owned());
         let had =
             HashSet::<_>::from_iter(self.versions()?.into_iter().map(|it| (it.digest, it.origin)));
-        let missing = Vec::from_iter(
-            index.versions.iter().filter(|it| !had.contains(&(it.digest, it.origin.clone()))),
-        );
+        let envelopes: HashSet<_> =
+            (self.registry.0.prepare("SELECT envelope FROM attestation")?)
+                .query_map([], |row| Ok(Digest::of(row.get_ref(0)?.as_bytes()?)))?
+                .collect::<Result<_, _>>()?;
+        let is_whole = |it: &Listed| {
+            had.contains(&(it.digest, it.origin.clone()))
+                && it.attestations.last().is_none_or(|it| envelopes.contains(it))
+        };
+        let missing = Vec::from_iter(index.versions.iter().filter(|it| repair || !is_whole(it)));
         let (described, outcome) =
             transfer(&missing, |listed| Ok((*listed, describe(from, listed, &keys)?)));
         outcome?;
@@ -126,11 +166,10 @@ impl Store {
             .flat_map(|it| it.manifest.files())
             .map(|file| (file.sha256, file.size));
         let (blobs, batch, done) = (&self.blobs, self.blobs.batch(true)?, AtomicUsize::new(0));
-        let wanted = Vec::from_iter(
-            BTreeMap::from_iter(files)
-                .into_iter()
-                .filter(|(digest, size)| !blobs.has(digest, *size)),
-        );
+        let wanted =
+            Vec::from_iter(BTreeMap::from_iter(files).into_iter().filter(|(digest, size)| {
+                !blobs.has(digest, *size) || (repair && blobs.read(digest).is_err())
+            }));
         let (fetched, outcome) = transfer(&wanted, |(digest, size)| {
             let bytes = fetch(from, "blobs", digest, *size)?;
             bytes.iter().try_for_each(|bytes| batch.put(bytes).map(drop))?;
@@ -156,27 +195,33 @@ impl Store {
                 .and_then(|it| Ok((self.rebuild(listed, &it.manifest, &fetched)?, it.envelopes)))
             {
                 Ok(version) => whole.push(version),
-                Err(cause) => pulled
-                    .refused
-                    .push(format!("{}@{} is refused: {cause}", listed.name, listed.label)),
+                Err(cause) => {
+                    // One that would not be served anyway, or is here already, holds nothing up.
+                    let is_wanted = Ruling::standing(&self.registry.0, &listed.digest)?
+                        .last()
+                        .is_some_and(|it| it.state == State::Allowed)
+                        && (repair || !had.contains(&(listed.digest, listed.origin.clone())));
+                    let all = if is_wanted { &mut pulled.refused } else { &mut pulled.warnings };
+                    all.push(format!("{}@{} is refused: {cause}", listed.name, listed.label));
+                }
             }
         }
         let tx = self.registry.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for (version, envelopes) in &whole {
             insert_content(&tx, version)?;
             insert_sighting(&tx, version)?;
-            envelopes
-                .iter()
-                .try_for_each(|(kind, key, text)| insert_envelope(&tx, version, kind, key, text))?;
+            let is_new = !had.contains(&(version.digest, version.origin.clone()));
+            pulled.versions += usize::from(is_new);
+            // What this home has signed since is later than what it once pushed.
+            for (kind, key, text) in
+                envelopes.iter().filter(|(_, key, _)| is_new || Some(key) != own_key.as_ref())
+            {
+                insert_envelope(&tx, version, kind, key, text)?;
+            }
             standing::settle(&tx, &version.digest)?;
         }
         index.align(&tx)?;
         tx.commit()?;
-        pulled.versions = whole.len();
-        // A set may pin a version that was refused.
-        if pulled.refused.is_empty() {
-            self.pull_sets(from.url(), index, &mut pulled)?;
-        }
         Ok(pulled)
     }
 

@@ -1,19 +1,19 @@
 //! From this store to a remote. What is there already is merged, and never replaced.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde::Serialize;
 
 use super::index::Listed;
-use super::{INDEX, Index, Objects, path, transfer};
-use crate::attestation::{INTAKE_PREDICATE, ORIGIN_PREDICATE};
+use super::{Got, INDEX, Index, Known, Objects, path, transfer};
+use crate::attestation::{self, INTAKE_PREDICATE, ORIGIN_PREDICATE};
 use crate::keys::PrivateKey;
-use crate::registry::now;
+use crate::registry::{insert_envelope, now};
 use crate::skill::text::pattern;
 use crate::standing::{Basis, Ruling, random_id};
-use crate::{Digest, Error, Progress, Result, Store, Version};
+use crate::{Digest, Error, Progress, Promotion, Result, Store, Version};
 
 /// Each lost race is another publisher's success.
 const MOST_TRIES: u64 = 30;
@@ -27,7 +27,7 @@ pub enum Scope {
     Versions,
     /// With the sets, and signed anew even if nothing has changed.
     All,
-    /// And every object is written again.
+    /// And every object is written again, and an index that is gone or refused is replaced.
     Repair,
 }
 
@@ -48,42 +48,48 @@ pub struct Pushed {
 /// A version with its envelopes.
 type Signed = (Version, Vec<String>);
 
+/// Why these sets, by their files' names, would fail on a host that has these versions.
+pub type Vet<'a> =
+    &'a dyn Fn(&BTreeMap<String, String>, Vec<Version>, Vec<Promotion>) -> Option<String>;
+
 impl Store {
-    pub fn push(&mut self, to: &dyn Objects, scope: Scope, progress: Progress) -> Result<Pushed> {
+    pub fn push(
+        &mut self,
+        to: &dyn Objects,
+        scope: Scope,
+        vet: Vet,
+        progress: Progress,
+    ) -> Result<Pushed> {
         let (_lease, key, url) = (self.lease()?, PrivateKey::load_or_create(&self.home)?, to.url());
         let (mut pushed, mut sent) = (Pushed::default(), HashSet::new());
         for tries in 0..MOST_TRIES {
-            let (known, found) = (self.known(url)?, self.read_index(to, None)?);
-            let is_publisher =
-                found.as_ref().map_or(known.as_ref().is_none_or(|it| it.is_publisher), |it| {
-                    it.publishers.iter().any(|id| id == key.public.id())
-                });
-            if !is_publisher {
-                return Err(Error::NotPublisher(url.into()));
+            let known = self.known(url)?;
+            let before = self.base(to, known.as_ref(), scope, key.public.id())?;
+            let seen = known.map_or(0, |it| it.serial);
+            // A remote that was put back needs all that it has lost.
+            let has_lost = seen > before.serial;
+            let (rulings, mut index, mut own) =
+                (Ruling::all(&self.registry.0)?, before.clone(), Vec::new());
+            if scope > Scope::Decisions || has_lost {
+                self.fetch_versions(to, &before, false, &|_, _| ())?;
+                own = self.publishable(&rulings)?;
+                let listed = HashSet::<_>::from_iter(
+                    before
+                        .versions
+                        .iter()
+                        .flat_map(|it| &it.attestations)
+                        .filter(|_| scope < Scope::Repair),
+                );
+                let is_new = |(_, all): &&Signed| {
+                    all.iter().map(|it| Digest::of(it.as_bytes())).any(|it| !listed.contains(&it))
+                };
+                let new = Vec::from_iter(
+                    own.iter()
+                        .filter(is_new)
+                        .filter(|(it, _)| sent.insert((it.digest, it.origin.clone()))),
+                );
+                self.upload(to, &new, scope == Scope::Repair, &mut pushed, progress)?;
             }
-            found.iter().try_for_each(|index| self.take_index(url, index).map(drop))?;
-            let is_there = found.is_some();
-            let before = found.unwrap_or_else(|| {
-                Index::empty(known.as_ref().map_or_else(random_id, |it| it.id.clone()))
-            });
-            // A remote that was wiped or put back needs all that it has lost.
-            let has_lost = known.as_ref().is_some_and(|it| it.serial > before.serial);
-            let scope = if has_lost { scope.max(Scope::Versions) } else { scope };
-            let (rulings, mut index) = (Ruling::all(&self.registry.0)?, before.clone());
-            let own =
-                if scope == Scope::Decisions { Vec::new() } else { self.publishable(&rulings)? };
-            let listed =
-                HashSet::<_>::from_iter(before.versions.iter().map(|it| (it.digest, &it.origin)));
-            let is_new = |(it, _): &&Signed| {
-                scope == Scope::Repair || !listed.contains(&(it.digest, &it.origin))
-            };
-            let new = Vec::from_iter(
-                own.iter()
-                    .filter(is_new)
-                    .filter(|(it, _)| sent.insert((it.digest, it.origin.clone()))),
-            );
-            self.upload(to, &new, scope == Scope::Repair, &mut pushed, progress)?;
-
             index.merge(&own, rulings);
             let agreed = (scope >= Scope::All || has_lost)
                 .then(|| self.push_sets(url, &mut index, has_lost, &mut pushed))
@@ -96,15 +102,11 @@ impl Store {
                 index.decisions.len() - before.decisions.len(),
             );
             if index != before || scope >= Scope::All || has_lost {
-                (index.serial, index.signed) =
-                    (known.map_or(0, |it| it.serial).max(before.serial) + 1, now());
-                if is_there && before.tag.is_none() {
-                    return Err(Error::Remote {
-                        action: "write to",
-                        url: url.into(),
-                        cause: "it gives no ETag, so two publishers could lose work".into(),
-                    });
-                } else if !to.swap(INDEX, index.sealed(&key), before.tag.as_deref())? {
+                if scope > Scope::Decisions {
+                    self.vet(url, &index, vet)?;
+                }
+                (index.serial, index.signed) = (seen.max(before.serial) + 1, now());
+                if !to.swap(INDEX, index.sealed(&key), before.tag.as_deref())? {
                     std::thread::sleep(Duration::from_millis(
                         u64::from(std::process::id()) % 7 * 10 + tries * 10,
                     ));
@@ -118,11 +120,80 @@ impl Store {
         Err(Error::Remote {
             action: "write to",
             url: url.into(),
-            cause: "its index keeps changing".into(),
+            cause: "its index keeps changing, or it does not honour If-Match".into(),
         })
     }
 
-    /// What was only given to a session stays here.
+    /// The index to add to, once it is taken in. Only a person makes or replaces one: where none is
+    /// found, a share may just be unmounted.
+    fn base(
+        &mut self,
+        to: &dyn Objects,
+        known: Option<&Known>,
+        scope: Scope,
+        key_id: &str,
+    ) -> Result<Index> {
+        let (url, may_replace) =
+            (to.url(), scope == Scope::Repair && known.is_some_and(|it| it.is_publisher));
+        let empty = Index::empty(known.map_or_else(random_id, |it| it.id.clone()));
+        match self.read_index(to, None) {
+            Ok(Some(index)) if index.publishers.iter().any(|id| id == key_id) => {
+                self.take_index(url, &index).map(|_| index)
+            }
+            Ok(Some(_)) => Err(Error::NotPublisher(url.into())),
+            Ok(None) if may_replace || (known.is_none() && scope >= Scope::All) => Ok(empty),
+            Ok(None) => Err(Error::NoIndex(url.into())),
+            Err(
+                Error::BadIndex { .. } | Error::OtherIndex { .. } | Error::UnknownPublisher { .. },
+            ) if may_replace => match to.get(INDEX, 256 << 20, None)? {
+                Got::Found { tag, .. } => Ok(Index { tag, ..empty }),
+                _ => Ok(empty),
+            },
+            Err(error) => Err(error),
+        }
+    }
+
+    fn vet(&self, url: &str, index: &Index, vet: Vet) -> Result<()> {
+        let listed = HashMap::<_, _>::from_iter(
+            index.versions.iter().map(|it| ((it.digest, it.origin.clone()), it)),
+        );
+        let as_listed = |version: Version| {
+            let it = listed.get(&(version.digest, version.origin.clone()))?;
+            Some(Version { label: it.label.clone(), head_order: it.head, ..version })
+        };
+        match vet(
+            &index.sets,
+            self.versions()?.into_iter().filter_map(as_listed).collect(),
+            self.promotions()?,
+        ) {
+            Some(cause) => Err(Error::Remote {
+                action: "write to",
+                url: url.into(),
+                cause: format!("sessions on its hosts would fail: {cause}"),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// Signs with this home's key every version that a trusted one has signed, so that the other can be retired.
+    pub fn sign_again(&mut self) -> Result<()> {
+        let (key, tx) = (PrivateKey::load_or_create(&self.home)?, &self.registry.0);
+        for version in self.versions()?.iter().filter(|it| self.trusted_version(it).is_ok()) {
+            let Version { digest, name, origin, .. } = version;
+            let intake = self.intake(version).ok().flatten().map(|it| {
+                (INTAKE_PREDICATE, attestation::sign(&key, digest, name, INTAKE_PREDICATE, &it))
+            });
+            for (kind, envelope) in intake
+                .into_iter()
+                .chain([(ORIGIN_PREDICATE, attestation::sign_origin(&key, digest, name, origin))])
+            {
+                insert_envelope(tx, version, kind, key.public.id(), &envelope)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What was only given to a session stays here, as does what only a retired key has signed.
     fn publishable(&self, rulings: &[Ruling]) -> Result<Vec<Signed>> {
         let promoted = HashSet::<_>::from_iter(
             rulings.iter().filter_map(|it| Some((it.digest, &it.channel.as_ref()?.0))),
@@ -131,18 +202,23 @@ impl Store {
             .versions()?
             .into_iter()
             .filter(|it| it.head_order.is_some() || promoted.contains(&(it.digest, &it.origin)));
-        let mut query = self.registry.0.prepare("SELECT envelope FROM attestation WHERE digest = ? AND origin = ? AND predicate IN (?, ?) ORDER BY rowid")?;
-        let signed = |version: Version| {
-            let values = [
-                &*version.digest.to_string(),
-                version.origin.as_str(),
-                ORIGIN_PREDICATE,
-                INTAKE_PREDICATE,
-            ]
-            .map(str::to_owned);
-            Ok((version, query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?))
-        };
-        versions.map(signed).collect()
+        let mut query = self.registry.0.prepare("SELECT key_id, envelope FROM attestation WHERE digest = ? AND origin = ? ORDER BY rowid")?;
+        let (keys, mut all) = (self.trusted_keys()?, Vec::new());
+        for version in versions {
+            let found: Vec<(String, String)> = query
+                .query_map([&version.digest.to_string(), version.origin.as_str()], |row| {
+                    row.try_into()
+                })?
+                .collect::<Result<_, _>>()?;
+            let envelopes = Vec::from_iter(
+                found
+                    .into_iter()
+                    .filter(|(id, _)| keys.iter().any(|key| key.id() == id))
+                    .map(|(_, it)| it),
+            );
+            all.extend((!envelopes.is_empty()).then_some((version, envelopes)));
+        }
+        Ok(all)
     }
 
     fn upload(
@@ -202,15 +278,16 @@ impl Index {
                 is_removed: removed,
                 ..
             } = version.clone();
+            let mut attestations =
+                Vec::from_iter(envelopes.iter().map(|it| Digest::of(it.as_bytes())));
             if let Some(&at) = places.get(&(digest, origin.clone())) {
                 let it: &mut Listed = &mut self.versions[at];
                 (it.head, it.imported, it.removed) =
                     (it.head.max(head), it.imported || imported, removed);
+                attestations.retain(|new| !it.attestations.contains(new));
+                it.attestations.extend(attestations);
             } else {
-                let (label, attestations) = (
-                    self.label_for(version),
-                    envelopes.iter().map(|it| Digest::of(it.as_bytes())).collect(),
-                );
+                let label = self.label_for(version);
                 self.versions.push(Listed {
                     digest,
                     origin,

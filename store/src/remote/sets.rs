@@ -25,6 +25,10 @@ fn digest(text: Option<&String>) -> Option<Digest> {
     text.map(|text| Digest::of(text.as_bytes()))
 }
 
+fn told(name: &str, now: Option<Digest>) -> String {
+    now.map_or_else(|| format!("{name} (removed)"), |_| name.into())
+}
+
 fn agree(agreed: &mut Agreed, name: &str, on: Option<Digest>) {
     agreed.remove(name);
     agreed.extend(on.map(|digest| (name.to_owned(), digest)));
@@ -79,13 +83,17 @@ impl Store {
     ) -> Result<Agreed> {
         let (own, mut agreed) = (self.sets()?, self.agreed(url)?);
         (pushed.sets, pushed.conflicts) = Default::default();
+        // A folder that has gone is not a wish to remove every set.
+        if !self.home.join(FOLDER).is_dir() {
+            return Ok(agreed);
+        }
         for name in BTreeSet::from_iter(own.keys().chain(agreed.keys()).cloned()) {
             let (ours, theirs) = (digest(own.get(&name)), digest(index.sets.get(&name)));
             let base = if has_lost { theirs } else { agreed.get(&name).copied() };
             if ours != theirs && theirs == base {
                 index.sets.remove(&name);
                 index.sets.extend(own.get(&name).map(|text| (name.clone(), text.clone())));
-                pushed.sets.push(name.clone());
+                pushed.sets.push(told(&name, ours));
             } else if ours != theirs {
                 pushed.conflicts.extend((ours != base).then_some(name));
                 continue;
@@ -127,7 +135,7 @@ impl Store {
                 .map_or_else(|| fs::remove_file(&path), |text| replace(&path, text))
                 .doing("write", &path)?;
             agree(&mut agreed, &name, theirs);
-            pulled.sets.push(name);
+            pulled.sets.push(told(&name, theirs));
         }
         self.agree_on_sets(url, &agreed)
     }

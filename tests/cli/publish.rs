@@ -1,0 +1,47 @@
+//! `publish`.
+
+use crate::assert_has;
+use crate::support::Scratch;
+
+const INDEX: &str = "cat site/.well-known/agent-skills/index.json";
+const URL: &str = "--url https://skills.example/team/";
+
+#[test]
+fn archives_are_pinned_and_the_same_on_any_machine() {
+    let s = Scratch::with(&["a", "b"]);
+    s.sh(&format!("lockmount publish --skills skills {URL} site; cp -r skills copy; touch -d 2001-01-01 copy/*/*; TZ=Asia/Tokyo lockmount --home other publish --skills copy {URL} again; diff -r site again")).ok();
+    let (entry, plugin) = (
+        &s.json(INDEX)["skills"][0],
+        &s.json("cat site/.claude-plugin/marketplace.json")["plugins"][0]["source"],
+    );
+    let hash = |path: &str| s.sh(&format!("sha256sum site/{path}")).ok()[..64].to_owned();
+    assert_eq!(
+        entry["digest"],
+        format!(
+            "sha256:{}",
+            hash(&format!(".well-known/agent-skills/{}", entry["url"].as_str().unwrap()))
+        )
+    );
+    assert_eq!(
+        plugin["sha256"],
+        hash(plugin["url"].as_str().unwrap().strip_prefix("https://skills.example/team/").unwrap())
+    );
+    assert_eq!(entry["digest"], "sha256:24b5977c51a6550535864b42997a50951ff9f0ededc34f68acc1898aa1dc1e89");
+    // The same files and modes give the same digest.
+    let imported = s.import(&format!(
+        "site/.well-known/agent-skills/{} --dry-run",
+        entry["url"].as_str().unwrap()
+    ));
+    assert_eq!(imported[0]["digest"], s.json("lockmount show a --json")["digest"]);
+}
+
+#[test]
+fn publishing_again_takes_away_what_was_revoked_and_nothing_else() {
+    let s = Scratch::with(&["a", "b"]);
+    s.skill("skills/theirs", "", "!`date`");
+    s.write("site/index.html", "");
+    s.sh(&format!("lockmount import skills/theirs; lockmount allow theirs; lockmount publish --skills skills {URL} site; lockmount yank b; lockmount publish --skills skills site")).ok();
+    assert_eq!(s.sh("find site -type f | sed 's/.*\\///; s/-.*//' | sort; grep -rl -e 'About b' -e '!`' site || :").ok(), "a\nindex.html\nindex.json\ntheirs\n");
+    assert_eq!(s.json("lockmount sessions --json"), serde_json::json!([]));
+    assert_has!(s.sh("lockmount publish --url http://skills.example site").err, "only by https");
+}
