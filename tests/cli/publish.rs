@@ -26,7 +26,10 @@ fn archives_are_pinned_and_the_same_on_any_machine() {
         plugin["sha256"],
         hash(plugin["url"].as_str().unwrap().strip_prefix("https://skills.example/team/").unwrap())
     );
-    assert_eq!(entry["digest"], "sha256:24b5977c51a6550535864b42997a50951ff9f0ededc34f68acc1898aa1dc1e89");
+    assert_eq!(
+        entry["digest"],
+        "sha256:24b5977c51a6550535864b42997a50951ff9f0ededc34f68acc1898aa1dc1e89"
+    );
     // The same files and modes give the same digest.
     let imported = s.import(&format!(
         "site/.well-known/agent-skills/{} --dry-run",

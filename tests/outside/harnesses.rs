@@ -35,7 +35,7 @@ fn skills_of(s: &Scratch, event: &str) -> Value {
 }
 
 #[track_caller]
-fn assert_true(s: &Scratch, truth: &Value) {
+pub fn assert_true(s: &Scratch, truth: &Value) {
     assert_eq!(truth["exit"], 0);
     assert_eq!(skills_of(s, "skill_loaded"), truth["loaded"], "{:?}", s.events());
     assert_eq!(skills_of(s, "skill_file_read"), truth["read"], "reads");

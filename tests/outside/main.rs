@@ -2,6 +2,7 @@
 
 mod analysts;
 mod control;
+mod doors;
 mod fleet;
 mod harnesses;
 mod imports;

@@ -10,7 +10,9 @@ impl Scratch {
     /// Homes that have `remote` and trust the keys of `publishers`, which are among them.
     pub fn fleet(&self, remote: &str, publishers: &[&str], hosts: &[&str]) {
         publishers.iter().for_each(|home| {
-            _ = self.sh(&format!("test -e {home}.pub || lockmount --home {home} key > {home}.pub")).ok()
+            _ = self
+                .sh(&format!("test -e {home}.pub || lockmount --home {home} key > {home}.pub"))
+                .ok()
         });
         let keys =
             Vec::from_iter(publishers.iter().map(|home| format!("../{home}.pub"))).join(", ");

@@ -79,13 +79,15 @@ impl Client {
                 skill.name
             ));
         }
-        if !wanted.is_empty() {
-            instructions += &format!("First of all, load these with skills_get: {wanted}.\n");
-        }
+
         let preloaded =
             String::from_iter(view.slots().iter().filter_map(|slot| slot.preload.as_deref()));
         if !preloaded.is_empty() {
             instructions += &format!("{PRELOAD_LEAD}{preloaded}");
+        }
+        // Last, so that a host's cut never falls in a body that counts as loaded.
+        if !wanted.is_empty() {
+            instructions += &format!("First of all, load these with skills_get: {wanted}.\n");
         }
         drop(view);
         Ok(Self {
