@@ -20,6 +20,8 @@ pub struct Rules {
     /// Whether the harness lists its skills when it starts. If it then does not, it has not seen
     /// them, and that it loaded none says nothing.
     pub discovers: bool,
+    /// Whether the model hears of a skill only by asking, which shows as a listing of that skill.
+    pub lists_on_request: bool,
     /// Files of a skill that the harness reads for itself.
     pub own_files: Vec<String>,
     /// The harness's own read of a file is not the model's if a tool opens that file this close
@@ -88,6 +90,7 @@ impl Default for Rules {
             least_skills: 0,
             hook_sees_loads: false,
             discovers: false,
+            lists_on_request: false,
             own_files: Vec::new(),
             echo_ms: 0,
             burst_ms: 250,

@@ -165,6 +165,12 @@ fn modes_hold() {
     ];
     assert!(!json!(seen).to_string().contains("manual"));
     assert_has!(server.get("manual"), "Only a person");
+    for method in ["resources/read", "skills/get"] {
+        assert_eq!(
+            server.ask(method, json!({"uri": "skill://lockmount/manual/SKILL.md"}))["code"],
+            -32602
+        );
+    }
     assert_has!(server.ask("prompts/get", json!({"name": "manual"})).to_string(), "Do the thing.");
     server.end();
     assert_eq!(s.loads(), ["early preload inferred", "manual person reported"]);
@@ -190,6 +196,7 @@ fn nothing_outside_the_lock_can_be_reached() {
     for arguments in [
         json!({"name": "a", "path": "../other/SKILL.md"}),
         json!({"name": 1}),
+        json!({"name": "a", "path": 5}),
         json!({}),
         json!({"name": "a prompt, and its secret"}),
     ] {
@@ -197,7 +204,7 @@ fn nothing_outside_the_lock_can_be_reached() {
     }
     assert_eq!(server.ask("tools/call", json!({"name": "skills_uses"}))["code"], -32602);
     server.end();
-    assert!(s.events().iter().all(|it| it.starts_with("requested_missing")), "{:?}", s.events());
+    assert!(s.events().iter().all(|it| it == "requested_missing other"), "{:?}", s.events());
     let figures = started(&s, "--skills skills/a --uses").tool("skills_uses", json!({}));
     assert!(figures.contains(r#""skill":"a""#) && !figures.contains("other"), "{figures}");
 }
@@ -241,19 +248,57 @@ fn pages_miss_no_skill_and_damage_is_never_served() {
 }
 
 #[test]
-fn a_server_that_was_only_greeted_is_no_session() {
+fn a_health_check_is_no_session() {
     let s = Scratch::with(&["a"]);
-    started(&s, "--skills skills").end();
+    let mut server = started(&s, "--skills skills --require a");
+    ["tools/list", "prompts/list", "resources/list"]
+        .iter()
+        .for_each(|it| _ = server.ask(it, json!({})));
+    server.end();
     s.sh("lockmount mcp --skills skills").ok();
     assert_eq!(s.rows("SELECT * FROM sessions"), NOTHING);
     assert_has!(s.sh("lockmount mcp --set none").err, "there is no set");
+}
+
+#[test]
+fn a_skill_is_offered_once_the_model_has_heard_of_it() {
+    let s = Scratch::with(&["alpha", "beta", "gamma"]);
+    let mut server = started(&s, "--skills skills");
+    assert_eq!(server.tool("skills_search", json!({"query": "a beta"})), "- beta: About beta.\n");
+    server.get("Gamma");
+    server.end();
+    assert_eq!(
+        s.rows("SELECT event, skill FROM events"),
+        ["skill_listed beta", "skill_loaded gamma"]
+    );
+    assert_eq!(s.rows("SELECT skill FROM offers WHERE loads_observed"), ["beta"]);
+    let table = s.json("lockmount uses --json");
+    let alpha = table.as_array().unwrap().iter().find(|it| it["skill"] == "alpha").unwrap();
+    assert_eq!(
+        json!([alpha["unobserved"], alpha["load_rate"], alpha["session_tokens"]]),
+        json!([1, null, 0]),
+        "{alpha}"
+    );
+}
+
+#[test]
+fn a_prompt_takes_arguments_and_is_only_for_what_a_person_may_load() {
+    let s = Scratch::empty();
+    s.skill("skills/fix", "", "Fix $ARGUMENTS now.");
+    s.skill("skills/quiet", "user-invocable: false\n", "");
+    let mut server = started(&s, "--skills skills");
+    assert_eq!(server.ask("prompts/list", json!({}))["prompts"].as_array().unwrap().len(), 1);
+    assert_eq!(server.ask("prompts/get", json!({"name": "quiet"}))["code"], -32602);
+    let prompt =
+        server.ask("prompts/get", json!({"name": "fix", "arguments": {"arguments": "it"}}));
+    assert_has!(prompt.to_string(), "Fix it now.");
 }
 
 /// The whole response.
 fn http(address: &str, verb: &str, headers: &str, body: &str) -> String {
     let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
     let usual = "Connection: close\r\nAccept: application/json, text/event-stream\r\nContent-Type: application/json";
-    write!(stream, "{verb} /mcp HTTP/1.1\r\nHost: {address}\r\n{usual}\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    write!(stream, "{verb} /mcp HTTP/1.1\r\nHost: proxy.example\r\n{usual}\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).unwrap();
     stream.read_to_string(&mut response).unwrap();
     response
 }

@@ -48,3 +48,32 @@ fn publishing_again_takes_away_what_was_revoked_and_nothing_else() {
     assert_eq!(s.json("lockmount sessions --json"), serde_json::json!([]));
     assert_has!(s.sh("lockmount publish --url http://skills.example site").err, "only by https");
 }
+
+#[test]
+fn it_publishes_nothing_unasked_and_replaces_nobodys_files() {
+    let s = Scratch::with(&["a"]);
+    s.skill("user/.agents/skills/private", "", "");
+    assert_has!(s.sh("lockmount publish site").err, "say what to publish");
+    s.write("site/.claude-plugin/marketplace.json", r#"{"plugins": [{"source": "./mine"}]}"#);
+    s.write("site/.well-known/agent-skills/archives/my-own.zip", "");
+    assert_has!(
+        s.sh(&format!("lockmount publish --skills skills {URL} site")).err,
+        "did not write"
+    );
+    s.sh("lockmount publish --skills skills site; grep mine site/.claude-plugin/*; ls site/.well-known/*/archives/my-own.zip").ok();
+    s.write("other/.well-known/agent-skills/index.json", r#"{"skills": [{"url": "x/SKILL.md"}]}"#);
+    assert_has!(s.sh("lockmount publish --skills skills other").err, "did not write");
+}
+
+#[test]
+fn it_warns_of_what_a_site_cannot_give() {
+    let s = Scratch::with(&["a"]);
+    s.skill("repo/.agents/skills/own", "", "");
+    let ran = s.sh("cd repo; git init -q; lockmount trust; lockmount lock --skills ../skills --require a -o ../l; lockmount publish --lock ../l --harness claude-code ../site");
+    assert_has!(
+        ran.err,
+        "`own` is a repository's own",
+        "`a` cannot be in preload mode",
+        "published 1 skill"
+    );
+}

@@ -90,6 +90,10 @@ fn over_mcp(harness: &str, settings: &str, prefix: &str) {
     assert_true(&s, &truth);
     assert_has!(sent(&s), "DESC_probe-01", "Only a person", "has revoked", "LAST_WORD");
     assert!(!sent(&s).contains("DESC_probe-03"));
+    assert_eq!(
+        s.rows("SELECT skill FROM events WHERE event = 'skill_listed' ORDER BY 1"),
+        ["probe-01", "probe-02", "probe-04"]
+    );
     assert_eq!(s.rows("SELECT abnormal FROM sessions"), ["0"]);
 }
 

@@ -61,7 +61,7 @@ pub(crate) struct Item {
 }
 
 impl Item {
-    pub fn new(offer: &Offer, is_observed: bool, runs_observed: bool) -> Self {
+    pub fn new(offer: &Offer, is_listed: bool, is_observed: bool, runs_observed: bool) -> Self {
         let is_preloaded = offer.activation == "preload";
         Self {
             skill: offer.skill.clone(),
@@ -75,7 +75,8 @@ impl Item {
             in_scope: offer.in_scope,
             is_mounted: offer.files > 0 && runs_observed,
             runs_observed,
-            tokens: offer.catalog_tokens + if is_preloaded { offer.body_tokens } else { 0 },
+            tokens: u64::from(is_listed) * offer.catalog_tokens
+                + if is_preloaded { offer.body_tokens } else { 0 },
         }
     }
 

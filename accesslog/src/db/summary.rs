@@ -3,21 +3,23 @@
 //! Most sessions are offered the same skills, so that list, the *menu*, is stored once. Like the
 //! events that it is made from, a summary is a cache.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use rusqlite::{Connection, params};
 
 use super::{Log, tables};
 use crate::analysis::facts::{Detail, Facts, Filter, Item, Session, Usage};
-use crate::{Arm, Derived, Error, Result, Start, Time};
+use crate::{Arm, Derived, Error, EventKind, Result, Start, Time};
 
 pub(super) fn store(db: &Connection, id: i64, start: &Start, derived: &Derived) -> Result<()> {
-    let items = start
-        .offers
-        .iter()
-        .zip(&derived.loads_observed)
-        .map(|(offer, seen)| Item::new(offer, *seen, derived.runs_observed));
+    let listings = derived.events.iter().filter(|it| it.kind == EventKind::SkillListed);
+    let listed = HashSet::<_>::from_iter(listings.filter_map(|it| it.slot));
+    let items = start.offers.iter().zip(&derived.loads_observed).enumerate().map(
+        |(slot, (offer, seen))| {
+            Item::new(offer, listed.contains(&slot), *seen, derived.runs_observed)
+        },
+    );
     let menu = tables::document_id(db, &tables::Serde(Vec::from_iter(items)))?;
     let usage = postcard::to_stdvec(&Usage::of(&derived.events)).map_err(Error::BadSummary)?;
     let detail = postcard::to_stdvec(&Detail::of(&derived.events)).map_err(Error::BadSummary)?;

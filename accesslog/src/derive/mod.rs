@@ -170,7 +170,8 @@ pub fn derive(start: &Start, accesses: &[Access], now: Option<Time>) -> Derived 
     let roots = accesses.iter().filter(|access| access.op == Op::List && access.slot.is_none());
     let listed_roots = HashSet::<_>::from_iter(roots.map(|access| access.path.is_some()));
     let was_listed = !listed_roots.is_empty();
-    events.splice(..0, listed(start).chain(preloaded(start).filter(|_| was_listed)));
+    let told = told_of(start, accesses);
+    events.splice(..0, listed(start, &told).chain(preloaded(start).filter(|_| was_listed)));
     events.sort_by_key(|event| event.time);
 
     let is_found = |offer: &Offer| {
@@ -179,8 +180,12 @@ pub fn derive(start: &Start, accesses: &[Access], now: Option<Time>) -> Derived 
     let is_clear = start.offers.len() >= rules.least_skills || signals.hook == Hook::Working;
     let is_watched =
         |offer: &Offer| is_reported || (mount_sees_loads && is_clear && offer.files > 0);
-    let loads_observed =
-        start.offers.iter().map(|it| is_found(it) && is_watched(it) && !it.contested).collect();
+    let loads_observed = start
+        .offers
+        .iter()
+        .zip(&told)
+        .map(|(it, told)| told.is_some() && is_found(it) && is_watched(it) && !it.contested)
+        .collect();
     Derived { events, unsettled: seen.unsettled, hook: signals.hook, loads_observed, runs_observed }
 }
 
@@ -192,15 +197,25 @@ fn may_be_script(read: &Event) -> bool {
     path.starts_with("scripts") || path.extension().is_some_and(is_code)
 }
 
-fn listed(start: &Start) -> impl Iterator<Item = Event> {
-    start.offers.iter().enumerate().map(|(slot, offer)| {
-        let at = Access {
-            time: offer.since.unwrap_or(start.time),
-            slot: Some(slot),
-            ..Access::default()
-        };
+/// By slot: when the model could first know of the skill.
+fn told_of(start: &Start, accesses: &[Access]) -> Vec<Option<Time>> {
+    let is_unasked = |offer: &Offer| !start.rules.lists_on_request || offer.activation == "preload";
+    let mut told = Vec::from_iter(
+        start.offers.iter().map(|it| is_unasked(it).then(|| it.since.unwrap_or(start.time))),
+    );
+    for listing in accesses.iter().filter(|it| it.op == Op::List) {
+        if let Some(time) = listing.slot.and_then(|slot| told.get_mut(slot)) {
+            time.get_or_insert(listing.time);
+        }
+    }
+    told
+}
+
+fn listed(start: &Start, told: &[Option<Time>]) -> impl Iterator<Item = Event> {
+    start.offers.iter().zip(told).enumerate().filter_map(|(slot, (offer, time))| {
+        let at = Access { time: (*time)?, slot: Some(slot), ..Access::default() };
         let listed = Event::new(EventKind::SkillListed, Evidence::Observed, &at);
-        Event { tokens: Some(offer.catalog_tokens), ..listed }
+        Some(Event { tokens: Some(offer.catalog_tokens), ..listed })
     })
 }
 

@@ -81,15 +81,18 @@ pub struct Publish {
 
 impl Publish {
     pub fn run(mut self, home: &Home) -> Result<()> {
-        let base = self.url.as_deref().map(url).transpose()?;
+        let is_secure = self.url.as_ref().is_none_or(|it| it.starts_with("https://"));
         ensure!(
-            base.as_ref().is_none_or(|it| it.as_str().starts_with("https://")),
-            "Claude Code fetches a plugin only by https://"
+            is_secure,
+            "--url must begin with https://, since Claude Code fetches a plugin only by https"
         );
+        let base = self.url.as_deref().map(url).transpose()?;
         let is_plain = self.name.is_ascii() && SkillName::try_from(self.name.clone()).is_ok();
         ensure!(is_plain, "--name is made of small letters and digits, with single hyphens");
+        // Never the user's own skills by default, since a site may be public.
+        ensure!(self.options.names_skills(), "say what to publish, with --lock, --set or --skills");
         self.options.harness.get_or_insert("site".into());
-        let session = self.options.resolve(home, Delivery::Direct, None)?;
+        let session = self.options.resolve(home, Delivery::Published, None)?;
         warn_of_modes(&session.admitted.skills);
         let entries = site::publish(&session, &self.folder, base.as_ref(), &self.name)?;
         terminal::say(escape(format_args!(

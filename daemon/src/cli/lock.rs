@@ -36,6 +36,10 @@ pub struct LockOptions {
 }
 
 impl LockOptions {
+    pub fn names_skills(&self) -> bool {
+        self.lock.is_some() || !self.sets.is_empty() || !self.skills.is_empty()
+    }
+
     pub fn resolve<'a>(
         self,
         home: &'a Home,

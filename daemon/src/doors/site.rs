@@ -32,6 +32,7 @@ const ARCHIVES: &str = "archives";
 const MARKETPLACE: &str = ".claude-plugin/marketplace.json";
 const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json";
 
+const HASH_DIGITS: usize = 16;
 const MOST_DESCRIPTION_UNITS: usize = 1024;
 const MOST_PLUGIN_BYTES: usize = 256 << 20;
 
@@ -68,6 +69,24 @@ fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
+fn remove(path: &Path) -> Result<()> {
+    fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))
+}
+
+/// Whether it is named as an archive from here is.
+fn is_our_archive(path: &str) -> bool {
+    let hash = path.strip_suffix(".zip").and_then(|it| it.rsplit_once('-')).map(|(_, hash)| hash);
+    hash.is_some_and(|it| it.len() == HASH_DIGITS && it.bytes().all(|it| it.is_ascii_hexdigit()))
+}
+
+/// Whether the file is missing, or has in `list` only archives from here, each at `url`.
+fn is_ours(file: &Path, list: &str, url: &str) -> bool {
+    let Ok(bytes) = fs::read(file) else { return true };
+    let all = serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
+    let is_ours = |it: &Value| it.pointer(url).and_then(Value::as_str).is_some_and(is_our_archive);
+    all[list].as_array().is_some_and(|all| all.iter().all(is_ours))
+}
+
 /// `base` is where the folder will be served, and `plugin` what Claude Code is to call it.
 pub fn publish(
     session: &Session,
@@ -75,6 +94,17 @@ pub fn publish(
     base: Option<&Url>,
     plugin: &str,
 ) -> Result<Vec<Entry>> {
+    let (index, market) = (folder.join(WELL_KNOWN).join("index.json"), folder.join(MARKETPLACE));
+    let is_our_market = is_ours(&market, "plugins", "/source/url");
+    for (file, is_free) in
+        [(&index, is_ours(&index, "skills", "/url")), (&market, is_our_market || base.is_none())]
+    {
+        ensure!(
+            is_free,
+            "{} has entries that `publish` did not write; move it, or give another folder",
+            file.display()
+        );
+    }
     let mut view =
         View::new(session.layout(&Default::default()), Blobs::in_home(session.home.path()), ());
     let (known, mut entries, mut kept, mut together) =
@@ -82,7 +112,7 @@ pub fn publish(
     let mut keep = |name: &str, bytes: Vec<u8>| {
         let digest = Digest::of(&bytes);
         let name = name.replace(|c: char| !c.is_ascii(), "_");
-        let url = format!("{ARCHIVES}/{name}-{}.zip", &digest.hex()[..16]);
+        let url = format!("{ARCHIVES}/{name}-{}.zip", &digest.hex()[..HASH_DIGITS]);
         kept.push(known.join(&url));
         write(&known.join(&url), bytes).map(|()| (url, digest))
     };
@@ -131,25 +161,22 @@ pub fn publish(
         Ok(json!({"name": plugin, "description": about["description"], "owner": {"name": plugin}, "plugins": plugins}))
     });
     match marketplace.transpose()? {
-        Some(all) => write(&folder.join(MARKETPLACE), format!("{all:#}\n"))?,
-        // One that was written here would name an archive that is about to go.
-        None if fs::read_to_string(folder.join(MARKETPLACE))
-            .is_ok_and(|it| it.contains(WELL_KNOWN)) =>
-        {
-            fs::remove_file(folder.join(MARKETPLACE))?
+        Some(all) => write(&market, format!("{all:#}\n"))?,
+        // It would name an archive that is about to go.
+        None if is_our_market && market.exists() => {
+            warn(format_args!(
+                "without --url there is no marketplace, so {} is removed",
+                market.display()
+            ));
+            remove(&market)?;
         }
         None => {}
     }
-    write(
-        &known.join("index.json"),
-        format!("{:#}\n", json!({"$schema": SCHEMA, "skills": entries})),
-    )?;
-    for old in
-        fs::read_dir(known.join(ARCHIVES)).into_iter().flatten().flatten().map(|it| it.path())
-    {
-        if old.extension().is_some_and(|it| it == "zip") && !kept.contains(&old) {
-            fs::remove_file(&old).with_context(|| format!("cannot remove {}", old.display()))?;
-        }
-    }
+    write(&index, format!("{:#}\n", json!({"$schema": SCHEMA, "skills": entries})))?;
+    let archives =
+        fs::read_dir(known.join(ARCHIVES)).into_iter().flatten().flatten().map(|it| it.path());
+    archives
+        .filter(|it| it.to_str().is_some_and(is_our_archive) && !kept.contains(it))
+        .try_for_each(|it| remove(&it))?;
     Ok(entries)
 }

@@ -33,7 +33,9 @@ pub enum Delivery<'a> {
     Described,
     /// To whatever looks in a folder.
     Mount,
-    /// Through a door, with no mount.
+    /// To whoever installs from a static site.
+    Published,
+    /// To an MCP client.
     Direct,
     /// To a session that runs, with the skills that it has of its repository, and its folders.
     Refresh(&'a HashSet<Digest>, &'a Folders),
@@ -74,7 +76,7 @@ impl<'a> Session<'a> {
         };
         let workspace = Workspace::at(Path::new(&selection.current))?;
         let repository = match delivery {
-            Delivery::Mount | Delivery::Direct => None,
+            Delivery::Mount | Delivery::Direct | Delivery::Published => None,
             _ => Some(Repository::look(workspace.clone(), &profile.folders, &store, &config)?),
         };
         let mut own = repository.as_ref().map(Repository::candidates).unwrap_or_default();
@@ -85,6 +87,14 @@ impl<'a> Session<'a> {
             Sources { home, store: &mut store, profile: &profile, workspace: &workspace, progress };
         let (lock, draws) = selection.lock(sources, &own)?;
 
+        for skill in
+            lock.skills().iter().filter(|it| it.repository.is_some() && repository.is_none())
+        {
+            warn(format_args!(
+                "`{}` is a repository's own skill, which only `run` in that repository has",
+                skill.name
+            ));
+        }
         match staleness(&config, &store)? {
             Some(why) if lock.production => bail!(Refusal::new(
                 format!("{why}, and this is a production lock"),
@@ -96,7 +106,7 @@ impl<'a> Session<'a> {
         let setup = |need| match delivery {
             Delivery::Run(command) => profile.setup_for(need, command),
             Delivery::Described | Delivery::Direct => profile.setup.get(&need),
-            Delivery::Mount | Delivery::Refresh(..) => None,
+            Delivery::Mount | Delivery::Published | Delivery::Refresh(..) => None,
         };
         let mut serving = profile.serving.clone();
         serving.has_extra_folder = match delivery {

@@ -40,6 +40,18 @@ impl<O: Observer> View<O> {
         self.tell(SignalKind::Hello.into());
     }
 
+    /// Records that a skill was in a catalog that the reader got.
+    pub fn list(&mut self, skill: &str) {
+        let by = self.asker();
+        if let Some(folder) = self.folder_of(skill) {
+            let _ = self.open_folder(folder, by);
+        }
+    }
+
+    fn folder_of(&self, skill: &str) -> Option<Inode> {
+        self.slots.iter().find(|slot| slot.is_current && slot.name.as_str() == skill)?.folder
+    }
+
     pub fn tell(&mut self, message: Message) {
         let by = self.asker();
         self.understand(message).into_iter().for_each(|access| self.observer.access(access, by));
@@ -52,9 +64,7 @@ impl<O: Observer> View<O> {
 
     /// By their paths. None if the session has no such skill now.
     pub fn files_of(&self, skill: &str) -> Option<Vec<Listed>> {
-        let folder =
-            self.slots.iter().find(|slot| slot.is_current && slot.name.as_str() == skill)?.folder?;
-        let (mut files, mut pending) = (Vec::new(), vec![folder]);
+        let (mut files, mut pending) = (Vec::new(), vec![self.folder_of(skill)?]);
         while let Some(node) = pending.pop().and_then(|inode| self.tree.get(inode)) {
             let sha256 = match &node.body {
                 Body::Folder(entries) => {

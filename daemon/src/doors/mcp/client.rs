@@ -23,7 +23,8 @@ const LEAD: &str = "This server has skills: instructions for particular tasks. C
 
 /// What the skills extension has every host take, of one skill.
 const MOST_FILES: usize = 512;
-const MOST_BYTES: u64 = 16 << 20;
+const MOST_MIB: u64 = 16;
+const MOST_BYTES: u64 = MOST_MIB << 20;
 
 const NOT_IN_PATHS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
@@ -39,6 +40,10 @@ pub fn place(uri: &str) -> Option<(String, String)> {
 }
 
 impl Shown {
+    pub(super) fn is_for_people(&self) -> bool {
+        self.fields.typed().get("user-invocable").is_none_or(|it| it != false)
+    }
+
     pub(super) fn fits(&self) -> bool {
         self.files.len() <= MOST_FILES && self.bytes() <= MOST_BYTES
     }
@@ -75,7 +80,7 @@ impl Client {
         let (mut view, mut instructions) = (session.view.lock(), LEAD.to_owned());
         for skill in Shown::all(&mut view).into_iter().flatten().filter(|it| !it.fits()) {
             terminal::warn(format_args!(
-                "`{}` has over 512 files or 16 MiB, so only the tools list it",
+                "`{}` has over {MOST_FILES} files or {MOST_MIB} MiB, so only the tools list it",
                 skill.name
             ));
         }
@@ -108,13 +113,24 @@ impl Client {
     ) -> Result<T, Refusal> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let state = state.as_mut().ok_or(Refusal::Failed("The session has ended.".into()))?;
-        state.is_used = true;
         work(&mut state.session.view.lock(), &mut state.told)
     }
 
-    /// From here on its skills count as offered. A host may start a server only to ask what it is.
+    /// From here on it is a session. A host may start a server only to ask what it has.
     pub fn note_use(&self) {
-        let _ = self.with(|_, _| Ok(()));
+        self.state
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter_mut()
+            .for_each(|it| it.is_used = true);
+    }
+
+    /// From here on they count as offered.
+    pub fn note_listed<'a>(&self, skills: impl IntoIterator<Item = &'a Shown>) {
+        let _ = self.with(|view, _| {
+            skills.into_iter().for_each(|it| view.list(&it.name));
+            Ok(())
+        });
     }
 
     /// One that is damaged is left out, and the view has said so.
@@ -148,10 +164,10 @@ impl Client {
             let file = skill.files.iter().find(|file| file.path == path);
             let file = file
                 .ok_or_else(|| Refusal::Absent(format!("The skill `{name}` has no such file.")))?;
-            if (trigger, path) == (Trigger::Model, SKILL_FILE) && skill.fields.is_manual() {
+            if trigger != Trigger::Person && path == SKILL_FILE && skill.fields.is_manual() {
                 return Err(Refusal::Absent(format!("Only a person can load the skill `{name}`.")));
             } else if file.size > MOST_BYTES {
-                return Err(failed(&"it is over 16 MiB"));
+                return Err(failed(&format_args!("it is over {MOST_MIB} MiB")));
             } else if as_text
                 && view.peek(file.inode).is_ok_and(|bytes| str::from_utf8(&bytes).is_err())
             {
@@ -198,7 +214,9 @@ fn find(view: &mut View<Recorder>, name: &str) -> Result<Shown, Refusal> {
         Some(skill) => skill.map_err(|error| Refusal::Failed(format!("{error:#}."))),
         None if view.status().refused.contains(name) => Err(Refusal::Absent(reply::refused(name))),
         None => {
-            view.tell(Message { skill: Some(name.into()), ..SignalKind::Missing.into() });
+            if !name.starts_with('.') {
+                view.tell(Message { skill: Some(name.into()), ..SignalKind::Missing.into() });
+            }
             Err(Refusal::Absent("There is no such skill in this session.".into()))
         }
     }

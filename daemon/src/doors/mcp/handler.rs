@@ -11,9 +11,10 @@ use rmcp::model::{
     GetPromptRequestParams, GetPromptResponse, GetPromptResult, GetSkillRequestParams,
     GetSkillResult, Implementation, InitializeRequestParams, InitializeResult, JsonObject,
     ListPromptsResult, ListResourcesResult, ListSkillsResult, ListToolsResult, MetaObject,
-    PaginatedRequestParams, Prompt, PromptMessage, ProtocolVersion, ReadResourceRequestParams,
-    ReadResourceResponse, ReadResourceResult, Resource, ResourceContents, Role, ServerCapabilities,
-    ServerConfig, Skill, SkillFrontmatter, SkillResource, SkillResources,
+    PaginatedRequestParams, Prompt, PromptArgument, PromptMessage, ProtocolVersion,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, Resource,
+    ResourceContents, Role, ServerCapabilities, ServerConfig, Skill, SkillFrontmatter,
+    SkillResource, SkillResources,
 };
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
@@ -28,6 +29,8 @@ type Page = Option<PaginatedRequestParams>;
 type Admit = dyn Fn() -> anyhow::Result<Arc<Client>> + Send + Sync;
 
 const PAGE: usize = 100;
+const ARGUMENTS: &str = "arguments";
+const PLACEHOLDER: &str = "$ARGUMENTS";
 const MARKDOWN: &str = "text/markdown";
 
 pub struct Handler {
@@ -67,6 +70,11 @@ impl Handler {
             .get()
             .map(|it| &**it)
             .ok_or_else(|| ErrorData::invalid_request("Begin with `initialize`.", None))
+    }
+
+    /// For a request that a host does not make unless it means to use the skills.
+    fn in_use(&self) -> Result<&Client> {
+        self.client().inspect(|it| it.note_use())
     }
 
     /// The cursor is the last name, so a revocation between two pages makes no other go missing.
@@ -159,7 +167,9 @@ impl ServerHandler for Handler {
 
     async fn list_skills(&self, page: Page, _: Context) -> Result<ListSkillsResult> {
         let (skills, next) = self.page(page, |it| it.fits() && !it.fields.is_manual())?;
-        listing!(ListSkillsResult, self.entries(&skills)?, next)
+        let entries = self.entries(&skills)?;
+        self.in_use()?.note_listed(&skills);
+        listing!(ListSkillsResult, entries, next)
     }
 
     async fn get_skill(
@@ -169,7 +179,8 @@ impl ServerHandler for Handler {
     ) -> Result<GetSkillResult> {
         let (name, _) =
             place(&request.uri).filter(|(_, path)| path == SKILL_FILE).ok_or_else(unknown)?;
-        let skill = self.entries(&[self.client()?.skill(&name)?])?.pop().ok_or_else(unknown)?;
+        let skill = Some(self.in_use()?.skill(&name)?).filter(|it| !it.fields.is_manual());
+        let skill = self.entries(skill.as_slice())?.pop().ok_or_else(unknown)?;
         Ok(GetSkillResult::new(skill).with_ttl_ms(0).with_cache_scope(CacheScope::Private))
     }
 
@@ -190,7 +201,7 @@ impl ServerHandler for Handler {
     ) -> Result<ReadResourceResponse> {
         let (name, path) = place(&request.uri).ok_or_else(unknown)?;
         let contents = match String::from_utf8(
-            self.client()?.read(&name, &path, Trigger::Unknown, false)?.1,
+            self.in_use()?.read(&name, &path, Trigger::Unknown, false)?.1,
         ) {
             Ok(text) if path.ends_with(".md") => {
                 ResourceContents::text(text, request.uri).with_mime_type(MARKDOWN)
@@ -209,12 +220,13 @@ impl ServerHandler for Handler {
 
     /// A prompt is how a person names a skill.
     async fn list_prompts(&self, page: Page, _: Context) -> Result<ListPromptsResult> {
-        let (skills, next) = self.page(page, |_| true)?;
+        let (skills, next) = self.page(page, Shown::is_for_people)?;
+        let arguments = || Some(vec![PromptArgument::new(ARGUMENTS).with_required(false)]);
         listing!(
             ListPromptsResult,
             skills
                 .into_iter()
-                .map(|it| Prompt::new(it.name, Some(it.fields.description), None))
+                .map(|it| Prompt::new(it.name, Some(it.fields.description), arguments()))
                 .collect(),
             next
         )
@@ -225,14 +237,25 @@ impl ServerHandler for Handler {
         request: GetPromptRequestParams,
         _: Context,
     ) -> Result<GetPromptResponse> {
-        let text = tools::instructions(self.client()?, &request.name, SKILL_FILE, Trigger::Person)?;
+        let client = self.in_use()?;
+        if !client.skill(&request.name)?.is_for_people() {
+            return Err(ErrorData::invalid_params("Only the model can load that skill.", None));
+        }
+        let text = tools::instructions(client, &request.name, SKILL_FILE, Trigger::Person)?;
+        let given = request
+            .arguments
+            .as_ref()
+            .and_then(|it| it.get(ARGUMENTS)?.as_str())
+            .unwrap_or_default();
+        let text = match text.contains(PLACEHOLDER) || given.is_empty() {
+            true => text.replace(PLACEHOLDER, given),
+            false => format!("{text}\n\n{given}"),
+        };
         Ok(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, text)]).into())
     }
 
     async fn list_tools(&self, _: Page, _: Context) -> Result<ListToolsResult> {
-        let client = self.client()?;
-        client.note_use();
-        listing!(ListToolsResult, tools::all(client.door.has_uses), None)
+        listing!(ListToolsResult, tools::all(self.client()?.door.has_uses), None)
     }
 
     async fn call_tool(
@@ -240,7 +263,7 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         _: Context,
     ) -> Result<CallToolResponse> {
-        let (client, arguments) = (self.client()?, request.arguments.unwrap_or_default().into());
+        let (client, arguments) = (self.in_use()?, request.arguments.unwrap_or_default().into());
         let answer = tools::call(client, &request.name, &arguments)
             .ok_or_else(|| ErrorData::invalid_params("There is no such tool.", None))?;
         let with_news =

@@ -91,14 +91,11 @@ pub fn serve(door: Door, address: SocketAddr, ready: impl FnOnce(&str)) -> Resul
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
         let (address, mut stopped) = (listener.local_addr()?, std::pin::pin!(stopped()?));
         let origins = [format!("http://{address}"), format!("http://localhost:{}", address.port())];
-        let config = StreamableHttpServerConfig::default().with_allowed_origins(origins);
-        let config = match address.ip().is_loopback() {
-            true => config.with_allowed_hosts(["localhost".into(), address.ip().to_string()]),
-            false => {
-                terminal::warn("this is not loopback, and the token travels in the clear; put TLS in front");
-                config.disable_allowed_hosts()
-            }
-        };
+        // A proxy passes on its own `Host`, and a page that rebinds its name has no token.
+        let config = StreamableHttpServerConfig::default().with_allowed_origins(origins).disable_allowed_hosts();
+        if !address.ip().is_loopback() {
+            terminal::warn("this is not loopback, and the token travels in the clear; put TLS in front");
+        }
         let mut sessions = LocalSessionManager::default();
         sessions.session_config.keep_alive = Some(IDLE);
         let service = StreamableHttpService::new(move || Ok(Handler::waiting(admit.clone())), Arc::new(sessions), config);

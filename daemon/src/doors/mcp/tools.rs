@@ -63,12 +63,22 @@ pub fn call(client: &Client, tool: &str, arguments: &Value) -> Option<Result<Str
             .ok_or_else(|| Refusal::Absent(format!("`{key}` must be given, as text.")))
     };
     Some(match tool {
-        "skills_list" => {
-            choices(client).map(|all| catalog(all.iter(), "There are no skills in this session."))
-        }
+        "skills_list" => choices(client)
+            .map(|all| catalog(client, all.iter(), "There are no skills in this session.")),
         "skills_search" => text("query").and_then(|query| search(client, query)),
-        "skills_get" => text("name")
-            .and_then(|name| get(client, name, text("path").ok().filter(|it| !it.is_empty()))),
+        "skills_get" => text("name").and_then(|name| {
+            let path = if arguments["path"].is_null() {
+                ""
+            } else {
+                text("path")?.trim_start_matches("./")
+            };
+            instructions(
+                client,
+                &name.to_lowercase(),
+                if path.is_empty() { SKILL_FILE } else { path },
+                Trigger::Model,
+            )
+        }),
         "skills_uses" if client.door.has_uses => figures(client),
         _ => return None,
     })
@@ -79,7 +89,12 @@ fn choices(client: &Client) -> Result<Vec<Shown>, Refusal> {
     Ok(client.skills()?.into_iter().filter(|it| !it.fields.is_manual()).collect())
 }
 
-fn catalog<'a>(skills: impl Iterator<Item = &'a Shown>, or: &str) -> String {
+fn catalog<'a>(
+    client: &Client,
+    skills: impl Iterator<Item = &'a Shown> + Clone,
+    or: &str,
+) -> String {
+    client.note_listed(skills.clone());
     let lines = String::from_iter(
         skills.map(|it| format!("- {}: {}\n", it.name, one_line(&it.fields.description))),
     );
@@ -95,7 +110,12 @@ fn search(client: &Client, query: &str) -> Result<String, Refusal> {
     let mut scored = Vec::from_iter(skills.iter().map(|it| (0.0, it)));
     for word in query.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).take(50) {
         let stem = word.strip_suffix('s').filter(|it| it.len() > 2).unwrap_or(word);
-        let holders = Vec::from_iter((0..skills.len()).filter(|at| texts[*at].contains(stem)));
+        // A short word, such as `a` or `go`, counts only as a whole part of a name.
+        let holds = |at: &usize| match stem.len() {
+            ..3 => skills[*at].name.split('-').any(|it| it == stem),
+            _ => texts[*at].contains(stem),
+        };
+        let holders = Vec::from_iter((0..skills.len()).filter(holds));
         holders.iter().for_each(|at| {
             scored[*at].0 +=
                 if skills[*at].name.contains(stem) { 2.0 } else { 1.0 } / holders.len() as f64
@@ -103,16 +123,11 @@ fn search(client: &Client, query: &str) -> Result<String, Refusal> {
     }
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     let found = scored.into_iter().filter(|(score, _)| *score > 0.0).map(|(_, it)| it);
-    Ok(catalog(found.take(MOST_FOUND), "No skill has those words; skills_list has them all."))
-}
-
-fn get(client: &Client, name: &str, path: Option<&str>) -> Result<String, Refusal> {
-    instructions(
+    Ok(catalog(
         client,
-        name,
-        path.map_or(SKILL_FILE, |it| it.trim_start_matches("./")),
-        Trigger::Model,
-    )
+        found.take(MOST_FOUND),
+        "No skill has those words; skills_list has them all.",
+    ))
 }
 
 /// A file, and after `SKILL.md` the paths of the others.
