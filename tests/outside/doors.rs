@@ -61,7 +61,7 @@ fn over_mcp(harness: &str, settings: &str, prefix: &str) {
     let s = probes(4);
     s.write("home/sets/default.yaml", "skills: [probe-01, probe-02, {use: probe-03, activation: manual}, {use: probe-04, activation: preload}]");
     // Near the most that the instructions take.
-    s.sh("printf '%01300d LAST_WORD' 0 >> skills/probe-04/SKILL.md; lockmount add skills").ok();
+    s.sh("printf '%01270d LAST_WORD' 0 >> skills/probe-04/SKILL.md; lockmount add skills").ok();
     let (home, program) = (s.root.join("home"), env!("CARGO_BIN_EXE_lockmount"));
     s.write(
         &format!("seed/{settings}"),

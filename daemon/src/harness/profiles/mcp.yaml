@@ -5,4 +5,4 @@ serving: { mend: true, manual: frontmatter, shell_anywhere: true }
 rules: { loads: [], mount_sees_loads: false, hook_sees_loads: true, lists_on_request: true }
 setup:
   # By the server's instructions, of which Claude Code keeps 2,048 characters.
-  preload: { most_bytes: 1500 }
+  preload: { most_bytes: 1900 }
