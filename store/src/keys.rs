@@ -111,14 +111,19 @@ impl PrivateKey {
 }
 
 fn create(path: &Path) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     // Without the public half it is PKCS #8 version 1, the only one that OpenSSL reads.
     let mut pair = KeypairBytes { secret_key: [0; 32], public_key: None };
     getrandom::fill(&mut pair.secret_key).map_err(|error| io::Error::other(error.to_string()))?;
     let pem = pair.to_pkcs8_pem(LineEnding::LF).expect("a key has a fixed, valid encoding");
+    keep_secret(path, &pem)
+}
+
+/// Writes a file that only its owner can read. If another process has made it meanwhile, that one stays.
+pub fn keep_secret(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(pem.as_bytes())?;
+    file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     match file.persist_noclobber(path) {
         Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),

@@ -43,7 +43,7 @@ pub use decide::{Decision, Promotion};
 pub use digest::Digest;
 pub use error::{Error, Result};
 pub use intake::Intake;
-pub use keys::PublicKey;
+pub use keys::{PublicKey, keep_secret};
 pub use manifest::{FileEntry, Manifest, SkillPath};
 pub use origin::{Origin, canonical_url, remote};
 pub use select::{Asked, nearest};

@@ -294,6 +294,17 @@ fn a_prompt_takes_arguments_and_is_only_for_what_a_person_may_load() {
     assert_has!(prompt.to_string(), "Fix it now.");
 }
 
+#[test]
+fn a_skill_beyond_the_extension_is_named_and_only_the_tools_list_it() {
+    let s = Scratch::with(&["big"]);
+    (0..512).for_each(|at| s.write(&format!("skills/big/data/{at}"), ""));
+    let mut server = started(&s, "--skills skills");
+    assert_eq!(server.ask("skills/list", json!({}))["skills"], json!([]));
+    assert_eq!(server.tool("skills_list", json!({})), "- big: About big.\n");
+    server.end();
+    assert_has!(s.sh("cat said").ok(), "`big` has over 512 files");
+}
+
 /// The whole response.
 fn http(address: &str, verb: &str, headers: &str, body: &str) -> String {
     let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());

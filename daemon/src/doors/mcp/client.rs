@@ -16,7 +16,7 @@ use crate::hook::reply;
 use crate::session::Recorder;
 use crate::session::direct::Direct;
 use crate::terminal;
-use crate::view::{Message, View};
+use crate::view::{Listed, Message, View};
 
 const ROOT: &str = "skill://lockmount";
 const LEAD: &str = "This server has skills: instructions for particular tasks. Call skills_list before you begin one.\n";
@@ -43,10 +43,11 @@ impl Shown {
     pub(super) fn is_for_people(&self) -> bool {
         self.fields.typed().get("user-invocable").is_none_or(|it| it != false)
     }
+}
 
-    pub(super) fn fits(&self) -> bool {
-        self.files.len() <= MOST_FILES && self.bytes() <= MOST_BYTES
-    }
+/// Whether the skills extension can carry a skill of these files.
+pub fn fits(files: &[Listed]) -> bool {
+    files.len() <= MOST_FILES && files.iter().map(|file| file.size).sum::<u64>() <= MOST_BYTES
 }
 
 /// In words for a model.
@@ -77,14 +78,14 @@ impl Client {
         let wanted = Vec::from_iter(wanted.map(|it| it.locked.name.to_string())).join(", ");
         let session = Direct::start(&plan, ROOT)?;
         drop(plan);
-        let (mut view, mut instructions) = (session.view.lock(), LEAD.to_owned());
-        for skill in Shown::all(&mut view).into_iter().flatten().filter(|it| !it.fits()) {
-            terminal::warn(format_args!(
-                "`{}` has over {MOST_FILES} files or {MOST_MIB} MiB, so only the tools list it",
-                skill.name
-            ));
+        let (view, mut instructions) = (session.view.lock(), LEAD.to_owned());
+        for name in view.status().names {
+            if view.files_of(&name).is_some_and(|files| !fits(&files)) {
+                terminal::warn(format_args!(
+                    "`{name}` has over {MOST_FILES} files or {MOST_MIB} MiB, so only the tools list it"
+                ));
+            }
         }
-
         let preloaded =
             String::from_iter(view.slots().iter().filter_map(|slot| slot.preload.as_deref()));
         if !preloaded.is_empty() {

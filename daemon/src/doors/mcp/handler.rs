@@ -19,7 +19,7 @@ use rmcp::model::{
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
 
-use super::client::{Client, Refusal, place, uri};
+use super::client::{Client, Refusal, fits, place, uri};
 use super::tools;
 use crate::doors::Shown;
 
@@ -166,7 +166,7 @@ impl ServerHandler for Handler {
     }
 
     async fn list_skills(&self, page: Page, _: Context) -> Result<ListSkillsResult> {
-        let (skills, next) = self.page(page, |it| it.fits() && !it.fields.is_manual())?;
+        let (skills, next) = self.page(page, |it| fits(&it.files) && !it.fields.is_manual())?;
         let entries = self.entries(&skills)?;
         self.in_use()?.note_listed(&skills);
         listing!(ListSkillsResult, entries, next)

@@ -1,11 +1,10 @@
 //! Streamable HTTP, behind a bearer token.
 
 use std::convert::Infallible;
-use std::io::Write;
+use std::env;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use http_body_util::{BodyExt, Full};
@@ -15,7 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use lockmount_store::Digest;
+use lockmount_store::{Digest, keep_secret};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
@@ -42,13 +41,9 @@ fn token(home: &Home) -> Result<(Digest, String)> {
         Some(token) => (token, format!("${VARIABLE}")),
         None => {
             if !path.exists() {
-                let (mut secret, folder) = ([0; 32], path.parent().unwrap_or(&path));
+                let mut secret = [0; 32];
                 getrandom::fill(&mut secret).map_err(|error| anyhow!("{error}"))?;
-                let mut file = fs::create_dir_all(folder)
-                    .and_then(|()| tempfile::NamedTempFile::new_in(folder))?;
-                writeln!(file, "{}", Digest::of(&secret).hex())?;
-                // If another has made one meanwhile, that is the token.
-                let _ = file.persist_noclobber(&path);
+                keep_secret(&path, &format!("{}\n", Digest::of(&secret).hex()))?;
             }
             (crate::config::decoded(&path)?, path.display().to_string())
         }
