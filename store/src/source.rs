@@ -154,6 +154,7 @@ impl Store {
         let tree = Tree::open(
             &Holder::Git(Remote::new(&source.url, &self.home)?, source.branch.clone()),
             &self.home,
+            None,
         )?;
         let commit = tree.commit.as_ref().map(|commit| commit.id.clone()).unwrap_or_default();
         let heads = self.versions()?.into_iter().filter(|version| version.head);

@@ -175,6 +175,18 @@ fn a_hostile_git_tree_or_folder_leaves_nothing_behind() {
 }
 
 #[test]
+fn a_download_is_stopped_at_the_policys_limit() {
+    let s = Scratch::empty();
+    s.skill("up/a", "", "");
+    s.sh("for n in 1 2 3; do head -c 100K /dev/urandom > up/$n; done").ok();
+    s.publish();
+    s.write("home/config.yaml", "policy: {most_download_bytes: 200000}");
+    assert_refused(&s, "acme/up", "`most_download_bytes` of the policy, 200000");
+    s.write("home/config.yaml", "policy: {most_download_bytes: 400000}");
+    assert_eq!(s.import("acme/up").len(), 1);
+}
+
+#[test]
 fn another_tools_lock_is_followed_and_drift_is_refused() {
     // What `npx skills` 1.7.4 and apm 0.35 give for these files.
     const BY_SKILLS: &str = "0482b84105630d310d3a92169e3480121f54569324204d58b3d95e3adce32f95";

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 use super::Remote;
 use crate::error::IoContext;
@@ -22,7 +23,9 @@ const LOCAL_VARIABLES: [&str; 7] = [
     "GIT_NAMESPACE",
 ];
 
-const SETTINGS: [&str; 4] = [
+const SETTINGS: [&str; 5] = [
+    // A download stays one file, which a limit on files' sizes bounds.
+    "fetch.unpackLimit=1",
     "core.hooksPath=/dev/null",
     "gc.auto=0",
     "maintenance.auto=false",
@@ -32,6 +35,8 @@ const SETTINGS: [&str; 4] = [
 pub(crate) struct Repository {
     folder: TempDir,
     pub remote: Remote,
+    /// The largest file that git may write, and so the largest download.
+    pub most_bytes: Option<u64>,
 }
 
 pub(crate) struct Commit {
@@ -43,13 +48,19 @@ pub(crate) struct Commit {
 impl Repository {
     pub fn new(remote: &Remote) -> Result<Self> {
         let folder = tempfile::tempdir().doing("write in", &std::env::temp_dir())?;
-        let this = Self { folder, remote: remote.clone() };
+        let this = Self { folder, remote: remote.clone(), most_bytes: None };
         this.run("make a repository", &["init", "--quiet", "--bare", "--template="], &[])?;
         Ok(this)
     }
 
     fn command(&self, words: &[&str]) -> Command {
         let mut git = Command::new("git");
+        if let Some(most) = self.most_bytes {
+            // The kernel's limit holds for git's helpers too, which would outlive a kill.
+            let limited = r#"ulimit -c 0; ulimit -f "$0"; exec git "$@""#;
+            git = Command::new("sh");
+            git.args(["-c", limited, &most.div_ceil(512).to_string()]);
+        }
         git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(words);
         LOCAL_VARIABLES.iter().for_each(|name| _ = git.env_remove(name));
         git.env("GIT_DIR", self.folder.path()).env("GIT_NO_REPLACE_OBJECTS", "1");
@@ -64,6 +75,10 @@ impl Repository {
         });
         let output = output.doing("run", Path::new("git"))?;
         if !output.status.success() {
+            if let Some(most) = self.most_bytes.filter(|most| self.has_file_of(*most)) {
+                let cause = format!("it is over `most_download_bytes` of the policy, {most}");
+                return Err(Error::Git { action: action.into(), cause });
+            }
             let said = self.remote.scrub(&String::from_utf8_lossy(&output.stderr));
             let lines = said
                 .lines()
@@ -75,6 +90,11 @@ impl Repository {
             });
         }
         Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+    }
+
+    fn has_file_of(&self, bytes: u64) -> bool {
+        let mut entries = WalkDir::new(&self.folder).into_iter().flatten();
+        entries.any(|entry| entry.metadata().is_ok_and(|it| it.is_file() && it.len() >= bytes))
     }
 
     /// With no `reference`, the default branch.

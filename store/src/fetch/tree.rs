@@ -66,11 +66,13 @@ fn joined(folder: &str, path: &str) -> String {
 }
 
 impl Tree {
-    pub fn open(holder: &Holder, home: &Path) -> Result<Self> {
+    /// `most_download` is in bytes.
+    pub fn open(holder: &Holder, home: &Path, most_download: Option<u64>) -> Result<Self> {
         let refused = |cause| Error::Refused { source_name: holder.to_string(), cause };
         let (root, commit, entries, content) = match holder {
             Holder::Git(remote, reference) => {
-                let git = Repository::new(remote)?;
+                let mut git = Repository::new(remote)?;
+                git.most_bytes = most_download;
                 let commit = git.fetch(reference.as_deref())?;
                 let stream = |words: &[&str]| git.stream(words).doing("run", Path::new("git"));
                 let entries =

@@ -93,7 +93,10 @@ impl Store {
             let holder = &wanted.place.holder;
             let tree = match trees.entry(holder) {
                 Entry::Occupied(known) => Ok(&*known.into_mut()),
-                Entry::Vacant(new) => Tree::open(holder, &self.home).map(|tree| &*new.insert(tree)),
+                Entry::Vacant(new) => {
+                    let most = Some(with.policy.most_download_bytes.get());
+                    Tree::open(holder, &self.home, most).map(|tree| &*new.insert(tree))
+                }
             };
             match tree.and_then(|tree| choose(tree, wanted, &mut report.warnings)) {
                 Ok(folders) => chosen.extend(folders.into_iter().map(|folder| (wanted, folder))),

@@ -1,6 +1,7 @@
 //! What the operator accepts. It is the `policy` of `config.yaml`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -19,6 +20,7 @@ pub struct Policy {
     pub(super) strict_profile: bool,
     pub(super) most_files: usize,
     pub(super) most_bytes: u64,
+    pub(super) most_download_bytes: NonZeroU64,
     #[serde(alias = "licenses")]
     pub(super) licences: Vec<Licence>,
     pub(super) publishers: Vec<Publisher>,
@@ -36,6 +38,7 @@ impl Default for Policy {
             strict_profile: true,
             most_files: 64,
             most_bytes: 2 << 20,
+            most_download_bytes: const { NonZeroU64::new(1 << 30).unwrap() },
             licences: PERMISSIVE.map(|id| Licence(id.into())).into(),
             publishers: Vec::new(),
             narrow_rule: true,
