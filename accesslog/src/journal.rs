@@ -37,6 +37,13 @@ pub(crate) fn sessions(home: &Path) -> Vec<SessionId> {
         .collect()
 }
 
+/// [`Record::Start`], without owning it.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+enum First<'a> {
+    Start(&'a Start),
+}
+
 /// The writing end. It never fails and never waits, so it cannot take a mount down.
 pub struct Journal {
     file: File,
@@ -47,24 +54,30 @@ pub struct Journal {
 
 impl Journal {
     /// Begins a session and owns it until dropped. Its id must be new to this home.
-    pub fn begin(home: &Path, start: Start) -> Result<Self> {
+    pub fn begin(home: &Path, start: &Start) -> Result<Self> {
         Self::create(home, start, Log::knows)
     }
 
     /// The same for an id that was just drawn at random, which the log need not be asked about.
-    pub fn begin_random(home: &Path, start: Start) -> Result<Self> {
+    pub fn begin_random(home: &Path, start: &Start) -> Result<Self> {
         Self::create(home, start, |_, _| false)
     }
 
-    fn create(home: &Path, start: Start, is_logged: fn(&Path, &SessionId) -> bool) -> Result<Self> {
+    fn create(
+        home: &Path,
+        start: &Start,
+        is_logged: fn(&Path, &SessionId) -> bool,
+    ) -> Result<Self> {
         let (session, folder) = (start.session.clone(), home.join(FOLDER));
         let path = path(home, &session);
         let created = (|| {
             fs::create_dir_all(&folder)?;
             let mut file = tempfile::Builder::new().append(true).tempfile_in(&folder)?;
             file.as_file().lock()?;
-            let start = serde_json::to_string(&Record::Start(Box::new(start)))?;
-            file.write_all(format!("{MAGIC} {FORMAT} {:RESERVE$}\n{start}\n", "").as_bytes())?;
+            let mut head = format!("{MAGIC} {FORMAT} {:RESERVE$}\n", "").into_bytes();
+            serde_json::to_writer(&mut head, &First::Start(start))?;
+            head.push(b'\n');
+            file.write_all(&head)?;
             // A journal is removed only after its session is in the log, so whichever way a rival
             // is going, one of these two checks meets it.
             match path.exists() || is_logged(home, &session) {
@@ -123,7 +136,8 @@ impl Journal {
 /// The reading end.
 pub(crate) struct Reader {
     lines: BufReader<File>,
-    pub start: Box<Start>,
+    /// Left as bytes, since only the first drain needs it.
+    first: Vec<u8>,
     /// The last record, if there was no room for it at the end.
     reserved: Option<Record>,
     /// Whether the owner had gone before anything was read, so that no record can follow.
@@ -150,12 +164,7 @@ impl Reader {
             .read_until(b'\n', &mut header)
             .and_then(|n| Ok(n + lines.read_until(b'\n', &mut first)?));
         let offset = offset.map_err(io_at(path))? as u64;
-        let bad = || {
-            // As a loss of power can leave it. Out of the way, it is reported only once.
-            let aside = path.with_extension("damaged");
-            let is_moved = is_final && fs::rename(path, &aside).is_ok();
-            Error::BadJournal(if is_moved { aside } else { path.to_owned() })
-        };
+        let bad = || set_aside(path, is_final);
         let header = String::from_utf8_lossy(&header);
         let rest = header.strip_prefix(MAGIC).ok_or_else(bad)?.trim();
         let (found, reserved) = rest.split_once(' ').unwrap_or((rest, ""));
@@ -165,8 +174,14 @@ impl Reader {
             let what = path.display().to_string();
             return Err(Error::NewerFormat { what, found, known: FORMAT });
         }
-        let Ok(Record::Start(start)) = serde_json::from_slice(&first) else { return Err(bad()) };
-        Ok(Some(Self { lines, start, reserved, is_final, offset }))
+        Ok(Some(Self { lines, first, reserved, is_final, offset }))
+    }
+
+    pub fn start(&self, path: &Path) -> Result<Box<Start>> {
+        match serde_json::from_slice(&self.first) {
+            Ok(Record::Start(start)) => Ok(start),
+            _ => Err(set_aside(path, self.is_final)),
+        }
     }
 
     pub fn remove_if_final(&self, path: &Path) {
@@ -195,4 +210,11 @@ impl Reader {
         }
         Ok(Some(serde_json::from_slice(&line).ok()))
     }
+}
+
+/// For a journal as a loss of power can leave it. Out of the way, it is reported only once.
+fn set_aside(path: &Path, is_final: bool) -> Error {
+    let aside = path.with_extension("damaged");
+    let is_moved = is_final && fs::rename(path, &aside).is_ok();
+    Error::BadJournal(if is_moved { aside } else { path.to_owned() })
 }

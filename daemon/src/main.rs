@@ -18,7 +18,6 @@ mod patch;
 mod repository;
 mod reserve;
 mod review;
-mod save;
 mod selection;
 mod session;
 mod sets;

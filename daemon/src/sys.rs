@@ -3,18 +3,22 @@
 
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 
-/// Takes over a descriptor that the parent left open for this process. Call it once.
-pub fn inherited(fd: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: `fcntl` touches no memory, and fails on a descriptor that is not open.
-    Errno::result(unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) })?;
-    // SAFETY: it is open, and this process has not opened it, so nothing else here owns it.
-    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+/// Returns the child's id, and in the child none. Refused unless this is the only thread.
+pub fn fork() -> io::Result<Option<u32>> {
+    // A folder has two links, and one for each folder in it.
+    if std::fs::metadata("/proc/self/task")?.nlink() != 3 {
+        return Err(io::Error::other("it has other threads"));
+    }
+    // SAFETY: there is no other thread, so no lock is held that the child could never take.
+    let child = Errno::result(unsafe { libc::fork() })?;
+    Ok((child != 0).then_some(child as u32))
 }
 
 /// Makes the descriptor `number`, which someone else in this process owns, a copy of `file`.
@@ -60,7 +64,15 @@ pub fn pidfd_exit(pidfd: BorrowedFd) -> io::Result<Option<ExitStatus>> {
 
 /// Whether a child has ended or stopped. `nix` would lose one that a real-time signal killed.
 pub fn poll_child(pid: u32) -> io::Result<Option<ExitStatus>> {
-    let (mut status, flags) = (0, libc::WNOHANG | libc::WUNTRACED);
+    waitpid(pid, libc::WNOHANG | libc::WUNTRACED)
+}
+
+pub fn wait_for_child(pid: u32) -> io::Result<ExitStatus> {
+    Ok(waitpid(pid, 0)?.unwrap_or_default())
+}
+
+fn waitpid(pid: u32, flags: i32) -> io::Result<Option<ExitStatus>> {
+    let mut status = 0;
     // SAFETY: `status` outlives the call.
     let changed = Errno::result(unsafe { libc::waitpid(pid as i32, &raw mut status, flags) })?;
     Ok((changed != 0).then(|| ExitStatus::from_raw(status)))
@@ -75,17 +87,6 @@ pub fn kill(pid: u32, signal: i32) {
 pub fn restore_default_action(signal: i32) {
     // SAFETY: the default action runs none of this program's code.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
-}
-
-/// The C library keeps two signals for itself, which its `posix_spawn` leaves ignored and its
-/// `signal` will not touch.
-pub fn restore_reserved_signals() {
-    // The kernel's `sigaction` is no larger on any machine, and all zeros is the default action.
-    let action = [0_u64; 8];
-    for signal in [32, 33] {
-        // SAFETY: the kernel only reads `action`, which outlives the call.
-        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, action.as_ptr(), 0_usize, 8_usize) };
-    }
 }
 
 /// Lets a blocked signal do to this process what it does by default.

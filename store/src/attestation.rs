@@ -3,6 +3,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -30,6 +31,26 @@ struct Envelope {
 struct EnvelopeSignature {
     keyid: String,
     sig: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Statement<P> {
+    #[serde(rename = "_type")]
+    kind: String,
+    subject: Vec<Subject>,
+    predicate_type: String,
+    predicate: P,
+}
+
+#[derive(Deserialize)]
+struct Subject {
+    digest: Hashes,
+}
+
+#[derive(Deserialize)]
+struct Hashes {
+    sha256: String,
 }
 
 /// What DSSE signs: lengths keep the type and the payload apart.
@@ -105,12 +126,12 @@ impl<'k> Signed<'k> {
     }
 
     /// Only bytes that have been verified are parsed.
-    fn predicate(&self, kind: &str, digest: &Digest) -> Option<Value> {
-        let mut statement: Value = serde_json::from_slice(&self.payload).ok()?;
-        let fits = statement["_type"] == STATEMENT_TYPE
-            && statement["predicateType"] == kind
-            && statement["subject"][0]["digest"]["sha256"] == digest.hex();
-        fits.then(|| statement["predicate"].take())
+    fn predicate<P: DeserializeOwned>(&self, kind: &str, digest: &Digest) -> Option<P> {
+        let statement: Statement<P> = serde_json::from_slice(&self.payload).ok()?;
+        let fits = statement.kind == STATEMENT_TYPE
+            && statement.predicate_type == kind
+            && Digest::from_hex(&statement.subject.first()?.digest.sha256) == Some(*digest);
+        fits.then_some(statement.predicate)
     }
 }
 
@@ -157,6 +178,6 @@ pub(crate) fn verify_origins<'k>(
         && all
             .iter()
             .zip(claims)
-            .all(|(it, claim)| it.predicate(ORIGIN_PREDICATE, claim.1).is_some());
+            .all(|(it, claim)| it.predicate::<IgnoredAny>(ORIGIN_PREDICATE, claim.1).is_some());
     is_good.then(|| all.iter().map(|signed| signed.key).collect())
 }

@@ -1,13 +1,15 @@
 //! Reading blobs so that the bytes returned are the bytes that were hashed.
 //!
 //! A blob is hashed whole at its first open, which also yields a hash for each chunk. Every chunk
-//! that is read from it later is checked against that.
+//! that is read from it later is checked against that. Those are never stored, so they can be BLAKE3,
+//! which is several times as fast.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
+use blake3::Hash;
 use sha2::{Digest as _, Sha256};
 
 use crate::{Blobs, Digest, Error, Result};
@@ -17,18 +19,21 @@ const CHUNK: u64 = 128 * 1024;
 /// Opens blobs, and remembers enough to make the next open cheap.
 pub struct BlobReader {
     blobs: Blobs,
-    known: HashMap<Digest, (Stamp, Arc<[Digest]>)>,
+    known: HashMap<Digest, (Stamp, Arc<[Hash]>)>,
 }
 
 /// Inode and change time: when either moves, a blob is hashed whole again.
 type Stamp = (u64, i64, i64);
+
+/// Its index and its bytes.
+type Chunk = (u64, Vec<u8>);
 
 /// An open blob that matched its digest.
 pub struct Blob(Body);
 
 enum Body {
     Made(Vec<u8>),
-    Stored { chunks: Chunks, hashes: Arc<[Digest]>, last: Option<(u64, Vec<u8>)> },
+    Stored { chunks: Chunks, hashes: Arc<[Hash]>, last: Option<Chunk> },
 }
 
 struct Chunks {
@@ -51,8 +56,7 @@ impl BlobReader {
             (Chunks { file, digest, size }, (found.ino(), found.ctime(), found.ctime_nsec()));
         let (hashes, last) = match self.known.get(&digest) {
             Some((known, hashes)) if *known == stamp => (hashes.clone(), None),
-            _ if size <= CHUNK => (Arc::from([digest]), Some((0, chunks.checked(0, &digest)?))),
-            _ => (chunks.hash_all()?, None),
+            _ => chunks.hash_all()?,
         };
         self.known.insert(digest, (stamp, hashes.clone()));
         Ok(Blob(Body::Stored { chunks, hashes, last }))
@@ -67,21 +71,22 @@ impl Chunks {
         Ok(bytes)
     }
 
-    fn checked(&self, index: u64, hash: &Digest) -> Result<Vec<u8>> {
+    fn checked(&self, index: u64, hash: &Hash) -> Result<Vec<u8>> {
         let bytes = self.unchecked(index)?;
-        (Digest::of(&bytes) == *hash).then_some(bytes).ok_or(Error::DamagedBlob(self.digest))
+        (blake3::hash(&bytes) == *hash).then_some(bytes).ok_or(Error::DamagedBlob(self.digest))
     }
 
-    fn hash_all(&self) -> Result<Arc<[Digest]>> {
-        let mut whole = Sha256::new();
-        let mut hashes = Vec::new();
+    /// With the first chunk, which most readers want next and most files fit in.
+    fn hash_all(&self) -> Result<(Arc<[Hash]>, Option<Chunk>)> {
+        let (mut whole, mut hashes, mut first) = (Sha256::new(), Vec::new(), None);
         for index in 0..self.size.div_ceil(CHUNK) {
             let bytes = self.unchecked(index)?;
             whole.update(&bytes);
-            hashes.push(Digest::of(&bytes));
+            hashes.push(blake3::hash(&bytes));
+            first.get_or_insert((index, bytes));
         }
         let intact = Digest(whole.finalize().into()) == self.digest;
-        intact.then(|| hashes.into()).ok_or(Error::DamagedBlob(self.digest))
+        intact.then(|| (hashes.into(), first)).ok_or(Error::DamagedBlob(self.digest))
     }
 }
 

@@ -36,7 +36,7 @@ impl Blobs {
 
     pub(crate) fn path(&self, digest: &Digest) -> PathBuf {
         let hex = digest.hex();
-        self.store.join("blobs").join(&hex[..2]).join(&hex[2..])
+        self.store.join(["blobs", &hex[..2], &hex[2..]].join("/"))
     }
 
     pub(crate) fn open(&self, digest: &Digest) -> Result<(File, Metadata)> {
@@ -56,8 +56,9 @@ impl Blobs {
 
     /// The whole blob, checked against its name.
     pub fn read(&self, digest: &Digest) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.open(digest)?.0.read_to_end(&mut bytes).doing("read", &self.path(digest))?;
+        let (mut file, found) = self.open(digest)?;
+        let mut bytes = vec![0; found.len() as usize];
+        file.read_exact(&mut bytes).doing("read", &self.path(digest))?;
         if Digest::of(&bytes) != *digest {
             return Err(Error::DamagedBlob(*digest));
         }

@@ -1,7 +1,6 @@
 //! The list of a version's files. Its bytes are canonical, and their SHA-256 is the version's
 //! digest, so nothing about a machine, a folder or a time may enter it.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -70,11 +69,15 @@ impl Manifest {
         if !manifest.files.is_sorted_by(|a, b| a.path < b.path) {
             return Err(Error::BadManifest("its paths are repeated or out of order".into()));
         }
-        let paths = || manifest.files.iter().map(|file| file.path.as_str());
-        let folders: HashSet<&str> =
-            paths().flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..at])).collect();
-        if let Some(both) = paths().find(|path| folders.contains(path)) {
-            return Err(Error::BadManifest(format!("`{both}` is both a file and a folder")));
+        let files = &manifest.files;
+        // In sorted order, all that begins with a path comes right after it.
+        let is_folder = |(at, file): &(usize, &FileEntry)| {
+            let mut rests =
+                files[at + 1..].iter().map_while(|it| it.path.0.strip_prefix(&file.path.0));
+            rests.any(|rest| rest.starts_with('/'))
+        };
+        if let Some((_, both)) = files.iter().enumerate().find(is_folder) {
+            return Err(Error::BadManifest(format!("`{}` is both a file and a folder", both.path)));
         }
         Ok(manifest)
     }
@@ -100,7 +103,7 @@ mod bare_hex {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Digest, D::Error> {
-        Digest::from_hex(&String::deserialize(from)?)
+        Digest::from_hex(<&str>::deserialize(from)?)
             .ok_or_else(|| D::Error::custom("a SHA-256 has 64 hex digits"))
     }
 }

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Signatures checked together. More gain little, and leave a core idle.
-const BATCH: usize = 32;
+const BATCH: usize = 16;
 
 /// The `store/` and `keys/` folders of a home.
 pub struct Store {
@@ -57,38 +57,15 @@ impl Store {
     /// Checks one signature for each version, and returns a verdict for each, in order.
     pub fn trusted(&self, wanted: &[(Digest, &Origin)]) -> Result<Vec<Result<Trusted>>> {
         let (keys, blobs) = (self.trusted_keys()?, &self.blobs);
-        let snapshot = self.registry.0.unchecked_transaction()?;
-        let mut known = Vec::with_capacity(wanted.len());
-        for (digest, origin) in wanted {
-            let version = self.registry.version(digest, origin)?;
-            known.push((
-                *digest,
-                version,
-                self.registry.envelopes(ORIGIN_PREDICATE, digest, origin)?,
-            ));
-        }
-        drop(snapshot);
-        let verdicts = parallel::map(&Vec::from_iter(known.chunks(BATCH)), |batch| {
-            let firsts = batch
-                .iter()
-                .map(|(digest, _, envelopes)| Some((envelopes.first()?.as_str(), digest)));
-            let signers = firsts
-                .collect::<Option<Vec<_>>>()
-                .and_then(|it| attestation::verify_origins(&it, &keys));
-            Vec::from_iter(batch.iter().enumerate().map(|(at, (digest, version, envelopes))| {
-                let version = version.clone().ok_or(Error::MissingVersion(*digest))?;
-                let (envelope, key) = match &signers {
-                    Some(signers) => (&*envelopes[0], signers[at]),
-                    None => first_good(envelopes, digest, &keys)?,
-                };
-                let manifest = match blobs.read(digest) {
-                    Err(Error::MissingBlob(_)) => Err(Error::MissingVersion(*digest)),
-                    bytes => Manifest::parse(&bytes?),
-                }?;
-                Ok(Trusted { version, manifest, key: key.clone(), envelope: envelope.to_owned() })
-            }))
-        });
-        Ok(verdicts.into_iter().flatten().collect())
+        let _snapshot = self.registry.0.unchecked_transaction()?;
+        let claim = |&(digest, origin): &(Digest, &Origin)| {
+            let version = self.registry.version(&digest, origin)?;
+            let envelopes = self.registry.envelopes(ORIGIN_PREDICATE, &digest, origin)?;
+            Ok(Claim { digest, version, envelopes })
+        };
+        let batches = wanted.chunks(BATCH).map(|batch| batch.iter().map(claim).collect());
+        let verdicts = parallel::map(batches, |claims: Result<_>| Ok(judge(claims?, &keys, blobs)));
+        Ok(verdicts.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     pub fn trusted_version(&self, version: &Version) -> Result<Trusted> {
@@ -114,14 +91,41 @@ impl Store {
     }
 }
 
+/// What the registry has for a digest, none of it checked.
+struct Claim {
+    digest: Digest,
+    version: Option<Version>,
+    envelopes: Vec<String>,
+}
+
+/// All at once by their first envelopes, and one by one if that fails.
+fn judge(claims: Vec<Claim>, keys: &[PublicKey], blobs: &Blobs) -> Vec<Result<Trusted>> {
+    let firsts = claims.iter().map(|it| Some((it.envelopes.first()?.as_str(), &it.digest)));
+    let firsts = firsts.collect::<Option<Vec<_>>>();
+    let signers = firsts.and_then(|firsts| attestation::verify_origins(&firsts, keys));
+    let verdict = |(at, Claim { digest, version, mut envelopes }): (usize, _)| {
+        let version = version.ok_or(Error::MissingVersion(digest))?;
+        let (envelope, key) = match &signers {
+            Some(signers) => (envelopes.swap_remove(0), signers[at]),
+            None => first_good(envelopes, &digest, keys)?,
+        };
+        let manifest = match blobs.read(&digest) {
+            Err(Error::MissingBlob(_)) => Err(Error::MissingVersion(digest)),
+            bytes => Manifest::parse(&bytes?),
+        }?;
+        Ok(Trusted { version, manifest, key: key.clone(), envelope })
+    };
+    claims.into_iter().enumerate().map(verdict).collect()
+}
+
 fn first_good<'a>(
-    envelopes: &'a [String],
+    envelopes: Vec<String>,
     digest: &Digest,
     keys: &'a [PublicKey],
-) -> Result<(&'a str, &'a PublicKey)> {
+) -> Result<(String, &'a PublicKey)> {
     let mut first_error = None;
     for envelope in envelopes {
-        match attestation::verify_origin(envelope, digest, keys) {
+        match attestation::verify_origin(&envelope, digest, keys) {
             Ok(key) => return Ok((envelope, key)),
             Err(error) => first_error = first_error.or(Some(error)),
         }

@@ -104,7 +104,7 @@ fn with_plain_spaces(line: &str) -> String {
 
 /// `text` as a double-quoted scalar on one line, with no character that a terminal would act on.
 pub fn quote(text: &str) -> String {
-    let mut quoted = String::from('"');
+    let mut quoted = String::with_capacity(text.len() + 2) + "\"";
     for c in text.chars() {
         match c {
             '"' | '\\' => quoted.extend(['\\', c]),

@@ -37,10 +37,12 @@ fn two_hundred_sessions_share_a_home_with_add_yank_gc_and_queries() {
 
 fn kibibytes(pid: i32) -> u64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok())
-        .unwrap()
+    let field = |name: &str| -> u64 {
+        let value = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        value.trim().trim_end_matches(" kB").parse().unwrap()
+    };
+    // The program's own pages come in as its code is first run.
+    field("VmHWM:") - field("RssFile:")
 }
 
 #[test]

@@ -47,7 +47,7 @@ impl Running {
         let children =
             fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.supervisor())).unwrap();
         let is_server = |pid: &&str| {
-            fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.ends_with(b"__serve\0"))
+            fs::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it == b"lockmount-serve\n")
         };
         children.split_whitespace().find(is_server).map(|pid| pid.parse().unwrap())
     }
@@ -137,7 +137,7 @@ fn a_new_server_keeps_to_revocations_and_refreshes() {
     assert_eq!(s.events(), ["revoked b", "lock_refreshed", "file_read a new"]);
 }
 
-const KILL: &str = "server=$(grep -l __serve $(sed 's|[0-9][0-9]*|/proc/&/cmdline|g' /proc/$PID/task/$PID/children)); kill -9 $(echo $server | cut -d/ -f3)";
+const KILL: &str = "server=$(grep -l lockmount-serve $(sed 's|[0-9][0-9]*|/proc/&/comm|g' /proc/$PID/task/$PID/children)); kill -9 $(echo $server | cut -d/ -f3)";
 
 #[test]
 fn where_the_kernel_cannot_resend_the_skills_are_mounted_again() {

@@ -86,7 +86,7 @@ fn replay(harness: &str, file: &str) -> Scratch {
         rules: Default::default(),
         offers: SKILLS.map(offer).into(),
     };
-    let mut journal = Journal::begin(&s.root.join("home"), start).unwrap();
+    let mut journal = Journal::begin(&s.root.join("home"), &start).unwrap();
     accesses(&recording(file))
         .into_iter()
         .for_each(|it| assert!(journal.append(&Record::Access(it))));

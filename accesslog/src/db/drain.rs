@@ -78,7 +78,7 @@ impl Log {
         let tx = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let id = match tables::session_id(&tx, session)? {
             Some(id) => id,
-            None => tables::insert_start(&tx, &reader.start)?,
+            None => tables::insert_start(&tx, &*reader.start(&path)?)?,
         };
         let position = "SELECT journal_bytes, journal_lines FROM session WHERE id = ?1";
         let (offset, mut line): (u64, u64) = tx.query_row(position, [id], |row| row.try_into())?;

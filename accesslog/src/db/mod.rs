@@ -74,6 +74,11 @@ impl Log {
         Ok(Self { home: home.to_owned(), db, inode: inode(home), patience })
     }
 
+    /// Gives it another path to the same home.
+    pub fn reached_by(self, home: &Path) -> Self {
+        Self { home: home.to_owned(), ..self }
+    }
+
     /// What SQLite finds wrong with the file, if anything.
     pub fn damage(&self) -> Result<Option<String>> {
         let found: String = self.db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;

@@ -97,8 +97,17 @@ impl Log {
 
     /// The events of every session or of one, oldest first.
     pub fn events(&self, only: Option<&SessionId>) -> Result<Vec<EventRow>> {
-        let query =
-            format!("SELECT * FROM events {} ORDER BY time, session, seq", self.filter(only)?);
+        self.events_where(self.filter(only)?, only)
+    }
+
+    /// A session's events about a skill, other than its being listed.
+    pub fn events_of_use(&self, session: &SessionId) -> Result<Vec<EventRow>> {
+        let filter = "WHERE session = ?1 AND event != 'skill_listed' AND skill IS NOT NULL";
+        self.events_where(filter, Some(session))
+    }
+
+    fn events_where(&self, filter: &str, only: Option<&SessionId>) -> Result<Vec<EventRow>> {
+        let query = format!("SELECT * FROM events {filter} ORDER BY time, session, seq");
         self.rows(&query, only, |row| {
             Ok(EventRow {
                 session: row.get("session")?,

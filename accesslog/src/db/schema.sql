@@ -30,8 +30,8 @@ CREATE TABLE session (
     journal_lines  INTEGER NOT NULL DEFAULT 2
 );
 
--- Locks and rules, which most sessions share.
-CREATE TABLE document (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
+-- Locks, rules and menus, which most sessions share. An index on the text would hold it twice.
+CREATE TABLE document (id INTEGER PRIMARY KEY, sha256 BLOB NOT NULL UNIQUE, text TEXT NOT NULL);
 
 -- The locks that a session had after its first.
 CREATE TABLE refresh (session INTEGER NOT NULL, time INTEGER NOT NULL, lock INTEGER NOT NULL);

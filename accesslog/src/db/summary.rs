@@ -20,7 +20,7 @@ pub(super) fn store(db: &Connection, id: i64, start: &Start, derived: &Derived) 
             Item::new(offer, listed.contains(&slot), *seen, derived.runs_observed)
         },
     );
-    let menu = tables::document_id(db, &tables::Serde(Vec::from_iter(items)))?;
+    let menu = tables::json_document_id(db, &Vec::from_iter(items))?;
     let usage = postcard::to_stdvec(&Usage::of(&derived.events)).map_err(Error::BadSummary)?;
     let detail = postcard::to_stdvec(&Detail::of(&derived.events)).map_err(Error::BadSummary)?;
     db.prepare_cached("INSERT OR REPLACE INTO summary VALUES (?, ?, ?)")?

@@ -41,15 +41,23 @@ pub(super) fn parsed<T: DeserializeOwned>(row: &Row, column: &str) -> Result<T> 
 
 pub(super) fn session_id(db: &Connection, session: &SessionId) -> Result<Option<i64>> {
     let query = "SELECT id FROM session WHERE name = ?1";
-    db.query_row(query, [session.as_str()], |row| row.get(0)).optional()
+    db.prepare_cached(query)?.query_row([session.as_str()], |row| row.get(0)).optional()
 }
 
-pub(super) fn document_id(db: &Connection, text: &dyn ToSql) -> Result<i64> {
-    let mut find = db.prepare_cached("SELECT id FROM document WHERE text = ?1")?;
-    match find.query_row([text], |row| row.get(0)).optional()? {
+pub(super) fn document_id(db: &Connection, text: &str) -> Result<i64> {
+    let hash = &Sha256::digest(text)[..];
+    let mut find = db.prepare_cached("SELECT id FROM document WHERE sha256 = ?1")?;
+    match find.query_row([hash], |row| row.get(0)).optional()? {
         Some(id) => Ok(id),
-        None => db.prepare_cached("INSERT INTO document (text) VALUES (?1)")?.insert([text]),
+        None => {
+            db.prepare_cached("INSERT INTO document VALUES (NULL, ?1, ?2)")?.insert((hash, text))
+        }
     }
+}
+
+pub(super) fn json_document_id(db: &Connection, value: &impl Serialize) -> Result<i64> {
+    let failed = |error: serde_json::Error| rusqlite::Error::ToSqlConversionFailure(error.into());
+    document_id(db, &serde_json::to_string(value).map_err(failed)?)
 }
 
 /// A session's own id may be used again on another host, and a host's name may change.
@@ -76,11 +84,11 @@ pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
             Serde(&start.labels),
             start.confined,
             Serde(start.hook),
-            document_id(db, &Serde(&start.rules))?,
+            json_document_id(db, &start.rules)?,
             document_id(db, &start.lock)?,
             start.time.0,
-start.repository,
-uid(start),
+            start.repository,
+            uid(start),
         ],
     )?;
     let id = db.last_insert_rowid();
@@ -199,7 +207,7 @@ pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
             required,
             in_scope,
             contested,
-            in_extra_folder: row.get("in_extra_folder")?,
+            in_extra_folder: row.get(16)?,
             since,
             until,
             files,
@@ -316,7 +324,7 @@ pub(super) fn load_accesses(db: &Connection, id: i64) -> Result<Vec<Access>> {
 }
 
 pub(super) fn replace_rules(db: &Connection, id: i64, rules: &Rules) -> Result<usize> {
-    let rules = document_id(db, &Serde(rules))?;
+    let rules = json_document_id(db, rules)?;
     db.execute("UPDATE session SET rules = ?2 WHERE id = ?1", [id, rules])
 }
 
@@ -325,13 +333,13 @@ pub(super) fn replace_derived(db: &Connection, id: i64, derived: &Derived) -> Re
         "UPDATE session SET hook = ?2, runs_observed = ?3 WHERE id = ?1",
         params![id, Serde(derived.hook), derived.runs_observed],
     )?;
-    let mut observe = db.prepare_cached(
-        "UPDATE offer SET loads_observed = ?3 WHERE session = ?1 AND slot = ?2
-         AND loads_observed != ?3",
+    // A byte for each slot.
+    let observed = Vec::from_iter(derived.loads_observed.iter().copied().map(u8::from));
+    db.execute(
+        "UPDATE offer SET loads_observed = NOT loads_observed
+         WHERE session = ?1 AND loads_observed != (substr(?2, slot + 1, 1) = x'01')",
+        params![id, observed],
     )?;
-    for (slot, observed) in derived.loads_observed.iter().enumerate() {
-        observe.execute(params![id, slot, observed])?;
-    }
     db.execute("DELETE FROM event WHERE session = ?1", [id])?;
     let mut insert =
         db.prepare_cached("INSERT INTO event VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;

@@ -9,7 +9,7 @@ use crate::{access, start};
 
 fn begun() -> (TempDir, Journal, Log) {
     let home = tempdir().unwrap();
-    let (journal, log) = (Journal::begin(home.path(), start(1)), Log::open(home.path()));
+    let (journal, log) = (Journal::begin(home.path(), &start(1)), Log::open(home.path()));
     (home, journal.unwrap(), log.unwrap())
 }
 
@@ -64,7 +64,7 @@ fn an_orphan_ends_abnormally_and_its_torn_record_is_counted() {
 fn a_session_id_is_never_used_twice() {
     let (home, journal, mut log) = begun();
     let is_refused =
-        || matches!(Journal::begin(home.path(), start(1)), Err(Error::SessionIdUsed(_)));
+        || matches!(Journal::begin(home.path(), &start(1)), Err(Error::SessionIdUsed(_)));
     assert!(is_refused());
     drop(journal);
     log.catch_up();
@@ -78,7 +78,7 @@ fn a_cancelled_session_offered_nothing() {
     journal.append(&Record::Cancel);
     drop(journal);
     assert_eq!(rows(&mut log, "SELECT * FROM sessions"), json!([]));
-    assert!(Journal::begin(home.path(), start(1)).is_ok());
+    assert!(Journal::begin(home.path(), &start(1)).is_ok());
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn session() -> impl Strategy<Value = Vec<Access>> {
 fn events(accesses: &[Access], drains: &[bool], is_doubled: bool) -> String {
     let home = tempfile::tempdir().unwrap();
     let mut journal =
-        Journal::begin(home.path(), Start { hook: Hook::Silent, ..start(2) }).unwrap();
+        Journal::begin(home.path(), &Start { hook: Hook::Silent, ..start(2) }).unwrap();
     let mut log = Log::open(home.path()).unwrap();
     for (access, is_drained) in accesses.iter().zip(drains) {
         (0..1 + usize::from(is_doubled))
@@ -92,7 +92,7 @@ proptest! {
     #[test]
     fn damage_costs_only_its_own_lines(damage in collection::vec(any::<u8>(), 0..80)) {
         let home = tempfile::tempdir().unwrap();
-        let mut journal = Journal::begin(home.path(), start(1)).unwrap();
+        let mut journal = Journal::begin(home.path(), &start(1)).unwrap();
         let mut file = File::options().append(true).open(home.path().join("sessions/test.journal")).unwrap();
         file.write_all(&[&*damage, b"\n"].concat()).unwrap();
         journal.append(&Record::Access(access("1 cat:1 read 0/SKILL.md")));

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use lockmount_accesslog::analysis::Suggestion;
 use lockmount_accesslog::outcome::{DURATION, EXIT_CODE};
 use lockmount_accesslog::{Log, Report};
+use lockmount_store::save;
 use serde_json::json;
 
 use super::lift::known_outcome;
@@ -15,7 +16,6 @@ use super::uses::Scope;
 use crate::advice::Advisor;
 use crate::error::Refusal;
 use crate::home::Home;
-use crate::save::save;
 use crate::terminal::{self, count, escape};
 
 #[derive(clap::Args)]

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use lockmount_accesslog::SessionId;
+use lockmount_store::save;
 
 use super::output::{self, Format};
 use crate::fleet::Url;
 use crate::harness::Profile;
 use crate::home::Home;
-use crate::save::save;
 use crate::selection::Selection;
 use crate::session::{Delivery, Session, warn_of_modes};
 use crate::terminal::{self, count, escape};

@@ -67,7 +67,7 @@ impl Sessions {
         Table::new(rows).header(header).print()?;
         match &self.session {
             Some(id) => {
-                output::print(format_args!("\n{}", summary::describe(&log, id)?))?;
+                output::print(format_args!("\n{}", summary::describe(&log, &sessions[0])?))?;
                 let notes = log.sql(&format!(
                     "SELECT 'trial', trial, arm FROM trials WHERE session = '{id}' UNION ALL
                      SELECT 'outcome', key, iif(is_boolean, iif(value, 'true', 'false'), format('%g', value))

@@ -32,7 +32,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use lockmount_store::State;
 
 use crate::home::Home;
-use crate::session::{enter, server};
+use crate::session::{Link, enter, server};
 use crate::{hook, logs, review};
 
 /// Gives an agent session exactly the skills in its lock, read-only, and records their use.
@@ -162,8 +162,10 @@ pub fn main() -> ExitCode {
 /// The parts that this program plays in a session. They start too often to build the whole parser.
 fn as_helper(words: &[OsString]) -> Option<Result<ExitCode>> {
     let result = match (words.first()?.to_str()?, &words[1..]) {
-        (server::COMMAND, []) => server::main(),
-        (enter::COMMAND, [link]) => enter::main(link.to_str()?.parse().ok()?),
+        (server::COMMAND, []) => {
+            Link::from_stdin().map_err(Into::into).and_then(|link| server::main(link, None))
+        }
+        (enter::COMMAND, []) => Link::from_stdin().map_err(Into::into).and_then(enter::main_again),
         (hook::COMMAND, [view, event]) => {
             return Some(Ok(hook::main(view.as_ref(), event.to_str()?)));
         }

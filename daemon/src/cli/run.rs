@@ -34,10 +34,12 @@ impl Run {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
         let Self { options, at, privileged, no_hooks, quiet, command } = self;
         let destination = options.destination()?;
-        let crew = session::run::Crew::spawn(home.path())?;
+        let crew = session::run::Crew::fork(home.path())?;
         let session = options.session(home, session::Delivery::Run(&command))?;
         let run = session::run::Run { command, at, privileged, hooks: !no_hooks, quiet };
         let (status, ended) = run.run(&session, crew)?;
+        // It holds only memory, which the exit frees faster.
+        std::mem::forget(session);
         summary::at_end(ended, quiet);
         super::fleet::ship_now(home, destination.as_ref(), quiet);
         Ok(session::end_as(status))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use lockmount_accesslog::{EventRow, Hook, Log, SessionId, SessionRow};
 
 use super::output::Table;
@@ -21,12 +21,13 @@ pub fn at_end(ended: Ended, quiet: bool) {
         ));
     }
     let text = ended.log.map_err(anyhow::Error::from).and_then(|log| {
-        log.sessions(Some(&ended.session))?.iter().filter_map(doubt).for_each(terminal::warn);
-        describe(&log, &ended.session)
+        let session = log.sessions(Some(&ended.session))?.pop().context("it was removed")?;
+        doubt(&session).into_iter().for_each(terminal::warn);
+        (!quiet).then(|| describe(&log, &session)).transpose()
     });
     match text {
-        Ok(_) if quiet => {}
-        Ok(text) => terminal::say(format_args!("lockmount: {text}")),
+        Ok(None) => {}
+        Ok(Some(text)) => terminal::say(format_args!("lockmount: {text}")),
         Err(error) => terminal::warn(format_args!(
             "session {} is not in the log yet; its journal is kept for the next query: {error:#}",
             ended.session
@@ -50,31 +51,27 @@ fn doubt(session: &SessionRow) -> Option<String> {
     Some(format!("the hook in {} {cause}; this session's loads are {loads}", session.harness))
 }
 
-pub fn describe(log: &Log, id: &SessionId) -> Result<String> {
-    let mut text = String::new();
-    for session in log.sessions(Some(id))? {
-        let offered = count(session.offered, "skill");
-        text += &format!("session {id}, {}, {offered} offered", escape(&session.harness));
-        match session.unobserved {
-            0 => {}
-            all if all == session.offered => text += ", loads unobserved",
-            some => text += &format!(", loads of {some} unobserved"),
-        }
-        if !session.runs_observed {
-            text += ", script runs unobserved";
-        }
-        if session.abnormal {
-            text += ", ended abnormally";
-        }
-        if session.restarts > 0 {
-            text += &format!(", server restarted {}", count(session.restarts, "time"));
-        }
-        if session.dropped > 0 {
-            text += &format!(", {} lost", count(session.dropped, "record"));
-        }
+pub fn describe(log: &Log, session: &SessionRow) -> Result<String> {
+    let (id, offered): (SessionId, _) = (session.session.parse()?, count(session.offered, "skill"));
+    let mut text = format!("session {id}, {}, {offered} offered", escape(&session.harness));
+    match session.unobserved {
+        0 => {}
+        all if all == session.offered => text += ", loads unobserved",
+        some => text += &format!(", loads of {some} unobserved"),
     }
-    let mut events = log.events(Some(id))?;
-    events.retain(|event| event.event != "skill_listed" && event.skill.is_some());
+    if !session.runs_observed {
+        text += ", script runs unobserved";
+    }
+    if session.abnormal {
+        text += ", ended abnormally";
+    }
+    if session.restarts > 0 {
+        text += &format!(", server restarted {}", count(session.restarts, "time"));
+    }
+    if session.dropped > 0 {
+        text += &format!(", {} lost", count(session.dropped, "record"));
+    }
+    let events = log.events_of_use(&id)?;
     let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<&EventRow>>::new());
     for event in &events {
         let at = *places.entry((&event.skill, event.in_lock)).or_insert(groups.len());

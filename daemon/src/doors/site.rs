@@ -14,7 +14,7 @@ use std::io::{Cursor, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use lockmount_store::{Blobs, Digest};
+use lockmount_store::{Blobs, Digest, save};
 use serde::Serialize;
 use serde_json::{Value, json};
 use zip::write::SimpleFileOptions;
@@ -22,7 +22,6 @@ use zip::{CompressionMethod, DateTime, ZipWriter};
 
 use super::Shown;
 use crate::fleet::Url;
-use crate::save::save;
 use crate::session::Session;
 use crate::terminal::warn;
 use crate::view::View;

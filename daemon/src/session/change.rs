@@ -162,7 +162,7 @@ pub fn refresh(home: &Home, id: &SessionId, progress: Progress) -> Result<Refres
         removed: removed.iter().map(|at| slots[*at].clone()).collect(),
         added: new.iter().map(|at| skills[*at].locked.clone()).collect(),
     };
-    let (lock, first_slot) = (session.admitted.lock.to_yaml(), slots.len());
+    let (lock, first_slot) = (session.lock.clone(), slots.len());
     let added = new.iter().map(|at| offers[*at].clone()).collect();
     let record = Refresh { time: Time::now(), lock, removed, first_slot, added };
     ask(Request::Refresh(Box::new(record), new.iter().map(|at| offered[*at].clone()).collect()))?;

@@ -42,7 +42,7 @@ impl Direct {
             (session.home.path(), &session.id, Folders { own: folder.into(), extra: None });
         let (layout, start) =
             (session.layout(&folders), session.start_record(false, Hook::Silent, &folders));
-        let journal = session.begin_journal(home, start.clone())?;
+        let journal = session.begin_journal(home, &start)?;
         let control =
             Arc::new(Control::listen(home, id).context("cannot make its control socket")?);
         let (link, reports) =
@@ -50,7 +50,7 @@ impl Direct {
         let names = layout.skills.iter().map(|skill| skill.served.name.to_string()).collect();
         let recorder = Recorder::new(
             Journal::join(home, id)?,
-            Ledger::new(&())?,
+            Ledger::new()?,
             link.clone(),
             names,
             start.rules.clone(),
@@ -62,7 +62,8 @@ impl Direct {
         session.release_store();
 
         let (view, is_over, drainer) =
-            (Shared::new(view), Arc::new(AtomicBool::new(false)), Drainer::spawn(home, start)?);
+            (Shared::new(view), Arc::new(AtomicBool::new(false)), Drainer::spawn(home)?);
+        drainer.begin(home, start);
         let answerer = Answerer {
             view: view.clone(),
             caches: None,

@@ -1,27 +1,43 @@
 //! Moves a running session's journal to the database, on a thread of its own, so that a slow or
 //! locked log holds up nothing.
 
-use std::path::Path;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
-use std::thread::{self, JoinHandle};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use lockmount_accesslog::{Log, Result, Start};
+use lockmount_store::Core;
+
+use super::signals;
 
 /// How long records gather before they are drained together.
 pub const BATCH: Duration = Duration::from_millis(300);
 
 pub struct Drainer {
+    begin: Sender<(PathBuf, Start)>,
     nudges: SyncSender<()>,
     thread: JoinHandle<Result<Log>>,
 }
 
 impl Drainer {
-    pub fn spawn(home: &Path, start: Start) -> std::io::Result<Self> {
-        let home = home.to_owned();
-        let (nudges, nudged) = mpsc::sync_channel(1);
-        let thread = thread::Builder::new().spawn(move || work(&home, start, &nudged))?;
-        Ok(Self { nudges, thread })
+    /// It opens the log, and then waits for [`Self::begin`].
+    pub fn spawn(home: &Path) -> std::io::Result<Self> {
+        let (home, busy) = (home.to_owned(), Core::current());
+        let ((begin, begun), (nudges, nudged)) = (mpsc::channel(), mpsc::sync_channel(1));
+        let thread = signals::spawn_deaf(move || {
+            let avoiding = busy.avoid();
+            let log = Log::open(&home);
+            drop(avoiding);
+            let Ok((home, start)): Result<(PathBuf, _), _> = begun.recv() else { return log };
+            work(log.map(|log| log.reached_by(&home)), &home, start, &nudged)
+        })?;
+        Ok(Self { begin, nudges, thread })
+    }
+
+    /// For a session whose journal is there. `home` is a path that stays good while it runs.
+    pub fn begin(&self, home: &Path, start: Start) {
+        let _ = self.begin.send((home.to_owned(), start));
     }
 
     /// Says that there are new records.
@@ -31,13 +47,13 @@ impl Drainer {
 
     /// Drains a last time.
     pub fn finish(self) -> Result<Log> {
-        drop(self.nudges);
+        drop((self.begin, self.nudges));
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
-fn work(home: &Path, start: Start, nudged: &Receiver<()>) -> Result<Log> {
-    let (mut log, session) = (Log::open(home), &start.session.clone());
+fn work(mut log: Result<Log>, home: &Path, start: Start, nudged: &Receiver<()>) -> Result<Log> {
+    let session = &start.session.clone();
     // A drain makes up for a failure here.
     drop(log.as_mut().map(|log| log.if_free(|log| log.register(&start))));
     drop(start);

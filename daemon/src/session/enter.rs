@@ -2,7 +2,8 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::os::fd::{AsFd, RawFd};
+use std::fs::File;
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,15 +11,15 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use lockmount_accesslog::SessionId;
 use nix::sys::signal::{SigSet, Signal};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::link::Link;
 use super::namespace::{self, Over, Rights};
 use crate::error::Refusal;
 use crate::fuse::mount::Mount;
-use crate::sys;
 
-pub const COMMAND: &str = "__enter";
+pub const COMMAND: &str = "__remount";
 
 /// Paths are `OsString`s because JSON has no form for a `PathBuf` that is not UTF-8.
 #[derive(Serialize, Deserialize)]
@@ -37,19 +38,14 @@ pub(super) struct Orders {
     pub environment: Vec<(OsString, OsString)>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) enum Task<O> {
-    Start(O),
-    /// Mounts the view again, over the dead one, for the command with this id.
-    Remount(O, u32),
-}
-
 /// The first two wait for an answer. After a successful `exec` the link just closes.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
     /// Sent with the FUSE connection.
     Mounted,
     NeedsUsers,
+    /// The real paths of the mounts, sent with the table that lists them.
+    Covered(Vec<OsString>),
     Remounted,
     Failed(Refusal),
     CannotExecute {
@@ -58,21 +54,29 @@ pub(super) enum Report {
 }
 
 /// Returns only if the command could not be started.
-pub fn main(link: RawFd) -> Result<()> {
+pub(super) fn main(link: Link) -> Result<()> {
+    carry_out(&link, |orders| {
+        let error = prepare(&link, orders)?.exec();
+        Ok(Report::CannotExecute { errno: error.raw_os_error().unwrap_or(libc::EINVAL) })
+    })
+}
+
+/// Mounts the view again, over the dead one, for a command that runs.
+pub fn main_again(link: Link) -> Result<()> {
+    carry_out(&link, |(orders, command)| {
+        remount(&link, &orders, command).map(|()| Report::Remounted)
+    })
+}
+
+fn carry_out<T: DeserializeOwned>(
+    link: &Link,
+    work: impl FnOnce(T) -> Result<Report>,
+) -> Result<()> {
     // Until it is the command, a signal waits.
     SigSet::all().thread_block()?;
-    let link = Link(sys::inherited(link)?.into());
     // The session was refused before it came to this.
     let Some((task, _)) = link.receive()? else { return Ok(()) };
-    let result = match task {
-        Task::Start(orders) => prepare(&link, orders).map(|mut command| Report::CannotExecute {
-            errno: command.exec().raw_os_error().unwrap_or(libc::EINVAL),
-        }),
-        Task::Remount(orders, command) => {
-            remount(&link, &orders, command).map(|()| Report::Remounted)
-        }
-    };
-    let report = result.unwrap_or_else(|error| Report::Failed(error.into()));
+    let report = work(task).unwrap_or_else(|error| Report::Failed(error.into()));
     // If the supervisor has given up, it has its own error to tell.
     let _ = link.send(&report, None);
     Ok(())
@@ -105,11 +109,12 @@ fn prepare(link: &Link, orders: Orders) -> Result<Command> {
 
     let mut covered = Vec::new();
     for folder in orders.veils.iter().map(Path::new) {
+        let real = folder.canonicalize()?;
         let device = Mount { folder, session: &orders.session, allow_other: true }.writable()?;
         link.send(&Report::Mounted, Some(device.as_fd()))?;
         drop(device);
         wait(link)?;
-        covered.push(folder.to_owned());
+        covered.push(real);
     }
     for (over, target) in &orders.mounts {
         over.mount(Path::new(target))?;
@@ -128,9 +133,10 @@ fn prepare(link: &Link, orders: Orders) -> Result<Command> {
             namespace::as_only_user()?;
         }
     }
+    let covered = Report::Covered(covered.into_iter().map(Into::into).collect());
+    link.send(&covered, Some(File::open("/proc/self/mounts")?.as_fd()))?;
     // SIGKILL is the one fatal signal that the supervisor cannot pass on.
     nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-    sys::restore_reserved_signals();
     SigSet::empty().thread_set_mask()?;
     let mut command = Command::new(orders.program);
     command.args(orders.arguments).envs(orders.environment);

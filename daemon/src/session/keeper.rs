@@ -1,19 +1,24 @@
 //! Keeps a server on the mount: starts one, and another when it dies.
 
+use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Child, ExitStatus, Stdio};
+use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, io};
+
+use lockmount_store::Core;
 
 use super::control::Control;
 use super::ledger::Ledger;
 use super::link::Link;
+use super::process::Process;
 use super::server::{self, Report, Takeover};
 use super::supervisor::home;
 use super::this_program;
 use crate::fuse::Greeting;
+use crate::sys;
 
 /// Set to try what happens on a kernel that cannot resend.
 const NO_RESEND: &str = "LOCKMOUNT_TEST_NO_RESEND";
@@ -34,7 +39,7 @@ pub struct Keeper {
 
 /// A process that waits for its orders.
 pub struct Server {
-    process: Child,
+    process: Process,
     link: Link,
     started: Instant,
     was_ready: bool,
@@ -56,27 +61,36 @@ pub enum Recovery {
 }
 
 impl Server {
-    pub fn spawn(home: &Path) -> io::Result<Self> {
-        let (link, theirs) = Link::pair()?;
-        let mut command = this_program();
-        command
-            .arg(server::COMMAND)
-            .current_dir(home)
-            .stdin(theirs)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        Ok(Self { process: command.spawn()?, link, started: Instant::now(), was_ready: false })
+    /// See [`Process::fork`] for when this may be called.
+    pub fn fork(home: &Path) -> io::Result<Self> {
+        let busy = Core::current();
+        let forked = Process::fork(|link| {
+            env::set_current_dir(home)?;
+            let null = File::options().read(true).write(true).open("/dev/null")?;
+            (0..3).try_for_each(|stream| sys::redirect(stream, null.as_fd()))?;
+            server::main(link, Some(busy))
+        });
+        forked.map(Self::new)
     }
-}
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+    pub fn spawn(home: &Path) -> io::Result<Self> {
+        let mut command = this_program();
+        command.arg(server::COMMAND).current_dir(home).stdout(Stdio::null()).stderr(Stdio::null());
+        Process::spawn(command).map(Self::new)
+    }
+
+    /// A server that does not take it has died, which the keeper will hear.
+    pub fn hand(&self, ledger: &Ledger) {
+        let _ = self.link.send(&(), Some(ledger.0.as_fd()));
+    }
+
+    fn new((process, link): (Process, Link)) -> Self {
+        Self { process, link, started: Instant::now(), was_ready: false }
     }
 }
 
 impl Keeper {
+    /// The server has been handed the ledger.
     pub fn start(server: Server, device: OwnedFd, control: Control, ledger: Ledger) -> Self {
         let takeover = Takeover { connections: 0, greeting: None };
         let keeper = Self { device: Some(device), control, ledger, takeover, server, failures: 0 };
@@ -88,7 +102,6 @@ impl Keeper {
     fn brief(&self) {
         let link = &self.server.link;
         let _ = link.send(&self.takeover, self.device.as_ref().map(AsFd::as_fd));
-        let _ = link.send(&(), Some(self.ledger.0.as_fd()));
         let _ = link.send(&(), Some(self.control.listener.as_fd()));
     }
 
@@ -98,8 +111,12 @@ impl Keeper {
 
     pub fn hear(&mut self) -> Heard {
         if let Ok(Some((report, fd))) = self.server.link.receive() {
-            if let Report::Ready(greeting) = &report {
-                (self.takeover.greeting, self.server.was_ready) = (Some(*greeting), true);
+            match report {
+                Report::Ready(greeting) => {
+                    (self.takeover.greeting, self.server.was_ready) = (Some(greeting), true);
+                }
+                Report::Finished => return Heard::Ended,
+                _ => {}
             }
             return Heard::Report(report, fd);
         }
@@ -108,6 +125,11 @@ impl Keeper {
             Ok(status) if !status.success() => Heard::Died(status),
             _ => Heard::Ended,
         }
+    }
+
+    /// Closes the connection and the control socket. The server may still be exiting.
+    pub fn end(self) -> Process {
+        self.server.process
     }
 
     pub fn recover(&mut self, death: ExitStatus) -> Recovery {
@@ -141,6 +163,7 @@ impl Keeper {
                 ));
             }
         };
+        self.server.hand(&self.ledger);
         self.brief();
         Recovery::Restarted
     }

@@ -5,6 +5,7 @@
 //! 8 bytes        how many records were not written
 //! 8 × 8          how many of each kind were, roughly
 //! 4096 × 16      for an open file's handle, how much of it has been read from the start
+//! postcard       the layout, which has every file of every skill
 //! JSON lines     the orders, then each change to the skills
 //! ```
 
@@ -14,19 +15,26 @@ use std::os::unix::fs::FileExt;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+
+use super::control::Request;
+use super::server::Orders;
+use crate::view::Layout;
 
 const COUNTS: u64 = 8;
 const TABLE: u64 = COUNTS + 8 * 8;
 const ROWS: u64 = 4096;
-const LINES: u64 = TABLE + ROWS * 16;
+const LAYOUT: u64 = TABLE + ROWS * 16;
 
 pub struct Ledger(pub File);
 
 impl Ledger {
-    pub fn new(orders: &impl Serialize) -> io::Result<Self> {
-        let ledger = Self(memfd_create("lockmount", MFdFlags::MFD_CLOEXEC)?.into());
-        ledger.0.set_len(LINES)?;
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(memfd_create("lockmount", MFdFlags::MFD_CLOEXEC)?.into()))
+    }
+
+    pub(super) fn begin(layout: &Layout, orders: &Orders) -> io::Result<Self> {
+        let ledger = Self::new()?;
+        ledger.0.write_all_at(&postcard::to_stdvec(layout).map_err(io::Error::other)?, LAYOUT)?;
         ledger.append(orders).map(|()| ledger)
     }
 
@@ -37,12 +45,23 @@ impl Ledger {
         self.0.write_all_at(&line, self.0.metadata()?.len())
     }
 
-    pub fn read<O: DeserializeOwned, C: DeserializeOwned>(&self) -> io::Result<(O, Vec<C>)> {
-        let mut text = vec![0; self.0.metadata()?.len().saturating_sub(LINES + 1) as usize];
-        self.0.read_exact_at(&mut text, LINES + 1)?;
-        let mut lines = text.split(|byte| *byte == b'\n');
+    /// With where the rest begins.
+    pub(super) fn layout(&self) -> io::Result<(Layout, u64)> {
+        let bytes = self.bytes_from(LAYOUT)?;
+        let (layout, rest) = postcard::take_from_bytes(&bytes).map_err(io::Error::other)?;
+        Ok((layout, LAYOUT + (bytes.len() - rest.len()) as u64))
+    }
+
+    pub(super) fn rest(&self, start: u64) -> io::Result<(Orders, Vec<Request>)> {
+        let text = self.bytes_from(start)?;
+        let mut lines = text.split(|byte| *byte == b'\n').skip(1);
         let orders = serde_json::from_slice(lines.next().unwrap_or_default())?;
         Ok((orders, lines.filter_map(|line| serde_json::from_slice(line).ok()).collect()))
+    }
+
+    fn bytes_from(&self, start: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.0.metadata()?.len().saturating_sub(start) as usize];
+        self.0.read_exact_at(&mut bytes, start).map(|()| bytes)
     }
 
     pub fn dropped(&self) -> u64 {

@@ -20,6 +20,11 @@ impl Link {
         UnixStream::pair().map(|(ours, theirs)| (Self(ours), theirs.into()))
     }
 
+    /// The end that a spawned [`super::process::Process`] was given.
+    pub fn from_stdin() -> io::Result<Self> {
+        Ok(Self(io::stdin().as_fd().try_clone_to_owned()?.into()))
+    }
+
     pub fn send(&self, message: &impl Serialize, fd: Option<BorrowedFd>) -> io::Result<()> {
         let json = serde_json::to_vec(message)?;
         let frame = [&(json.len() as u32).to_le_bytes(), &*json].concat();

@@ -28,6 +28,7 @@ pub mod mount;
 pub mod namespace;
 mod placement;
 mod plan;
+mod process;
 mod recorder;
 pub mod run;
 pub mod server;
@@ -38,6 +39,7 @@ mod watch;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
+pub use self::link::Link;
 pub use self::placement::clear_leftovers;
 use self::plan::offered;
 pub use self::plan::{Delivery, Session, warn_of_modes};

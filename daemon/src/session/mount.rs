@@ -10,6 +10,7 @@ use lockmount_lockfile::catalog::Folders;
 use nix::errno::Errno;
 
 use super::control::{self, Request};
+use super::drainer::Drainer;
 use super::keeper::Server;
 use super::supervisor::{Beginning, Ended, Supervisor, Wake};
 use super::{Session, signals};
@@ -32,23 +33,23 @@ impl Mounted {
     /// Returns once a read would succeed.
     pub fn start(session: &Session, folder: &Path, allow_other: bool) -> Result<Self> {
         let folder = prepare(session.home, folder)?;
-        let signals = signals::hold()?;
+        let (signals, drainer) = (signals::hold()?, Drainer::spawn(session.home.path())?);
         let device = Mount { folder: &folder, session: &session.id, allow_other }.by_any_means()?;
         let folders = &Folders { own: folder.to_string_lossy().into(), extra: None };
-        let (mut layout, start) =
-            (session.layout(folders), session.start_record(false, Hook::Off, folders));
+        let mut layout = session.layout(folders);
         layout.beside.push(super::attach::invitation(session, folders));
-        let started = Supervisor::start(
-            session,
-            Beginning {
-                layout,
-                start,
-                folders,
-                signals,
-                server: Server::spawn(session.home.path()),
-            },
-            || Ok(device),
-        );
+        let server = Server::spawn(session.home.path());
+        let beginning = Beginning {
+            layout,
+            confined: false,
+            hook: Hook::Off,
+            folders,
+            signals,
+            server,
+            drainer,
+        };
+        let started = Supervisor::start(session, beginning, || Ok(device));
+        session.release_store();
         let started =
             started.map(|supervisor| Self { folder: folder.clone(), allow_other, supervisor });
         started.inspect_err(|_| _ = mount::unmount(&folder, true))

@@ -49,6 +49,8 @@ pub struct Session<'a> {
     pub labels: BTreeMap<String, String>,
     pub profile: Profile,
     pub admitted: Admitted,
+    /// Its lock, as YAML.
+    pub(super) lock: String,
     pub workspace: Workspace,
     /// None where lockmount has no say in what the harness finds there.
     pub repository: Option<Repository>,
@@ -136,6 +138,7 @@ impl<'a> Session<'a> {
             is_named: false,
             labels,
             profile,
+            lock: admitted.lock.to_yaml(),
             admitted,
             workspace,
             repository,
@@ -157,7 +160,7 @@ impl<'a> Session<'a> {
     pub(super) fn begin_journal(
         &self,
         home: &Path,
-        start: Start,
+        start: &Start,
     ) -> lockmount_accesslog::Result<Journal> {
         if self.is_named { Journal::begin(home, start) } else { Journal::begin_random(home, start) }
     }
@@ -176,7 +179,7 @@ impl<'a> Session<'a> {
 
     pub fn layout(&self, folders: &Folders) -> Layout {
         let skills = self.admitted.skills.iter().map(|it| offered(it, folders));
-        let beside = vec![ServedFile::text(LOCK_FILE, self.admitted.lock.to_yaml())];
+        let beside = vec![ServedFile::text(LOCK_FILE, &self.lock)];
         Layout { skills: skills.collect(), beside, is_bare: true, extra: None }
     }
 
@@ -216,7 +219,7 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn start_record(&self, confined: bool, hook: Hook, folders: &Folders) -> Start {
-        let lock = self.admitted.lock.to_yaml();
+        let lock = self.lock.clone();
         Start {
             session: self.id.clone(),
             time: Time::now(),

@@ -2,19 +2,21 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ExitStatus};
+use std::process::ExitStatus;
 
 use anyhow::{Context, Result, bail};
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use lockmount_store::Core;
 
 use super::arrivals::Arrivals;
-use super::enter::{self, Orders, Report, Task};
+use super::drainer::Drainer;
+use super::enter::{self, Orders, Report};
 use super::keeper::Server;
 use super::link::Link;
 use super::placement::Placement;
+use super::process::Process;
 use super::supervisor::{Beginning, Ended, Supervisor, Wake};
 use super::watch::Watch;
 use super::{Session, exit_code, namespace, signals, this_program};
@@ -42,17 +44,24 @@ pub struct CannotExecute {
     pub source: io::Error,
 }
 
-/// A session's other processes, started early so that they load while the lock is resolved.
+/// What gets ready while the lock is resolved. It forks, so it comes before anything is opened.
 pub struct Crew {
     command: Entering,
     server: io::Result<Server>,
+    drainer: Drainer,
 }
 
 impl Crew {
-    pub fn spawn(home: &Path) -> Result<Self> {
+    pub fn fork(home: &Path) -> Result<Self> {
         // If it is ignored, as it may have been inherited, children vanish without a status.
         sys::restore_default_action(libc::SIGCHLD);
-        Ok(Self { command: Entering::spawn()?, server: Server::spawn(home) })
+        // In this order, since the second has the first one's link until it becomes the command.
+        let server = Server::fork(home);
+        let command = Entering::new(Process::fork(enter::main))?;
+        let drainer = Drainer::spawn(home).context("cannot start a thread")?;
+        // Lets them move to another core.
+        std::thread::yield_now();
+        Ok(Self { command, server, drainer })
     }
 }
 
@@ -60,13 +69,11 @@ impl Run {
     pub fn run(
         self,
         session: &Session,
-        Crew { mut command, server }: Crew,
+        Crew { command, server, drainer }: Crew,
     ) -> Result<(ExitStatus, Ended)> {
         let signals = signals::hold()?;
         let confined = !(self.privileged && nix::unistd::geteuid().is_root());
         let mut placement = Placement::plan(session, &self)?;
-        let start = session.start_record(confined, placement.hook, &placement.folders);
-        let layout = placement.layout(session);
         let orders = Orders {
             session: session.id.clone(),
             view: placement.view().into(),
@@ -84,23 +91,28 @@ impl Run {
             .repository
             .as_ref()
             .map(|it| Arrivals::new(it, &session.profile.folders, &veils));
-        command.link.send(&Task::Start(&orders), None)?;
-        let beginning = Beginning { layout, start, folders: &placement.folders, signals, server };
+        command.link.send(&orders, None)?;
+        let (layout, hook, folders) =
+            (placement.layout(session), placement.hook, &placement.folders);
+        let beginning = Beginning { layout, confined, hook, folders, signals, server, drainer };
         let mut supervisor = Supervisor::start(session, beginning, || command.mounted())?;
-        let pid = match command.started(orders.program.clone(), &veils) {
-            Ok(pid) => pid,
+        let (pid, mut watch) = match command.started(orders.program.clone(), &veils) {
+            Ok(started) => started,
             Err(error) => {
                 supervisor.cancel();
                 return Err(error);
             }
         };
-        let folders =
-            orders.mounts.iter().map(|(_, target)| target).chain(&orders.veils).map(Path::new);
-        let status =
-            follow(&mut supervisor, &orders, pid, Watch::start(pid, folders), &mut arrivals)?;
-        // Removing a mount point waits for the kernel, and the log need not wait with it.
+        session.release_store();
+        let status = follow(&mut supervisor, &orders, pid, &mut watch, &mut arrivals)?;
+        // Letting go of a namespace or a mount point waits for the kernel, and the log need not.
+        let busy = Core::current();
         let ended = std::thread::scope(|scope| {
-            let _ = std::thread::Builder::new().spawn_scoped(scope, || placement.clear());
+            let _ = std::thread::Builder::new().spawn_scoped(scope, || {
+                let _avoiding = busy.avoid();
+                drop(watch);
+                placement.clear();
+            });
             supervisor.finish(exit_code(status))
         });
         arrivals.iter_mut().for_each(|arrivals| arrivals.check(true));
@@ -113,7 +125,7 @@ fn follow(
     supervisor: &mut Supervisor,
     orders: &Orders,
     command: u32,
-    mut watch: Option<Watch>,
+    watch: &mut Option<Watch>,
     arrivals: &mut Option<Arrivals>,
 ) -> Result<ExitStatus> {
     loop {
@@ -150,8 +162,10 @@ fn follow(
 }
 
 fn remount(supervisor: &mut Supervisor, orders: &Orders, command: u32) {
-    let mounted = Entering::spawn().and_then(|mut helper| {
-        helper.link.send(&Task::Remount(orders, command), None)?;
+    let mut helper = this_program();
+    helper.arg(enter::COMMAND);
+    let mounted = Entering::new(Process::spawn(helper)).and_then(|helper| {
+        helper.link.send(&(orders, command), None)?;
         Ok((helper.mounted()?, helper))
     });
     let (helper, device) = match mounted {
@@ -171,21 +185,16 @@ fn remount(supervisor: &mut Supervisor, orders: &Orders, command: u32) {
 
 /// The child, until it has become the command. Dropped before then, it is killed.
 struct Entering {
-    child: Option<Child>,
+    process: Process,
     link: Link,
 }
 
 impl Entering {
-    fn spawn() -> Result<Self> {
-        let (link, theirs) = Link::pair()?;
-        // Not one of the standard streams: those are the command's.
-        fcntl(&theirs, FcntlArg::F_SETFD(FdFlag::empty()))?;
-        let child = this_program().arg(enter::COMMAND).arg(theirs.as_raw_fd().to_string()).spawn();
-        drop(theirs);
-        Ok(Self { child: Some(child.context("cannot start a process")?), link })
+    fn new(child: io::Result<(Process, Link)>) -> Result<Self> {
+        child.map(|(process, link)| Self { process, link }).context("cannot start a process")
     }
 
-    fn mounted(&mut self) -> Result<std::os::fd::OwnedFd> {
+    fn mounted(&self) -> Result<OwnedFd> {
         match self.link.receive()? {
             Some((Report::Mounted, Some(device))) => Ok(device),
             Some((Report::Failed(refusal), _)) => bail!(refusal),
@@ -193,36 +202,26 @@ impl Entering {
         }
     }
 
-    fn started(mut self, program: OsString, covers: &[Cover]) -> Result<u32> {
+    fn started(self, program: OsString, covers: &[Cover]) -> Result<(u32, Option<Watch>)> {
         for cover in covers {
             self.link.send(&(), None)?;
             veil::serve(Veil::new(cover)?, self.mounted()?)?;
         }
-        let pid = self.child.as_ref().map_or(0, Child::id);
-        loop {
-            self.link.send(&(), None)?;
-            match self.link.receive()?.map(|(report, _)| report) {
-                Some(Report::Mounted | Report::Remounted | Report::NeedsUsers) => {
-                    namespace::share_all_users(pid)?
+        self.link.send(&(), None)?;
+        let mut watch = None;
+        while let Some((report, fd)) = self.link.receive()? {
+            match report {
+                Report::Mounted | Report::Remounted | Report::NeedsUsers => {
+                    namespace::share_all_users(self.process.id)?;
+                    self.link.send(&(), None)?;
                 }
-                Some(Report::Failed(refusal)) => bail!(refusal),
-                Some(Report::CannotExecute { errno }) => {
+                Report::Covered(folders) => watch = fd.map(|table| Watch::new(table, folders)),
+                Report::Failed(refusal) => bail!(refusal),
+                Report::CannotExecute { errno } => {
                     bail!(CannotExecute { program, source: io::Error::from_raw_os_error(errno) })
-                }
-                None => {
-                    self.child = None;
-                    return Ok(pid);
                 }
             }
         }
-    }
-}
-
-impl Drop for Entering {
-    fn drop(&mut self) {
-        if let Some(child) = &mut self.child {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
+        Ok((self.process.release(), watch))
     }
 }

@@ -2,11 +2,13 @@
 //! reaches both by itself.
 
 use std::fs::File;
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{self, ExitCode, ExitStatus};
+use std::thread::{self, JoinHandle};
 
 use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::SigSet;
+use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::{getpid, getsid};
 
@@ -20,6 +22,16 @@ pub fn hold() -> nix::Result<SignalFd> {
     sys::restore_default_action(libc::SIGCHLD);
     SigSet::all().thread_block()?;
     SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
+}
+
+/// Starts a thread that no signal reaches, so that it may come before [`hold`].
+pub fn spawn_deaf<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let thread = thread::Builder::new().spawn(work);
+    before.thread_set_mask()?;
+    thread
 }
 
 /// Whether the command would have had this signal without lockmount, and has not had it.

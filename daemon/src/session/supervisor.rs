@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, bail};
-use lockmount_accesslog::{End, Journal, Log, Record, SessionId, Start, Time};
+use lockmount_accesslog::{End, Hook, Journal, Log, Record, SessionId, Time};
 use lockmount_lockfile::catalog::Folders;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -19,6 +19,7 @@ use super::exits::Exits;
 use super::keeper::{Heard, Keeper, Recovery, Server};
 use super::ledger::Ledger;
 use super::link::Link;
+use super::process::Process;
 use super::server::{Orders, Report};
 use crate::terminal;
 use crate::view::{Layout, Update};
@@ -35,6 +36,8 @@ pub struct Supervisor {
     signals: SignalFd,
     /// None once the mount has ended.
     keeper: Option<Keeper>,
+    /// Its last server, which is waited for only after the log is written.
+    leaving: Option<Process>,
     exits: Exits,
     dropped: u64,
     restarts: u64,
@@ -70,37 +73,44 @@ pub struct Ended {
 /// What a session starts from.
 pub struct Beginning<'a> {
     pub layout: Layout,
-    pub start: Start,
+    /// Whether the command is kept from the home.
+    pub confined: bool,
+    pub hook: Hook,
     pub folders: &'a Folders,
     pub signals: SignalFd,
     pub server: std::io::Result<Server>,
+    pub drainer: Drainer,
 }
 
 impl Supervisor {
-    /// Returns once a read of the mount would succeed. `device` is called as late as can be.
+    /// Returns once a read of the mount would succeed. The server, the mount and the log each get
+    /// their part as early as can be, and work side by side; so `device` is called late. The caller
+    /// then has the session release the store.
     pub fn start(
         session: &Session,
-        from: Beginning,
+        Beginning { layout, confined, hook, folders, signals, server, drainer }: Beginning,
         device: impl FnOnce() -> Result<OwnedFd>,
     ) -> Result<Self> {
-        let Beginning { layout, start, folders, signals, server } = from;
         std::env::set_current_dir(session.home.path())?;
-        let (rules, recipe) = (start.rules.clone(), session.recipe(folders));
-        let ledger = Ledger::new(&Orders { session: session.id.clone(), layout, rules, recipe })?;
+        let (rules, recipe) = (session.profile.rules.clone(), session.recipe(folders));
+        let ledger =
+            Ledger::begin(&layout, &Orders { session: session.id.clone(), rules, recipe })?;
+        server.iter().for_each(|server| server.hand(&ledger));
+        let start = session.start_record(confined, hook, folders);
         let (device, server) = (device()?, server.context("cannot start a process")?);
-        let journal = session.begin_journal(home(), start.clone())?;
-        let drainer = Drainer::spawn(home(), start)?;
         let mut supervisor = Self {
             session: session.id.clone(),
-            journal,
+            journal: session.begin_journal(home(), &start)?,
             drainer,
             signals,
             keeper: None,
+            leaving: None,
             exits: Exits::default(),
             dropped: 0,
             restarts: 0,
             abnormal: false,
         };
+        supervisor.drainer.begin(home(), start);
         match supervisor.serve(session, server, ledger, device).context("the server did not start")
         {
             Ok(()) => Ok(supervisor),
@@ -123,7 +133,6 @@ impl Supervisor {
         // A decision made before the socket was there has not reached this session.
         ledger.append(&Request::Update(Update::Revoke(session.withdrawn()?)))?;
         let keeper = self.keeper.insert(Keeper::start(server, device, control, ledger));
-        session.release_store();
         match keeper.hear() {
             Heard::Report(Report::Ready(_), _) => Ok(()),
             Heard::Report(Report::Fault(cause), _) => bail!(cause),
@@ -211,7 +220,10 @@ impl Supervisor {
     }
 
     fn end_mount(&mut self) -> Wake {
-        self.dropped += self.keeper.take().map_or(0, |keeper| keeper.ledger.dropped());
+        if let Some(keeper) = self.keeper.take() {
+            self.dropped += keeper.ledger.dropped();
+            self.leaving = Some(keeper.end());
+        }
         Wake::ServerEnded
     }
 
@@ -259,6 +271,8 @@ impl Supervisor {
     fn close(self, last: &Record) -> Ended {
         let Self { session, journal, drainer, abnormal, dropped, .. } = self;
         journal.close(last);
-        Ended { session, abnormal, dropped, log: drainer.finish() }
+        let log = drainer.finish();
+        drop(self.leaving);
+        Ended { session, abnormal, dropped, log }
     }
 }

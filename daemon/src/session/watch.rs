@@ -1,10 +1,11 @@
 //! Notices when a mount goes from the command's namespace. The kernel drops one without a word if
 //! its folder is removed from outside.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 
 use nix::poll::PollFlags;
 
@@ -16,10 +17,9 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// None if the command has ended already.
-    pub fn start<'a>(command: u32, folders: impl Iterator<Item = &'a Path>) -> Option<Self> {
-        let mounts = File::open(format!("/proc/{command}/mounts")).ok()?;
-        Some(Self { mounts, folders: folders.filter_map(|it| it.canonicalize().ok()).collect() })
+    /// Both come from the command before it starts, since by now it or a folder may have gone.
+    pub fn new(mounts: OwnedFd, folders: Vec<OsString>) -> Self {
+        Self { mounts: mounts.into(), folders: folders.into_iter().map(Into::into).collect() }
     }
 
     pub fn changes(&self) -> (BorrowedFd<'_>, PollFlags) {

@@ -75,20 +75,34 @@ pub struct View<O> {
     pub observer: O,
 }
 
+/// A layout once it is numbered, which is most of the work of making a view.
+pub struct Contents {
+    tree: Tree,
+    slots: Vec<Slot>,
+}
+
+impl From<Layout> for Contents {
+    fn from(mut layout: Layout) -> Self {
+        let mut tree = Tree::new(&mut layout);
+        let slots = layout.skills.into_iter().enumerate();
+        let slots = slots.map(|(at, skill)| Slot::add(&mut tree, at, skill)).collect();
+        Self { tree, slots }
+    }
+}
+
 impl<O: Observer> View<O> {
-    pub fn new(mut layout: Layout, blobs: Blobs, observer: O) -> Self {
-        let mut view = Self {
-            tree: Tree::new(&mut layout),
-            slots: Vec::new(),
+    pub fn new(contents: impl Into<Contents>, blobs: Blobs, observer: O) -> Self {
+        let Contents { tree, slots } = contents.into();
+        Self {
+            tree,
+            slots,
             listings: BTreeMap::new(),
             blobs: BlobReader::new(blobs),
             handles: BTreeMap::new(),
             damaged: HashSet::new(),
             requests: 0,
             observer,
-        };
-        layout.skills.into_iter().for_each(|skill| view.add(skill));
-        view
+        }
     }
 
     pub fn attributes(&self, inode: Inode) -> Result<Attributes> {

@@ -1,7 +1,6 @@
 //! The files of a session, numbered once. The same layout and updates always give the same numbers, and no
 //! number ever names other bytes or a second path.
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -107,7 +106,8 @@ pub(super) struct Tree {
 /// A tree before it is numbered.
 #[derive(Default)]
 struct Draft {
-    children: BTreeMap<String, Draft>,
+    /// Sorted by name.
+    children: Vec<(String, Draft)>,
     file: Option<ServedFile>,
     place: Option<Place>,
     is_hidden: bool,
@@ -115,7 +115,14 @@ struct Draft {
 
 impl Draft {
     fn at(&mut self, path: &str) -> &mut Self {
-        path.split('/').fold(self, |draft, name| draft.children.entry(name.to_owned()).or_default())
+        path.split('/').fold(self, |Self { children, .. }, name| {
+            let found = children.binary_search_by(|(known, _)| known.as_str().cmp(name));
+            let at = found.unwrap_or_else(|at| {
+                children.insert(at, (name.to_owned(), Self::default()));
+                at
+            });
+            &mut children[at].1
+        })
     }
 
     fn add(&mut self, files: Vec<ServedFile>) {
@@ -148,7 +155,10 @@ impl Tree {
         }
         let skills = if layout.is_bare { &mut root } else { root.at(SKILLS) };
         skills.place = Some(Place::Skills { is_extra: false });
-        let mut tree = Self { nodes: Vec::new(), skills: ROOT, beside: ROOT, extra: None };
+        // Files and a few folders each. Growing would copy them all again and again.
+        let most = layout.skills.iter().map(|skill| skill.served.files.len() + 4).sum();
+        let mut tree =
+            Self { nodes: Vec::with_capacity(most), skills: ROOT, beside: ROOT, extra: None };
         tree.number(root, ROOT, Place::Unrecorded, modified);
         tree
     }
@@ -192,12 +202,13 @@ impl Tree {
             return;
         };
         let at = entries.binary_search_by(|(known, _)| known.as_str().cmp(name));
+        let before = entries.len() as u32;
         entries.splice(
             at.map_or_else(|at| at..at, |at| at..at + 1),
             inode.map(|inode| (name.to_owned(), inode)),
         );
         if matches!(place, Place::Skills { .. }) {
-            attributes.links = 2 + entries.iter().filter(|(name, _)| name != HIDDEN).count() as u32;
+            attributes.links = attributes.links + entries.len() as u32 - before;
         }
     }
 
@@ -218,8 +229,8 @@ impl Tree {
         let (index, inode) = (self.nodes.len(), self.nodes.len() as Inode + ROOT);
         let links = 2 + draft
             .children
-            .values()
-            .filter(|child| child.file.is_none() && !child.is_hidden)
+            .iter()
+            .filter(|(_, child)| child.file.is_none() && !child.is_hidden)
             .count() as u32;
         let folder =
             Attributes { inode, is_folder: true, mode: 0o755, links, size: 4096, modified };
@@ -278,7 +289,7 @@ impl Tree {
 impl Place {
     fn below(&self, name: &str) -> Self {
         let Self::InSkill { slot, path } = self else { return Self::Unrecorded };
-        let path = path.as_ref().map_or_else(|| name.to_owned(), |path| format!("{path}/{name}"));
+        let path = path.as_ref().map_or_else(|| name.to_owned(), |path| [path, "/", name].concat());
         Self::InSkill { slot: *slot, path: Some(path) }
     }
 }

@@ -8,7 +8,7 @@ use lockmount_store::{Digest, SkillName, State};
 use serde::{Deserialize, Serialize};
 
 use super::files::MOST_COUNTED_BYTES;
-use super::tree::{Body, Inode, LOCK_FILE, Offered, Place};
+use super::tree::{Body, Inode, LOCK_FILE, Offered, Place, Tree};
 use super::{Asker, Observer, View};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,6 +43,25 @@ pub struct Slot {
     #[serde(skip)]
     pub(super) was_read: bool,
     pub is_recalled: bool,
+}
+
+impl Slot {
+    pub(super) fn add(tree: &mut Tree, at: usize, skill: Offered) -> Self {
+        let Offered { served, terms, extends, preload } = skill;
+        Self {
+            name: served.name.clone(),
+            digest: served.digest,
+            terms,
+            is_current: true,
+            is_revoked: false,
+            root: tree.root_of(&served),
+            folder: tree.add_skill(at, served, terms),
+            extends,
+            preload,
+            was_read: false,
+            is_recalled: false,
+        }
+    }
 }
 
 /// What the hook reads to learn how things stand.
@@ -95,7 +114,9 @@ impl<O: Observer> View<O> {
                         .iter()
                         .map(|it| (self.tree.root_of(&it.served), it.served.name.to_string())),
                 );
-                added.into_iter().for_each(|skill| self.add(skill));
+                for skill in added {
+                    self.slots.push(Slot::add(&mut self.tree, self.slots.len(), skill));
+                }
                 stale
                     .entries
                     .push(self.tree.replace(self.tree.beside, ServedFile::text(LOCK_FILE, lock)));
@@ -109,25 +130,6 @@ impl<O: Observer> View<O> {
         }
         stale.inodes.extend(BTreeSet::from_iter(stale.entries.iter().map(|(folder, _)| *folder)));
         stale
-    }
-
-    pub(super) fn add(&mut self, Offered { served, terms, extends, preload }: Offered) {
-        let (name, digest, root) = (served.name.clone(), served.digest, self.tree.root_of(&served));
-        let folder = self.tree.add_skill(self.slots.len(), served, terms);
-        let (is_current, is_revoked, was_read, is_recalled) = (true, false, false, false);
-        self.slots.push(Slot {
-            name,
-            digest,
-            terms,
-            is_current,
-            is_revoked,
-            folder,
-            root,
-            extends,
-            preload,
-            was_read,
-            is_recalled,
-        });
     }
 
     fn remove(&mut self, slot: usize, stale: &mut Stale) {

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use rusqlite::OptionalExtension;
@@ -141,13 +141,6 @@ impl Store {
     }
 }
 
-/// A session that starts meanwhile reads the old text or the new.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| crate::save(path, text))
 }

@@ -56,6 +56,13 @@ impl TryFrom<String> for SkillName {
     type Error = InvalidName;
 
     fn try_from(text: String) -> Result<Self, InvalidName> {
+        let is_word = |word: &str| {
+            !word.is_empty() && word.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9'))
+        };
+        // Most names need no Unicode tables, and a start checks each several times.
+        if text.len() <= MAX_CHARS && text.split('-').all(is_word) {
+            return Ok(Self(text));
+        }
         Self::nearest(&text).filter(|name| name.0 == text).ok_or(InvalidName(text))
     }
 }
@@ -71,6 +78,12 @@ mod tests {
     use super::*;
 
     proptest::proptest! {
+        #[test]
+        fn a_valid_name_is_its_own_nearest(typed in "[a-c0-9A_-]{0,8}|[a-z]{60,68}") {
+            let is_nearest = SkillName::nearest(&typed).is_some_and(|name| name.0 == typed);
+            proptest::prop_assert_eq!(SkillName::try_from(typed).is_ok(), is_nearest);
+        }
+
         /// A stored name is validated again when a lock is read, so it must stay as it is.
         #[test]
         fn a_nearest_name_is_valid(typed in "\\PC{0,80}") {

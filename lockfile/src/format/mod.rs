@@ -1,5 +1,7 @@
 //! The lock file. The same skills always give the same bytes.
 
+mod text;
+
 use lockmount_store::yaml::{self, Problem};
 use lockmount_store::{Digest, Origin, SkillName, Version};
 use serde::{Deserialize, Serialize};
@@ -136,6 +138,9 @@ impl Lock {
 
     /// Reads a lock in YAML, or in JSON, which is YAML too.
     pub fn parse(bytes: &[u8]) -> Result<Self, LockError> {
+        if let Some(lock) = str::from_utf8(bytes).ok().and_then(Self::as_written) {
+            return Ok(lock);
+        }
         let text = yaml::decode(bytes)?;
         let parsed = yaml::parse::<Self>(&text);
         // A newer lock may not parse at all, and its version is then the more useful error.
@@ -146,7 +151,11 @@ impl Lock {
         if let Some(other) = version.filter(|version| *version != FORMAT) {
             return Err(LockError::OtherFormat(other));
         }
-        let Self { production, budget, skills, left_out, .. } = parsed?;
+        parsed?.ordered()
+    }
+
+    fn ordered(self) -> Result<Self, LockError> {
+        let Self { production, budget, skills, left_out, .. } = self;
         let lock = Self { production, budget, ..Self::new(skills, left_out) };
         match lock.skills.windows(2).find(|pair| pair[0].name == pair[1].name) {
             Some(pair) => Err(LockError::RepeatedName(pair[0].name.clone())),
@@ -154,46 +163,15 @@ impl Lock {
         }
     }
 
-    /// Written by hand, not by a serializer: a lock's digest must not move with a library's taste
-    /// in quoting. Every free text is quoted, so no reader takes `no` or `1.10` for anything else.
+    /// A lock that nobody has edited, read in a fraction of a YAML parser's time. It is taken only if
+    /// it would be written as these very bytes, so the two readers cannot disagree.
+    fn as_written(text: &str) -> Option<Self> {
+        let lock = serde_json::from_str::<Self>(&text::as_json(text)?).ok()?.ordered().ok()?;
+        (lock.to_yaml() == text).then_some(lock)
+    }
+
     pub fn to_yaml(&self) -> String {
-        let quoted = |text: Option<&str>| text.map(yaml::quote);
-        let named = |name: &Option<SkillName>| quoted(name.as_ref().map(SkillName::as_str));
-        let mut text = format!("version: {FORMAT}\n");
-        text.extend(self.production.then_some("production: true\n"));
-        text.extend(self.budget.map(|budget| format!("budget: {budget}\n")));
-        text += if self.skills.is_empty() { "skills: []\n" } else { "skills:\n" };
-        for skill in &self.skills {
-            let when = Vec::from_iter(skill.when.iter().map(|glob| yaml::quote(glob))).join(", ");
-            text += &item(
-                skill.name.as_str(),
-                &[
-                    ("origin", quoted(Some(skill.origin.as_str()))),
-                    ("digest", Some(skill.digest.to_string())),
-                    ("label", quoted(Some(&skill.label))),
-                    ("activation", Some(skill.activation.to_string())),
-                    ("layer", Some(skill.layer.to_string())),
-                    ("set", quoted(skill.set.as_deref())),
-                    ("alias_of", named(&skill.alias_of)),
-                    ("extends", named(&skill.extends)),
-                    ("required", skill.required.then(|| "true".into())),
-                    ("when", (!when.is_empty()).then(|| format!("[{when}]"))),
-                    ("repository", quoted(skill.repository.as_deref())),
-                ],
-            );
-        }
-        text.extend(self.left_out.first().map(|_| "left_out:\n"));
-        for out in &self.left_out {
-            text += &item(
-                &out.name,
-                &[
-                    ("digest", out.digest.map(|digest| digest.to_string())),
-                    ("set", quoted(out.set.as_deref())),
-                    ("reason", quoted(Some(&out.reason))),
-                ],
-            );
-        }
-        text
+        text::Yaml(self).to_string()
     }
 
     pub fn left_out(&self) -> &[LeftOut] {
@@ -205,14 +183,43 @@ impl Lock {
     }
 }
 
-fn item(name: &str, fields: &[(&str, Option<String>)]) -> String {
-    let lines =
-        fields.iter().filter_map(|(key, value)| Some(format!("    {key}: {}\n", value.as_ref()?)));
-    format!("  - name: {}\n{}", yaml::quote(name), String::from_iter(lines))
-}
-
 impl std::fmt::Display for Layer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn both_readers_read_whatever_is_written(
+            texts in proptest::collection::vec("(?s).{0,12}|[-: \"\\\\a\u{a0}\n#]{0,6}", 4),
+            counts in (0..3_usize, 0..3_usize),
+            production: bool,
+            budget: Option<u64>,
+        ) {
+            let digest = Digest::of(b"");
+            let skills = Vec::from_iter((0..counts.0).map(|at| serde_json::json!({
+                "name": format!("s{at}"), "origin": texts[0], "digest": digest, "label": texts[1],
+                "activation": "name-only", "layer": "plan-item", "set": texts[2], "alias_of": "no",
+                "extends": "1", "required": production, "when": texts[..at], "repository": texts[3],
+            })));
+            let left_out = (0..counts.1).map(|at| LeftOut {
+                name: texts[at].clone(),
+                digest: production.then_some(digest),
+                set: None,
+                reason: texts[3].clone(),
+            });
+            let skills = serde_json::from_value(skills.into()).unwrap();
+            let lock = Lock { production, budget, ..Lock::new(skills, left_out.collect()) };
+            let text = lock.to_yaml();
+            proptest::prop_assert_eq!(&Lock::as_written(&text).unwrap(), &lock);
+            let edited = format!("# Ours.\n{text}");
+            proptest::prop_assert!(Lock::as_written(&edited).is_none());
+            proptest::prop_assert_eq!(Lock::parse(edited.as_bytes()).unwrap(), lock);
+        }
     }
 }
