@@ -148,8 +148,10 @@ fn reads(bench: &Bench) {
     );
     compare("Read every file", ours, "bindfs", bound, Some(1.3), Some(0.7));
     compare("Read every file", ours, "loggedfs", logged, Some(0.25), None);
-    let [more] = bench.time(5, [(nothing, &|| read_all(&more))]);
-    compare("Read every file of 500 skills", more, "that of 50", ours, None, None);
+    let fewer = listed(&bench.path("ours"));
+    let [more, fewer] =
+        bench.time(11, [(nothing, &|| read_all(&more)), (nothing, &|| read_all(&fewer))]);
+    compare("Read every file of 500 skills", more, "that of 50", fewer, None, None);
 
     let walk = |name| drop(listed(&bench.path(name)));
     let [ours, bound, plain] = bench.time(
