@@ -1,5 +1,5 @@
-//! Links the binary at a fixed address. A session starts it three times, and a hook once for each event;
-//! relocating it would cost 3 ms every time. Its libraries, heap and stacks are still randomised.
+//! Links the binary at a fixed address. It starts for every session and every hook event, and
+//! relocating it would cost 3 ms each time. Its libraries, heap and stacks are still randomised.
 
 fn main() {
     println!("cargo::rerun-if-env-changed=LOCKMOUNT_PIE");
