@@ -182,8 +182,25 @@ fn a_download_is_stopped_at_the_policys_limit() {
     s.publish();
     s.write("home/config.yaml", "policy: {most_download_bytes: 200000}");
     assert_refused(&s, "acme/up", "`most_download_bytes` of the policy, 200000");
-    s.write("home/config.yaml", "policy: {most_download_bytes: 400000}");
-    assert_eq!(s.import("acme/up").len(), 1);
+    let silenced = s.sh("truncate -s 1M trace; GIT_TRACE=$PWD/trace lockmount import acme/up");
+    assert_has!(silenced.err, "SIGXFSZ");
+    for most in [400_000, i64::MAX as u64, u64::MAX] {
+        s.write("home/config.yaml", &format!("policy: {{most_download_bytes: {most}}}"));
+        assert_eq!(s.import("acme/up").len(), 1);
+    }
+}
+
+#[test]
+fn a_download_keeps_to_the_users_own_limit_on_files() {
+    let s = Scratch::empty();
+    s.skill("up/a", "", "");
+    s.sh("head -c 3M /dev/urandom > up/large").ok();
+    s.publish();
+    for which in ["", "-S"] {
+        let ran = s.sh(&format!("ulimit -c 0; ulimit {which} -f 4000; lockmount import acme/up"));
+        assert_has!(ran.err, "could not fetch");
+        assert!(!ran.err.contains("ulimit"), "{}", ran.err);
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use nix::sys::resource::{Resource, getrlimit};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -55,7 +56,7 @@ impl Repository {
 
     fn command(&self, words: &[&str]) -> Command {
         let mut git = Command::new("git");
-        if let Some(most) = self.most_bytes {
+        if let Some(most) = self.most_bytes.filter(|most| *most < largest_file()) {
             // The kernel's limit holds for git's helpers too, which would outlive a kill.
             let limited = r#"ulimit -c 0; ulimit -f "$0"; exec git "$@""#;
             git = Command::new("sh");
@@ -69,11 +70,12 @@ impl Repository {
 
     /// Returns what it printed.
     pub fn run(&self, action: &str, words: &[&str], input: &[u8]) -> Result<String> {
+        let mut command = self.command(words);
         let output = tempfile::tempfile_in(self.folder.path()).and_then(|mut file| {
             file.write_all(input).and_then(|()| file.rewind())?;
-            self.command(words).stdin(file).output()
+            command.stdin(file).output()
         });
-        let output = output.doing("run", Path::new("git"))?;
+        let output = output.doing("run", Path::new(command.get_program()))?;
         if !output.status.success() {
             if let Some(most) = self.most_bytes.filter(|most| self.has_file_of(*most)) {
                 let cause = format!("it is over `most_download_bytes` of the policy, {most}");
@@ -84,10 +86,11 @@ impl Repository {
                 .lines()
                 .take_while(|line| !line.is_empty())
                 .map(|line| line.trim().trim_start_matches("fatal: "));
-            return Err(Error::Git {
-                action: action.into(),
-                cause: Vec::from_iter(lines.take(4)).join("; "),
-            });
+            let cause = match Vec::from_iter(lines.take(4)).join("; ") {
+                said if said.is_empty() => format!("it ended with {}", output.status),
+                said => said,
+            };
+            return Err(Error::Git { action: action.into(), cause });
         }
         Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
     }
@@ -156,6 +159,11 @@ impl Repository {
         let output = BufReader::new(process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
         Ok(Stream { process, output })
     }
+}
+
+/// What this process may write already. A limit past the largest offset would allow nothing.
+fn largest_file() -> u64 {
+    getrlimit(Resource::RLIMIT_FSIZE).map_or(u64::MAX, |(soft, _)| soft).min(1 << 62)
 }
 
 /// A git that is read as it goes, and that ends with this.
