@@ -10,7 +10,7 @@ use lockmount_store::Collected;
 
 use crate::home::Home;
 use crate::selection::read_lock;
-use crate::session::{change, clear_leftovers};
+use crate::session::{change, clear_early_sockets, clear_leftovers};
 use crate::sets;
 
 /// Whatever cannot be read stops it, since that might have named a version.
@@ -57,6 +57,7 @@ pub fn collect(
     );
     if !dry_run {
         clear_leftovers();
+        clear_early_sockets(home.path(), &sole);
     }
     Ok(store.collect(&sole, &kept, dry_run)?)
 }

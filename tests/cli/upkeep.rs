@@ -63,3 +63,11 @@ fn prune_drops_accesses_and_keeps_every_figure() {
     assert_eq!(s.rows("SELECT count(*) FROM accesses"), ["0"]);
     assert_eq!(s.sh(FIGURES).ok(), before);
 }
+
+#[test]
+fn gc_removes_the_socket_of_a_start_that_was_killed() {
+    let s = Scratch::with(&["a"]);
+    s.sh("lockmount run --skills skills -- true; touch home/sessions/killed.new").ok();
+    assert_eq!(s.sh("lockmount gc --dry-run >&2; ls home/sessions").ok(), "killed.new\n");
+    assert_eq!(s.sh("lockmount gc >&2; ls home/sessions").ok(), "");
+}

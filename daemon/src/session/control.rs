@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use lockmount_accesslog::{Refresh, SessionId};
 use lockmount_lockfile::catalog::Folders;
+use lockmount_store::SoleLease;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,7 @@ use crate::view::{Offered, Slot, Update};
 
 const FOLDER: &str = "sessions";
 const SUFFIX: &str = ".sock";
+const EARLY: &str = "new";
 
 /// Far longer than a working server takes.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -69,7 +71,7 @@ impl Control {
         // Under its own name only once it listens, or a caller would take it for a dead one.
         let home = File::open(home)?;
         let path = PathBuf::from(path(&home, session));
-        let early = path.with_extension("new");
+        let early = path.with_extension(EARLY);
         let listener = UnixListener::bind(&early)?;
         fs::rename(&early, &path)?;
         Ok(Self { listener, path, _home: home })
@@ -79,6 +81,14 @@ impl Control {
 impl Drop for Control {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// Removes the sockets of starts that were killed. The lease shows that none is under way.
+pub fn clear_early_sockets(home: &Path, _: &SoleLease) {
+    let paths = fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten().map(|it| it.path());
+    for path in paths.filter(|path| path.extension().is_some_and(|it| it == EARLY)) {
+        let _ = fs::remove_file(path);
     }
 }
 

@@ -39,6 +39,7 @@ mod watch;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
+pub use self::control::clear_early_sockets;
 pub use self::link::Link;
 pub use self::placement::clear_leftovers;
 use self::plan::offered;
