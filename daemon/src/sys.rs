@@ -21,6 +21,18 @@ pub fn fork() -> io::Result<Option<u32>> {
     Ok((child != 0).then_some(child as u32))
 }
 
+/// What the parent left open besides the standard streams. Call it once, before the work begins.
+pub fn inherited() -> Vec<OwnedFd> {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let numbers = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    // SAFETY: `fcntl` touches no memory. What this program has opened by now closes at `exec`, so
+    // nothing here owns a descriptor that is open without that flag.
+    let take = |fd: RawFd| unsafe {
+        (fd > 2 && libc::fcntl(fd, libc::F_GETFD) == 0).then(|| OwnedFd::from_raw_fd(fd))
+    };
+    numbers.filter_map(take).collect()
+}
+
 /// Makes the descriptor `number`, which someone else in this process owns, a copy of `file`.
 pub fn redirect(number: RawFd, file: BorrowedFd) -> io::Result<()> {
     // SAFETY: the number stays open throughout, so its owner still closes it once.

@@ -58,6 +58,23 @@ fn the_command_inherits_no_descriptor_and_no_blocked_signal() {
 }
 
 #[test]
+fn a_descriptor_of_the_callers_is_held_only_by_the_command() {
+    let s = Scratch::with(&["alpha"]);
+    let ran = s.as_root(
+        r#"lockmount lock --skills skills -o team.lock; touch held
+         flock held lockmount mount --background --lock /dev/fd/7 at 7< team.lock >&2
+         flock --nonblock held echo free
+         for door in 'run --lock /dev/fd/7' 'attach at'; do
+             lockmount $door 7< team.lock -- sh -c \
+                 'echo said >&3; exec 3>&-; until rm ended; do sleep 0.02; done' 3>&1 >&2 |
+                 (cat; touch ended)
+         done
+         lockmount unmount at"#,
+    );
+    assert_eq!(ran.ok(), "free\nsaid\nsaid\n");
+}
+
+#[test]
 fn a_command_that_cannot_start_is_no_session() {
     let s = Scratch::with(&["alpha"]);
     for (command, code) in [("nosuch", 127), ("./user", 126)] {

@@ -16,6 +16,7 @@ use super::summary;
 use crate::home::Home;
 use crate::session::mount::{Mounted, unmount};
 use crate::session::{Delivery, this_program};
+use crate::sys;
 use crate::terminal::{self, count, escape};
 
 /// Set for the process that `--background` leaves running.
@@ -44,9 +45,12 @@ impl Mount {
         if self.background && !is_detached {
             return start_detached();
         }
+        // A pipe or a file's lock of the caller's would be held for as long as the mount.
+        let inherited = is_detached.then(sys::inherited);
         let destination = self.options.destination()?;
         let session = self.options.session(home, Delivery::Mount)?;
         let mounted = Mounted::start(&session, &self.folder, self.allow_other)?;
+        drop(inherited);
 
         let (folder, skills) = (mounted.folder.display(), session.admitted.skills.len());
         terminal::say(format_args!("lockmount: {} at {}", count(skills, "skill"), escape(&folder)));

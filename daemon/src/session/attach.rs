@@ -77,6 +77,7 @@ fn read_invitation(folder: &Path) -> Result<Invitation> {
 }
 
 pub fn run(home: &Home, folder: &Path, mut words: Vec<OsString>) -> Result<ExitStatus> {
+    let inherited = sys::inherited();
     let (invitation, folder) = (read_invitation(folder)?, folder.canonicalize()?);
     let (profile, own) = (
         Profile::find(home, Some(&invitation.harness), None)?,
@@ -163,6 +164,7 @@ pub fn run(home: &Home, folder: &Path, mut words: Vec<OsString>) -> Result<ExitS
     let child =
         command.spawn().map_err(|source| CannotExecute { program: words[0].clone(), source })?.id();
     let signals = signals::hold()?;
+    drop(inherited);
     messages.iter().for_each(|message| hook::send(view, message));
     loop {
         match sys::poll_child(child)?.map(|status| (status, status.stopped_signal())) {

@@ -25,6 +25,8 @@ use crate::repository::Cover;
 use crate::repository::veil::Veil;
 use crate::{sys, terminal};
 
+const GONE: &str = "the process that mounts ended without a word";
+
 pub struct Run {
     /// Never empty.
     pub command: Vec<OsString>,
@@ -49,6 +51,8 @@ pub struct Crew {
     command: Entering,
     server: io::Result<Server>,
     drainer: Drainer,
+    /// The command's to keep or close. The lock may be read from one first.
+    inherited: Vec<OwnedFd>,
 }
 
 impl Crew {
@@ -58,10 +62,11 @@ impl Crew {
         // In this order, since the second has the first one's link until it becomes the command.
         let server = Server::fork(home);
         let command = Entering::new(Process::fork(enter::main))?;
+        let inherited = sys::inherited();
         let drainer = Drainer::spawn(home).context("cannot start a thread")?;
         // Lets them move to another core.
         std::thread::yield_now();
-        Ok(Self { command, server, drainer })
+        Ok(Self { command, server, drainer, inherited })
     }
 }
 
@@ -69,7 +74,7 @@ impl Run {
     pub fn run(
         self,
         session: &Session,
-        Crew { command, server, drainer }: Crew,
+        Crew { command, server, drainer, inherited }: Crew,
     ) -> Result<(ExitStatus, Ended)> {
         let signals = signals::hold()?;
         let confined = !(self.privileged && nix::unistd::geteuid().is_root());
@@ -91,7 +96,7 @@ impl Run {
             .repository
             .as_ref()
             .map(|it| Arrivals::new(it, &session.profile.folders, &veils));
-        command.link.send(&orders, None)?;
+        command.link.send(&orders, None).context(GONE)?;
         let (layout, hook, folders) =
             (placement.layout(session), placement.hook, &placement.folders);
         let beginning = Beginning { layout, confined, hook, folders, signals, server, drainer };
@@ -104,6 +109,7 @@ impl Run {
             }
         };
         session.release_store();
+        drop(inherited);
         let status = follow(&mut supervisor, &orders, pid, &mut watch, &mut arrivals)?;
         // Letting go of a namespace or a mount point waits for the kernel, and the log need not.
         let busy = Core::current();
@@ -198,7 +204,7 @@ impl Entering {
         match self.link.receive()? {
             Some((Report::Mounted, Some(device))) => Ok(device),
             Some((Report::Failed(refusal), _)) => bail!(refusal),
-            _ => bail!("the process that mounts ended without a word"),
+            _ => bail!(GONE),
         }
     }
 

@@ -21,6 +21,7 @@ use super::recorder::Recorder;
 use super::supervisor::home;
 use super::{answer, drainer};
 use crate::fuse::{Connection, Greeting, Shared};
+use crate::sys;
 use crate::view::{Contents, View};
 
 pub const COMMAND: &str = "__serve";
@@ -64,6 +65,7 @@ pub fn main(link: Link, busy: Option<Core>) -> Result<()> {
     // Or Ctrl-C would kill the server, and Ctrl-Z freeze it.
     nix::unistd::setsid()?;
     nix::sys::prctl::set_name(c"lockmount-serve")?;
+    drop(sys::inherited());
     let link = Arc::new(link);
     serve(&link, busy)
         .inspect_err(|error| _ = link.send(&Report::Fault(format!("{error:#}")), None))
