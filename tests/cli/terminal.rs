@@ -20,8 +20,9 @@ impl Terminal {
     fn new(scratch: &Scratch) -> Self {
         let pty = nix::pty::openpty(None, None).unwrap();
         fcntl(&pty.master, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
-        let mut shell =
-            scratch.command(&["setsid", "--ctty", "bash", "--norc", "--noediting", "-i"]);
+        // Tests that run as a background job inherit an ignored SIGINT.
+        let line = "env --default-signal setsid --ctty bash --norc --noediting -i";
+        let mut shell = scratch.command(&Vec::from_iter(line.split(' ')));
         let slave = || pty.slave.try_clone().unwrap();
         shell.env("PS1", "prompt> ").stdin(slave()).stdout(slave()).stderr(slave());
         let shell = shell.spawn().unwrap();
