@@ -66,7 +66,10 @@ impl BlobReader {
 impl Chunks {
     fn unchecked(&self, index: u64) -> Result<Vec<u8>> {
         let start = index * CHUNK;
-        let mut bytes = vec![0; CHUNK.min(self.size - start) as usize];
+        let length = CHUNK.min(self.size - start) as usize;
+        // In few sizes, or the gaps that closed files leave fit no later one and the heap grows.
+        let mut bytes = Vec::with_capacity(length.next_power_of_two());
+        bytes.resize(length, 0);
         self.file.read_exact_at(&mut bytes, start).map_err(|_| Error::DamagedBlob(self.digest))?;
         Ok(bytes)
     }

@@ -35,14 +35,10 @@ fn two_hundred_sessions_share_a_home_with_add_yank_gc_and_queries() {
     s.sh("lockmount verify").ok();
 }
 
-fn kibibytes(pid: i32) -> u64 {
+fn kibibytes(pid: i32, field: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let field = |name: &str| -> u64 {
-        let value = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
-        value.trim().trim_end_matches(" kB").parse().unwrap()
-    };
-    // The program's own pages come in as its code is first run.
-    field("VmHWM:") - field("RssFile:")
+    let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    value.trim().trim_end_matches(" kB").parse().unwrap()
 }
 
 #[test]
@@ -59,22 +55,26 @@ fn a_flood_neither_grows_the_daemon_nor_hides_a_load() {
         session.skills.ancestors().nth(3).unwrap().join("tmp").join(view).join("view/signals"),
         &session.skills,
     );
-    let before = kibibytes(server);
+    // Not the program's own pages, which come and go with the page cache.
+    let heap = || kibibytes(server, "RssAnon:");
+    let before = heap();
 
     let held =
         Vec::from_iter((0..300).map(|file| File::open(skills.join(format!("a/{file}"))).unwrap()));
+    let holding = heap();
     (0..1_000_000).for_each(|number| assert!(!skills.join(format!("missing-{number}")).exists()));
     (0..20_000).for_each(|number| {
         assert!(!signals.join(format!("{{\"signal\":{number}{}", "[".repeat(200))).exists())
     });
     (0..105_000).for_each(|_| drop(File::open(skills.join("a/references/guide.md")).unwrap()));
+    let grown = holding.max(heap()) - before;
     drop(held);
     fs::read(skills.join("b/SKILL.md")).unwrap();
 
     assert!(signals.is_dir() && session.server() == Some(server));
-    let (grown, supervisor) = (kibibytes(server) - before, kibibytes(session.supervisor()));
-    // The open files alone weigh 35 MiB.
-    assert!(grown < 20 << 10 && supervisor < 128 << 10, "{grown} and {supervisor} KiB");
+    let supervisor = kibibytes(session.supervisor(), "VmHWM:");
+    // The open files weigh 35 MiB, and the 64 that the server holds weigh 8.
+    assert!(grown < 12 << 10 && supervisor < 128 << 10, "{grown} and {supervisor} KiB");
     assert_has!(session.end(), "the session made too many");
     assert_eq!(s.loads(), ["b unknown inferred"]);
     let total = "SELECT dropped + (SELECT count(*) FROM accesses) FROM sessions";
