@@ -185,7 +185,7 @@ fn a_download_is_stopped_at_the_policys_limit() {
     let silenced = s.sh("truncate -s 1M trace; GIT_TRACE=$PWD/trace lockmount import acme/up");
     assert_has!(silenced.err, "SIGXFSZ");
     for most in [400_000, i64::MAX as u64, u64::MAX] {
-        s.write("home/config.yaml", &format!("policy: {{most_download_bytes: {most}}}"));
+        s.write("home/config.yaml", format!("policy: {{most_download_bytes: {most}}}"));
         assert_eq!(s.import("acme/up").len(), 1);
     }
 }
