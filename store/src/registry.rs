@@ -118,11 +118,15 @@ impl Registry {
         origin: &Origin,
     ) -> Result<Vec<String>> {
         let mut query = self.0.prepare_cached(
-            "SELECT envelope FROM attestation WHERE digest = ?1 AND predicate = ?2
-             ORDER BY origin != ?3, rowid",
+            "SELECT origin != ?3, rowid, envelope FROM attestation
+             WHERE digest = ?1 AND predicate = ?2",
         )?;
         let values = params![digest.to_string(), predicate, origin.as_str()];
-        Ok(query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
+        let mut rows: Vec<(bool, i64, String)> =
+            query.query_map(values, |row| row.try_into())?.collect::<Result<_, _>>()?;
+        // A start asks once for each skill, and SQLite would set up a sorter every time.
+        rows.sort_unstable();
+        Ok(rows.into_iter().map(|(_, _, envelope)| envelope).collect())
     }
 }
 
@@ -299,7 +303,8 @@ fn version(row: &Row) -> rusqlite::Result<Version> {
 }
 
 pub(crate) fn routes(row: &Row, column: usize) -> rusqlite::Result<Routes> {
-    Ok(row.get_ref(column)?.as_str()?.split(',').filter_map(|word| word.parse().ok()).collect())
+    let words = row.get_ref(column)?.as_str()?.split_terminator(',');
+    Ok(words.filter_map(|word| word.parse().ok()).collect())
 }
 
 /// A text column, validated by its type as it would be in any other file.

@@ -63,7 +63,9 @@ impl Store {
             let envelopes = self.registry.envelopes(ORIGIN_PREDICATE, &digest, origin)?;
             Ok(Claim { digest, version, envelopes })
         };
-        let batches = wanted.chunks(BATCH).map(|batch| batch.iter().map(claim).collect());
+        // Of one size, so that the cores finish together.
+        let size = wanted.len().div_ceil(wanted.len().div_ceil(BATCH).max(1)).max(1);
+        let batches = wanted.chunks(size).map(|batch| batch.iter().map(claim).collect());
         let verdicts = parallel::map(batches, |claims: Result<_>| Ok(judge(claims?, &keys, blobs)));
         Ok(verdicts.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
