@@ -142,15 +142,38 @@ fn an_extension_shows_beside_the_users_and_leaves_nothing() {
     );
 }
 
+/// A line of a transcript.
+fn unknown(year: u32, skill: &str) -> String {
+    let content = format!("<tool_use_error>Unknown skill: {skill}</tool_use_error>");
+    let message = json!({"content": [{"is_error": true, "content": content}]});
+    format!("{}\n", json!({"timestamp": format!("{year}-01-01T00:00:00Z"), "message": message}))
+}
+
 #[test]
 fn a_resumed_transcript_gives_only_new_requests_and_each_once() {
     let s = Scratch::with(&["a"]);
-    let line = |year, skill| {
-        let content = format!("<tool_use_error>Unknown skill: {skill}</tool_use_error>");
-        let message = json!({"content": [{"is_error": true, "content": content}]});
-        format!("{}\n", json!({"timestamp": format!("{year}-01-01T00:00:00Z"), "message": message}))
-    };
-    s.write("log", line(2020, "old") + &line(2999, "new") + &line(2999, "a"));
+    s.write("log", unknown(2020, "old") + &unknown(2999, "new") + &unknown(2999, "a"));
     harness(&s, "", "claude", &"hook Stop '{\"transcript_path\": \"log\"}'\n".repeat(2)).ok();
     assert_eq!(s.events(), ["requested_missing new"]);
+}
+
+#[test]
+fn what_a_transcript_gains_after_the_last_hook_is_recorded() {
+    let s = Scratch::with(&["a"]);
+    s.write("log", unknown(2999, "early"));
+    s.write("late", unknown(2999, "late") + &unknown(2999, "a"));
+    let script = r#"own=$(echo $TMPDIR/lockmount-*); test -e $own/view && LOCKMOUNT_LOCK=$own/view/ || LOCKMOUNT_LOCK=$own/
+        hook Stop '{"transcript_path": "log"}'; cat late >> log
+        cd $own/notes; mkfifo pipe; ln -s /dev/zero link; echo odd > text"#;
+    harness(&s, "", "claude", script).ok();
+    let expected = ["requested_missing early", "requested_missing late"];
+    assert_eq!(s.events(), expected);
+
+    s.write("log", unknown(2999, "early"));
+    s.as_root(
+        "rm home/access.db; lockmount mount --background --harness claude-code --skills skills at
+         lockmount attach at -- ./claude; lockmount unmount at",
+    )
+    .ok();
+    assert_eq!(s.events(), expected);
 }

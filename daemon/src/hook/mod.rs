@@ -107,6 +107,12 @@ impl Bound {
 }
 
 impl Config {
+    /// For when the harness has ended: it may write its transcript well after its last hook.
+    pub fn last_messages(mut self, names: impl IntoIterator<Item = String>) -> Vec<Message> {
+        self.known.names.extend(names);
+        self.hook.transcript.as_ref().map(|it| it.rest(&self)).unwrap_or_default()
+    }
+
     /// What to send, and what to say to the harness.
     fn react(&self, event: &str, payload: &str, status: &Status) -> (Vec<Message>, Option<Value>) {
         let (Some(event), Some(payload)) = (self.hook.events.get(event), parse(payload)) else {

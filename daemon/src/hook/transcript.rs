@@ -1,10 +1,12 @@
 //! What a harness tells only to its own transcript, a file of JSON lines. It is read a piece at a
 //! time, for names alone.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{self, Path};
 
 use lockmount_accesslog::{SignalKind, Time};
 use serde::{Deserialize, Serialize};
@@ -13,6 +15,9 @@ use serde_json::Value;
 use super::rule::{Rule, field};
 use super::{Config, parse};
 use crate::view::Message;
+
+const MOST_LATE_BYTES: u64 = 32 << 20;
+const MOST_LATE_MESSAGES: usize = 1000;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,22 +38,43 @@ impl Transcript {
     }
 
     fn read(&self, path: &Path, config: &Config) -> io::Result<Vec<Message>> {
-        let found = fs::metadata(path)?;
-        if !found.is_file() {
-            return Ok(Vec::new());
-        }
+        let name = note_of(path)?;
         fs::create_dir_all(&config.notes)?;
-        let note = config.notes.join(format!("{}-{}", found.dev(), found.ino()));
-        let note =
-            File::options().read(true).write(true).create(true).truncate(false).open(note)?;
+        let note = open_note(&config.notes.join(name))?;
         // Hooks run side by side, and each line is for one of them.
         note.lock()?;
+        note.write_all_at(&[path::absolute(path)?.as_os_str().as_bytes(), b"\0"].concat(), 8)?;
+        self.advance(&note, path, u64::MAX, config)
+    }
+
+    /// What has come since the last hook, in each transcript that a hook has read.
+    pub(super) fn rest(&self, config: &Config) -> Vec<Message> {
+        // The command could write these notes, so none may make this wait or grow.
+        let rest = |entry: fs::DirEntry| {
+            let (note, mut text) = (open_note(&entry.path()).ok()?, [0; 4096]);
+            note.try_lock().ok().and_then(|()| note.read_at(&mut text, 8).ok())?;
+            let path = Path::new(OsStr::from_bytes(text.split(|byte| *byte == 0).next()?));
+            note_of(path).ok().filter(|name| entry.file_name() == **name)?;
+            self.advance(&note, path, MOST_LATE_BYTES, config).ok()
+        };
+        let notes = fs::read_dir(&config.notes).into_iter().flatten().flatten();
+        notes.filter_map(rest).flatten().take(MOST_LATE_MESSAGES).collect()
+    }
+
+    fn advance(
+        &self,
+        note: &File,
+        path: &Path,
+        most_bytes: u64,
+        config: &Config,
+    ) -> io::Result<Vec<Message>> {
         let mut offset = [0; 8];
         note.read_at(&mut offset, 0)?;
         let mut offset = u64::from_le_bytes(offset);
 
-        let mut lines = BufReader::new(File::open(path)?);
-        lines.seek(SeekFrom::Start(offset))?;
+        let mut file = File::open(path)?;
+        file.seek(SeekFrom::Start(offset))?;
+        let mut lines = BufReader::new(file.take(most_bytes));
         let (mut line, mut messages) = (Vec::new(), Vec::new());
         while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
             offset += line.len() as u64;
@@ -71,4 +97,22 @@ impl Transcript {
         let messages = messages.filter(|message| message.signal.kind != SignalKind::Garbled);
         Some(messages.map(|message| Message { time: Some(time), ..message }).collect())
     }
+}
+
+/// The name of a transcript's note, which holds how far it has been read, and then its path.
+fn note_of(transcript: &Path) -> io::Result<String> {
+    let found = fs::metadata(transcript)?;
+    let name = found.is_file().then(|| format!("{}-{}", found.dev(), found.ino()));
+    name.ok_or(io::ErrorKind::InvalidInput.into())
+}
+
+fn open_note(path: &Path) -> io::Result<File> {
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .custom_flags(flags)
+        .open(path)
 }

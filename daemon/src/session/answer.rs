@@ -33,6 +33,11 @@ impl Answerer {
                 let _ = self.supervisor.send(&Report::Unmount { force }, Some(caller.0.as_fd()));
                 return;
             }
+            Request::Understand(messages) => {
+                let accesses = messages.into_iter().filter_map(|it| locked.understand(it));
+                let _ = caller.send(&Ok::<_, Refusal>(Vec::from_iter(accesses)), None);
+                return;
+            }
             Request::Describe => Ok(Stale::default()),
             change => accept(&mut locked, change),
         };
@@ -82,6 +87,6 @@ pub fn apply(view: &mut View<Recorder>, change: Request) -> Stale {
             view.observer.append(&Record::Refresh(refresh));
             view.apply(Update::Swap { removed, added, lock })
         }
-        Request::Describe | Request::Unmount { .. } => Stale::default(),
+        Request::Describe | Request::Understand(_) | Request::Unmount { .. } => Stale::default(),
     }
 }

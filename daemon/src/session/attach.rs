@@ -170,7 +170,11 @@ pub fn run(home: &Home, folder: &Path, mut words: Vec<OsString>) -> Result<ExitS
         match sys::poll_child(child)?.map(|status| (status, status.stopped_signal())) {
             Some((_, Some(signal))) => signals::stop_as(signal),
             Some((status, None)) => {
-                if !bound().holds() {
+                if bound().holds() {
+                    let config = hook::read::<hook::Config>(view, hook::CONFIG);
+                    let last = config.map(|it| it.last_messages(names.clone()));
+                    last.iter().flatten().for_each(|message| hook::send(view, message));
+                } else {
                     warn(format_args!(
                         "session {} ended first; from then on its skills were refused, and the hook recorded nothing",
                         invitation.session

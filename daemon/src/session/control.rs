@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::link::Link;
 use crate::error::Refusal;
 use crate::selection::Selection;
-use crate::view::{Offered, Slot, Update};
+use crate::view::{Message, Offered, Slot, Update};
 
 const FOLDER: &str = "sessions";
 const SUFFIX: &str = ".sock";
@@ -30,10 +30,12 @@ const MOST_TRIES: u32 = 50;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// Answered with `()`, and the others with a [`Standing`].
+    /// Answered with `()`.
     Unmount {
         force: bool,
     },
+    /// Answered with the accesses that they stand for, and the others with a [`Standing`].
+    Understand(Vec<Message>),
     Describe,
     Update(Update),
     Refresh(Box<Refresh>, Vec<Offered>),

@@ -28,7 +28,7 @@ use crate::harness::{self, Folder, survey};
 use crate::hook::{self, Known};
 use crate::repository::Cover;
 use crate::terminal::warn;
-use crate::view::{LOCK_FILE, Layout, SKILLS};
+use crate::view::{LOCK_FILE, Layout, Message, SKILLS};
 
 const PREFIX: &str = "lockmount-";
 pub(super) const NOTES: &str = "notes";
@@ -50,6 +50,7 @@ pub struct Placement {
     pub command: Vec<OsString>,
     pub environment: Vec<(OsString, OsString)>,
     pub hook: Hook,
+    hook_config: Option<String>,
     /// Over the repository's folders.
     pub veils: Vec<Cover>,
 }
@@ -104,6 +105,7 @@ impl Placement {
                 ("LOCKMOUNT_LOCK".into(), view.join(LOCK_FILE).into()),
             ],
             hook: Hook::Off,
+            hook_config: None,
             veils,
             folders: Folders { own: skills.to_string_lossy().into(), extra },
             scratch,
@@ -127,6 +129,13 @@ impl Placement {
         Ok(this)
     }
 
+    /// What the hook would send if it ran once more.
+    pub fn last_messages(&self, session: &Session) -> Vec<Message> {
+        let config = self.hook_config.as_ref().and_then(|text| serde_json::from_str(text).ok());
+        let names = session.admitted.skills.iter().map(|it| it.locked.name.to_string());
+        config.map(|it: hook::Config| it.last_messages(names)).unwrap_or_default()
+    }
+
     /// Without its hook a session can go on, but not without what its lock promises.
     fn set_up(
         &mut self,
@@ -144,8 +153,8 @@ impl Placement {
             if let Some(config) =
                 installation.add_hook(profile, &run.command, (&view, &folder), known, notes, None)
             {
-                self.files.push(ServedFile::text(hook::CONFIG, config));
-                self.hook = Hook::Silent;
+                self.files.push(ServedFile::text(hook::CONFIG, config.clone()));
+                (self.hook, self.hook_config) = (Hook::Silent, Some(config));
             }
         }
         let preloaded = skills.iter().filter(|skill| skill.body.is_some());

@@ -111,6 +111,7 @@ impl Run {
         session.release_store();
         drop(inherited);
         let status = follow(&mut supervisor, &orders, pid, &mut watch, &mut arrivals)?;
+        supervisor.record(placement.last_messages(session));
         // Letting go of a namespace or a mount point waits for the kernel, and the log need not.
         let busy = Core::current();
         let ended = std::thread::scope(|scope| {

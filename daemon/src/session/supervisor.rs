@@ -6,14 +6,14 @@ use std::path::Path;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, bail};
-use lockmount_accesslog::{End, Hook, Journal, Log, Record, SessionId, Time};
+use lockmount_accesslog::{Access, End, Hook, Journal, Log, Record, SessionId, Time};
 use lockmount_lockfile::catalog::Folders;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signalfd::{SignalFd, siginfo};
 
 use super::Session;
-use super::control::{Control, Request};
+use super::control::{self, Control, Request};
 use super::drainer::Drainer;
 use super::exits::Exits;
 use super::keeper::{Heard, Keeper, Recovery, Server};
@@ -22,7 +22,7 @@ use super::link::Link;
 use super::process::Process;
 use super::server::{Orders, Report};
 use crate::terminal;
-use crate::view::{Layout, Update};
+use crate::view::{Layout, Message, Update};
 
 /// The daemon holds the home as its working directory, since the command may rename its parents.
 pub fn home() -> &'static Path {
@@ -239,6 +239,23 @@ impl Supervisor {
         for exit in self.exits.collect(is_last) {
             self.dropped += u64::from(!self.journal.append(&Record::Access(exit)));
             self.drainer.nudge();
+        }
+    }
+
+    /// Records what the hook had no turn to send.
+    pub fn record(&mut self, messages: Vec<Message>) {
+        if messages.is_empty() {
+            return;
+        }
+        let count = messages.len() as u64;
+        match control::ask::<Vec<Access>>(home(), &self.session, &Request::Understand(messages)) {
+            Ok(Some(accesses)) => {
+                for access in accesses {
+                    let access = Access { time: access.time.min(Time::now()), ..access };
+                    self.dropped += u64::from(!self.journal.append(&Record::Access(access)));
+                }
+            }
+            _ => self.dropped += count,
         }
     }
 

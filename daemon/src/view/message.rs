@@ -57,7 +57,7 @@ impl<O: Observer> View<O> {
         self.understand(serde_json::from_slice(name.as_encoded_bytes()).ok()?)
     }
 
-    pub(super) fn understand(&mut self, message: Message) -> Option<Access> {
+    pub fn understand(&mut self, message: Message) -> Option<Access> {
         let time = message.time.unwrap_or_default();
         let signal = Some(message.signal);
         let access = Access { op: Op::Signal, time, signal, ..Access::default() };
