@@ -49,7 +49,6 @@ pub struct Placement {
     files: Vec<ServedFile>,
     pub command: Vec<OsString>,
     pub environment: Vec<(OsString, OsString)>,
-    pub hook: Hook,
     hook_config: Option<String>,
     /// Over the repository's folders.
     pub veils: Vec<Cover>,
@@ -104,7 +103,6 @@ impl Placement {
                 ),
                 ("LOCKMOUNT_LOCK".into(), view.join(LOCK_FILE).into()),
             ],
-            hook: Hook::Off,
             hook_config: None,
             veils,
             folders: Folders { own: skills.to_string_lossy().into(), extra },
@@ -127,6 +125,11 @@ impl Placement {
             this.mounts.push((over, folder.into()));
         }
         Ok(this)
+    }
+
+    /// How the hook stands at the start.
+    pub fn hook(&self) -> Hook {
+        if self.hook_config.is_some() { Hook::Silent } else { Hook::Off }
     }
 
     /// What the hook would send if it ran once more.
@@ -154,7 +157,7 @@ impl Placement {
                 installation.add_hook(profile, &run.command, (&view, &folder), known, notes, None)
             {
                 self.files.push(ServedFile::text(hook::CONFIG, config.clone()));
-                (self.hook, self.hook_config) = (Hook::Silent, Some(config));
+                self.hook_config = Some(config);
             }
         }
         let preloaded = skills.iter().filter(|skill| skill.body.is_some());

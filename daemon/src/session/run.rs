@@ -98,7 +98,7 @@ impl Run {
             .map(|it| Arrivals::new(it, &session.profile.folders, &veils));
         command.link.send(&orders, None).context(GONE)?;
         let (layout, hook, folders) =
-            (placement.layout(session), placement.hook, &placement.folders);
+            (placement.layout(session), placement.hook(), &placement.folders);
         let beginning = Beginning { layout, confined, hook, folders, signals, server, drainer };
         let mut supervisor = Supervisor::start(session, beginning, || command.mounted())?;
         let (pid, mut watch) = match command.started(orders.program.clone(), &veils) {

@@ -237,9 +237,13 @@ impl Supervisor {
 
     fn record_exits(&mut self, is_last: bool) {
         for exit in self.exits.collect(is_last) {
-            self.dropped += u64::from(!self.journal.append(&Record::Access(exit)));
+            self.append(exit);
             self.drainer.nudge();
         }
+    }
+
+    fn append(&mut self, access: Access) {
+        self.dropped += u64::from(!self.journal.append(&Record::Access(access)));
     }
 
     /// Records what the hook had no turn to send.
@@ -251,8 +255,7 @@ impl Supervisor {
         match control::ask::<Vec<Access>>(home(), &self.session, &Request::Understand(messages)) {
             Ok(Some(accesses)) => {
                 for access in accesses {
-                    let access = Access { time: access.time.min(Time::now()), ..access };
-                    self.dropped += u64::from(!self.journal.append(&Record::Access(access)));
+                    self.append(Access { time: access.time.min(Time::now()), ..access });
                 }
             }
             _ => self.dropped += count,
