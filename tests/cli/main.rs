@@ -20,6 +20,7 @@ mod mcp;
 mod mount;
 mod publish;
 mod record;
+mod released;
 mod remote;
 mod replay;
 mod repository;

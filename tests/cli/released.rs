@@ -1,0 +1,94 @@
+//! What a released lockmount stored. `tests/released/make` wrote the archive with that binary.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::support::{Ran, Scratch, TESTS};
+
+/// A home, a saved lock, a bucket and their skills' folders, as version 1 of each format has them.
+struct Released(Scratch);
+
+impl Released {
+    fn unpack() -> Self {
+        let s = Scratch::empty();
+        s.sh(&format!("tar --extract --no-same-owner --file '{TESTS}/released/v1.tar.gz'")).ok();
+        Self(s)
+    }
+
+    /// Runs `script` with the files at the path that they were made at, which origins and trust name.
+    fn sh(&self, script: &str) -> Ran {
+        self.0.as_root(&format!(
+            "mount -t tmpfs none /srv; mkdir /srv/released; mount --bind . /srv/released
+             cd /srv/released; export LOCKMOUNT_HOME=$PWD/home
+             {script}"
+        ))
+    }
+
+    #[track_caller]
+    fn json(&self, script: &str) -> Value {
+        serde_json::from_str(&self.sh(script).ok()).unwrap()
+    }
+
+    fn text(&self, path: &str) -> String {
+        fs::read_to_string(self.0.root.join(path)).unwrap()
+    }
+
+    /// Asks one of the archive's questions, and compares the answer with the released binary's.
+    #[track_caller]
+    fn assert_same_answer(&self, name: &str, home: &str) {
+        let question = self.text(&format!("answers/{name}.question"));
+        let then = serde_json::from_str(&self.text(&format!("answers/{name}.json"))).unwrap();
+        let now = self.json(&format!("LOCKMOUNT_HOME=$PWD/{home}; {question}"));
+        assert!(includes(&now, &then), "{question}\nwas: {then:#}\nis: {now:#}");
+    }
+}
+
+/// Whether `now` says all that `then` did. An object may have gained fields.
+fn includes(now: &Value, then: &Value) -> bool {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            then.iter().all(|(key, then)| now.get(key).is_some_and(|now| includes(now, then)))
+        }
+        (Value::Array(now), Value::Array(then)) => {
+            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| includes(now, then))
+        }
+        _ => now == then,
+    }
+}
+
+#[test]
+fn a_released_home_and_lock_give_the_same_answers() {
+    let released = Released::unpack();
+    let questions = released.sh("basename --suffix .question answers/*.question").ok();
+    assert_eq!(questions.lines().count(), 16);
+    for name in questions.lines() {
+        released.assert_same_answer(name, "home");
+    }
+    let served = released
+        .sh("lockmount run --lock team.lock -- sh -c 'tail -qn1 $LOCKMOUNT_SKILLS/ledger/*'");
+    assert_eq!(served.ok(), "Write the entry.\nexit 3\n");
+}
+
+#[test]
+fn a_released_bucket_is_pulled_collected_and_pushed_to() {
+    let released = Released::unpack();
+    let config = "remote: file:///srv/released/bucket\ntrusted_keys: [../publisher.pub]\n";
+    released.0.write("host/config.yaml", config);
+    released.sh("lockmount --home host pull; lockmount --home host collect").ok();
+    for name in ["set", "lock", "trials", "outcomes"] {
+        released.assert_same_answer(name, "host");
+    }
+    let events =
+        "sql --json \"SELECT * FROM events WHERE session != 'killed' ORDER BY session, seq\"";
+    assert_eq!(
+        released.json(&format!("lockmount --home host {events}")),
+        released.json(&format!("lockmount {events}"))
+    );
+
+    released.sh("lockmount yank ledger@2.0.0; lockmount ship; lockmount --home host pull").ok();
+    assert_eq!(released.json("lockmount --home host collect --json")["sessions"], 1);
+    let mut published = released.0.states_in("home");
+    published.retain(|version| !version.starts_with("local"));
+    assert_eq!(released.0.states_in("host"), published);
+}
