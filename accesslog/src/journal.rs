@@ -13,6 +13,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -71,7 +72,7 @@ impl Journal {
         let (session, folder) = (start.session.clone(), home.join(FOLDER));
         let path = path(home, &session);
         let created = (|| {
-            fs::create_dir_all(&folder)?;
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
             let mut file = tempfile::Builder::new().append(true).tempfile_in(&folder)?;
             file.as_file().lock()?;
             let mut head = format!("{MAGIC} {FORMAT} {:RESERVE$}\n", "").into_bytes();

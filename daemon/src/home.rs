@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::DirBuilder;
+use std::ops::{Deref, DerefMut};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
@@ -11,7 +12,7 @@ use lockmount_store::Store;
 
 use crate::config::Config;
 use crate::error::Refusal;
-use crate::reserve;
+use crate::{privacy, reserve};
 
 #[derive(Clone)]
 pub struct Home {
@@ -47,6 +48,7 @@ impl Home {
             );
         let real = made.and_then(|()| path.canonicalize());
         let path = real.with_context(|| format!("cannot use {} as the home", path.display()))?;
+        privacy::protect(&path);
         reserve::keep(&path);
         Ok(Self { path })
     }
@@ -79,13 +81,34 @@ impl Home {
     }
 
     /// For decisions, which need no key, and which neither a slip in the settings nor a full disk may hold up.
-    pub fn registry(&self) -> Result<Store> {
-        reserve::spend_if_needed(&self.path);
-        Ok(Store::open(&self.path, Vec::new())?)
+    pub fn registry(&self) -> Result<Registry> {
+        let loan = reserve::lend(&self.path);
+        Ok(Registry { store: Store::open(&self.path, Vec::new())?, _loan: loan })
     }
 
     pub fn store(&self) -> Result<Store> {
         Ok(Store::open(&self.path, self.config()?.trusted_keys)?)
+    }
+}
+
+/// The store, with room on the disk for as long as it is open.
+pub struct Registry {
+    store: Store,
+    /// It comes second, so that it is taken back once the store has closed.
+    _loan: Option<reserve::Loan>,
+}
+
+impl Deref for Registry {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        &self.store
+    }
+}
+
+impl DerefMut for Registry {
+    fn deref_mut(&mut self) -> &mut Store {
+        &mut self.store
     }
 }
 

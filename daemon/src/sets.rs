@@ -80,32 +80,28 @@ pub fn all_readable(home: &Home) -> Result<Vec<Set>> {
     Ok(in_home(home)?.values().filter_map(read).collect())
 }
 
-/// The home's sets that give this version now, in some workspace, or that pin it.
-pub fn reaching(home: &Home, inventory: &Inventory, digest: Digest) -> Result<Vec<String>> {
-    let reaches = |path: &Path| -> Result<bool> {
-        let set = read(path)?;
-        let tried = inventory.pinned_by(&set).contains(&digest)
-            && set.entries.iter().any(|it| it.trial.is_some());
-        // Entry by entry, so that a mistake in one does not hide another.
-        Ok(tried
-            || set.entries.iter().filter(|entry| inventory.could_give(entry, digest)).any(
-                |entry| {
-                    let mut request = Request::default();
-                    request.matched.extend(entry.when.iter().cloned());
-                    request.sets = vec![set.clone()];
-                    request.sets[0].entries = vec![entry.clone()];
-                    resolve(&request, inventory).is_ok_and(|it| {
-                        it.lock.skills().iter().any(|skill| skill.digest == digest)
-                            || it.lock.left_out().iter().any(|out| out.digest == Some(digest))
-                    })
-                },
-            ))
+/// The names of those `sets` that give this version now, in some workspace, or that try it.
+pub fn reaching(sets: &[Set], inventory: &Inventory, digest: Digest) -> Vec<String> {
+    let is_tried = |set: &Set| {
+        set.entries.iter().any(|entry| entry.trial.is_some())
+            && inventory.pinned_by(set).contains(&digest)
     };
-    let mut sets = in_home(home)?;
-    sets.retain(|_, path| {
-        reaches(path).inspect_err(|error| warn(format_args!("{error:#}"))).unwrap_or(false)
-    });
-    Ok(sets.into_keys().collect())
+    // Entry by entry, so that a mistake in one does not hide another.
+    let gives = |set: &Set, entry: &Entry| {
+        let mut request = Request::default();
+        request.matched.extend(entry.when.iter().cloned());
+        request.sets = vec![set.clone()];
+        request.sets[0].entries = vec![entry.clone()];
+        resolve(&request, inventory).is_ok_and(|resolved| {
+            resolved.lock.skills().iter().any(|skill| skill.digest == digest)
+                || resolved.lock.left_out().iter().any(|out| out.digest == Some(digest))
+        })
+    };
+    let reaches = |set: &&Set| {
+        let mut entries = set.entries.iter().filter(|entry| inventory.could_give(entry, digest));
+        is_tried(set) || entries.any(|entry| gives(set, entry))
+    };
+    sets.iter().filter(reaches).map(|set| set.name.clone()).collect()
 }
 
 /// The first reason why one of these sets, by their files' names, would stop a session.

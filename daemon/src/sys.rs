@@ -1,6 +1,7 @@
 //! The system calls that `nix` lacks or cannot make safe. All of the program's `unsafe` is here.
 #![allow(unsafe_code)]
 
+use std::ffi::CString;
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
@@ -10,10 +11,30 @@ use std::process::ExitStatus;
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 
+fn has_other_threads() -> io::Result<bool> {
+    // A folder has two links, and one for each folder in it.
+    Ok(std::fs::metadata("/proc/self/task")?.nlink() != 3)
+}
+
+/// Removes a variable from the environment, and wipes the copy that `/proc/PID/environ` shows to
+/// the user's other processes. It must be called before any thread is started.
+pub fn erase_variable(name: &str) {
+    debug_assert!(!has_other_threads().unwrap_or(false));
+    let Ok(c_name) = CString::new(name) else { return };
+    // SAFETY: no other thread reads the environment. `getenv` gives null or a writable string that
+    // ends in NUL, and only the bytes before that NUL are overwritten.
+    unsafe {
+        let value = libc::getenv(c_name.as_ptr());
+        if !value.is_null() {
+            value.write_bytes(0, libc::strlen(value));
+        }
+        libc::unsetenv(c_name.as_ptr());
+    }
+}
+
 /// Returns the child's id, and in the child none. Refused unless this is the only thread.
 pub fn fork() -> io::Result<Option<u32>> {
-    // A folder has two links, and one for each folder in it.
-    if std::fs::metadata("/proc/self/task")?.nlink() != 3 {
+    if has_other_threads()? {
         return Err(io::Error::other("it has other threads"));
     }
     // SAFETY: there is no other thread, so no lock is held that the child could never take.

@@ -1,9 +1,8 @@
 //! The gate between a lock and a session: nothing is served that did not pass here.
 
-use lockmount_store::skill::Route;
-use lockmount_store::skill::routes::without_commands;
 use lockmount_store::{SkillName, State, Store, Version};
 
+use crate::disarm::Disarming;
 use crate::resolve::{Notes, Picked, settle};
 use crate::serve::serve;
 use crate::{Activation, Candidate, Layer, Lock, Locked, ResolveError, Served, Serving};
@@ -136,12 +135,12 @@ pub fn admit(
     Ok(Admitted { lock: admitted, skills, warnings: notes.warnings })
 }
 
-fn needs_disarming(version: &Version, store: &Store, serving: &Serving) -> bool {
+/// Whether a version would act unasked if its files were served as they are.
+pub fn needs_disarming(version: &Version, store: &Store, serving: &Serving) -> bool {
     let is_inert = || {
+        let disarming = Disarming { grants: &version.grants, serving };
         let text = store.trusted_version(version).and_then(|it| store.frontmatter(&it));
-        text.is_ok_and(|it| without_commands(&it.body, true) == it.body)
+        text.is_ok_and(|mut text| disarming.body(&mut text.body).is_empty())
     };
-    let is_at_risk =
-        version.imported && serving.shell_anywhere && !version.grants.contains(&Route::Shell);
-    !version.disarmed().is_empty() || (is_at_risk && !is_inert())
+    !version.disarmed().is_empty() || (version.imported && !is_inert())
 }

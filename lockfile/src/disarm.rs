@@ -2,15 +2,15 @@
 //! each time, and not by what the registry noted of them.
 
 use lockmount_store::skill::routes::{SERVER_LIST, is_server_list, without_commands};
-use lockmount_store::skill::{Frontmatter, Route, Routes, SKILL_FILE};
+use lockmount_store::skill::{Frontmatter, Route, Routes, SKILL_FILE, without_mentions};
 use lockmount_store::{Blobs, Result};
 use serde_json::{Map, Value};
 
-use crate::Served;
+use crate::{Served, Serving};
 
 pub(crate) struct Disarming<'a> {
     pub grants: &'a Routes,
-    pub shell_anywhere: bool,
+    pub serving: &'a Serving,
 }
 
 impl Disarming<'_> {
@@ -25,17 +25,33 @@ impl Disarming<'_> {
             fields.insert(key.clone(), Value::Null);
             changes.push(format!("`{key}` is left out, since it is imported"));
         }
-        let inert = without_commands(&text.body, self.shell_anywhere);
-        if self.is_off(Some(Route::Shell)) && inert != text.body {
-            text.body = inert;
-            changes.push(
-                "a space after `!` makes its commands plain text, since it is imported".into(),
-            );
-        }
+        changes.extend(self.body(&mut text.body));
         if changes.is_empty() && !text.is_plain() {
             changes.push(
                 "each field of its frontmatter is on one line, so that no parser finds more".into(),
             );
+        }
+        changes
+    }
+
+    /// Makes the commands and the mentions of a body plain text. Returns each change in words.
+    pub fn body(&self, body: &mut String) -> Vec<String> {
+        let mut changes = Vec::new();
+        let inert = without_commands(body, self.serving.shell_anywhere);
+        if self.is_off(Some(Route::Shell)) && inert != *body {
+            *body = inert;
+            changes.push(
+                "a space after `!` makes its commands plain text, since it is imported".into(),
+            );
+        }
+        let inert = without_mentions(body, self.serving.mentions_anywhere);
+        if self.is_off(Some(Route::Mentions)) && inert != *body {
+            *body = inert;
+            let how = match self.serving.mentions_anywhere {
+                true => "a space after `@`",
+                false => "a backslash before `@`",
+            };
+            changes.push(format!("{how} keeps files from being attached, since it is imported"));
         }
         changes
     }

@@ -11,8 +11,10 @@ mod resolve;
 mod serve;
 mod set;
 
-pub use admit::{AdmitError, Admitted, Skill, admit};
+pub use admit::{AdmitError, Admitted, Skill, admit, needs_disarming};
 pub use format::{Activation, Layer, LeftOut, Lock, LockError, Locked};
-pub use resolve::{Candidate, Claim, Draw, Inventory, Request, Resolution, ResolveError, resolve};
+pub use resolve::{
+    Candidate, Claim, Draw, Inventory, Request, Resolution, ResolveError, Supplier, Supply, resolve,
+};
 pub use serve::{Change, Content, Manual, Served, ServedFile, Serving};
 pub use set::{Entry, Set, Trial, matcher};

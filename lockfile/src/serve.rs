@@ -21,6 +21,8 @@ pub struct Serving {
     pub manual: Option<Manual>,
     /// Whether it runs a `!` before a backtick even in the middle of a word.
     pub shell_anywhere: bool,
+    /// Whether it attaches the file of an `@` that follows punctuation, such as a backslash.
+    pub mentions_anywhere: bool,
     /// Ends the description of an imported skill, where nothing else tells it from the user's.
     pub import_mark: Option<String>,
     /// Whether this session has a folder for imported skills.
@@ -183,9 +185,7 @@ fn fill(
 ) -> lockmount_store::Result<()> {
     let Skill { locked, version, served, activation, body } = skill;
     served.files = trusted.manifest.files().iter().map(ServedFile::from).collect();
-    let disarming = version
-        .imported
-        .then_some(Disarming { grants: &version.grants, shell_anywhere: serving.shell_anywhere });
+    let disarming = version.imported.then_some(Disarming { grants: &version.grants, serving });
     disarming.iter().try_for_each(|it| it.files(served, store.blobs()))?;
     let mut fields = Map::new();
     if locked.name != version.name {

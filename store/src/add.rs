@@ -13,7 +13,7 @@ use crate::registry::{Entering, Entry};
 use crate::skill::{self, Folder, Frontmatter, Route, SKILL_FILE, SourceFile};
 use crate::{
     Digest, Error, FileEntry, Manifest, Note, Origin, Result, State, Store, Version, attestation,
-    parallel,
+    former, parallel,
 };
 
 /// Why skills are being stored. In each case new content is allowed, and known content keeps its
@@ -94,18 +94,20 @@ impl Store {
                     last: &Option<(Digest, Version)>,
                     warnings: &mut Vec<Note>| {
             let sources = skill::list_files(folder, &home, warnings)?;
-            let stamp = skill::stamp(&sources, key.public.id());
+            let stamp = skill::stamp(folder, &sources, key.public.id());
             if let Some((_, version)) = last.as_ref().filter(|(known, _)| Some(*known) == stamp) {
                 return Ok(Taken::Unchanged(version.clone()));
             }
             let before = warnings.len();
-            let (version, manifest) = reader.read(folder, sources, origin, warnings)?;
+            let Read { version, manifest, former } =
+                reader.read(folder, sources, origin, warnings)?;
             let envelope = attestation::sign_origin(&key, &version.digest, &version.name, origin);
             // One that earns a warning is read each time, so that the warning is given each time.
-            let found =
-                stamp.filter(|_| warnings.len() == before).map(|it| (folder.real.clone(), it));
+            // So is one with a former digest, which may have been revoked since.
+            let is_settled = warnings.len() == before && former.is_empty();
+            let found = stamp.filter(|_| is_settled).map(|it| (folder.real.clone(), it));
             Ok(Taken::Read(
-                Entry { version, envelope, found, intake: None, reason: reason.into() },
+                Entry { version, envelope, found, intake: None, reason: reason.into(), former },
                 manifest,
             ))
         };
@@ -167,12 +169,13 @@ impl Store {
             match sources.and_then(|it| {
                 reader.read(&folder, it, &origins.of(&folder.real), &mut report.warnings)
             }) {
-                Ok((mut version, _)) => {
+                Ok(Read { mut version, former, .. }) => {
                     let state = self.state(&version.digest)?;
                     version.state = state.unwrap_or(State::Allowed);
                     if let Some(known) = self.registry.version(&version.digest, &version.origin)? {
                         (version.imported, version.grants) = (known.imported, known.grants);
                     }
+                    former::inherit_in_place(&self.registry.0, &mut version, &former)?;
                     if version.label.is_empty() {
                         version.label = "repository".into();
                     }
@@ -207,37 +210,45 @@ struct Reader<'a> {
     put: &'a (dyn Fn(&[u8]) -> Result<Digest> + Sync),
 }
 
+/// A skill that has been read.
+struct Read {
+    version: Version,
+    manifest: Manifest,
+    /// See [`former`].
+    former: Vec<Digest>,
+}
+
 impl Reader<'_> {
     fn read(
         &self,
         folder: &Folder,
-        mut sources: Vec<SourceFile>,
+        sources: Vec<SourceFile>,
         origin: &Origin,
         warnings: &mut Vec<Note>,
-    ) -> Result<(Version, Manifest), Failure> {
-        // `SKILL.md` goes first, so that a malformed skill is refused before the rest is read.
-        sources.sort_by_key(|source| source.path.as_str() != SKILL_FILE);
-        let (mut files, mut fields, mut routes) = (Vec::new(), None, Vec::new());
-        for source in sources {
-            let shown = folder.shown.join(source.path.as_str());
-            let bytes = source.read(&folder.shown)?;
-            if source.path.as_str() == SKILL_FILE {
-                let parsed = Frontmatter::parse(&bytes, &folder.name());
-                fields = Some(parsed.map_err(|problem| Note::at(&shown, problem))?);
-            } else if fields.is_none() {
-                break;
-            }
-            routes.extend(Route::within(source.path.as_str(), &bytes));
-            let (size, sha256) = (bytes.len() as u64, (self.put)(&bytes)?);
-            files.push(FileEntry {
-                path: source.path,
-                size,
-                sha256,
-                executable: source.executable,
-            });
-        }
+    ) -> Result<Read, Failure> {
         let skill_file = folder.shown.join(SKILL_FILE);
-        let fields = fields.ok_or_else(|| Note::new(&skill_file, skill::NOT_A_FILE))?;
+        let not_a_file = || Note::new(&skill_file, skill::NOT_A_FILE);
+        let mut files = Vec::new();
+        let mut fields = None;
+        let mut routes = Vec::new();
+        // `SKILL.md` comes first, so that a malformed skill is refused before the rest is read.
+        let canonical = skill::read_files::<Failure>(folder, sources, warnings, |file| {
+            if file.path.as_str() == SKILL_FILE {
+                let parsed = Frontmatter::parse(&file.bytes, &folder.name());
+                fields = Some(parsed.map_err(|problem| Note::at(&skill_file, problem))?);
+            } else if fields.is_none() {
+                return Err(not_a_file().into());
+            }
+            routes.extend(Route::within(file.path.as_str(), &file.bytes));
+            files.push(FileEntry {
+                size: file.bytes.len() as u64,
+                sha256: (self.put)(&file.bytes)?,
+                path: file.path,
+                executable: file.executable,
+            });
+            Ok(())
+        })?;
+        let fields = fields.ok_or_else(not_a_file)?;
         warnings
             .extend(fields.warnings.iter().cloned().map(|problem| Note::at(&skill_file, problem)));
 
@@ -245,6 +256,6 @@ impl Reader<'_> {
         (self.put)(&manifest.to_bytes())?;
         let mut version = Version::of(&fields, &manifest, origin);
         version.routes.extend(routes);
-        Ok((version, manifest))
+        Ok(Read { version, former: canonical.former_digests(&manifest), manifest })
     }
 }

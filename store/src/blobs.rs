@@ -100,7 +100,7 @@ impl Batch<'_> {
             && self.staged.lock().unwrap_or_else(PoisonError::into_inner).insert(digest)
         {
             let path = self.staging.path().join(digest.hex());
-            let file = File::options().write(true).create_new(true).mode(0o444).open(&path);
+            let file = File::options().write(true).create_new(true).mode(0o400).open(&path);
             file.and_then(|mut file| file.write_all(bytes)).doing("write", &path)?;
         }
         Ok(digest)

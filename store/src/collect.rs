@@ -9,6 +9,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
+use std::os::unix::fs::OpenOptionsExt;
 
 use rusqlite::TransactionBehavior;
 use serde::Serialize;
@@ -43,7 +44,7 @@ impl Store {
 
     pub(crate) fn lock(&self, name: &str, how: fn(&File) -> std::io::Result<()>) -> Result<File> {
         let path = self.home.join(name);
-        let file = File::options().append(true).create(true).open(&path);
+        let file = File::options().append(true).create(true).mode(0o600).open(&path);
         file.and_then(|file| how(&file).map(|()| file)).doing("lock", &path)
     }
 

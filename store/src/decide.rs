@@ -17,8 +17,9 @@ use crate::{Digest, Error, Origin, Result, SkillName, State, Store, Version};
 #[non_exhaustive]
 pub struct Decision {
     pub time: String,
-    pub name: SkillName,
-    pub label: String,
+    /// These two are `None` on a host that was told of the decision, and not sent the version.
+    pub name: Option<SkillName>,
+    pub label: Option<String>,
     pub digest: Digest,
     pub state: State,
     /// Set if this is a promotion.
@@ -55,16 +56,6 @@ impl Store {
         let pair =
             |row: &Row| row.try_into().map(|(Parsed(digest), Parsed(state))| (digest, state));
         Ok(query.query_map([], pair)?.collect::<Result<_, _>>()?)
-    }
-
-    pub fn decide(
-        &mut self,
-        digest: &Digest,
-        state: State,
-        actor: &str,
-        reason: &str,
-    ) -> Result<()> {
-        self.decide_granting(digest, state, &Routes::new(), actor, reason)
     }
 
     /// `grants` take the place of any earlier ones.
@@ -127,15 +118,15 @@ impl Store {
     pub fn decisions(&self, about: Option<&Digest>) -> Result<Vec<Decision>> {
         let mut query = self.registry.0.prepare(
             "SELECT time, name, label, d.digest, state, channel, actor, reason, grants, min(s.id), uid, is_pulled
-             FROM decision d JOIN sighting s ON s.digest = d.digest AND s.origin = coalesce(d.origin, s.origin)
+             FROM decision d LEFT JOIN sighting s ON s.digest = d.digest AND s.origin = coalesce(d.origin, s.origin)
              WHERE d.digest = coalesce(?1, d.digest) GROUP BY d.id ORDER BY d.id",
         )?;
         let decision = |row: &Row| {
-            let (time, Parsed(name), label, Parsed(digest), Parsed(state), channel, actor, reason) =
+            let (time, name, label, Parsed(digest), Parsed(state), channel, actor, reason) =
                 row.try_into()?;
             Ok(Decision {
                 time,
-                name,
+                name: Option::map(name, |Parsed(name)| name),
                 label,
                 digest,
                 state,

@@ -12,6 +12,8 @@ pub enum Error {
     Io { action: &'static str, path: PathBuf, source: io::Error },
     #[error("the registry failed")]
     Registry(#[from] rusqlite::Error),
+    #[error("{} is empty or missing, so the store's decisions are lost", .0.display())]
+    LostRegistry(PathBuf),
     #[error("{what} has format version {found}, and this lockmount reads up to {known}")]
     NewerFormat { what: &'static str, found: u32, known: u32 },
     #[error("{place} is not an Ed25519 key in PEM form: {cause}")]
@@ -61,6 +63,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the registry failed for want of room on its disk.
+    pub fn is_disk_full(&self) -> bool {
+        /// `SQLITE_FULL`, and `SQLITE_IOERR_SHMSIZE`.
+        const NO_ROOM: [i32; 2] = [13, 4874];
+        let Self::Registry(error) = self else { return false };
+        error.sqlite_error().is_some_and(|error| NO_ROOM.contains(&error.extended_code.get()))
+    }
+
     pub(crate) fn with_cause(&self) -> String {
         std::error::Error::source(self)
             .map_or_else(|| self.to_string(), |cause| format!("{self}: {cause}"))

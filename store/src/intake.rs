@@ -9,7 +9,7 @@ use crate::import::Check;
 use crate::keys::PrivateKey;
 use crate::registry::{Entering, Entry};
 use crate::skill::Bundle;
-use crate::{Error, Origin, Result, State, Store, Version};
+use crate::{Digest, Error, Origin, Result, State, Store, Version};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -32,6 +32,8 @@ pub(crate) struct Arrival {
     /// With the state that it gets if it is new.
     pub version: Version,
     pub intake: Intake,
+    /// Other digests of the same skill. See [`crate::former`].
+    pub former: Vec<Digest>,
 }
 
 impl Store {
@@ -40,7 +42,7 @@ impl Store {
         let (_lease, key) = (self.lease()?, PrivateKey::load_or_create(&self.home)?);
         let (batch, mut wanted, mut entries) =
             (self.blobs.batch(true)?, HashSet::new(), Vec::new());
-        for Arrival { bundle, version, intake } in arrivals {
+        for Arrival { bundle, version, intake, former } in arrivals {
             for bytes in
                 bundle.files.iter().map(|file| &file.bytes).chain([&bundle.manifest().to_bytes()])
             {
@@ -53,6 +55,7 @@ impl Store {
                 found: None,
                 intake: Some(attestation::sign(&key, digest, name, INTAKE_PREDICATE, intake)),
                 reason: intake.decision.clone(),
+                former: former.clone(),
             });
         }
         batch.commit(&wanted)?;

@@ -8,19 +8,24 @@
 //! rival when it switches a new file to WAL. It is apart from the access log, so that a busy log
 //! never delays a decision.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Row, Transaction, TransactionBehavior, params};
+use rusqlite::{
+    Connection, OpenFlags, OptionalExtension, Row, Transaction, TransactionBehavior, params,
+};
 
 use crate::attestation::{INTAKE_PREDICATE, ORIGIN_PREDICATE};
 use crate::error::IoContext;
 use crate::skill::{Route, Routes};
 use crate::standing::{Basis, Ruling};
-use crate::{Digest, Error, Origin, Result, State, Version};
+use crate::{Digest, Error, Origin, Result, State, Version, former};
+
+const FILE: &str = "registry.db";
 
 /// Each takes the registry from the format of its index to the next.
 const MIGRATIONS: &[&str] = &[include_str!("registry.sql")];
@@ -31,7 +36,7 @@ const SELECT_VERSIONS: &str = "
            coalesce(head_order = (SELECT max(head_order) FROM sighting WHERE origin = s.origin), 0),
            is_regular, job, extends, is_manual, head_order, is_imported, is_provisional, routes, grants,
            is_removed
-    FROM sighting s JOIN version USING (digest) WHERE is_stored";
+    FROM sighting s JOIN version USING (digest)";
 
 /// A signed version whose blobs are in the store. Its label is empty if it gives itself none.
 pub(crate) struct Entry {
@@ -43,6 +48,8 @@ pub(crate) struct Entry {
     pub intake: Option<String>,
     /// For its state.
     pub reason: String,
+    /// Other digests of the same skill. See [`former`].
+    pub former: Vec<Digest>,
 }
 
 /// Who enters versions, and with what effect.
@@ -58,18 +65,38 @@ pub(crate) struct Registry(pub Connection);
 
 impl Registry {
     pub fn open(store: &Path) -> Result<Self> {
-        fs::create_dir_all(store).doing("create", store)?;
-        let mut db = Connection::open(store.join("registry.db"))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(store).doing("create", store)?;
+        // These are made only after a registry is, so they must be looked at first.
+        let was_in_use = ["blobs", "lease"].iter().any(|name| store.join(name).exists());
+        let path = store.join(FILE);
+        if was_in_use && !path.metadata().is_ok_and(|found| found.len() > 0) {
+            return Err(Error::LostRegistry(path));
+        }
+        let mut db = Connection::open(&path)?;
         db.busy_timeout(Duration::from_secs(60))?;
+        if was_in_use && pending(&db)?.len() == MIGRATIONS.len() {
+            return Err(Error::LostRegistry(path));
+        }
         if !pending(&db)?.is_empty() {
             let guard = File::open(store).doing("open", store)?;
             guard.lock().doing("lock", store)?;
+            // SQLite gives its other files the mode of this one.
+            fs::set_permissions(&path, Permissions::from_mode(0o600)).doing("protect", &path)?;
             db.pragma_update(None, "journal_mode", "wal")?;
             let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             tx.execute_batch(&pending(&tx)?.concat())?;
             tx.pragma_update(None, "user_version", MIGRATIONS.len())?;
             tx.commit()?;
         }
+        Ok(Self(db))
+    }
+
+    /// Opens the registry without the file of shared memory that SQLite usually makes, for which a
+    /// full disk has no room. No other process can use the registry meanwhile.
+    pub fn open_alone(store: &Path) -> Result<Self> {
+        let db = Connection::open_with_flags(store.join(FILE), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        db.busy_timeout(Duration::from_secs(5))?;
+        db.pragma_update(None, "locking_mode", "exclusive")?;
         Ok(Self(db))
     }
 
@@ -95,10 +122,13 @@ impl Registry {
         Ok(version_at(&self.0, &digest, origin).optional()?.map(|version| (stamp, version)))
     }
 
-    /// By name and origin, oldest first.
-    pub fn versions(&self) -> Result<Vec<Version>> {
-        let mut query = self.0.prepare(&format!("{SELECT_VERSIONS} ORDER BY name, origin, id"))?;
-        Ok(query.query_map([], version)?.collect::<Result<_, _>>()?)
+    /// The versions that are stored, or else those that `gc` has removed. They are sorted by name
+    /// and origin, oldest first.
+    pub fn versions(&self, is_stored: bool) -> Result<Vec<Version>> {
+        let mut query = self.0.prepare(&format!(
+            "{SELECT_VERSIONS} WHERE is_stored = ?1 ORDER BY name, origin, id"
+        ))?;
+        Ok(query.query_map([is_stored], version)?.collect::<Result<_, _>>()?)
     }
 
     /// The version as found at `origin`, else as first found anywhere.
@@ -106,7 +136,7 @@ impl Registry {
         if let Some(found) = version_at(&self.0, digest, origin).optional()? {
             return Ok(Some(found));
         }
-        let anywhere = format!("{SELECT_VERSIONS} AND digest = ?1 ORDER BY id");
+        let anywhere = format!("{SELECT_VERSIONS} WHERE is_stored AND digest = ?1 ORDER BY id");
         Ok(self.0.query_row(&anywhere, [digest.to_string()], version).optional()?)
     }
 
@@ -141,7 +171,7 @@ pub(crate) fn now() -> String {
 }
 
 fn enter(tx: &Transaction, entry: &Entry, how: &Entering) -> Result<(Version, bool)> {
-    let Entry { version, envelope, found, intake, reason } = entry;
+    let Entry { version, envelope, found, intake, reason, former } = entry;
     let basis = match version.provisional {
         true => Basis::Rule,
         false if how.is_passing => Basis::Session,
@@ -154,6 +184,7 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering) -> Result<(Version, bo
     } else if intake.is_some() && judge_again(tx, version)? {
         ruling.overrule(tx)?;
     }
+    former::inherit(tx, &version.digest, former)?;
     let new_here = insert_sighting(tx, version)?;
     for (predicate, envelope) in
         intake.iter().map(|it| (INTAKE_PREDICATE, it)).chain([(ORIGIN_PREDICATE, envelope)])
@@ -270,8 +301,10 @@ fn judge_again(tx: &Transaction, new: &Version) -> Result<bool> {
 }
 
 fn version_at(db: &Connection, digest: &Digest, origin: &Origin) -> rusqlite::Result<Version> {
-    db.prepare_cached(&format!("{SELECT_VERSIONS} AND origin = ?1 AND digest = ?2"))?
-        .query_row(params![origin.as_str(), digest.to_string()], version)
+    db.prepare_cached(&format!(
+        "{SELECT_VERSIONS} WHERE is_stored AND origin = ?1 AND digest = ?2"
+    ))?
+    .query_row(params![origin.as_str(), digest.to_string()], version)
 }
 
 fn version(row: &Row) -> rusqlite::Result<Version> {

@@ -45,11 +45,10 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
 }
 
 impl Store {
-    /// Every version of the skill, or with a pin those that have it.
+    /// Every version of the skill, or with a pin those that have it, also if `gc` has removed them.
     pub fn select_all(&self, asked: &str) -> Result<Vec<Version>> {
-        let all = self.versions()?;
-        let Asked { skill, pin } =
-            Asked::parse(asked, |skill| of_skill(&all, skill).next().is_some());
+        let all = [self.versions()?, self.registry.versions(false)?].concat();
+        let Asked { skill, pin } = parse_among(&all, asked);
         let found = of_skill(&all, skill).filter(|it| pin.is_none_or(|pin| it.has_pin(pin)));
         Some(Vec::from_iter(found.cloned()))
             .filter(|it| !it.is_empty())
@@ -57,11 +56,27 @@ impl Store {
     }
 
     /// `SKILL` is a name, an origin or a skill's folder. Alone it means the origin's head, or
-    /// its newest version if it has no head.
+    /// its newest version if it has no head. A digest needs no name before it.
     pub fn select(&self, asked: &str) -> Result<Version> {
-        let all = self.versions()?;
-        let Asked { skill, pin } =
-            Asked::parse(asked, |skill| of_skill(&all, skill).next().is_some());
+        Self::select_among(self.versions()?, asked)
+    }
+
+    /// The same, but it also finds a version that `gc` has removed. A decision needs no files, and
+    /// must hold on the day that the version comes back.
+    pub fn select_for_decision(&self, asked: &str) -> Result<Version> {
+        match self.select(asked) {
+            Err(Error::NoSuchSkill(_)) => Self::select_among(self.registry.versions(false)?, asked),
+            selected => selected,
+        }
+    }
+
+    /// Whether `asked` says which version it means, by a label or a digest.
+    pub fn is_pinned(&self, asked: &str) -> Result<bool> {
+        Ok(parse_among(&self.versions()?, asked).pin.is_some())
+    }
+
+    fn select_among(all: Vec<Version>, asked: &str) -> Result<Version> {
+        let Asked { skill, pin } = parse_among(&all, asked);
         let mut choices: Vec<Version> = match pin {
             Some(pin) => of_skill(&all, skill).filter(|it| it.has_pin(pin)).cloned().collect(),
             None => {
@@ -92,8 +107,20 @@ impl Store {
     }
 }
 
+fn parse_among<'a>(all: &[Version], asked: &'a str) -> Asked<'a> {
+    if asked.starts_with("sha256:") {
+        return Asked { skill: ANY_SKILL, pin: Some(asked) };
+    }
+    Asked::parse(asked, |skill| of_skill(all, skill).next().is_some())
+}
+
+/// Stands for the skill where a digest is given alone. No name or origin can hold a NUL.
+const ANY_SKILL: &str = "\0";
+
 fn of_skill<'a>(all: &'a [Version], skill: &str) -> impl Iterator<Item = &'a Version> {
     let folder = skill.contains('/').then(|| Path::new(skill).canonicalize().ok()).flatten();
     let folder = folder.map(|folder| Origins::default().of(&folder));
-    all.iter().filter(move |it| it.is_called(skill) || Some(&it.origin) == folder.as_ref())
+    all.iter().filter(move |it| {
+        skill == ANY_SKILL || it.is_called(skill) || Some(&it.origin) == folder.as_ref()
+    })
 }

@@ -172,7 +172,8 @@ impl Store {
         }
         for (folder, done) in folders.iter().zip(1..) {
             progress(done, folders.len());
-            let Fetched { bundle, mut intake, .. } = match tree.skill(folder, MAX_BYTES) {
+            let fetched = tree.skill(folder, MAX_BYTES, &mut synced.warnings);
+            let Fetched { bundle, mut intake, former, .. } = match fetched {
                 Ok(fetched) => fetched,
                 Err(note) => {
                     synced.errors.push(Finding::unreadable(note));
@@ -205,7 +206,7 @@ impl Store {
                     source.name,
                     if source.allow { ", which allows at once" } else { "" }
                 );
-                arrivals.push(Arrival { bundle, version, intake });
+                arrivals.push(Arrival { bundle, version, intake, former });
             }
         }
         for version in self.take_in(&arrivals, actor)? {

@@ -35,6 +35,14 @@ impl Store {
         Ok(Self { home: home.to_owned(), blobs: Blobs::in_home(home), registry, other_keys })
     }
 
+    /// Opens an existing store on a disk that has no room at all, to look a version up. It keeps
+    /// every other process out of the registry until it is dropped.
+    pub fn open_on_full_disk(home: &Path) -> Result<Self> {
+        let registry = Registry::open_alone(&home.join("store"))?;
+        let blobs = Blobs::in_home(home);
+        Ok(Self { home: home.to_owned(), blobs, registry, other_keys: Vec::new() })
+    }
+
     pub fn blobs(&self) -> &Blobs {
         &self.blobs
     }
@@ -51,7 +59,7 @@ impl Store {
 
     /// Every version, by name and origin, oldest first.
     pub fn versions(&self) -> Result<Vec<Version>> {
-        self.registry.versions()
+        self.registry.versions(true)
     }
 
     /// Checks one signature for each version, and returns a verdict for each, in order.

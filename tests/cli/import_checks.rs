@@ -42,7 +42,7 @@ fn the_profile_takes_text_and_images_and_what_cannot_be_read_holds() {
         (("a.docx", b"\0"), "hold…an office file"),
         (("x.pyc", b"\0"), "hold…bytecode"),
         (("__pycache__/x.pyc", b"\0"), "hold…bytecode"),
-        (("x/.env", b""), "hold…a hidden file"),
+        (("x/.hidden", b""), "hold…a hidden file"),
         (("notes.md", "\n\u{2066}".as_bytes()), "hold…notes.md:2…U+2066"),
         (
             (

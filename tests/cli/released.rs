@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
+use crate::assert_has;
 use crate::support::{Ran, Scratch, TESTS};
 
 /// A home, a saved lock, a bucket and their skills' folders, as version 1 of each format has them.
@@ -91,4 +92,62 @@ fn a_released_bucket_is_pulled_collected_and_pushed_to() {
     let mut published = released.0.states_in("home");
     published.retain(|version| !version.starts_with("local"));
     assert_eq!(released.0.states_in("host"), published);
+}
+
+#[test]
+fn a_revocation_follows_a_skill_whose_digest_has_changed() {
+    let released = Released::unpack();
+    let served = "lockmount run --skills skills --skills source -- sh -c 'ls $LOCKMOUNT_SKILLS'";
+    assert_eq!(released.sh(served).ok(), "leaky\nledger\n");
+    released.sh("lockmount source sync || :; lockmount add skills").ok();
+    let states = released.0.states();
+    assert!(
+        !states.iter().any(|it| it.contains("mistake") && it.ends_with("allowed")),
+        "{states:?}"
+    );
+    assert!(
+        !states.iter().any(|it| it.starts_with("deploy") && it.ends_with("allowed")),
+        "{states:?}"
+    );
+}
+
+#[test]
+fn a_version_that_was_stored_with_a_secret_is_neither_published_nor_pushed() {
+    let released = Released::unpack();
+    released.0.write("both.yaml", "skills: [leaky, ledger]");
+    for command in ["publish --set both.yaml site", "push file://$PWD/new-bucket"] {
+        let ran = released.sh(&format!("lockmount {command}"));
+        assert_has!(ran.err, "leaky@1.0.0 is left out: it was stored with .env");
+        ran.ok();
+    }
+    assert_eq!(released.sh("grep -rl made-up-value site new-bucket || :").ok(), "");
+    assert_eq!(released.sh("grep -rl 'its audit row' site new-bucket | wc -l").ok(), "2\n");
+}
+
+#[test]
+fn an_earlier_import_keeps_its_grants_and_loses_its_mentions() {
+    let served = Released::unpack().sh(
+        "lockmount run --set team --harness claude-code -- sh -c 'tail -n1 $LOCKMOUNT_IMPORTS/clock/SKILL.md'",
+    );
+    assert_eq!(served.ok(), "It is !`date`. See \\@~/notes.txt\n");
+}
+
+#[test]
+fn damage_to_a_batch_without_hashes_is_no_panic() {
+    let released = Released::unpack();
+    let s = &released.0;
+    let path = s.root.join(s.sh("ls bucket/records/v1/sessions/*/*/*").ok().trim());
+    let good = fs::read(&path).unwrap();
+    let footer = u32::from_le_bytes(good[good.len() - 8..][..4].try_into().unwrap()) as usize;
+    let mut refusals = 0;
+    // The lowest bit of a number in the footer is its sign. Its first part is only the schema.
+    for at in (good.len() - footer * 5 / 6..good.len() - 8).step_by(3).take(150) {
+        let mut damaged = good.clone();
+        damaged[at] ^= 1;
+        fs::write(&path, damaged).unwrap();
+        let ran = s.sh("rm -rf other; lockmount --home other collect file://$PWD/bucket");
+        assert!(matches!(ran.code, Some(0 | 1)) && !ran.err.contains("panicked"), "{at}: {ran:?}");
+        refusals += usize::from(ran.err.contains("one of its files is damaged"));
+    }
+    assert!(refusals > 0);
 }

@@ -49,7 +49,7 @@ fn what_was_only_given_to_a_session_is_not_published_and_an_import_stays_disarme
     let s = fleet();
     ["draft", "theirs"].iter().for_each(|name| s.skill(name, "", "!`date`"));
     sh(&s, "on p lock --skills draft; on p import theirs; on h pull").ok();
-    assert_eq!(s.states_in("h")[2..], ["theirs r1 candidate"]);
+    assert_eq!(s.states_in("h"), ["a r1 allowed", "b r1 allowed"]);
     let ran = sh(
         &s,
         "on p allow theirs; on h pull; on h show theirs; on h run --require theirs -- cat user/.agents/skills/theirs/SKILL.md",

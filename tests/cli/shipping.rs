@@ -1,4 +1,8 @@
-//! `ship` and `collect`, through a folder.
+//! `ship` and `collect`, through a folder or a server on loopback.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::{fs, thread};
 
 use crate::assert_has;
 use crate::support::Scratch;
@@ -78,11 +82,71 @@ fn a_failure_at_any_file_and_a_kill_at_any_time_double_no_row() {
 #[test]
 fn a_damaged_batch_is_named_and_stops_no_other() {
     let s = Scratch::with(&["a"]);
-    let ran = s.sh(&format!(
-        "for host in one two; do LOCKMOUNT_HOST=$host lockmount --home $host run --skills skills --ship {TO} -- true; done
-         truncate -s 100 bucket/records/v1/events/*/host=one/*; lockmount collect {TO}"
-    ));
-    assert_has!(ran.err, "host=one", "cannot be read", "collected 1 session");
+    s.sh(&format!(
+        "for host in one two; do
+             LOCKMOUNT_HOST=$host lockmount --home $host run --skills skills --ship {TO} -- true
+         done"
+    ))
+    .ok();
+    for table in ["offers", "events", "trials", "outcomes", "sessions"] {
+        let path =
+            s.root.join(s.sh(&format!("ls bucket/records/v1/{table}/*/host=one/*")).ok().trim());
+        let good = fs::read(&path).unwrap();
+        let mut flipped = good.clone();
+        flipped[good.len() / 4] ^= 1;
+        for damaged in [&flipped[..], &good[..100], &[]] {
+            fs::write(&path, damaged).unwrap();
+            let ran = s.sh(&format!("rm -rf home; lockmount collect {TO}"));
+            assert_has!(ran.err, "host=one", &format!("its `{table}` file"), "collected 1 session");
+            assert_eq!(ran.code, Some(1));
+        }
+        fs::write(&path, good).unwrap();
+    }
+    assert_eq!(s.json(&format!("lockmount collect {TO} --json"))["sessions"], 1);
+}
+
+/// Serves HTTP on loopback, and answers a path with `answer(path)`: a status line, headers and a body.
+fn serve(answer: fn(&str) -> &'static str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let mut reader = BufReader::new(&stream);
+            let head = reader.by_ref().lines().map_while(Result::ok);
+            let head = Vec::from_iter(head.take_while(|line| !line.is_empty()));
+            let length =
+                head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            io::copy(&mut reader.take(length.unwrap_or(0)), &mut io::sink()).unwrap();
+            let path = head[0].split(' ').nth(1).unwrap();
+            let (status, rest) = answer(path).split_once('\n').unwrap();
+            write!(&stream, "HTTP/1.1 {status}\nconnection: close\n{rest}").unwrap();
+        }
+    });
+    url
+}
+
+#[test]
+fn only_a_receipt_counts_as_delivery() {
+    let url = serve(|path| match path.split('/').nth(1).unwrap() {
+        "found" => "302 Found\nlocation: /page?token=hunter22\n\n",
+        "see-other" => "303 See Other\nlocation: /empty\n\n",
+        "elsewhere" => "307 Temporary Redirect\nlocation: http://127.0.0.2:9/empty\n\n",
+        "page" => "200 OK\ncontent-type: text/html\netag: \"1\"\n\n<html>",
+        "text" => "200 OK\n\nPlease sign in",
+        "json" => "200 OK\n\n{\"error\": \"sign in\"}",
+        "moved" => "308 Permanent Redirect\nlocation: /empty\n\n",
+        _ => "200 OK\ncontent-type: application/x-protobuf\n\n",
+    });
+    let s = Scratch::with(&["a"]);
+    s.inside("cat $S/a/SKILL.md").ok();
+    for path in ["found", "see-other", "elsewhere", "page", "text", "json"] {
+        let ran = s.sh(&format!("lockmount ship --otlp {url}/{path}"));
+        assert!(ran.code == Some(1) && !ran.err.contains("hunter22"), "{path}: {ran:?}");
+    }
+    assert_eq!(s.json(&format!("lockmount ship --otlp {url}/moved --json"))["otlp"]["sessions"], 1);
+
+    let ran = s.sh(&format!("AWS_ENDPOINT_URL={url} lockmount ship s3://page/prefix"));
+    assert_has!(ran.err, "it answered with a web page");
     assert_eq!(ran.code, Some(1));
 }
 

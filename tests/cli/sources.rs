@@ -60,7 +60,7 @@ fn a_change_a_removal_and_a_lint_error_are_each_reported() {
 fn it_reads_the_blobs_of_the_branch_and_the_folder_that_it_was_given() {
     let (s, _) = upstream();
     let digest = s.json("lockmount --home other add up/skills/a --json")[0]["digest"].clone();
-    s.write("up/.gitattributes", "* text eol=crlf\n*.sh export-ignore\n");
+    s.write("up/.gitattributes", "* text=auto\n*.sh export-ignore\n");
     s.publish();
     s.sh("git -C up branch stable; rm -r up/skills").ok();
     s.publish();

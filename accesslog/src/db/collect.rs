@@ -151,11 +151,16 @@ impl Log {
         batch: &Batch,
         files: [Vec<u8>; 5],
     ) -> Result<Vec<String>> {
-        let all = unpack(files).map_err(|cause| Error::BadBatch(batch.0.clone(), cause))?;
-        let (tx, mut entered) =
-            (self.db.transaction_with_behavior(TransactionBehavior::Immediate)?, Vec::new());
+        let bad = |cause: Failure| Error::BadBatch(batch.0.clone(), cause);
+        batch.check(&files).map_err(|cause| bad(cause.into()))?;
+        let all = unpack(files).map_err(bad)?;
+        let tx = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let mut entered = Vec::new();
         for shipped in all {
-            entered.extend(enter(&tx, batch.host().unwrap_or_default(), shipped)?);
+            match enter(&tx, batch.host().unwrap_or_default(), shipped) {
+                Err(error) if error.is_bad_value() => return Err(bad(error.into())),
+                id => entered.extend(id?),
+            }
         }
         tx.execute("INSERT OR IGNORE INTO collected VALUES (?, ?)", [source, &batch.0])?;
         tx.commit()?;

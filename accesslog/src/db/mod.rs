@@ -7,6 +7,7 @@
 //! It is created and migrated under an `flock` on the home, because SQLite does not wait for a
 //! rival when it switches a new file to WAL. Readers never block a session, nor it them.
 
+mod batch;
 mod collect;
 mod drain;
 mod export;
@@ -19,17 +20,18 @@ mod sql;
 mod summary;
 mod tables;
 
-use std::fs::{File, TryLockError};
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, File, Permissions, TryLockError};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
+pub use self::batch::Batch;
 pub use self::drain::{Drained, Finished};
 pub use self::export::{Format, VIEWS};
 pub use self::query::{EventRow, SessionRow};
-pub use self::ship::{Batch, Parcel, Unsent};
+pub use self::ship::{Parcel, Unsent};
 pub use self::sql::Rows;
 use crate::error::io_at;
 use crate::{Error, Result, SessionId};
@@ -57,13 +59,16 @@ impl Log {
 
     /// No step waits longer than `patience` for another process, which may have been stopped.
     pub fn open_within(home: &Path, patience: Duration) -> Result<Self> {
-        let mut db = Connection::open(home.join(FILE))?;
+        let path = home.join(FILE);
+        let mut db = Connection::open(&path)?;
         db.busy_timeout(patience)?;
         db.set_prepared_statement_cache_capacity(32);
         // As safe as the journals, which outlive any process but not a loss of power.
         db.pragma_update(None, "synchronous", "normal")?;
         if !pending(&db)?.is_empty() {
             let _guard = lock_within(home, patience).map_err(io_at(home))?;
+            // SQLite gives its other files the mode of this one.
+            fs::set_permissions(&path, Permissions::from_mode(0o600)).map_err(io_at(&path))?;
             db.pragma_update(None, "auto_vacuum", "incremental")?;
             db.pragma_update(None, "journal_mode", "wal")?;
             let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;

@@ -1,7 +1,9 @@
 //! Rows to Parquet and back, without Arrow.
 
+use std::cell::Cell;
 use std::io::Write;
-use std::sync::Arc;
+use std::panic;
+use std::sync::{Arc, Once};
 
 use parquet::basic::{Compression, ConvertedType, Repetition, Type as Physical};
 use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
@@ -98,7 +100,25 @@ pub(super) fn write(
     Ok(file.into_inner()?.flush()?)
 }
 
+/// The `parquet` crate panics on some damage, which a batch without hashes can have.
 pub(super) fn read<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<Vec<T>, Failure> {
+    static QUIET_WHILE_READING: Once = Once::new();
+    thread_local!(static IS_READING: Cell<bool> = const { Cell::new(false) });
+    QUIET_WHILE_READING.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_READING.get() {
+                usual(panic);
+            }
+        }));
+    });
+    IS_READING.set(true);
+    let rows = panic::catch_unwind(|| read_rows(bytes));
+    IS_READING.set(false);
+    rows.unwrap_or_else(|_| Err("one of its files is damaged".into()))
+}
+
+fn read_rows<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<Vec<T>, Failure> {
     let file = SerializedFileReader::new(bytes::Bytes::from(bytes))?;
     let value = |field| match field {
         Field::Long(number) | Field::TimestampMicros(number) => number.into(),

@@ -1,9 +1,5 @@
 //! Finished sessions on their way to a fleet's bucket.
 //!
-//! ```text
-//! records/v1/TABLE/day=2026-03-01/host=NAME/BATCH.parquet
-//! ```
-//!
 //! A batch is packed into the outbox in the transaction that marks its sessions, so a retry sends
 //! the same bytes under the same names. Its `sessions` file goes last, and makes the others count.
 //! A correction is all of the session again, under a higher revision.
@@ -13,16 +9,14 @@ use std::collections::HashSet;
 use rusqlite::{OptionalExtension, TransactionBehavior, params};
 
 use super::tables::parsed;
-use super::{Log, parquet};
+use super::{Batch, Log, parquet};
 use crate::{Error, Result, SessionId, Time};
 
 /// Sessions a batch.
 const MOST: usize = 2000;
 
-const FOLDER: &str = "records/v1";
-
 /// Each with its columns after `id` and `revision`, and what it joins to the session `s`.
-const TABLES: [(&str, &str, &str); 5] = [
+pub(super) const TABLES: [(&str, &str, &str); 5] = [
     (
         "offers",
         "INT o.slot, TEXT v.skill, TEXT v.origin, TEXT v.digest, TEXT v.label, TEXT o.activation,
@@ -55,35 +49,6 @@ const TABLES: [(&str, &str, &str); 5] = [
 
 const DUE: &str = "FROM session s LEFT JOIN shipment p ON p.destination = ?1 AND p.session = s.id
                    WHERE s.host IS NULL AND s.revision > coalesce(p.revision, 0)";
-
-/// The part of a batch's paths after their table: `day=…/host=…/NAME.parquet`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Batch(pub(super) String);
-
-impl Batch {
-    /// The folder in which whole batches are listed.
-    pub const LISTED_IN: &str = "records/v1/sessions";
-
-    /// From the path of a file there.
-    pub fn at(path: &str) -> Option<Self> {
-        let rest = path.strip_prefix(Self::LISTED_IN)?.strip_prefix('/')?;
-        Some(Self(rest.into())).filter(|it| it.host().is_some() && rest.ends_with(".parquet"))
-    }
-
-    /// A listing from here on has the sessions that started on that day or later.
-    pub fn first_since(time: Time) -> String {
-        format!("{}/day={}", Self::LISTED_IN, Time::date_of(time.day()))
-    }
-
-    pub(super) fn host(&self) -> Option<&str> {
-        self.0.split('/').nth(1)?.strip_prefix("host=")
-    }
-
-    /// In the order in which they are written.
-    pub fn paths(&self) -> [String; 5] {
-        TABLES.map(|(table, ..)| format!("{FOLDER}/{table}/{}", self.0))
-    }
-}
 
 /// A batch that has yet to arrive.
 pub struct Parcel {
@@ -131,13 +96,8 @@ impl Log {
             due.iter().filter(|(_, started)| Time(*started).day() == day).map(|(id, _)| id),
         );
         let chosen = "s.id IN (SELECT value FROM json_each(?1))";
-        let (list, name) = (serde_json::json!(ids).to_string(), SessionId::random());
-        let batch = format!(
-            "day={}/host={host}/{}-{}.parquet",
-            Time::date_of(day),
-            Time::now().0 / 1000,
-            &name.as_str()[2..]
-        );
+        let list = serde_json::json!(ids).to_string();
+        let mut files = Vec::new();
         for (_, columns, joins) in TABLES {
             let columns =
                 ["TEXT s.uid AS id", "INT s.revision"].into_iter().chain(columns.split(','));
@@ -152,6 +112,10 @@ impl Log {
             );
             let mut bytes = Vec::new();
             parquet::write(&named, query.query([&list])?, &mut bytes).map_err(Error::Export)?;
+            files.push(bytes);
+        }
+        let Batch(batch) = Batch::of(&Time::date_of(day).to_string(), host, &files);
+        for bytes in files {
             tx.execute(
                 "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?)",
                 params![destination, batch, ids.len(), bytes],

@@ -8,6 +8,7 @@ use lockmount_lockfile::{AdmitError, LockError, ResolveError};
 use lockmount_store::{Error as StoreError, SkillName};
 
 use super::output::{Closed, Table};
+use super::supply::AmbiguousHead;
 use crate::error::Refusal;
 use crate::session::run::CannotExecute;
 use crate::terminal;
@@ -35,8 +36,10 @@ pub fn report(error: &anyhow::Error, is_run: bool) -> ExitCode {
 }
 
 pub fn advice(error: &anyhow::Error) -> Option<String> {
-    let plain =
-        || error.chain().find_map(hint).or_else(|| full_disk(error)).or_else(|| hidden_home(error));
+    const MAKE_ROOM: &str =
+        "the disk is full; `lockmount gc` and `lockmount prune` free what they can";
+    let full_disk = || is_disk_full(error).then_some(MAKE_ROOM);
+    let plain = || error.chain().find_map(hint).or_else(full_disk).or_else(|| hidden_home(error));
     unresolved(error).and_then(remedy).or_else(|| plain().map(str::to_owned))
 }
 
@@ -82,6 +85,9 @@ fn choices(error: &anyhow::Error) -> Option<Table> {
             ]
         })));
     }
+    if let Some(ambiguous) = error.downcast_ref::<AmbiguousHead>() {
+        return Some(ambiguous.choices());
+    }
     let StoreError::Ambiguous { choices, .. } = error.downcast_ref()? else { return None };
     Some(Table::new(choices.iter().map(|version| {
         let pinned = format!("{}@{}", version.name, version.digest.short());
@@ -91,15 +97,21 @@ fn choices(error: &anyhow::Error) -> Option<Table> {
 
 fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
     const UPGRADE: &str = "upgrade lockmount";
+    const NAME_ONE: &str = "name one as in the first column";
     if let Some(refusal) = cause.downcast_ref::<Refusal>() {
         refusal.hint.as_deref()
+    } else if cause.is::<AmbiguousHead>() {
+        Some(NAME_ONE)
     } else if let Some(LockError::OtherFormat(_)) = cause.downcast_ref() {
         Some("upgrade lockmount, or make the lock again with `lockmount lock`")
     } else if let Some(error) = cause.downcast_ref() {
         match error {
             StoreError::NewerFormat { .. } => Some(UPGRADE),
             StoreError::NoSuchSkill(_) => Some("`lockmount list` shows what the store has"),
-            StoreError::Ambiguous { .. } => Some("name one as in the first column"),
+            StoreError::Ambiguous { .. } => Some(NAME_ONE),
+            StoreError::LostRegistry(_) => Some(
+                "restore it from a backup; or move store/ out of the home, `pull` or `add` again, and repeat each revocation",
+            ),
             StoreError::NoIndex(_) => Some(
                 "check the URL; a publisher's `lockmount push` makes one, or with --repair one that is lost",
             ),
@@ -147,16 +159,12 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
     }
 }
 
-fn full_disk(error: &anyhow::Error) -> Option<&'static str> {
-    /// SQLITE_FULL, and SQLITE_IOERR_SHMSIZE.
-    const NO_ROOM: [i32; 2] = [13, 4874];
-    let is_full = error.chain().any(|cause| match (cause.downcast_ref(), cause.downcast_ref()) {
-        (Some(StoreError::Registry(it)), _) | (_, Some(LogError::Database(it))) => {
-            it.sqlite_error().is_some_and(|it| NO_ROOM.contains(&it.extended_code.get()))
-        }
-        _ => false,
-    });
-    is_full.then_some("the disk is full; `lockmount gc` and `lockmount prune` free what they can")
+/// Whether the registry or the log failed for want of room.
+pub fn is_disk_full(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        cause.downcast_ref().is_some_and(StoreError::is_disk_full)
+            || cause.downcast_ref().is_some_and(LogError::is_disk_full)
+    })
 }
 
 fn hidden_home(error: &anyhow::Error) -> Option<&'static str> {

@@ -15,8 +15,8 @@ use crate::fleet::skills::{self, chosen};
 use crate::fleet::{Bucket, Patience, Url, otlp, records};
 use crate::home::Home;
 use crate::session::change::enforce;
-use crate::sets;
 use crate::terminal::{self, count, escape, some_of};
+use crate::{reserve, sets};
 
 #[derive(clap::Args)]
 pub struct Remote {
@@ -63,6 +63,7 @@ impl Push {
         // The index may have brought another publisher's revocation.
         let (is_enforced, pushed) = (enforce(home), pushed?);
         let Pushed { serial, versions, decisions, objects, bytes, sets, conflicts, .. } = &pushed;
+        pushed.left_out.iter().for_each(terminal::warn);
         for name in conflicts {
             terminal::error(format_args!(
                 "{name} is not pushed: another publisher has changed it too"
@@ -108,6 +109,8 @@ pub struct Pull {
 
 impl Pull {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
+        // What is pulled may be a revocation. A watch borrows at each look instead.
+        let _loan = (!self.watch).then(|| reserve::lend(home.path()));
         let (url, mut store) = (self.remote.url(home)?, home.store()?);
         if self.forget {
             ensure!(store.forget_remote(url.as_str())?, "this home has no index of {url}");

@@ -20,6 +20,8 @@ mod run;
 mod skills;
 mod source;
 mod summary;
+mod supply;
+mod trust;
 mod upkeep;
 mod uses;
 
@@ -33,7 +35,7 @@ use lockmount_store::State;
 
 use crate::home::Home;
 use crate::session::{Link, enter, server};
-use crate::{hook, logs, review};
+use crate::{hook, logs, review, secrets};
 
 /// Gives an agent session exactly the skills in its lock, read-only, and records their use.
 #[derive(Parser)]
@@ -72,7 +74,7 @@ enum Command {
     /// Resolve a running session's lock again, and swap its skills
     Refresh(refresh::Refresh),
     /// Show a repository's own skills, and let sessions see them as they are now
-    Trust(decide::Trust),
+    Trust(trust::Trust),
     /// Store, sign and allow the skills in folders
     Add(skills::Add),
     /// Check a stranger's skills, and store them as candidates
@@ -153,6 +155,7 @@ pub fn main() -> ExitCode {
             errors::report(&error, false)
         });
     }
+    secrets::take_from_environment();
     let cli = Cli::parse();
     logs::start(cli.log_format);
     let is_run = matches!(cli.command, Command::Run(_) | Command::Attach(_));

@@ -3,6 +3,7 @@
 use std::env;
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
 
@@ -16,8 +17,8 @@ use super::summary;
 use crate::home::Home;
 use crate::session::mount::{Mounted, unmount};
 use crate::session::{Delivery, this_program};
-use crate::sys;
 use crate::terminal::{self, count, escape};
+use crate::{secrets, sys};
 
 /// Set for the process that `--background` leaves running.
 const DETACHED: &str = "LOCKMOUNT_DETACHED";
@@ -89,6 +90,7 @@ impl Mount {
 fn start_detached() -> Result<ExitCode> {
     let mut command = this_program();
     command.args(env::args_os().skip(1)).env(DETACHED, "1").stdout(Stdio::piped());
+    secrets::pass_on(&mut command);
     let mut child = command.spawn().context("cannot start a process")?;
     let mut ready = String::new();
     child.stdout.take().context("there is no pipe")?.read_to_string(&mut ready)?;
@@ -104,7 +106,8 @@ fn detach(messages: &std::path::Path) -> Result<()> {
     let _ = nix::sys::prctl::set_name(c"lockmount");
     let null = File::options().read(true).write(true).open("/dev/null")?;
     setsid()?;
-    dup2_stderr(File::create(messages).or_else(|_| null.try_clone())?)?;
+    let messages = File::options().append(true).create(true).mode(0o600).open(messages);
+    dup2_stderr(messages.or_else(|_| null.try_clone())?)?;
     dup2_stdin(&null)?;
     Ok(dup2_stdout(&null)?)
 }

@@ -154,14 +154,12 @@ impl Sync {
         synced.warnings.iter().for_each(terminal::warn);
         synced.errors.iter().for_each(|finding| terminal::say(described(finding)));
         let (inventory, mut rows, mut skills) = (Inventory::of(store)?, Vec::new(), Vec::new());
+        let all_sets = sets::all_readable(home)?;
         for (change, version) in &synced.skills {
             let (mut skill, mut sets) = (json!(version), Vec::new());
             if *change != Change::Unchanged {
-                sets = sets::reaching(
-                    home,
-                    &inventory.clone().supposing_allowed(version.digest),
-                    version.digest,
-                )?;
+                let inventory = inventory.clone().supposing_allowed(version.digest);
+                sets = sets::reaching(&all_sets, &inventory, version.digest);
                 let reach =
                     or_blank((!sets.is_empty()).then(|| format!("reaches {}", sets.join(", "))));
                 rows.push([

@@ -29,7 +29,7 @@ pub struct Gc {
 
 impl Gc {
     pub fn run(self, home: &Home) -> Result<()> {
-        reserve::spend_if_needed(home.path());
+        reserve::spend(home.path());
         let since = self.keep_used.unwrap_or(home.config()?.keep_used).ago();
         let collected = upkeep::collect(home, since, &self.keep, self.dry_run)?;
         if self.format.json {
@@ -67,7 +67,7 @@ pub struct Prune {
 
 impl Prune {
     pub fn run(self, home: &Home) -> Result<()> {
-        reserve::spend_if_needed(home.path());
+        reserve::spend(home.path());
         let (sessions, accesses) =
             super::log::open(home)?.prune(self.older_than.ago(), self.dry_run)?;
         if self.format.json {

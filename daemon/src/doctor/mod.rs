@@ -158,7 +158,11 @@ fn settings(home: &Home) -> Result<String> {
 }
 
 fn store(home: &Home) -> Result<String> {
-    let audit = home.store().or_else(|_| home.registry())?.verify(&|_, _| ())?;
+    // Settings that cannot be read are another check's to report.
+    let audit = match home.store() {
+        Ok(store) => store.verify(&|_, _| ())?,
+        Err(_) => home.registry()?.verify(&|_, _| ())?,
+    };
     match audit.findings.first() {
         Some(first) => {
             bail!("{}, such as: {}", count(audit.findings.len(), "fault"), first.problem)

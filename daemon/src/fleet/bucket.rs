@@ -1,5 +1,6 @@
 //! S3, a folder or a web server, as one blocking interface.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -16,6 +17,9 @@ use object_store::{
     ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig, UpdateVersion,
 };
 use serde::Deserialize;
+
+use super::sign_in::RefusingWebPages;
+use crate::secrets;
 
 /// One spelling, with no credentials.
 #[derive(Clone, PartialEq, Deserialize)]
@@ -103,7 +107,10 @@ impl Bucket {
                 prefix,
             )),
             "s3" => {
-                let builder = AmazonS3Builder::new().with_client_options(client).with_retry(retry);
+                let builder = AmazonS3Builder::new()
+                    .with_client_options(client)
+                    .with_http_connector(RefusingWebPages)
+                    .with_retry(retry);
                 let builder = from_environment(builder)
                     .with_bucket_name(url.0.host_str().unwrap_or_default());
                 Box::new(PrefixStore::new(builder.build()?, prefix))
@@ -178,19 +185,26 @@ fn take_turn(folder: &std::path::Path) -> std::io::Result<File> {
 
 /// With no source of credentials it signs nothing, and does not go asking an instance's metadata.
 fn from_environment(mut builder: AmazonS3Builder) -> AmazonS3Builder {
-    let mut all =
-        Vec::from_iter(env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        }));
-    let has_own_keys =
-        all.iter().any(|(name, _)| name.strip_prefix(super::PRIVATE) == Some("ACCESS_KEY_ID"));
-    all.retain(|(name, value)| !(value.is_empty() || has_own_keys && name == "AWS_SESSION_TOKEN"));
+    let mut settings = BTreeMap::new();
+    for (name, value) in env::vars_os() {
+        let name = name.to_str().and_then(|name| name.strip_prefix("AWS_"));
+        if let Some((name, value)) = name.zip(value.into_string().ok()) {
+            settings.insert(name.to_owned(), value);
+        }
+    }
+    settings.retain(|_, value| !value.is_empty());
+    let mut private = Vec::new();
+    for (name, value) in secrets::all().filter(|(_, value)| !value.is_empty()) {
+        private
+            .extend(name.strip_prefix(secrets::AWS_PREFIX).map(|name| (name.into(), value.into())));
+    }
+    // The usual token belongs to the usual key.
+    if private.iter().any(|(name, _)| name == "ACCESS_KEY_ID") {
+        settings.remove("SESSION_TOKEN");
+    }
     // The private ones come last, and so win.
-    all.sort();
-    for (name, value) in all {
-        let name = name.strip_prefix(super::PRIVATE).or(name.strip_prefix("AWS_"));
-        if let Some(key) = name.and_then(|name| format!("aws_{}", name.to_lowercase()).parse().ok())
-        {
+    for (name, value) in settings.into_iter().chain(private) {
+        if let Ok(key) = format!("aws_{}", name.to_lowercase()).parse() {
             builder = builder.with_config(key, value);
         }
     }

@@ -4,12 +4,10 @@
 mod bucket;
 pub mod otlp;
 pub mod records;
+mod sign_in;
 pub mod skills;
 
 pub use self::bucket::{Bucket, Patience, Url};
-
-/// Before the name of one of AWS's variables, it keeps that from a session's command.
-pub const PRIVATE: &str = "LOCKMOUNT_AWS_";
 
 /// What every client needs first.
 #[expect(

@@ -3,16 +3,21 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use lockmount_accesslog::{EventRow, Log, SessionRow, Unsent};
 use lockmount_store::Decision;
 use lockmount_store::skill::Route;
 use prost::Message;
+use reqwest::StatusCode;
+use reqwest::header::LOCATION;
+use reqwest::redirect::{Action, Attempt, Policy};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::wire::{AnyValue, KeyValue, LogRecord};
 use super::Url;
+use super::sign_in::{WEB_PAGE, is_web_page};
+use crate::secrets;
 
 /// Sessions or decisions a request. It keeps one well under a collector's usual 4 MiB.
 const AT_ONCE: usize = 20;
@@ -183,6 +188,7 @@ pub fn send(log: &mut Log, mut decisions: Vec<Decision>, to: &Url, host: &str) -
     let client = reqwest::Client::builder()
         .timeout(Duration::from_secs(30))
         .default_headers(headers()?)
+        .redirect(Policy::custom(follow_only_a_move))
         .build()?;
     let post = |records| {
         runtime
@@ -228,15 +234,30 @@ fn of_session(log: &Log, Unsent { session, id }: &Unsent) -> Result<Vec<LogRecor
 }
 
 fn headers() -> Result<reqwest::header::HeaderMap> {
-    const VARIABLE: &str = "OTEL_EXPORTER_OTLP_HEADERS";
+    const STANDARD: &str = "OTEL_EXPORTER_OTLP_HEADERS";
     let header = |pair: &str| {
         let (name, value) = pair.split_once('=')?;
         let value = percent_encoding::percent_decode_str(value.trim()).decode_utf8().ok()?;
         Some((name.trim().parse().ok()?, value.parse().ok()?))
     };
-    let list = std::env::var(VARIABLE).unwrap_or_default();
+    let (variable, list) = match secrets::get(secrets::OTLP_HEADERS) {
+        Some(list) => (secrets::OTLP_HEADERS, list.to_owned()),
+        None => (STANDARD, std::env::var(STANDARD).unwrap_or_default()),
+    };
     let all: Option<_> = list.split(',').filter(|it| !it.trim().is_empty()).map(header).collect();
-    all.with_context(|| format!("${VARIABLE} must be NAME=VALUE,NAME=VALUE"))
+    all.with_context(|| format!("${variable} must be NAME=VALUE,NAME=VALUE"))
+}
+
+/// Follows a redirect only if it keeps the request whole, and its headers at the same server.
+fn follow_only_a_move(attempt: Attempt) -> Action {
+    const MOST_MOVES: usize = 5;
+    let keeps_request =
+        matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+    let stays = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+    match keeps_request && stays && attempt.previous().len() <= MOST_MOVES {
+        true => attempt.follow(),
+        false => attempt.stop(),
+    }
 }
 
 async fn post(
@@ -252,14 +273,34 @@ async fn post(
         .encode_to_vec();
     let request = client.post(url).header("content-type", "application/x-protobuf").body(body);
     let response = request.send().await.map_err(|error| anyhow!(super::cause(&error)))?;
-    ensure!(response.status().is_success(), "it answered {}", response.status());
+    let status = response.status();
+    if let Some(target) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) {
+        // A sign-in's query can hold a token.
+        let target = target.to_str().unwrap_or_default().split('?').next().unwrap_or_default();
+        bail!(
+            "it answered {status}, and points to {target}; give the collector's own URL, or sign in with a header"
+        );
+    }
+    ensure!(status.is_success(), "it answered {status}");
+    ensure!(!is_web_page(response.headers()), WEB_PAGE);
+    // Some collectors answer in JSON, whatever they were sent.
+    let answer = response.bytes().await?;
+    let receipt = match serde_json::from_slice::<Value>(&answer) {
+        Ok(json) if is_receipt(&json) => wire::Response::default(),
+        _ => wire::Response::decode(answer).context("its answer is not a collector's")?,
+    };
     // The protocol forbids sending these again.
-    let wire::PartialSuccess { rejected, error_message } =
-        wire::Response::decode(response.bytes().await?).unwrap_or_default().partial_success;
+    let wire::PartialSuccess { rejected, error_message } = receipt.partial_success;
     if rejected > 0 {
         crate::terminal::warn(format_args!(
             "the collector dropped {rejected} of the records: {error_message}"
         ));
     }
     Ok(())
+}
+
+/// Whether a JSON answer has no fields but those of the protocol's.
+fn is_receipt(answer: &Value) -> bool {
+    let is_known = |key: &String| key == "partialSuccess" || key == "partial_success";
+    answer.as_object().is_some_and(|fields| fields.keys().all(is_known))
 }

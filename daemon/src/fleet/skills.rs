@@ -14,8 +14,8 @@ use crate::config::Config;
 use crate::error::Refusal;
 use crate::home::Home;
 use crate::session::change::enforce;
-use crate::sets;
 use crate::terminal::{self, count, some_of};
+use crate::{reserve, sets};
 
 /// The one that is given, else the configured one, else the only one that the home has used.
 pub fn chosen(home: &Home, given: Option<Url>) -> Result<Url> {
@@ -63,6 +63,7 @@ pub fn announce(home: &Home, scope: Scope, is_local: bool) -> Result<bool> {
         match pushed.as_ref().map_err(|error| (error, error.downcast_ref())) {
             Ok(pushed) => {
                 terminal::note(format_args!("{url} has it, in index {}", pushed.serial));
+                pushed.left_out.iter().for_each(terminal::warn);
                 if let Some(Err(error)) = (scope == Scope::Decisions).then(|| push(Scope::Versions))
                 {
                     terminal::warn(format_args!(
@@ -171,8 +172,10 @@ pub fn watch(home: &Home, url: &Url, interval: Duration) -> Result<()> {
         loop {
             let started = Instant::now();
             // Opened anew, so that a key can be added without a restart.
+            let loan = reserve::lend(home.path());
             let pulled =
                 home.store().and_then(|mut store| Ok(store.pull_index(&quick, last.as_ref())?));
+            drop(loan);
             if let Some((index, decisions)) =
                 reaching.note(pulled).filter(|(index, _)| last.as_ref() != Some(index))
             {
@@ -188,7 +191,7 @@ pub fn watch(home: &Home, url: &Url, interval: Duration) -> Result<()> {
             if is_unenforced.swap(false, Ordering::SeqCst) {
                 scope.spawn(|| is_unenforced.fetch_or(!enforce(home), Ordering::SeqCst));
             }
-            let stale = home.config().and_then(|config| staleness(&config, &home.registry()?));
+            let stale = home.config().and_then(|config| staleness(&config, &*home.registry()?));
             age.note(stale.ok().flatten().map_or(Ok(()), |why| Err(anyhow::Error::msg(why))));
             thread::sleep(interval.saturating_sub(started.elapsed()));
         }

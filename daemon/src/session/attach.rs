@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use super::placement::{NOTES, SETUP};
 use super::plan::FRAME;
 use super::run::CannotExecute;
-use super::{Session, keep_credentials_from, signals};
+use super::{Session, signals};
 use crate::error::Refusal;
 use crate::harness::setup::{ENTRY, Installation, Need};
 use crate::harness::survey::{Survey, name_of};
@@ -159,7 +159,6 @@ pub fn run(home: &Home, folder: &Path, mut words: Vec<OsString>) -> Result<ExitS
         .env("LOCKMOUNT_SKILLS", &shown)
         .env("LOCKMOUNT_IMPORTS", &shown)
         .env("LOCKMOUNT_LOCK", beside.join(LOCK_FILE));
-    keep_credentials_from(&mut command);
     sys::restore_default_action(libc::SIGCHLD);
     let child =
         command.spawn().map_err(|source| CannotExecute { program: words[0].clone(), source })?.id();

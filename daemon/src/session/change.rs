@@ -1,13 +1,13 @@
 //! Changes running sessions from outside: a revocation reaches all of them, and a refresh one.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use lockmount_accesslog::{Log, Refresh, SessionId, Time};
 use lockmount_lockfile::Locked;
-use lockmount_store::{Digest, Progress, State};
+use lockmount_store::{Digest, Progress, State, Version};
 
 use super::control::{self, Recipe, Request, Standing};
 use super::{Delivery, Session};
@@ -26,20 +26,31 @@ pub struct Reach {
     pub loaded: Option<Vec<String>>,
     /// Sessions that did not answer.
     pub failures: Vec<anyhow::Error>,
+    /// The other versions that running sessions have under its name, each with how many do.
+    pub other_versions: BTreeMap<Digest, usize>,
 }
 
 /// With a state, which must be in the registry by now, this takes the version from every session.
-pub fn reach(home: &Home, digest: Digest, state: Option<State>) -> Reach {
+pub fn reach(home: &Home, version: &Version, state: Option<State>) -> Reach {
+    reach_digest(home, version.digest, Some(version.name.as_str()), state)
+}
+
+fn reach_digest(home: &Home, digest: Digest, name: Option<&str>, state: Option<State>) -> Reach {
     let request =
         state.map_or(Request::Describe, |it| Request::Update(Update::Revoke(vec![(digest, it)])));
     let mut reach = Reach::default();
-    for (session, answer) in control::ask_all(home.path(), &request) {
-        match answer {
-            Ok(it) if it.slots.iter().any(|slot| slot.digest == digest) => {
-                reach.sessions.push(session)
+    let answers = control::ask_all(home.path(), &request);
+    for (session, answer) in answers.map_err(|error| reach.failures.push(error)).unwrap_or_default()
+    {
+        let slots = answer.map(|standing| standing.slots);
+        let slots = slots.map_err(|error| reach.failures.push(error)).unwrap_or_default();
+        if slots.iter().any(|slot| slot.digest == digest) {
+            reach.sessions.push(session);
+        }
+        for slot in slots.iter().filter(|slot| slot.is_current && !slot.is_revoked) {
+            if slot.digest != digest && Some(slot.name.as_str()) == name {
+                *reach.other_versions.entry(slot.digest).or_default() += 1;
             }
-            Ok(_) => {}
-            Err(error) => reach.failures.push(error),
         }
     }
     // Only now the log, which may be slow.
@@ -81,7 +92,7 @@ fn revoke_withdrawn(home: &Home) -> Result<Vec<anyhow::Error>> {
     let (withdrawn, mut taken, mut failures) =
         (home.registry()?.withdrawn()?, HashSet::new(), Vec::new());
     for (_, standing) in
-        control::ask_all(home.path(), &Request::Update(Update::Revoke(withdrawn.clone())))
+        control::ask_all(home.path(), &Request::Update(Update::Revoke(withdrawn.clone())))?
     {
         let slots = standing.map(|it| it.slots).map_err(|error| failures.push(error));
         taken.extend(
@@ -94,7 +105,7 @@ fn revoke_withdrawn(home: &Home) -> Result<Vec<anyhow::Error>> {
     }
     // Again, to tell the models that have loaded one.
     for (digest, state) in withdrawn.into_iter().filter(|(digest, _)| taken.contains(digest)) {
-        failures.extend(reach(home, digest, Some(state)).failures);
+        failures.extend(reach_digest(home, digest, None, Some(state)).failures);
     }
     Ok(failures)
 }
@@ -107,7 +118,7 @@ pub fn resends(home: &Path, session: &SessionId) -> Result<Option<bool>> {
 /// Every version that a running session can still read.
 pub fn in_use(home: &Home) -> Result<Vec<Digest>> {
     let mut digests = Vec::new();
-    for (_, standing) in control::ask_all(home.path(), &Request::Describe) {
+    for (_, standing) in control::ask_all(home.path(), &Request::Describe)? {
         digests.extend(standing?.slots.iter().map(|slot| slot.digest));
     }
     Ok(digests)

@@ -6,6 +6,8 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -27,6 +29,9 @@ const EARLY: &str = "new";
 /// Far longer than a working server takes.
 const PATIENCE: Duration = Duration::from_secs(10);
 const MOST_TRIES: u32 = 50;
+
+/// How many sessions are asked at one time. Each takes a thread and two file descriptors.
+const AT_ONCE: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -103,16 +108,23 @@ pub fn accept(listener: &UnixListener) -> Option<(Request, Link)> {
     Some((link.receive().ok()??.0, link))
 }
 
-/// None if the session is not running in this home. What a killed one left is removed.
-pub fn connect(home: &Path, session: &SessionId) -> Option<Link> {
-    let home = File::open(home).ok()?;
+/// Returns `None` only if the session is known not to run in this home. What a killed one left is
+/// removed.
+pub fn connect(home: &Path, session: &SessionId) -> io::Result<Option<Link>> {
+    let home = File::open(home)?;
     let path = path(&home, session);
-    let stream = UnixStream::connect(&path).inspect_err(|error| {
-        if error.kind() == io::ErrorKind::ConnectionRefused {
+    match UnixStream::connect(&path) {
+        Ok(stream) => Ok(Some(Link(stream))),
+        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
             let _ = fs::remove_file(&path);
+            Ok(None)
         }
-    });
-    stream.ok().map(Link)
+        // Without `/proc`, every socket would seem to be gone.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            fs::metadata("/proc/self/fd").map(|_| None)
+        }
+        Err(error) => Err(error),
+    }
 }
 
 /// None if the session is not running, or ends first.
@@ -123,7 +135,9 @@ pub fn ask<T: DeserializeOwned>(
 ) -> Result<Option<T>> {
     // A connection that closes is a session's end, or a server's death, which the next makes good.
     for _ in 0..MOST_TRIES {
-        let Some(link) = connect(home, session) else { return Ok(None) };
+        let link =
+            connect(home, session).with_context(|| format!("cannot reach session {session}"));
+        let Some(link) = link? else { return Ok(None) };
         link.0.set_read_timeout(Some(PATIENCE))?;
         let _ = link.send(request, None);
         match link.receive::<Result<T, Refusal>>() {
@@ -137,18 +151,52 @@ pub fn ask<T: DeserializeOwned>(
     bail!("session {session} does not answer")
 }
 
-/// Asks every running session at once, so that a slow one holds up no other.
-pub fn ask_all(home: &Path, request: &Request) -> Vec<(SessionId, Result<Standing>)> {
-    let entries = fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten();
-    let id = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(SUFFIX)?.parse().ok();
-    let mut sessions: Vec<SessionId> = entries.filter_map(id).collect();
+/// The sessions that have a socket, in order.
+fn listed(home: &Path) -> io::Result<Vec<SessionId>> {
+    let entries = match fs::read_dir(home.join(FOLDER)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut sessions: Vec<SessionId> = Vec::new();
+    for entry in entries {
+        let name = entry?.file_name();
+        sessions.extend(name.to_str().and_then(|name| name.strip_suffix(SUFFIX)?.parse().ok()));
+    }
     sessions.sort_by(|a, b| a.as_str().cmp(b.as_str()));
-    std::thread::scope(|scope| {
-        let asking =
-            Vec::from_iter(sessions.iter().map(|id| (id, scope.spawn(|| ask(home, id, request)))));
-        let answers = asking
-            .into_iter()
-            .filter_map(|(id, thread)| Some((id.clone(), thread.join().ok()?.transpose()?)));
-        answers.collect()
-    })
+    Ok(sessions)
+}
+
+/// Whether asking failed only because this process, or the system, had no descriptor to spare.
+fn lacked_descriptors(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref().and_then(io::Error::raw_os_error);
+    matches!(code, Some(libc::EMFILE | libc::ENFILE))
+}
+
+/// Asks every running session, many at once so that a slow one holds up no other. Each session that
+/// may still be running is in the result, with its answer or with the reason why it gave none.
+pub fn ask_all(home: &Path, request: &Request) -> Result<Vec<(SessionId, Result<Standing>)>> {
+    let sessions = listed(home).context("cannot list the running sessions")?;
+    let mut answers: Vec<Result<Option<Standing>>> = sessions.iter().map(|_| Ok(None)).collect();
+    let waiting = Mutex::new(sessions.iter().zip(&mut answers));
+    let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = || {
+        while let Some((session, answer)) = next() {
+            *answer = ask(home, session, request);
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 1..sessions.len().min(AT_ONCE) {
+            // Without another thread the work only takes longer.
+            let _ = thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
+    let mut running = Vec::new();
+    for (session, mut answer) in sessions.into_iter().zip(answers) {
+        if answer.as_ref().is_err_and(lacked_descriptors) {
+            answer = ask(home, &session, request);
+        }
+        running.extend(answer.transpose().map(|answer| (session, answer)));
+    }
+    Ok(running)
 }

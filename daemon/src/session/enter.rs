@@ -140,7 +140,6 @@ fn prepare(link: &Link, orders: Orders) -> Result<Command> {
     SigSet::empty().thread_set_mask()?;
     let mut command = Command::new(orders.program);
     command.args(orders.arguments).envs(orders.environment);
-    super::keep_credentials_from(&mut command);
     Ok(command)
 }
 

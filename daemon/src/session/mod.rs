@@ -55,16 +55,6 @@ pub fn this_program() -> Command {
     command
 }
 
-fn keep_credentials_from(command: &mut Command) {
-    let is_private = |name: &std::ffi::OsString| {
-        name.as_encoded_bytes().starts_with(crate::fleet::PRIVATE.as_bytes())
-    };
-    std::env::vars_os()
-        .map(|(name, _)| name)
-        .filter(is_private)
-        .for_each(|name| _ = command.env_remove(name));
-}
-
 /// As a shell gives it: 128 and the number for a signal.
 fn exit_code(status: ExitStatus) -> Option<i32> {
     status.code().or(status.signal().map(|signal| 128 + signal))

@@ -123,8 +123,13 @@ pub fn unmount(home: &Home, folder: &Path, force: bool) -> Result<()> {
     let Some(top) = table::at(&folder)?.filter(|top| top.kind == KIND) else {
         bail!("lockmount has nothing mounted at {}", folder.display());
     };
-    let session = top.source.parse().ok();
-    let Some(link) = session.and_then(|session| control::connect(home.path(), &session)) else {
+    let link = match top.source.parse() {
+        Ok(session) => {
+            control::connect(home.path(), &session).context("cannot reach its session")?
+        }
+        Err(_) => None,
+    };
+    let Some(link) = link else {
         return unmount_patiently(&folder, force || is_dead(&folder));
     };
     link.send(&Request::Unmount { force }, None)?;

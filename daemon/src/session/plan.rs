@@ -123,6 +123,9 @@ impl<'a> Session<'a> {
             .take_if(|it| matches!(it, Manual::Settings) && setup(Need::Manual).is_none());
         let mut admitted = admit(&lock, &own, &store, &serving)?;
         admitted.warnings.iter().for_each(warn);
+        if matches!(delivery, Delivery::Published) {
+            admitted.skills = without_secrets(admitted.skills, &store)?;
+        }
         if let Some(most) = setup(Need::Preload).and_then(|setup| setup.most_bytes) {
             keep_preloads_within(most, &mut admitted.skills);
         }
@@ -262,6 +265,19 @@ pub(super) fn offered(skill: &Skill, folders: &Folders) -> Offered {
         extends: locked.extends.clone(),
         preload,
     }
+}
+
+/// Leaves out, and names, each version that was stored with a local secret.
+fn without_secrets(skills: Vec<Skill>, store: &Store) -> Result<Vec<Skill>> {
+    let mut clean = Vec::new();
+    for skill in skills {
+        let is_stored = skill.locked.repository.is_none();
+        match is_stored.then(|| store.secret_in(&skill.version)).transpose()?.flatten() {
+            Some(secret) => warn(secret),
+            None => clean.push(skill),
+        }
+    }
+    Ok(clean)
 }
 
 /// Room for the lines around a body.

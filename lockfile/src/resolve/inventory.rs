@@ -42,11 +42,16 @@ impl Inventory {
     }
 
     /// The same, but with one version allowed.
-    pub fn supposing_allowed(mut self, digest: Digest) -> Self {
+    pub fn supposing_allowed(self, digest: Digest) -> Self {
+        self.supposing(digest, State::Allowed)
+    }
+
+    /// The same, but with one version in the state that a person has given it.
+    pub fn supposing(mut self, digest: Digest, state: State) -> Self {
         let versions = self.by_origin.values_mut().flatten();
         versions
             .filter(|it| it.digest == digest)
-            .for_each(|it| (it.state, it.provisional) = (State::Allowed, false));
+            .for_each(|it| (it.state, it.provisional) = (state, false));
         self
     }
 
@@ -148,11 +153,31 @@ impl Inventory {
                 heads.sort_by_key(|version| Reverse(version.head_order));
                 heads
             }
-            Wanted::Channel(channel) => (self.promotions.iter().rev())
-                .filter(|it| it.origin == *origin && it.channel == channel)
-                .filter_map(|it| all.clone().find(|version| version.digest == it.digest))
+            Wanted::Channel(channel) => (self.promoted(origin, channel).into_iter().rev())
+                .filter_map(|digest| all.clone().find(|version| version.digest == digest))
                 .collect(),
         }
+    }
+
+    /// The versions that a channel has stood for, oldest first. Promoting one of them again is a
+    /// rollback: the versions after it were rejected, and the channel never falls back on them.
+    fn promoted(&self, origin: &Origin, channel: &str) -> Vec<Digest> {
+        let mut digests = Vec::new();
+        for promotion in &self.promotions {
+            if promotion.origin != *origin || promotion.channel != channel {
+                continue;
+            }
+            match digests.iter().position(|digest| *digest == promotion.digest) {
+                Some(earlier) => digests.truncate(earlier + 1),
+                None => digests.push(promotion.digest),
+            }
+        }
+        digests
+    }
+
+    /// Every channel, with the origin of its skill.
+    pub(super) fn channels(&self) -> BTreeSet<(&Origin, &str)> {
+        self.promotions.iter().map(|it| (&it.origin, it.channel.as_str())).collect()
     }
 
     /// Neither a copy that was only given to a session, nor an import, nor a candidate takes the

@@ -5,6 +5,7 @@ mod inventory;
 mod jobs;
 mod layers;
 mod names;
+mod supply;
 mod trials;
 
 use std::collections::HashSet;
@@ -14,6 +15,7 @@ use lockmount_store::{Asked, State, Version};
 pub use self::error::{Claim, ResolveError};
 pub use self::inventory::Inventory;
 use self::inventory::Wanted;
+pub use self::supply::{Supplier, Supply};
 pub use self::trials::Draw;
 use crate::{Activation, Layer, LeftOut, Lock, Locked, Set, Trial};
 

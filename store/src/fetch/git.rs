@@ -1,5 +1,6 @@
 //! The user's own `git`, on a bare repository that lasts as long as one command needs it.
 
+use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -10,8 +11,9 @@ use walkdir::WalkDir;
 
 use super::Remote;
 use crate::error::IoContext;
+use crate::skill::lfs::Pointer;
 use crate::skill::text::pattern;
-use crate::{Error, Result};
+use crate::{Digest, Error, Result};
 
 /// Set in a hook, where they would point git at that hook's repository.
 const LOCAL_VARIABLES: [&str; 7] = [
@@ -70,7 +72,11 @@ impl Repository {
 
     /// Returns what it printed.
     pub fn run(&self, action: &str, words: &[&str], input: &[u8]) -> Result<String> {
-        let mut command = self.command(words);
+        let printed = self.output(action, self.command(words), input)?;
+        Ok(String::from_utf8_lossy(&printed).trim_end().to_owned())
+    }
+
+    fn output(&self, action: &str, mut command: Command, input: &[u8]) -> Result<Vec<u8>> {
         let output = tempfile::tempfile_in(self.folder.path()).and_then(|mut file| {
             file.write_all(input).and_then(|()| file.rewind())?;
             command.stdin(file).output()
@@ -92,7 +98,35 @@ impl Repository {
             };
             return Err(Error::Git { action: action.into(), cause });
         }
-        Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+        Ok(output.stdout)
+    }
+
+    /// The blob `id` as git checks it out under `attributes`, and under no others.
+    pub fn converted(&self, id: &str, attributes: &str) -> Result<Vec<u8>> {
+        let info = self.folder.path().join("info");
+        let rules = format!("* {attributes} -filter\n");
+        fs::create_dir_all(&info)
+            .and_then(|()| fs::write(info.join("attributes"), rules))
+            .doing("write in", &info)?;
+        let command = self.command(&["cat-file", "--filters", "--path=file", id]);
+        self.output("convert it", command, &[])
+    }
+
+    /// Fetches the file that a pointer stands for, with the user's `git lfs`. Nothing is checked
+    /// out, so the repository's own `.lfsconfig` cannot name another server.
+    pub fn lfs_object(&self, Pointer { sha256, size }: &Pointer) -> Result<Vec<u8>> {
+        const ACTION: &str = "fetch it with `git lfs`";
+        let origin = format!("remote.origin.url={}", self.remote.with_secrets());
+        let mut command = self.command(&["-c", &origin, "lfs", "smudge"]);
+        command.current_dir(self.folder.path()).env_remove("GIT_LFS_SKIP_SMUDGE");
+        let pointer =
+            format!("version https://git-lfs.github.com/spec/v1\noid {sha256}\nsize {size}\n");
+        let bytes = self.output(ACTION, command, pointer.as_bytes())?;
+        if Digest::of(&bytes) != *sha256 {
+            let cause = "what came is not the file that the pointer names".into();
+            return Err(Error::Git { action: ACTION.into(), cause });
+        }
+        Ok(bytes)
     }
 
     fn has_file_of(&self, bytes: u64) -> bool {
@@ -142,7 +176,7 @@ impl Repository {
             fetched => fetched,
         }?;
         let head = self.folder.path().join("FETCH_HEAD");
-        let note = std::fs::read_to_string(&head).doing("read", &head)?;
+        let note = fs::read_to_string(&head).doing("read", &head)?;
         Ok(Commit {
             id: commit("FETCH_HEAD")?,
             is_published: wanted == "HEAD" || pattern!(r"^\w+\t\t(branch|tag) '").is_match(&note),

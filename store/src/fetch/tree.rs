@@ -13,10 +13,11 @@ use super::listing::{self, Entry};
 use super::place::Holder;
 use crate::blobs::open_regular;
 use crate::error::IoContext;
-use crate::skill::links::resolve;
+use crate::skill::attributes::{ATTRIBUTES_FILE, Attributes, Conversion, MAX_ATTRIBUTES_BYTES};
+use crate::skill::lfs::Pointer;
 use crate::skill::text::file_name;
-use crate::skill::{Bundle, File, Frontmatter, MAX_DEPTH, MAX_FILES, SKILL_FILE, is_litter};
-use crate::{Error, Intake, Note, Origin, Result, SkillPath, State};
+use crate::skill::{Frontmatter, SKILL_FILE, is_litter};
+use crate::{Error, Intake, Note, Origin, Result, State};
 
 /// What one command reads of a tree, which it holds in memory.
 const MOST_BYTES: u64 = 1 << 30;
@@ -44,16 +45,7 @@ pub(crate) struct Tree {
     spent: std::cell::Cell<u64>,
 }
 
-/// One skill of a tree.
-pub(crate) struct Fetched {
-    pub bundle: Bundle,
-    pub intake: Intake,
-    /// Its files that were links, and what tools had left in it, which is not kept.
-    pub links: Vec<String>,
-    pub litter: Vec<String>,
-}
-
-fn has_litter(path: &str) -> bool {
+pub(super) fn has_litter(path: &str) -> bool {
     path.split('/').any(|name| is_litter(name.as_ref()))
 }
 
@@ -61,7 +53,7 @@ fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-fn joined(folder: &str, path: &str) -> String {
+pub(super) fn joined(folder: &str, path: &str) -> String {
     if folder.is_empty() { path.into() } else { format!("{folder}/{path}") }
 }
 
@@ -135,10 +127,7 @@ impl Tree {
 
     fn bytes(&self, path: &str) -> io::Result<Vec<u8>> {
         let Entry { kind, size, id } = self.entries.get(path).ok_or(io::ErrorKind::NotFound)?;
-        let spent =
-            Some(self.spent.get().saturating_add(*size)).filter(|spent| *spent <= MOST_BYTES);
-        self.spent
-            .set(spent.ok_or(io::Error::other("together the skills are over the limit of 1 GiB"))?);
+        self.spend(*size)?;
         let mut bytes = Vec::new();
         match &mut *self.content.borrow_mut() {
             Content::Git(blobs, _) => return blobs.blob(id, *size),
@@ -158,6 +147,67 @@ impl Tree {
         } else {
             Err(io::Error::other("it is not of the size that was listed"))
         }
+    }
+
+    fn spend(&self, bytes: u64) -> io::Result<()> {
+        let spent = self.spent.get().saturating_add(bytes);
+        if spent > MOST_BYTES {
+            return Err(io::Error::other("together the skills are over the limit of 1 GiB"));
+        }
+        self.spent.set(spent);
+        Ok(())
+    }
+
+    pub(super) fn entry(&self, folder: &str, path: &str) -> Option<&Entry> {
+        self.entries.get(&joined(folder, path))
+    }
+
+    /// Where `folder` really is, if this tree is a folder on the disk.
+    pub(super) fn on_disk(&self, folder: &str) -> Option<PathBuf> {
+        let Content::Folder(root) = &*self.content.borrow() else { return None };
+        Some(root.join(folder).components().collect())
+    }
+
+    /// The `.gitattributes` files that apply under `folder`.
+    pub fn attributes(&self, folder: &str) -> Attributes {
+        let paths = self.under(folder).map(|(path, _)| path);
+        if let Some(real) = self.on_disk(folder) {
+            return Attributes::on_disk(&real, paths);
+        }
+        let above = Path::new(folder).ancestors().skip(1).filter_map(Path::to_str);
+        let above = above.map(|above| joined(above, ATTRIBUTES_FILE));
+        let own = paths.filter(|path| file_name(path) == ATTRIBUTES_FILE);
+        let read = |path: String| {
+            let entry = self.entries.get(&path)?;
+            let is_fit = entry.kind != Kind::Link && entry.size <= MAX_ATTRIBUTES_BYTES;
+            let bytes = is_fit.then(|| self.bytes(&path).ok())??;
+            Some((path.into(), bytes))
+        };
+        let files = above.chain(own.map(|path| joined(folder, path))).filter_map(read);
+        Attributes::new(Path::new(folder), files.collect())
+    }
+
+    /// A file's bytes as a checkout has them. A folder or a zip is one already.
+    pub fn checked_out(
+        &self,
+        folder: &str,
+        path: &str,
+        conversion: &Conversion,
+    ) -> Result<Vec<u8>, Note> {
+        let bytes = self.read(folder, path)?;
+        let Content::Git(_, git) = &*self.content.borrow() else { return Ok(bytes) };
+        let Some((attributes, entry)) = conversion.for_git().zip(self.entry(folder, path)) else {
+            return Ok(conversion.checked_out(&bytes).into_owned());
+        };
+        git.converted(&entry.id, &attributes)
+            .map_err(|error| Note::new(&self.shown(&joined(folder, path)), error.with_cause()))
+    }
+
+    /// The file that a Git LFS pointer stands for, or `None` if this tree has no remote to ask.
+    pub(super) fn lfs_object(&self, pointer: &Pointer) -> Option<Result<Vec<u8>, String>> {
+        let Content::Git(_, git) = &*self.content.borrow() else { return None };
+        let fetch = || git.lfs_object(pointer).map_err(|error| error.with_cause());
+        Some(self.spend(pointer.size).map_err(|error| error.to_string()).and_then(|()| fetch()))
     }
 
     /// Git's own id of a folder.
@@ -183,7 +233,7 @@ impl Tree {
         })
     }
 
-    fn folder_name(&self, folder: &str) -> String {
+    pub(super) fn folder_name(&self, folder: &str) -> String {
         file_name(if folder.is_empty() { self.root.trim_end_matches(".zip") } else { folder })
             .into()
     }
@@ -235,69 +285,7 @@ impl Tree {
                 .is_some_and(|it| Some(it.name) == crate::SkillName::nearest(name))
     }
 
-    /// With the files that `add` would find in a checkout, and so with the same digest.
-    pub fn skill(&self, folder: &str, most_bytes: u64) -> Result<Fetched, Note> {
-        let note = |path: &str, message: &str| {
-            Note::new(&self.shown(joined(folder, path).trim_end_matches('/')), message)
-        };
-        let (mut kept, mut links, mut litter, mut bytes) =
-            (Vec::new(), Vec::new(), Vec::new(), 0_u64);
-        for (path, entry) in self.under(folder) {
-            if has_litter(path) {
-                litter.push(path.to_owned());
-                continue;
-            }
-            let real = match entry.kind {
-                Kind::Link => self
-                    .target(folder, path, entry)
-                    .ok_or_else(|| note(path, "a link must lead to a file of the same skill"))?,
-                _ => path.to_owned(),
-            };
-            let Some(Entry { kind: Kind::File { executable }, size, .. }) =
-                self.entries.get(&joined(folder, &real))
-            else {
-                return Err(note(
-                    path,
-                    "it is a submodule, a device or a pipe, or its name is not UTF-8",
-                ));
-            };
-            links.extend((real != path).then(|| path.to_owned()));
-            bytes = bytes.saturating_add(*size);
-            kept.push((path, real, *executable));
-            let limits = [
-                (kept.len() > MAX_FILES, "10,000 files".into()),
-                (bytes > most_bytes, format!("{} MiB", most_bytes >> 20)),
-                (path.matches('/').count() > MAX_DEPTH, "32 folders deep".into()),
-            ];
-            if let Some((_, limit)) = limits.iter().find(|(is_over, _)| *is_over) {
-                return Err(note("", &format!("it is over the limit of {limit}")));
-            }
-        }
-        let files = kept.into_iter().map(|(path, real, executable)| {
-            let path = SkillPath::try_from(path.to_owned())
-                .map_err(|error| note(path, &error.to_string()))?;
-            Ok(File { path, executable, bytes: self.read(folder, &real)? })
-        });
-        let bundle = Bundle::new(
-            self.shown(folder),
-            &self.folder_name(folder),
-            files.collect::<Result<_, _>>()?,
-        )?;
-        Ok(Fetched { bundle, intake: self.intake(folder), links, litter })
-    }
-
-    fn target(&self, folder: &str, link: &str, entry: &Entry) -> Option<String> {
-        let target =
-            String::from_utf8((entry.size < 4096).then(|| self.read(folder, link).ok())??).ok()?;
-        let is_file = |path: &String| {
-            self.entries
-                .get(&joined(folder, path))
-                .is_some_and(|it| matches!(it.kind, Kind::File { .. }))
-        };
-        resolve(link, &target).filter(|path| !has_litter(path)).filter(is_file)
-    }
-
-    fn intake(&self, folder: &str) -> Intake {
+    pub(super) fn intake(&self, folder: &str) -> Intake {
         let (repository, reference) = match &self.holder {
             Holder::Git(remote, reference) => (Some(remote.to_string()), reference.clone()),
             _ => (None, None),

@@ -261,7 +261,7 @@ impl Locked {
         Err(drift(&found))
     }
 
-    /// Of each regular file's path and then its bytes.
+    /// Of each regular file's path and then its bytes. Both tools hash a checkout.
     fn hash_of(&self, tree: &Tree, folder: &str) -> Result<String, String> {
         let is_left_out = |path: &str| match self.tool {
             Tool::Skills => path.split('/').rev().skip(1).any(|name| name == "node_modules"),
@@ -279,9 +279,11 @@ impl Locked {
             files.sort_by(|a, b| collator.collate(a.0, b.0));
         }
         let mut hash = Sha256::new();
+        let attributes = tree.attributes(folder);
         for (path, _) in files {
+            let bytes = tree.checked_out(folder, path, &attributes.conversion(path));
             hash.update(path);
-            hash.update(tree.read(folder, path).map_err(|note| note.to_string())?);
+            hash.update(bytes.map_err(|note| note.to_string())?);
         }
         Ok(hex::encode(hash.finalize()))
     }

@@ -88,7 +88,7 @@ impl Judge<'_> {
         let (updates, diff) = last.map(|(label, _)| (label, diff)).unzip();
         let imported =
             Imported { version: self.as_stored(&version), intake: intake.clone(), updates, diff };
-        Ok((Arrival { bundle: fetched.bundle, version, intake }, imported))
+        Ok((Arrival { bundle: fetched.bundle, version, intake, former: fetched.former }, imported))
     }
 
     /// For a dry run: known content keeps what it has.

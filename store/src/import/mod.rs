@@ -108,7 +108,7 @@ impl Store {
             judge::Judge { store: self, known: &known, with, licences: Default::default() };
         for ((wanted, folder), done) in chosen.iter().zip(1..) {
             let tree = &trees[&wanted.place.holder];
-            match tree.skill(folder, MOST_BYTES) {
+            match tree.skill(folder, MOST_BYTES, &mut report.warnings) {
                 Ok(fetched) => {
                     let (arrival, imported) = judge.judge(tree, fetched, wanted.locked.as_ref())?;
                     arrivals.push(arrival);

@@ -28,6 +28,8 @@ pub struct Policy {
     pub(super) mirror: Option<String>,
     pub(super) scanners: BTreeMap<String, Program>,
     pub(super) reviewer: Option<Program>,
+    /// The variables that scanners and the reviewer get, besides the few that any program needs.
+    pub(super) environment: Vec<String>,
     pub(super) timeout_seconds: u32,
 }
 
@@ -45,6 +47,7 @@ impl Default for Policy {
             mirror: None,
             scanners: BTreeMap::new(),
             reviewer: None,
+            environment: Vec::new(),
             timeout_seconds: 300,
         }
     }

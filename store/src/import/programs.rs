@@ -1,6 +1,7 @@
 //! The operator's scanners and reviewer. Each gets its own copy of the files, none of them
 //! executable, and starts in another folder, where it imports no module of the skill's by mistake.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
@@ -16,7 +17,7 @@ use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
 use super::check::count;
-use super::policy::Program;
+use super::policy::{Policy, Program};
 use super::{Check, Context, Verdict};
 use crate::Result;
 use crate::error::IoContext;
@@ -25,12 +26,13 @@ use crate::skill::text::excerpt;
 
 const MOST_OUTPUT: u64 = 64 << 20;
 
+/// What a program prints is signed and published, so it gets only these, and those that the policy names.
+const USUAL_VARIABLES: [&str; 9] =
+    ["PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TERM", "TMPDIR", "LOCKMOUNT_HOME"];
+
 pub(super) fn checks(bundle: &Bundle, diff: &str, with: &Context) -> Result<Vec<Check>> {
     let (mut checks, total) = (Vec::new(), bundle.bytes());
-    let desk = || {
-        Desk::new(bundle, diff, with.policy.timeout_seconds)
-            .doing("write in", &std::env::temp_dir())
-    };
+    let desk = || Desk::new(bundle, diff, with.policy).doing("write in", &std::env::temp_dir());
     // One that was asked for and gave no verdict has read nothing, and that holds the import.
     let failed =
         |check: &str, why: String| Check::new(check, Verdict::NotRun, why).covering(0, total);
@@ -56,10 +58,11 @@ struct Desk {
     folder: TempDir,
     skill: PathBuf,
     seconds: u32,
+    environment: Vec<(OsString, OsString)>,
 }
 
 impl Desk {
-    fn new(bundle: &Bundle, diff: &str, seconds: u32) -> io::Result<Self> {
+    fn new(bundle: &Bundle, diff: &str, policy: &Policy) -> io::Result<Self> {
         let folder = tempfile::tempdir()?;
         let skill = folder.path().join("in/skills").join(bundle.fields.name.as_str());
         for file in &bundle.files {
@@ -69,7 +72,19 @@ impl Desk {
         }
         fs::write(folder.path().join("in/diff"), diff)?;
         fs::create_dir(folder.path().join("work"))?;
-        Ok(Self { folder, skill, seconds })
+        let is_allowed = |name: &str| {
+            USUAL_VARIABLES.contains(&name)
+                || name.starts_with("LC_")
+                || policy.environment.iter().any(|allowed| allowed == name)
+        };
+        let environment =
+            std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_allowed));
+        Ok(Self {
+            folder,
+            skill,
+            seconds: policy.timeout_seconds,
+            environment: environment.collect(),
+        })
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -101,6 +116,8 @@ impl Desk {
     fn run(&self, mut command: Command) -> Result<i32, String> {
         let waited = (|| {
             command
+                .env_clear()
+                .envs(self.environment.iter().cloned())
                 .current_dir(self.path("work"))
                 .process_group(0)
                 .stdin(File::open(self.path("in/diff"))?);

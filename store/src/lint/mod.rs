@@ -90,10 +90,17 @@ pub fn folders(paths: &[PathBuf], avoid: &Path, rules: Rules) -> Result<Report> 
     let empty = found.empty.iter().map(|path| Note::new(path, "there is no SKILL.md under it"));
     report.findings.extend(found.refused.into_iter().chain(empty).map(Finding::unreadable));
     report.findings.extend(found.warnings.into_iter().map(left_out));
-    for (outcome, warnings) in parallel::map(&found.skills, |folder| {
+    for (outcome, warnings, secrets) in parallel::map(&found.skills, |folder| {
         let mut warnings = Vec::new();
-        (Bundle::read(folder, avoid, &mut warnings).map(|it| check(&it, rules)), warnings)
+        let mut secrets = Vec::new();
+        let bundle = Bundle::read(folder, avoid, &mut warnings, &mut secrets);
+        (bundle.map(|bundle| check(&bundle, rules)), warnings, secrets)
     }) {
+        report.findings.extend(
+            secrets
+                .into_iter()
+                .map(|note| Finding::of_note("local-secret", Severity::Warning, note)),
+        );
         // `sync` and `import` refuse a skill that has such a file.
         report.findings.extend(
             warnings.into_iter().map(|note| Finding::of_note("left-out", Severity::Error, note)),

@@ -13,7 +13,7 @@ use crate::keys::PrivateKey;
 use crate::registry::{insert_envelope, now};
 use crate::skill::text::pattern;
 use crate::standing::{Basis, Ruling, random_id};
-use crate::{Digest, Error, Progress, Promotion, Result, Store, Version};
+use crate::{Digest, Error, Progress, Promotion, Result, State, Store, Version};
 
 /// Each lost race is another publisher's success.
 const MOST_TRIES: u64 = 30;
@@ -43,6 +43,8 @@ pub struct Pushed {
     pub sets: Vec<String>,
     /// Sets that were left, since another publisher has changed them too.
     pub conflicts: Vec<String>,
+    /// Versions that stay in this home since they hold a local secret, each with that file.
+    pub left_out: Vec<String>,
 }
 
 /// A version with its envelopes.
@@ -72,7 +74,7 @@ impl Store {
                 (Ruling::all(&self.registry.0)?, before.clone(), Vec::new());
             if scope > Scope::Decisions || has_lost {
                 self.fetch_versions(to, &before, false, &|_, _| ())?;
-                own = self.publishable(&rulings)?;
+                own = self.publishable(&rulings, &before, scope, &mut pushed)?;
                 let listed = HashSet::<_>::from_iter(
                     before
                         .versions
@@ -103,7 +105,7 @@ impl Store {
             );
             if index != before || scope >= Scope::All || has_lost {
                 if scope > Scope::Decisions {
-                    self.vet(url, &index, vet)?;
+                    self.vet(url, &index, vet, &pushed)?;
                 }
                 (index.serial, index.signed) = (seen.max(before.serial) + 1, now());
                 if !to.swap(INDEX, index.sealed(&key), before.tag.as_deref())? {
@@ -153,7 +155,7 @@ impl Store {
         }
     }
 
-    fn vet(&self, url: &str, index: &Index, vet: Vet) -> Result<()> {
+    fn vet(&self, url: &str, index: &Index, vet: Vet, pushed: &Pushed) -> Result<()> {
         let listed = HashMap::<_, _>::from_iter(
             index.versions.iter().map(|it| ((it.digest, it.origin.clone()), it)),
         );
@@ -161,18 +163,22 @@ impl Store {
             let it = listed.get(&(version.digest, version.origin.clone()))?;
             Some(Version { label: it.label.clone(), head_order: it.head, ..version })
         };
-        match vet(
-            &index.sets,
-            self.versions()?.into_iter().filter_map(as_listed).collect(),
-            self.promotions()?,
-        ) {
-            Some(cause) => Err(Error::Remote {
-                action: "write to",
-                url: url.into(),
-                cause: format!("sessions on its hosts would fail: {cause}"),
-            }),
-            None => Ok(()),
+        let own = self.versions()?;
+        let published = own.iter().cloned().filter_map(as_listed).collect();
+        let Some(mut cause) = vet(&index.sets, published, self.promotions()?) else {
+            return Ok(());
+        };
+        // Where the sets work in this home, the cause is a version that stays here.
+        if vet(&index.sets, own, self.promotions()?).is_none() {
+            let kept_back = pushed.left_out.iter().map(|note| format!("; {note}"));
+            cause = format!(
+                "a set needs a version that is not pushed. Only one that has been allowed, and has \
+                 no local secret, leaves this home{}. A host would say: {cause}",
+                String::from_iter(kept_back)
+            );
         }
+        let cause = format!("sessions on its hosts would fail: {cause}");
+        Err(Error::Remote { action: "write to", url: url.into(), cause })
     }
 
     /// Signs with this home's key every version that a trusted one has signed, so that the other can be retired.
@@ -193,8 +199,23 @@ impl Store {
         Ok(())
     }
 
-    /// What was only given to a session stays here, as does what only a retired key has signed.
-    fn publishable(&self, rulings: &[Ruling]) -> Result<Vec<Signed>> {
+    /// The versions that may leave this home, each with its envelopes.
+    ///
+    /// A version stays if it was only given to a session, was never allowed, holds a local secret, or
+    /// is signed only by a retired key.
+    fn publishable(
+        &self,
+        rulings: &[Ruling],
+        index: &Index,
+        scope: Scope,
+        pushed: &mut Pushed,
+    ) -> Result<Vec<Signed>> {
+        let is_allowing =
+            |ruling: &&Ruling| ruling.state == State::Allowed && ruling.basis != Basis::Session;
+        let ever_allowed: HashSet<_> =
+            rulings.iter().filter(is_allowing).map(|ruling| ruling.digest).collect();
+        let listed: HashSet<_> = index.versions.iter().map(|listed| listed.digest).collect();
+        pushed.left_out.clear();
         let promoted = HashSet::<_>::from_iter(
             rulings.iter().filter_map(|it| Some((it.digest, &it.channel.as_ref()?.0))),
         );
@@ -205,6 +226,16 @@ impl Store {
         let mut query = self.registry.0.prepare("SELECT key_id, envelope FROM attestation WHERE digest = ? AND origin = ? ORDER BY rowid")?;
         let (keys, mut all) = (self.trusted_keys()?, Vec::new());
         for version in versions {
+            if version.state != State::Allowed && !ever_allowed.contains(&version.digest) {
+                continue;
+            }
+            // The files of a version that the index lists are not sent again, but for a repair.
+            if (scope == Scope::Repair || !listed.contains(&version.digest))
+                && let Some(secret) = self.secret_in(&version)?
+            {
+                pushed.left_out.push(secret.to_string());
+                continue;
+            }
             let found: Vec<(String, String)> = query
                 .query_map([&version.digest.to_string(), version.origin.as_str()], |row| {
                     row.try_into()

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use rusqlite::OptionalExtension;
@@ -142,5 +143,7 @@ impl Store {
 }
 
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| crate::save(path, text))
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    crate::save(path, text)?;
+    fs::set_permissions(path, fs::Permissions::from_mode(0o600))
 }

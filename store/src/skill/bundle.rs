@@ -5,13 +5,25 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::text::Text;
-use super::{Folder, Frontmatter, Note, Route, SKILL_FILE, list_files};
+use super::{Folder, Frontmatter, Note, Route, SKILL_FILE, list_files, read_files};
 use crate::{Digest, FileEntry, Manifest, Origin, SkillPath, Version};
 
 pub(crate) struct File {
     pub path: SkillPath,
     pub executable: bool,
     pub bytes: Vec<u8>,
+}
+
+impl File {
+    /// Its line in a manifest.
+    pub fn entry(&self) -> FileEntry {
+        FileEntry {
+            path: self.path.clone(),
+            size: self.bytes.len() as u64,
+            sha256: Digest::of(&self.bytes),
+            executable: self.executable,
+        }
+    }
 }
 
 pub(crate) struct Bundle {
@@ -30,12 +42,19 @@ impl Bundle {
         Ok(Self { fields: fields.map_err(|problem| Note::at(&place, problem))?, shown, files })
     }
 
-    pub fn read(folder: &Folder, avoid: &Path, warnings: &mut Vec<Note>) -> Result<Self, Note> {
-        let files = list_files(folder, avoid, warnings)?.into_iter().map(|source| {
-            let bytes = source.read(&folder.shown)?;
-            Ok(File { path: source.path, executable: source.executable, bytes })
-        });
-        Self::new(folder.shown.clone(), &folder.name(), files.collect::<Result<_, _>>()?)
+    /// Files that cannot be part of a skill go to `left_out`, and local secrets to `secrets`.
+    pub fn read(
+        folder: &Folder,
+        avoid: &Path,
+        left_out: &mut Vec<Note>,
+        secrets: &mut Vec<Note>,
+    ) -> Result<Self, Note> {
+        let mut files = Vec::new();
+        read_files::<Note>(folder, list_files(folder, avoid, left_out)?, secrets, |file| {
+            files.push(file);
+            Ok(())
+        })?;
+        Self::new(folder.shown.clone(), &folder.name(), files)
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> + Clone {
@@ -80,13 +99,7 @@ impl Bundle {
     }
 
     pub fn manifest(&self) -> Manifest {
-        let entry = |File { path, executable, bytes }: &File| FileEntry {
-            path: path.clone(),
-            size: bytes.len() as u64,
-            sha256: Digest::of(bytes),
-            executable: *executable,
-        };
-        Manifest::new(self.files.iter().map(entry).collect())
+        Manifest::new(self.files.iter().map(File::entry).collect())
     }
 }
 

@@ -7,8 +7,12 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use super::attributes::{self, Attributes};
 use super::discover::Folder;
-use super::{MAX_BYTES, MAX_DEPTH, MAX_FILES, Note, is_litter};
+use super::secrets::{git_ignored, is_owner_only};
+use super::{
+    Canonical, File, MAX_BYTES, MAX_DEPTH, MAX_FILES, Note, SKILL_FILE, Secret, is_litter,
+};
 use crate::blobs::open_regular;
 use crate::{Digest, SkillPath};
 
@@ -18,16 +22,23 @@ pub(crate) struct SourceFile {
     /// Where the bytes are: for a link, its target.
     real: PathBuf,
     size: u64,
-    /// Its device, its inode, and when that last changed: any write moves this.
-    identity: (u64, u64, i64, i64),
+    is_owner_only: bool,
+    identity: Identity,
 }
 
 impl SourceFile {
     /// `shown` is its skill's folder, for the message.
-    pub fn read(&self, shown: &Path) -> Result<Vec<u8>, Note> {
-        self.bytes().map_err(|why| {
+    fn read(&self, shown: &Path) -> Result<File, Note> {
+        let bytes = self.bytes().map_err(|why| {
             Note::new(&shown.join(self.path.as_str()), format!("cannot be read: {why}"))
-        })
+        })?;
+        Ok(File { path: self.path.clone(), executable: self.executable, bytes })
+    }
+
+    /// The path within the skill of the file that has its bytes. For a link, that is its target's.
+    fn target<'a>(&'a self, folder: &Folder) -> &'a str {
+        let inside = self.real.strip_prefix(&folder.real).ok().and_then(Path::to_str);
+        inside.unwrap_or(self.path.as_str())
     }
 
     fn bytes(&self) -> io::Result<Vec<u8>> {
@@ -40,17 +51,68 @@ impl SourceFile {
     }
 }
 
-/// Stands for the state of some files, and for `context`. None if one of them is so new that a
-/// further write could leave its time as it is.
-pub(crate) fn stamp(files: &[SourceFile], context: &str) -> Option<Digest> {
-    let (now, mut text) = (jiff::Timestamp::now().as_nanosecond(), context.to_owned());
-    for SourceFile { path, size, identity: identity @ (.., seconds, nanoseconds), .. } in files {
-        let tick = if *nanoseconds == 0 { 2_000_000_000 } else { 50_000_000 };
-        (now - i128::from(*seconds) * 1_000_000_000 - i128::from(*nanoseconds) > tick)
-            .then_some(())?;
-        text += &format!("\0{path}\0{size} {identity:?}");
+/// Reads a skill's files as a version holds them, and hands each to `keep`, `SKILL.md` first.
+pub(crate) fn read_files<'a, E: From<Note>>(
+    folder: &'a Folder,
+    mut sources: Vec<SourceFile>,
+    warnings: &mut Vec<Note>,
+    mut keep: impl FnMut(File) -> Result<(), E>,
+) -> Result<Canonical<'a>, E> {
+    sources.sort_by_key(|source| source.path.as_str() != SKILL_FILE);
+    let paths = sources.iter().map(|source| source.path.as_str());
+    let attributes = Attributes::on_disk(&folder.real, paths);
+    let owner_only = sources.iter().filter(|source| source.is_owner_only);
+    let ignored = git_ignored(&folder.real, owner_only.map(|file| file.target(folder)).collect());
+
+    let mut canonical = Canonical::new(&folder.shown);
+    for source in &sources {
+        let target = source.target(folder);
+        let found = source.read(&folder.shown)?;
+        let secret = Secret::by_name(target)
+            .or_else(|| ignored.contains(target).then_some(Secret::IgnoredAndPrivate));
+        if let Some(file) =
+            canonical.take(found, &attributes.conversion(target), secret, warnings)?
+        {
+            keep(file)?;
+        }
+    }
+    Ok(canonical)
+}
+
+/// Raised whenever the same files would give another version, so that no older stamp matches.
+const STAMP_RULES: u32 = 2;
+
+/// Stands for the state of a skill's files, and for `context`. It is `None` where the files must be
+/// read each time: a file is so new that a further write could leave its time as it is, or rules
+/// outside the skill may make it a secret.
+pub(crate) fn stamp(folder: &Folder, files: &[SourceFile], context: &str) -> Option<Digest> {
+    let owner_only = files.iter().filter(|file| file.is_owner_only);
+    if !git_ignored(&folder.real, owner_only.map(|file| file.target(folder)).collect()).is_empty() {
+        return None;
+    }
+    let now = jiff::Timestamp::now().as_nanosecond();
+    let mut text = format!("{STAMP_RULES} {context}");
+    let mut add = |name: &str, size: u64, identity @ (.., seconds, nanoseconds): Identity| {
+        let tick = if nanoseconds == 0 { 2_000_000_000 } else { 50_000_000 };
+        let age = now - i128::from(seconds) * 1_000_000_000 - i128::from(nanoseconds);
+        text += &format!("\0{name}\0{size} {identity:?}");
+        (age > tick).then_some(())
+    };
+    for file in files {
+        add(file.path.as_str(), file.size, file.identity)?;
+    }
+    let (_, above) = attributes::files_on_disk(&folder.real, std::iter::empty());
+    for found in above.iter().filter_map(|path| path.symlink_metadata().ok()) {
+        add(attributes::ATTRIBUTES_FILE, found.len(), identity(&found))?;
     }
     Some(Digest::of(text.as_bytes()))
+}
+
+/// A file's device, its inode, and when that last changed. Any write moves it.
+type Identity = (u64, u64, i64, i64);
+
+fn identity(found: &Metadata) -> Identity {
+    (found.dev(), found.ino(), found.ctime(), found.ctime_nsec())
 }
 
 /// The skill's files, or why it is refused. The folder `avoid` is left out.
@@ -107,7 +169,8 @@ pub(crate) fn list_files(
             executable: is_executable(&found),
             real,
             size: found.len(),
-            identity: (found.dev(), found.ino(), found.ctime(), found.ctime_nsec()),
+            is_owner_only: is_owner_only(&found),
+            identity: identity(&found),
         });
     }
     Ok(files)

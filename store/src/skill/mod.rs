@@ -1,15 +1,20 @@
 //! The Agent Skills format, as people really write it.
 
+pub(crate) mod attributes;
 mod bundle;
+mod canonical;
 mod discover;
 mod files;
 mod frontmatter;
 pub(crate) mod hidden;
+pub(crate) mod lfs;
 pub(crate) mod links;
+mod mentions;
 mod name;
 mod repair;
 mod rewrite;
 pub mod routes;
+pub(crate) mod secrets;
 pub(crate) mod text;
 mod value;
 
@@ -19,14 +24,17 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 pub(crate) use bundle::{Bundle, File};
+pub(crate) use canonical::Canonical;
 pub(crate) use discover::{Folder, discover};
-pub(crate) use files::{SourceFile, is_executable, list_files, stamp};
+pub(crate) use files::{SourceFile, is_executable, list_files, read_files, stamp};
 pub use frontmatter::Frontmatter;
 pub(crate) use frontmatter::MAX_DESCRIPTION_CHARS;
 pub use hidden::is_invisible;
 pub use links::missing_paths;
+pub use mentions::without_mentions;
 pub use name::{SkillName, look};
 pub use routes::{Route, Routes};
+pub use secrets::Secret;
 
 pub const SKILL_FILE: &str = "SKILL.md";
 

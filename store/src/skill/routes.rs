@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::mentions::mentions;
 use super::text::file_name;
 use super::{Frontmatter, SKILL_FILE};
 use crate::yaml;
@@ -22,6 +23,8 @@ pub enum Route {
     Model,
     /// Manifests of plugins, and servers to start.
     Plugins,
+    /// An `@` before a path, for which the harness attaches that file.
+    Mentions,
 }
 
 pub type Routes = BTreeSet<Route>;
@@ -70,8 +73,9 @@ impl Route {
 
     pub(crate) fn all_of<'a>(fields: &Frontmatter, files: impl Iterator<Item = &'a str>) -> Routes {
         let shell = commands(&fields.body, false).next().map(|_| Self::Shell);
+        let mentions = mentions(&fields.body, false).next().map(|_| Self::Mentions);
         let of_fields = fields.fields.keys().filter_map(|key| Self::of_field(key));
-        of_fields.chain(files.filter_map(Self::of_file)).chain(shell).collect()
+        of_fields.chain(files.filter_map(Self::of_file)).chain(shell).chain(mentions).collect()
     }
 
     /// Those in the text of a file other than the skill's own `SKILL.md`.
@@ -114,7 +118,7 @@ fn is_in_placeholder(c: char) -> bool {
     c.is_alphanumeric() || "$_-{}[]".contains(c)
 }
 
-fn before_placeholder(text: &str) -> &str {
+pub(super) fn before_placeholder(text: &str) -> &str {
     let rest = text.trim_end_matches(is_in_placeholder);
     text[rest.len()..].find('$').map_or(text, |at| &text[..rest.len() + at])
 }

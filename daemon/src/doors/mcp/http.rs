@@ -1,7 +1,6 @@
 //! Streamable HTTP, behind a bearer token.
 
 use std::convert::Infallible;
-use std::env;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
@@ -21,10 +20,10 @@ use tokio::net::TcpListener;
 
 use super::{Client, Door, Handler, stopped};
 use crate::home::Home;
+use crate::secrets::{self, MCP_TOKEN};
 use crate::terminal;
 
 const PATH: &str = "/mcp";
-const VARIABLE: &str = "LOCKMOUNT_MCP_TOKEN";
 const TOKEN_FILE: &str = "keys/mcp.token";
 const LEAST_TOKEN_BYTES: usize = 16;
 
@@ -37,8 +36,8 @@ const IDLE: Duration = Duration::from_secs(30 * 60);
 /// Its hash, so that the time of a comparison tells nothing; and where a client's owner finds it.
 fn token(home: &Home) -> Result<(Digest, String)> {
     let path = home.path().join(TOKEN_FILE);
-    let (token, place) = match env::var(VARIABLE).ok().filter(|it| !it.is_empty()) {
-        Some(token) => (token, format!("${VARIABLE}")),
+    let (token, place) = match secrets::get(MCP_TOKEN).filter(|it| !it.is_empty()) {
+        Some(token) => (token.to_owned(), format!("${MCP_TOKEN}")),
         None => {
             if !path.exists() {
                 let mut secret = [0; 32];

@@ -4,4 +4,4 @@ folders:
   project: [.agents/skills]
   upward: true
 # Whatever is behind it may be OpenCode.
-serving: { manual: frontmatter, shell_anywhere: true }
+serving: { manual: frontmatter, shell_anywhere: true, mentions_anywhere: true }

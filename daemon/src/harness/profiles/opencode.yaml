@@ -13,7 +13,7 @@ folders:
   project: [.opencode/skills, .opencode/skill, .claude/skills, .agents/skills]
   upward: true
   depth: 8
-serving: { mend: true, unlist_nested: true, manual: settings, shell_anywhere: true }
+serving: { mend: true, unlist_nested: true, manual: settings, shell_anywhere: true, mentions_anywhere: true }
 catalog:
   entry: |2
       <skill>

@@ -1,0 +1,43 @@
+//! Keeps a proxy's sign-in page from passing for a receipt. Such a page comes with the status 200,
+//! and records that count as delivered are never sent again.
+
+use async_trait::async_trait;
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    ReqwestConnector,
+};
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
+
+pub const WEB_PAGE: &str = "it answered with a web page, as a proxy does that wants a sign-in";
+
+pub fn is_web_page(headers: &HeaderMap) -> bool {
+    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    kind.is_some_and(|kind| kind.to_lowercase().contains("html"))
+}
+
+/// Makes a bucket's client, for which a write fails if a web page answers it. Reads need no such
+/// care, since what they return is checked against a hash or a signature.
+#[derive(Debug)]
+pub struct RefusingWebPages;
+
+impl HttpConnector for RefusingWebPages {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(Checked(ReqwestConnector::default().connect(options)?)))
+    }
+}
+
+#[derive(Debug)]
+struct Checked(HttpClient);
+
+#[async_trait]
+impl HttpService for Checked {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let is_write = !request.method().is_safe();
+        let response = self.0.execute(request).await?;
+        if is_write && response.status().is_success() && is_web_page(response.headers()) {
+            return Err(HttpError::new(HttpErrorKind::Unknown, std::io::Error::other(WEB_PAGE)));
+        }
+        Ok(response)
+    }
+}

@@ -1,0 +1,181 @@
+//! Local secrets: files that lie in a skill's folder, but belong to one person or one machine.
+//! They are never part of a version, since a version is copied to other people and hosts.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::fs::Metadata;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use ignore::WalkBuilder;
+
+use super::SKILL_FILE;
+use super::text::{extension, file_name, pattern};
+use crate::yaml;
+
+/// The largest file whose content is examined. A key or a file of credentials is far smaller.
+pub(crate) const MAX_SECRET_BYTES: u64 = 64 * 1024;
+
+/// Why a file is a local secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Secret {
+    /// A `.env` file, or one of its variants.
+    Environment,
+    /// A file in which a well-known tool keeps passwords or tokens.
+    Credentials,
+    /// A file that is a private key. A document or a program that quotes a key is not one.
+    PrivateKey,
+    /// A file that git ignores and that only its owner may read.
+    IgnoredAndPrivate,
+}
+
+impl Secret {
+    /// Judges a file by its path within the skill, and by its content.
+    pub(crate) fn in_file(path: &str, bytes: &[u8]) -> Option<Self> {
+        Self::by_name(path).or_else(|| Self::by_content(path, bytes))
+    }
+
+    pub(crate) fn by_name(path: &str) -> Option<Self> {
+        let name = file_name(path).to_lowercase();
+        let is_environment = pattern!(r"^\.env(rc)?([._-].*|~)?$|\.env$|^\.dev\.vars$");
+        let is_template =
+            pattern!(r"(^|[._-])(example|sample|template|tmpl|dist|schema)([._-]|$)|\.md$");
+        let is_credentials =
+            pattern!(r"(^|/)(\.netrc|\.git-credentials|\.pypirc|\.pgpass|\.aws/credentials)$");
+        if is_environment.is_match(&name) && !is_template.is_match(&name) {
+            Some(Self::Environment)
+        } else if is_credentials.is_match(path) {
+            Some(Self::Credentials)
+        } else if ["p12", "pfx", "jks", "keystore"].contains(&&*extension(path)) {
+            Some(Self::PrivateKey)
+        } else {
+            None
+        }
+    }
+
+    fn by_content(path: &str, bytes: &[u8]) -> Option<Self> {
+        if bytes.len() as u64 > MAX_SECRET_BYTES || file_name(path) == SKILL_FILE {
+            return None;
+        }
+        let text = yaml::decode(bytes).ok()?;
+        if file_name(path) == ".npmrc" {
+            // A value that starts with `$` names a variable, and is no secret itself.
+            let has_token =
+                pattern!(r"(?m)_(auth|authToken|password)\s*=\s*[^\s$]").is_match(&text);
+            return has_token.then_some(Self::Credentials);
+        }
+        is_private_key(text.trim_start()).then_some(Self::PrivateKey)
+    }
+}
+
+/// Whether `text` is a key in PEM form (alone or among certificates), a PuTTY or age key, or a
+/// service account's JSON file.
+fn is_private_key(text: &str) -> bool {
+    let has_pem_key = |text| pattern!(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY").is_match(text);
+    if text.starts_with("-----BEGIN ") || text.starts_with("Bag Attributes") {
+        has_pem_key(text)
+    } else if text.starts_with('{') {
+        has_pem_key(text) && text.contains("\"private_key\"")
+    } else {
+        text.starts_with("PuTTY-User-Key-File-")
+            || ((text.starts_with("# created:") || text.starts_with("AGE-"))
+                && text.contains("AGE-SECRET-KEY-1"))
+    }
+}
+
+impl fmt::Display for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Environment => "a file of environment variables",
+            Self::Credentials => "a file of credentials",
+            Self::PrivateKey => "a private key",
+            Self::IgnoredAndPrivate => "a git-ignored file that only its owner may read",
+        })
+    }
+}
+
+/// Whether neither the group nor others may read a file.
+pub(crate) fn is_owner_only(found: &Metadata) -> bool {
+    found.permissions().mode() & 0o044 == 0
+}
+
+/// Returns those of `paths`, which start at the skill's `folder`, that git ignores.
+///
+/// Only rules that match within the skill count: where a whole skills folder is ignored, its files
+/// are still the skill.
+pub(crate) fn git_ignored<'a>(folder: &Path, paths: Vec<&'a str>) -> HashSet<&'a str> {
+    let mut walk = WalkBuilder::new(folder);
+    walk.hidden(false).ignore(false).require_git(false).current_dir(folder);
+    let mut ignored = HashSet::from_iter(paths);
+    ignored.remove(SKILL_FILE);
+    if ignored.is_empty() {
+        return ignored;
+    }
+    walk.filter_entry(|entry| !super::is_litter(entry.file_name()));
+    let mut shows_skill = false;
+    for entry in walk.build().flatten() {
+        if let Some(path) = entry.path().strip_prefix(folder).ok().and_then(Path::to_str) {
+            shows_skill |= path == SKILL_FILE;
+            ignored.remove(path);
+        }
+    }
+    // A rule such as `*` in a dotfiles repository singles no file out.
+    if !shows_skill {
+        ignored.clear();
+    }
+    if !ignored.is_empty() {
+        for tracked in tracked_files(folder).split('\0') {
+            ignored.remove(tracked);
+        }
+    }
+    ignored
+}
+
+/// The files under `folder` that git tracks, separated by NUL. No rule ignores a tracked file.
+fn tracked_files(folder: &Path) -> String {
+    // A repository's own settings could name a program to run as its monitor.
+    let listed = Command::new("git")
+        .args(["-c", "core.fsmonitor=false", "ls-files", "-z"])
+        .env("GIT_NO_LAZY_FETCH", "1")
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .output();
+    listed.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: &str = "-----BEGIN OPENSSH PRIVATE KEY-----\nmade-up\n";
+
+    #[test]
+    fn secrets_are_known_by_name_or_by_content() {
+        let certificate = "-----BEGIN CERTIFICATE-----\nmade-up\n";
+        let account = format!("{{\"private_key\": {KEY:?}}}");
+        for (path, text, expected) in [
+            (".env", "", Some(Secret::Environment)),
+            ("scripts/.env.production", "", Some(Secret::Environment)),
+            ("config/Prod.ENV", "", Some(Secret::Environment)),
+            (".envrc", "", Some(Secret::Environment)),
+            (".env~", "", Some(Secret::Environment)),
+            (".netrc", "", Some(Secret::Credentials)),
+            (".npmrc", "//host/:_authToken=abc", Some(Secret::Credentials)),
+            ("deploy", KEY, Some(Secret::PrivateKey)),
+            ("windows.key", &format!("\u{feff}\r\n{KEY}"), Some(Secret::PrivateKey)),
+            ("tls.pem", &format!("{certificate}{KEY}"), Some(Secret::PrivateKey)),
+            ("account.json", &account, Some(Secret::PrivateKey)),
+            ("client.p12", "", Some(Secret::PrivateKey)),
+            (".env.example", "", None),
+            ("sample.env", "", None),
+            ("scripts/env.py", "", None),
+            (".environment-notes", "", None),
+            (".npmrc", "//host/:_authToken=${TOKEN}", None),
+            ("ca.pem", certificate, None),
+            ("references/keys.md", &format!("A key looks like this:\n{KEY}"), None),
+        ] {
+            assert_eq!(Secret::in_file(path, text.as_bytes()), expected, "{path}");
+        }
+    }
+}
