@@ -13,6 +13,7 @@ mod fuse;
 mod harness;
 mod home;
 mod hook;
+mod interpreter;
 mod logs;
 mod patch;
 mod privacy;

@@ -12,7 +12,7 @@ use lockmount_store::{Added, Intent, Progress, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
-use crate::harness::Profile;
+use crate::harness::{Directions, Profile};
 use crate::home::{self, Home};
 use crate::repository::workspace::Workspace;
 use crate::terminal::warn;
@@ -34,6 +34,9 @@ pub struct Selection {
     pub session: Option<SessionId>,
     /// The working directory, which the other paths start from.
     pub current: OsString,
+    /// Where the command line sends the harness.
+    #[serde(default)]
+    pub directions: Directions,
 }
 
 impl Selection {
@@ -48,6 +51,16 @@ impl Selection {
             self.adopted = Some(profile.folders.user()?.into_iter().map(Into::into).collect());
         }
         Ok(self)
+    }
+
+    /// Whether the lock is all that a session may have, since it was not adopted from the user's folders.
+    pub fn is_sealed(&self) -> bool {
+        self.adopted.is_none()
+    }
+
+    /// The folder that the harness works in.
+    pub fn workspace(&self) -> Result<Workspace> {
+        Workspace::at(self.directions.moved.as_ref().unwrap_or(&self.current).as_ref())
     }
 
     pub fn enter(&self) -> std::io::Result<()> {

@@ -2,11 +2,13 @@
 
 mod advice;
 mod analytics;
+mod arrivals;
 mod attach;
 mod crowd;
 mod digests;
 mod disarmed;
 mod docs;
+mod elsewhere;
 mod faults;
 mod files;
 mod harnesses;

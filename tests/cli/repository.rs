@@ -4,7 +4,7 @@ use crate::assert_has;
 use crate::support::Scratch;
 
 /// `repo` has the skills `x` and `y`, and its branch `other` changes one and drops the other.
-fn repository() -> Scratch {
+pub fn repository() -> Scratch {
     let s = Scratch::with(&["a", "x", "y"]);
     s.write(
         "user/.gitconfig",
@@ -19,18 +19,32 @@ fn repository() -> Scratch {
     s
 }
 
-const RUN: &str = "cd repo; lockmount run --skills ../skills --";
-const FIND: &str = "find .agents -name SKILL.md";
+pub const RUN: &str = "cd repo; lockmount run --skills ../skills --";
+
+/// The command of a session is its harness. This one prints the skills that it can list.
+const LIST: &str = "ls .agents/skills";
+
+/// Writes `agent`, a harness that runs `script`. There, `seen FOLDER` prints what it can list.
+pub fn agent(s: &Scratch, script: &str) {
+    let seen = "seen() { printf '['; for it in \"$1\"/*; do test ! -e \"$it\" || printf ' %s' \"${it##*/}\"; done; echo ' ]'; }";
+    s.write("agent", format!("#!/bin/sh -e\n{seen}\n{script}\n"));
+}
 
 #[test]
 fn an_untrusted_repositorys_skills_are_hidden_with_one_line() {
     let s = repository();
-    let ran = s.sh(&format!("{RUN} sh -c '{FIND}; ! cat .agents/skills/x/SKILL.md && ! mkdir .agents/skills/new && git status --short'; git status --short --ignored"));
+    agent(
+        &s,
+        "seen .agents/skills; skill=.agents/skills/x/SKILL.md; test -e $skill
+        if true < $skill || true > $skill; then echo opened; fi",
+    );
+    let ran = s.sh(&format!("{RUN} ../agent; git status --short --ignored"));
+    assert_has!(ran.err, "Permission denied");
     assert_has!(
         ran.err,
         "hiding 2 untrusted skills of this repository, in .agents/skills; `lockmount trust`"
     );
-    assert_eq!(ran.ok(), "");
+    assert_eq!(ran.ok(), "[ ]\n");
 }
 
 #[test]
@@ -74,19 +88,13 @@ fn trust_binds_to_digests_and_trusted_skills_stay_editable() {
     .ok();
     assert_eq!(s.rows("SELECT skill, loads_observed FROM offers"), ["a 1", "x 0", "y 0"]);
 
-    let ran = s.sh(&format!(
-        "{RUN} sh -c '{FIND}; sed -i s/thing/job/ .agents/skills/y/SKILL.md'; git status --short"
-    ));
+    agent(&s, "sed -i s/thing/job/ .agents/skills/y/SKILL.md; seen .agents/skills");
+    let ran = s.sh(&format!("{RUN} ../agent; git status --short"));
     assert_has!(ran.err, "hiding 1 new or changed skill");
-    assert_eq!(
-        ran.ok(),
-        ".agents/skills/y/SKILL.md\n M .agents/skills/x/SKILL.md\n M .agents/skills/y/SKILL.md\n"
-    );
-    assert_eq!(
-        s.sh(&format!("lockmount trust repo >&2; lockmount trust --remove repo; {RUN} {FIND}"))
-            .ok(),
-        ""
-    );
+    assert_eq!(ran.ok(), "[ y ]\n M .agents/skills/x/SKILL.md\n M .agents/skills/y/SKILL.md\n");
+    let untrusted =
+        format!("lockmount trust repo >&2; lockmount trust --remove repo; {RUN} {LIST}");
+    assert_eq!(s.sh(&untrusted).ok(), "");
 }
 
 #[test]
@@ -135,21 +143,75 @@ fn a_trusted_skill_that_shares_a_name_with_the_locks_refuses_the_start() {
 fn folders_above_and_below_and_behind_links_are_hidden() {
     let s = repository();
     s.sh("cd repo; mkdir -p .claude web/deep/.claude; ln -s ../.agents/skills .claude/skills; cp -r .agents/skills web/deep/.claude").ok();
-    let listed =
-        s.sh("cd repo/web; lockmount run --harness claude-code -- find -L .. -name SKILL.md");
-    assert_eq!(listed.ok(), "");
-    let ran = s.sh(
-        "cd repo; ln -sfn ../../skills .claude/skills; lockmount run --harness claude-code -- true",
+    agent(&s, "seen ../.agents/skills; seen ../.claude/skills; seen deep/.claude/skills");
+    let listed = s.sh("cd repo/web; lockmount run --harness claude-code -- ../../agent");
+    assert_eq!(listed.ok(), "[ ]\n[ ]\n[ ]\n");
+
+    agent(&s, "seen .claude/skills; seen .claude/skills/a");
+    let run = "lockmount run --harness claude-code -- ../agent";
+    assert_eq!(
+        s.sh(&format!("cd repo; ln -sfn ../../skills .claude/skills; {run}")).ok(),
+        "[ ]\n[ ]\n"
     );
-    assert_has!(ran.err, "cannot be hidden");
+    // The repository itself is not covered, but each skill in it is.
+    let ran = s.sh(&format!("cd repo; cp -r ../skills/a .; ln -sfn .. .claude/skills; {run}"));
+    assert_eq!(ran.ok(), "[ a code web ]\n[ ]\n");
 }
 
 #[test]
-fn a_folder_that_appears_in_mid_session_is_reported() {
-    let ran =
-        repository().sh("cd repo; lockmount run --harness codex -- mkdir -p .codex/skills/new");
-    assert_has!(ran.err, ".codex/skills appeared during the session");
-    let ran = repository().sh("cd repo; lockmount trust; lockmount run -- cp -r ../skills/a .agents/skills; lockmount block x");
-    assert_has!(ran.err, ".agents/skills/a appeared during the session");
-    ran.ok();
+fn every_other_program_sees_and_changes_the_real_folder() {
+    let work = "cd .agents/skills; umask 002; ls; cat x/references/guide.md; tar cf - . | tar tf - | sort
+        cp -a x copy; mv y moved; ln x/SKILL.md copy/hard; ln -s hard copy/soft; mkfifo copy/pipe
+        touch -hd 2020-01-01 copy/soft copy/hard; truncate -s 5 moved/SKILL.md; chmod 600 moved/SKILL.md
+        mkdir -m 2770 shared; echo 1 > shared/file; stat -c %Y copy/soft; df . > /dev/null
+        exec 3< copy/SKILL.md; rm copy/SKILL.md; wc -c <&3; rm -r x/scripts; git status --short";
+    let after = "; find .agents -printf '%p %m %y %n %l\\n' | sort";
+    let plain = repository();
+    plain.write("work.sh", work);
+    let expected = plain.sh(&format!("cd repo; sh -e ../work.sh {after}")).ok();
+    for as_user in [false, true] {
+        let s = repository();
+        s.write("work.sh", work);
+        agent(&s, "sh -e ../work.sh");
+        let script = format!("{RUN} ../agent {after}");
+        assert_eq!(if as_user { s.as_plain_user(&script) } else { s.sh(&script) }.ok(), expected);
+    }
+}
+
+#[test]
+fn a_program_that_copies_is_never_taken_for_the_harness() {
+    let s = repository();
+    s.sh(&format!("{RUN} tar cf ../all.tar .agents; cd ..; {RUN} cp -r .agents ../copy")).ok();
+    s.sh(&format!("{RUN} sh -c 'cat .agents/skills/x/SKILL.md'")).ok();
+    s.sh("tar xf all.tar; diff -r .agents repo/.agents; diff -r copy repo/.agents").ok();
+}
+
+#[test]
+fn a_covered_folder_can_be_removed() {
+    for as_user in [false, true] {
+        let s = repository();
+        agent(&s, "rm -r .agents; git status --short | wc -l; git restore .; seen .agents/skills");
+        let script = format!("{RUN} ../agent");
+        assert_eq!(if as_user { s.as_plain_user(&script) } else { s.sh(&script) }.ok(), "6\n[ ]\n");
+    }
+}
+
+#[test]
+fn the_harness_can_write_a_new_skill_but_does_not_list_it() {
+    let s = repository();
+    agent(&s, "mkdir .agents/skills/new; skill=.agents/skills/new/SKILL.md
+        echo --- > $skill; echo more >> $skill; read first < $skill; echo $first; seen .agents/skills");
+    let ran = s.sh(&format!("{RUN} ../agent; cat .agents/skills/new/SKILL.md"));
+    assert_has!(ran.err, "hid 1 skill that appeared", ".agents/skills/new");
+    assert_eq!(ran.ok(), "---\n[ ]\n---\nmore\n");
+}
+
+#[test]
+fn a_program_that_outlives_the_session_still_has_a_trusted_folder() {
+    let s = repository();
+    let later = "(read _ < ../go; ls .agents/skills > ../done) > /dev/null 2>&1 &";
+    let script = format!(
+        "mkfifo go done; lockmount trust repo >&2; {RUN} sh -c '{later}'; echo > ../go; cat ../done"
+    );
+    assert_eq!(s.sh(&script).ok(), "x\ny\n");
 }

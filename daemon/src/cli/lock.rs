@@ -46,20 +46,28 @@ impl LockOptions {
         delivery: Delivery,
         session: Option<SessionId>,
     ) -> Result<Session<'a>> {
-        let program =
-            if let Delivery::Run([program, ..]) = delivery { Some(&**program) } else { None };
+        let command = delivery.command();
+        let program = command.first().map(OsString::as_os_str);
         let profile = Profile::find(home, self.harness.as_deref(), program)?;
         let current =
             OsString::from(std::env::current_dir().context("cannot find the working directory")?);
         let Self { skills: folders, sets, required, lock: saved, .. } = self;
-        let selection =
-            Selection { sets, folders, required, saved, adopted: None, session, current };
+        let directions = profile.directions(command, current.as_ref());
+        let selection = Selection {
+            sets,
+            folders,
+            required,
+            saved,
+            adopted: None,
+            session,
+            current,
+            directions,
+        };
         let session = output::with_progress("storing", |bar| {
             Session::resolve(home, selection, profile, delivery, bar)
         })?;
         if let (Delivery::Described, Some(repository)) = (delivery, &session.repository) {
-            // Only for what it tells the user.
-            drop(repository.covers(&session.admitted.lock, session.profile.folders.depth));
+            repository.warn_of_untrusted();
         }
         Ok(session)
     }

@@ -168,7 +168,7 @@ fn as_helper(words: &[OsString]) -> Option<Result<ExitCode>> {
         (server::COMMAND, []) => {
             Link::from_stdin().map_err(Into::into).and_then(|link| server::main(link, None))
         }
-        (enter::COMMAND, []) => Link::from_stdin().map_err(Into::into).and_then(enter::main_again),
+        (enter::COMMAND, []) => Link::from_stdin().map_err(Into::into).and_then(enter::help),
         (hook::COMMAND, [view, event]) => {
             return Some(Ok(hook::main(view.as_ref(), event.to_str()?)));
         }

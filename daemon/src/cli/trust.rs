@@ -7,7 +7,6 @@ use lockmount_store::{Intent, State, Version};
 use serde_json::json;
 
 use super::output::{self, Format, Table};
-use crate::harness::Profile;
 use crate::home::{self, Home};
 use crate::repository;
 use crate::repository::workspace::Workspace;
@@ -37,8 +36,7 @@ impl Trust {
             terminal::say(format_args!("no skill of {shown} is trusted by its digest any more"));
             return Ok(());
         }
-        let folders = workspace.all_project_folders(&Profile::all(home)?)?;
-        let (skills, refused) = repository::skills(&folders, &store)?;
+        let (skills, refused) = repository::skills(&workspace, home, &store)?;
         refused
             .iter()
             .for_each(|note| terminal::warn(format_args!("{note}; this skill stays hidden")));

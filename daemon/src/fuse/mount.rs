@@ -30,19 +30,24 @@ pub struct Mount<'a> {
 impl Mount<'_> {
     /// Needs `CAP_SYS_ADMIN` in the caller's user namespace. Returns the connection.
     pub fn directly(&self) -> Result<OwnedFd> {
-        self.with_flags(MsFlags::MS_RDONLY)
+        self.with(MsFlags::MS_RDONLY, libc::S_IFDIR)
     }
 
-    /// The same for a veil, which git must be able to write through.
+    /// The same for a veil, which programs write through.
     pub fn writable(&self) -> Result<OwnedFd> {
-        self.with_flags(MsFlags::empty())
+        self.with(MsFlags::empty(), libc::S_IFDIR)
     }
 
-    fn with_flags(&self, flags: MsFlags) -> Result<OwnedFd> {
+    /// The same for a gate, which is one file.
+    pub fn as_file(&self) -> Result<OwnedFd> {
+        self.with(MsFlags::empty(), libc::S_IFREG)
+    }
+
+    fn with(&self, flags: MsFlags, kind: libc::mode_t) -> Result<OwnedFd> {
         let device = open_device()?;
         let (fd, uid, gid) = (device.as_raw_fd(), geteuid(), getegid());
         let data =
-            format!("fd={fd},rootmode=40000,user_id={uid},group_id={gid},{}", self.options());
+            format!("fd={fd},rootmode={kind:o},user_id={uid},group_id={gid},{}", self.options());
         let flags = flags | MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
         nix::mount::mount(
             Some(self.session.as_str()),

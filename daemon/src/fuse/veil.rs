@@ -2,11 +2,11 @@
 //! change, and since an answer depends on who asks.
 
 use std::ffi::OsStr;
-use std::fs::{FileTimes, Permissions};
-use std::os::fd::OwnedFd;
+use std::fs::{self, File, Permissions};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{io, thread};
@@ -14,25 +14,41 @@ use std::{io, thread};
 use fuser::{
     BsdFileFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
     INodeNo, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData,
-    ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyWrite, Request, SessionACL, TimeOrNow,
-    WriteFlags,
+    ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, ReplyWrite, Request,
+    SessionACL, TimeOrNow, WriteFlags,
 };
-use nix::sys::stat::{FileStat, Mode, mkdirat};
-use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
+use nix::dir::Type;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::stat::{
+    FileStat, Mode, SFlag, UtimensatFlags, fstat, mkdirat, mknodat, umask, utimensat,
+};
+use nix::sys::statvfs::fstatvfs;
+use nix::sys::time::TimeSpec;
+use nix::unistd::{UnlinkatFlags, fchownat, geteuid, linkat, symlinkat, unlinkat};
 
-use crate::repository::veil::Veil;
+use crate::repository::veil::{Name, Veil};
 
 const NEVER: Duration = Duration::ZERO;
 
-/// Serves on a thread of its own, until the process ends.
-pub fn serve(veil: Veil, device: OwnedFd) -> io::Result<()> {
-    let session = fuser::Session::from_fd(
-        Adapter(Mutex::new(veil)),
-        device,
-        SessionACL::All,
-        Default::default(),
-    )?;
-    thread::Builder::new().spawn(|| session.run()).map(drop)
+/// Serves on a thread of its own, and calls `on_unmount` there if the mount ends before the process.
+pub fn serve(
+    veil: Veil,
+    device: OwnedFd,
+    on_unmount: impl FnOnce() + Send + 'static,
+) -> io::Result<()> {
+    let adapter = Adapter(Mutex::new(veil));
+    let session = fuser::Session::from_fd(adapter, device, SessionACL::All, Default::default())?;
+    let work = move || {
+        // The kernel has applied the caller's umask, so this thread must have none of its own.
+        if unshare(CloneFlags::CLONE_FS).is_ok() {
+            umask(Mode::empty());
+        }
+        if session.run().is_ok() {
+            on_unmount();
+        }
+    };
+    thread::Builder::new().spawn(work).map(drop)
 }
 
 struct Adapter(Mutex<Veil>);
@@ -63,6 +79,9 @@ fn attr(stat: &FileStat) -> FileAttr {
             libc::S_IFDIR => FileType::Directory,
             libc::S_IFLNK => FileType::Symlink,
             libc::S_IFREG => FileType::RegularFile,
+            libc::S_IFIFO => FileType::NamedPipe,
+            libc::S_IFCHR => FileType::CharDevice,
+            libc::S_IFBLK => FileType::BlockDevice,
             _ => FileType::Socket,
         },
         perm: (stat.st_mode & 0o7777) as u16,
@@ -75,6 +94,42 @@ fn attr(stat: &FileStat) -> FileAttr {
     }
 }
 
+fn kind(listed: Type) -> FileType {
+    match listed {
+        Type::Directory => FileType::Directory,
+        Type::File => FileType::RegularFile,
+        Type::Fifo => FileType::NamedPipe,
+        Type::Socket => FileType::Socket,
+        Type::CharacterDevice => FileType::CharDevice,
+        Type::BlockDevice => FileType::BlockDevice,
+        Type::Symlink => FileType::Symlink,
+    }
+}
+
+/// A path that leads to exactly this file, even if it is a link.
+fn path_to(file: &OwnedFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+fn time_spec(time: Option<TimeOrNow>) -> TimeSpec {
+    match time {
+        Some(TimeOrNow::SpecificTime(time)) => {
+            time.duration_since(UNIX_EPOCH).unwrap_or_default().into()
+        }
+        Some(TimeOrNow::Now) => TimeSpec::UTIME_NOW,
+        None => TimeSpec::UTIME_OMIT,
+    }
+}
+
+/// Looks up what has just been made. If root serves another user, it becomes that user's.
+fn adopt(veil: &mut Veil, name: Name, by: &Request) -> nix::Result<FileStat> {
+    if by.uid().is_some_and(|user| user != geteuid().as_raw()) {
+        let (user, group) = (by.uid().map(Into::into), by.gid().map(Into::into));
+        fchownat(veil.handle_on(name.0)?, name.1, user, group, AtFlags::AT_SYMLINK_NOFOLLOW)?;
+    }
+    veil.lookup(name)
+}
+
 impl Adapter {
     fn veil(&self) -> MutexGuard<'_, Veil> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -83,45 +138,32 @@ impl Adapter {
     fn make(
         &self,
         by: &Request,
-        parent: INodeNo,
-        name: &OsStr,
+        name: Name,
         reply: ReplyEntry,
         make: impl FnOnce(OwnedFd) -> nix::Result<()>,
     ) {
         let mut veil = self.veil();
-        let made = veil
-            .to_change(parent.0, name, by.pid())
-            .and_then(make)
-            .and_then(|()| veil.lookup(parent.0, name));
+        let made =
+            veil.to_change(name, by.pid()).and_then(make).and_then(|()| adopt(&mut veil, name, by));
         answer!(reply, made, |stat| reply.entry(&NEVER, &attr(&stat), Generation(0)));
     }
 
-    fn remove(
-        &self,
-        by: &Request,
-        parent: INodeNo,
-        name: &OsStr,
-        how: UnlinkatFlags,
-        reply: ReplyEmpty,
-    ) {
-        let removed =
-            self.veil().to_change(parent.0, name, by.pid()).and_then(|at| unlinkat(at, name, how));
-        answer!(reply, removed, |()| reply.ok());
+    fn remove(&self, by: &Request, name: Name, how: UnlinkatFlags, reply: ReplyEmpty) {
+        let mut veil = self.veil();
+        let removed = veil.to_change(name, by.pid()).and_then(|at| unlinkat(at, name.1, how));
+        answer!(reply, removed.map(|()| veil.removed(name)), |()| reply.ok());
     }
 }
 
 impl Filesystem for Adapter {
     fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        answer!(reply, self.veil().lookup(parent.0, name), |stat| reply.entry(
-            &NEVER,
-            &attr(&stat),
-            Generation(0)
-        ));
+        let found = self.veil().lookup(Name(parent.0, name));
+        answer!(reply, found, |stat| reply.entry(&NEVER, &attr(&stat), Generation(0)));
     }
 
-    fn getattr(&self, _: &Request, inode: INodeNo, handle: Option<FileHandle>, reply: ReplyAttr) {
-        answer!(reply, self.veil().attributes(inode.0, handle.map(|it| it.0)), |stat| reply
-            .attr(&NEVER, &attr(&stat)));
+    fn getattr(&self, _: &Request, inode: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        let found = self.veil().handle_on(inode.0).and_then(fstat);
+        answer!(reply, found, |stat| reply.attr(&NEVER, &attr(&stat)));
     }
 
     fn setattr(
@@ -129,10 +171,10 @@ impl Filesystem for Adapter {
         by: &Request,
         inode: INodeNo,
         mode: Option<u32>,
-        _: Option<u32>,
-        _: Option<u32>,
+        user: Option<u32>,
+        group: Option<u32>,
         size: Option<u64>,
-        _: Option<TimeOrNow>,
+        accessed: Option<TimeOrNow>,
         modified: Option<TimeOrNow>,
         _: Option<SystemTime>,
         handle: Option<FileHandle>,
@@ -143,25 +185,52 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyAttr,
     ) {
-        let veil = self.veil();
-        let alter = || -> io::Result<FileStat> {
-            let file = veil.to_alter(inode.0, size.is_some(), by.pid())?;
-            mode.map(|mode| file.set_permissions(Permissions::from_mode(mode & 0o777)))
-                .transpose()?;
-            size.map(|size| file.set_len(size)).transpose()?;
-            let modified = modified.map(|time| match time {
-                TimeOrNow::SpecificTime(time) => time,
-                TimeOrNow::Now => SystemTime::now(),
-            });
-            modified.map(|time| file.set_times(FileTimes::new().set_modified(time))).transpose()?;
-            Ok(veil.attributes(inode.0, handle.map(|it| it.0))?)
+        let mut veil = self.veil();
+        let mut alter = || -> io::Result<FileStat> {
+            let file = veil.to_alter(inode.0, by.pid())?;
+            let path = path_to(&file);
+            if user.is_some() || group.is_some() {
+                fchownat(
+                    &file,
+                    "",
+                    user.map(Into::into),
+                    group.map(Into::into),
+                    AtFlags::AT_EMPTY_PATH,
+                )?;
+            }
+            if let Some(mode) = mode {
+                fs::set_permissions(&path, Permissions::from_mode(mode & 0o7777))?;
+            }
+            match (size, handle) {
+                (Some(size), Some(handle)) => veil.file(handle.0)?.set_len(size)?,
+                (Some(size), None) => File::options().write(true).open(&path)?.set_len(size)?,
+                (None, _) => {}
+            }
+            if accessed.is_some() || modified.is_some() {
+                let (accessed, modified) = (time_spec(accessed), time_spec(modified));
+                utimensat(AT_FDCWD, &path, &accessed, &modified, UtimensatFlags::FollowSymlink)?;
+            }
+            Ok(fstat(&file)?)
         };
         answer!(reply, alter(), |stat| reply.attr(&NEVER, &attr(&stat)));
     }
 
+    fn statfs(&self, _: &Request, inode: INodeNo, reply: ReplyStatfs) {
+        answer!(reply, self.veil().handle_on(inode.0).and_then(fstatvfs), |disk| reply.statfs(
+            disk.blocks(),
+            disk.blocks_free(),
+            disk.blocks_available(),
+            disk.files(),
+            disk.files_free(),
+            disk.block_size() as u32,
+            disk.name_max() as u32,
+            disk.fragment_size() as u32,
+        ));
+    }
+
     fn readlink(&self, by: &Request, inode: INodeNo, reply: ReplyData) {
-        answer!(reply, self.veil().link_target(inode.0, by.pid()), |target| reply
-            .data(target.as_bytes()));
+        let target = self.veil().link_target(inode.0, by.pid());
+        answer!(reply, target, |target| reply.data(target.as_bytes()));
     }
 
     fn mkdir(
@@ -174,7 +243,30 @@ impl Filesystem for Adapter {
         _: Owner,
         reply: ReplyEntry,
     ) {
-        self.make(by, parent, name, reply, |at| mkdirat(at, name, Mode::from_bits_truncate(mode)));
+        self.make(by, Name(parent.0, name), reply, |at| {
+            mkdirat(at, name, Mode::from_bits_truncate(mode))
+        });
+    }
+
+    fn mknod(
+        &self,
+        by: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _: u32,
+        _: u32,
+        _: Owner,
+        reply: ReplyEntry,
+    ) {
+        let kind = SFlag::from_bits_truncate(mode & libc::S_IFMT);
+        // The caller may have less right to make a device than this process has.
+        if kind == SFlag::S_IFCHR || kind == SFlag::S_IFBLK {
+            return reply.error(Errno::EPERM);
+        }
+        self.make(by, Name(parent.0, name), reply, |at| {
+            mknodat(at, name, kind, Mode::from_bits_truncate(mode), 0)
+        });
     }
 
     fn symlink(
@@ -186,15 +278,26 @@ impl Filesystem for Adapter {
         _: Owner,
         reply: ReplyEntry,
     ) {
-        self.make(by, parent, name, reply, |at| symlinkat(target, at, name));
+        self.make(by, Name(parent.0, name), reply, |at| symlinkat(target, at, name));
+    }
+
+    fn link(&self, by: &Request, inode: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        let mut veil = self.veil();
+        let mut link = || {
+            let file = veil.handle_on(inode.0)?;
+            let folder = veil.to_change(Name(parent.0, name), by.pid())?;
+            linkat(AT_FDCWD, &path_to(&file), folder, name, AtFlags::AT_SYMLINK_FOLLOW)?;
+            veil.lookup(Name(parent.0, name))
+        };
+        answer!(reply, link(), |stat| reply.entry(&NEVER, &attr(&stat), Generation(0)));
     }
 
     fn unlink(&self, by: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.remove(by, parent, name, UnlinkatFlags::NoRemoveDir, reply);
+        self.remove(by, Name(parent.0, name), UnlinkatFlags::NoRemoveDir, reply);
     }
 
     fn rmdir(&self, by: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.remove(by, parent, name, UnlinkatFlags::RemoveDir, reply);
+        self.remove(by, Name(parent.0, name), UnlinkatFlags::RemoveDir, reply);
     }
 
     fn rename(
@@ -202,23 +305,24 @@ impl Filesystem for Adapter {
         by: &Request,
         parent: INodeNo,
         name: &OsStr,
-        to: INodeNo,
+        new_parent: INodeNo,
         new_name: &OsStr,
         flags: RenameFlags,
-        _: Option<Owner>,
+        whiteout: Option<Owner>,
         reply: ReplyEmpty,
     ) {
-        if !flags.is_empty() {
+        if whiteout.is_some() {
             return reply.error(Errno::EINVAL);
         }
-        answer!(reply, self.veil().rename((parent.0, name), (to.0, new_name), by.pid()), |()| {
-            reply.ok()
-        });
+        let flags = nix::fcntl::RenameFlags::from_bits_truncate(flags.bits());
+        let renamed =
+            self.veil().rename(Name(parent.0, name), Name(new_parent.0, new_name), flags, by.pid());
+        answer!(reply, renamed, |()| reply.ok());
     }
 
     fn open(&self, by: &Request, inode: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        answer!(reply, self.veil().open(inode.0, None, flags.0, by.pid()), |handle| reply
-            .opened(FileHandle(handle), FopenFlags::empty()));
+        let opened = self.veil().open(inode.0, OFlag::from_bits_truncate(flags.0), by.pid());
+        answer!(reply, opened, |handle| reply.opened(FileHandle(handle), FopenFlags::empty()));
     }
 
     fn create(
@@ -234,16 +338,15 @@ impl Filesystem for Adapter {
         reply: ReplyCreate,
     ) {
         let mut veil = self.veil();
-        let made = veil.open(parent.0, Some((name, mode)), flags, by.pid());
-        let made =
-            made.and_then(|handle| Ok((FileHandle(handle), attr(&veil.lookup(parent.0, name)?))));
-        answer!(reply, made, |(handle, attr)| reply.created(
-            &NEVER,
-            &attr,
-            Generation(0),
-            handle,
-            FopenFlags::empty()
-        ));
+        let name = Name(parent.0, name);
+        let mut create = || {
+            let flags = OFlag::from_bits_truncate(flags);
+            let handle = veil.create(name, flags, Mode::from_bits_truncate(mode), by.pid())?;
+            nix::Result::Ok((FileHandle(handle), attr(&adopt(&mut veil, name, by)?)))
+        };
+        answer!(reply, create(), |(handle, attr)| {
+            reply.created(&NEVER, &attr, Generation(0), handle, FopenFlags::empty())
+        });
     }
 
     fn read(
@@ -317,10 +420,8 @@ impl Filesystem for Adapter {
         from: u64,
         mut to: ReplyDirectory,
     ) {
-        for ((name, stat), next) in
-            self.veil().listing(handle.0).iter().zip(1..).skip(from as usize)
-        {
-            if to.add(INodeNo(stat.st_ino), next, attr(stat).kind, name) {
+        for (listed, next) in self.veil().listing(handle.0).iter().zip(1..).skip(from as usize) {
+            if to.add(INodeNo(listed.inode), next, kind(listed.kind), &listed.name) {
                 break;
             }
         }

@@ -8,9 +8,10 @@ use anyhow::Result;
 use lockmount_store::skill::SKILL_FILE;
 use serde::Deserialize;
 
+use super::settings::Settings;
 use crate::home::{expand, folder_in};
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Folders {
     /// The first shows the lock, and the others are covered.
@@ -21,24 +22,51 @@ pub struct Folders {
     pub project: Vec<PathBuf>,
     /// Whether it also looks for those in each folder up to the repository's root.
     pub upward: bool,
+    /// Whether it does so only in a git repository. Otherwise it then goes all the way up.
+    pub upward_needs_git: bool,
+    /// Whether, from a linked worktree that has none, it takes those of the main checkout.
+    pub main_checkout: bool,
     /// Whether also in each folder below the working directory.
     pub downward: bool,
     /// How many levels down it finds a skill.
     pub depth: usize,
+    /// The options that make it work in another folder.
+    pub moved_by: Vec<String>,
+    /// Whether its first operand does that too.
+    pub moved_by_operand: bool,
+    /// The options that give it one more folder, each with the project folders that it reads there.
+    pub added_by: BTreeMap<String, Vec<PathBuf>>,
+    /// Folders that a variable or an option names.
+    pub named: Vec<Folder>,
+    pub settings: Settings,
     /// Folders that lockmount leaves as they are, by what they hold: `extra`, `plugin`…
     pub other: BTreeMap<String, Vec<Folder>>,
 }
 
 impl Default for Folders {
     fn default() -> Self {
-        let (user, project, other) = Default::default();
-        Self { user, written: None, project, upward: false, downward: false, depth: 1, other }
+        Self {
+            user: Vec::new(),
+            written: None,
+            project: Vec::new(),
+            upward: false,
+            upward_needs_git: false,
+            main_checkout: false,
+            downward: false,
+            depth: 1,
+            moved_by: Vec::new(),
+            moved_by_operand: false,
+            added_by: BTreeMap::new(),
+            named: Vec::new(),
+            settings: Settings::default(),
+            other: BTreeMap::new(),
+        }
     }
 }
 
 /// A path that may start with `~`, `${NAME}` or `${NAME:-DEFAULT}`. A variable that is unset and
 /// has no default gives no folder.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Folder {
     variable: Option<String>,
@@ -64,13 +92,16 @@ impl TryFrom<String> for Folder {
     }
 }
 
+/// Gives the paths that a name in a [`Folder`] stands for.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Vec<PathBuf>;
+
 impl Folder {
     pub fn path(&self) -> Result<Option<PathBuf>> {
         Ok(self.paths(&|name| Vec::from_iter(folder_in(name)))?.pop())
     }
 
     /// For a variable that may hold a list.
-    pub fn paths(&self, variable: &dyn Fn(&str) -> Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    pub fn paths(&self, variable: Variables) -> Result<Vec<PathBuf>> {
         let mut bases = self.variable.as_deref().map(variable).unwrap_or_default();
         if bases.is_empty() {
             bases.extend(self.default.clone());

@@ -1,7 +1,10 @@
 //! What differs from one harness to the next. It is data, and no code asks which harness it has.
 
+mod directions;
 mod findings;
 mod folders;
+pub mod roles;
+mod settings;
 pub mod setup;
 pub mod survey;
 
@@ -15,6 +18,7 @@ use lockmount_lockfile::{Serving, catalog};
 use lockmount_store::{lint, yaml};
 use serde::Deserialize;
 
+pub use self::directions::Directions;
 pub use self::folders::{Folder, Folders, real, skills_in};
 use self::setup::{Installation, Need, Setup};
 use crate::error::Refusal;
@@ -49,6 +53,9 @@ pub struct Profile {
     /// First arguments that start no session, and that take no option before them.
     #[serde(default)]
     subcommands: Vec<String>,
+    /// Options and subcommands with which it hands its work to a server that runs already.
+    #[serde(default)]
+    remote_control: Vec<String>,
     /// What it needs in order to see the mount.
     #[serde(default)]
     pub arguments: Vec<String>,

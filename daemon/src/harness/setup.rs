@@ -26,6 +26,8 @@ pub enum Need {
     Preload,
     Manual,
     Imports,
+    /// Keeps its work in the session, where the lock is all that it may have.
+    Sealed,
 }
 
 /// The name of the setup's folder where it is an entry in one of the harness's.

@@ -7,12 +7,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use lockmount_lockfile::Admitted;
+use lockmount_store::skill::SKILL_FILE;
 
-use super::{Profile, real, skills_in};
+use super::directions::Arguments;
+use super::{Folder, Profile, real, skills_in};
 use crate::terminal::{count, hint, note, some_of, warn};
 
 /// As deep as a plugin's skills lie in any harness's cache.
 const OTHER_DEPTH: usize = 5;
+
+/// The kind of the skills that the user's settings name.
+const EXTRA: &str = "extra";
 
 /// In a profile's folders, where the harness's program really is.
 const PROGRAM: &str = "PROGRAM_FOLDER";
@@ -20,6 +25,8 @@ const PROGRAM: &str = "PROGRAM_FOLDER";
 pub struct Survey {
     /// The user's folders, each with its skills.
     pub user: Vec<(PathBuf, Vec<PathBuf>)>,
+    /// What the user's settings name, where the session hides that.
+    pub named: Vec<PathBuf>,
     pub outside: Vec<Outside>,
 }
 
@@ -38,38 +45,73 @@ pub fn user_skills(folders: &[PathBuf], depth: usize) -> Vec<(PathBuf, Vec<PathB
     found.filter(|(_, skills)| !skills.is_empty()).collect()
 }
 
+/// The skills at a path that a setting names, which may be one itself.
+fn skills_at(path: &Path, depth: usize) -> Vec<PathBuf> {
+    match path.parent() {
+        Some(folder) if path.ends_with(SKILL_FILE) && path.exists() => vec![folder.into()],
+        _ if path.is_file() || path.join(SKILL_FILE).exists() => vec![path.into()],
+        _ => skills_in(path, depth),
+    }
+}
+
 pub fn name_of(skill: &Path) -> String {
     skill.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 impl Survey {
-    pub fn take(profile: &Profile, command: &[OsString]) -> Result<Self> {
-        let user = user_skills(&profile.folders.user()?, profile.folders.depth);
-        Ok(Self { user, ..Self::outside(profile, command)? })
+    /// For a harness that works in `current`. `is_sealed` says that the session hides what the
+    /// user's settings name, as it does the user folders.
+    pub fn take(
+        profile: &Profile,
+        command: &[OsString],
+        current: &Path,
+        is_sealed: bool,
+    ) -> Result<Self> {
+        let depth = profile.folders.depth;
+        let mut this = Self::outside(profile, command, current)?;
+        this.user = user_skills(&profile.folders.user()?, depth);
+        if is_sealed {
+            let extra = this.outside.extract_if(.., |outside| outside.kind == EXTRA);
+            this.named = extra.flat_map(|outside| outside.folders).collect();
+            this.user.extend(this.named.iter().map(|path| (path.clone(), skills_at(path, depth))));
+        }
+        Ok(this)
     }
 
     /// Without a look at the user's folders, which a mount would take for the harness's.
-    pub fn outside(profile: &Profile, command: &[OsString]) -> Result<Self> {
+    pub fn outside(profile: &Profile, command: &[OsString], current: &Path) -> Result<Self> {
+        let arguments = Arguments::of(profile, command);
         let variable = |name: &str| match name {
             PROGRAM => Vec::from_iter(
                 command.iter().find(|word| profile.is_command(word)).and_then(program_folder),
             ),
+            _ if name.starts_with('-') => arguments.values(name).map(Into::into).collect(),
             _ => env::var(name)
                 .iter()
                 .flat_map(|list| list.split([':', ',']))
                 .map(Into::into)
                 .collect(),
         };
+        let paths = |folders: &[Folder]| {
+            let paths = folders.iter().map(|folder| folder.paths(&variable));
+            anyhow::Ok(paths.collect::<Result<Vec<_>>>()?.concat())
+        };
         let of_kind = |kind: &str, folders: Vec<PathBuf>, depth| {
-            let skills = folders.iter().flat_map(|folder| skills_in(folder, depth));
+            let skills = folders.iter().flat_map(|folder| skills_at(folder, depth));
             Outside { kind: kind.into(), names: skills.map(|it| name_of(&it)).collect(), folders }
         };
-        let mut outside = Vec::new();
-        for (kind, folders) in &profile.folders.other {
-            let folders = folders.iter().map(|folder| folder.paths(&variable));
-            outside.push(of_kind(kind, folders.collect::<Result<Vec<_>>>()?.concat(), OTHER_DEPTH));
+        let mut named = paths(&profile.folders.named)?;
+        named.extend(profile.folders.settings.of_user(&variable, current)?);
+        if !named.is_empty() {
+            let usual = Vec::from_iter(profile.folders.user()?.iter().map(|folder| real(folder)));
+            let is_usual = |path: &Path| usual.iter().any(|usual| real(path).starts_with(usual));
+            named.retain(|path| !is_usual(path));
         }
-        Ok(Self { user: Vec::new(), outside })
+        let mut outside = vec![of_kind(EXTRA, named, profile.folders.depth)];
+        for (kind, folders) in &profile.folders.other {
+            outside.push(of_kind(kind, paths(folders)?, OTHER_DEPTH));
+        }
+        Ok(Self { user: Vec::new(), named: Vec::new(), outside })
     }
 
     /// Whether a load by this name may be of another skill than the lock's. A harness lets the

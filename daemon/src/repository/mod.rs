@@ -1,215 +1,205 @@
 //! A workspace's own skills: where they are, which are trusted, and what must be hidden.
 
+pub mod cover;
+pub mod search;
+mod trust;
 pub mod veil;
 pub mod workspace;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use lockmount_lockfile::{Candidate, Lock};
-use lockmount_store::skill::SKILL_FILE;
-use lockmount_store::{AddReport, Added, Digest, Note, State, Store};
+use lockmount_store::{Added, Digest, Note, State, Store};
 
-use self::workspace::Workspace;
+use self::cover::Shown;
+use self::search::{Level, Search, Spot, distinct};
+use self::trust::{Entry, Trust, may_hold_skill};
+use self::workspace::{Workspace, main_checkout};
 use crate::config::Config;
 use crate::error::Refusal;
-use crate::harness::{Folders, real, skills_in};
-use crate::terminal::{count, warn};
+use crate::harness::{Directions, Profile};
+use crate::home::Home;
+use crate::terminal::{count, escape, warn};
 
 pub struct Repository {
     pub workspace: Workspace,
-    /// The project folders that exist, free of links.
-    pub folders: Vec<ProjectFolder>,
-    is_trusted: bool,
+    pub search: Search,
+    /// Where the harness is known to look.
+    pub levels: Vec<Level>,
+    found: Vec<Found>,
 }
 
-pub struct ProjectFolder {
-    pub path: PathBuf,
-    /// None if nothing in the repository is trusted, so that nothing needs to be read.
-    entries: Option<Vec<Entry>>,
-}
-
-/// What is at the top of a project folder. It is shown or hidden whole.
-struct Entry {
-    name: OsString,
-    is_trusted: bool,
-    /// Those that the harness lists.
-    skills: Vec<Added>,
-}
-
-/// A folder to cover, and the entries that stay in sight.
-pub struct Cover {
-    pub folder: PathBuf,
-    pub visible: HashSet<OsString>,
+/// A spot as it is at the start.
+struct Found {
+    spot: Spot,
+    /// `None` if nothing there is trusted, so that nothing needs to be read.
+    trusted: Option<Vec<Entry>>,
 }
 
 impl Repository {
     pub fn look(
         workspace: Workspace,
-        folders: &Folders,
+        search: Search,
+        directions: &Directions,
         store: &Store,
         config: &Config,
     ) -> Result<Self> {
-        let paths = workspace.project_folders(folders)?;
-        let mut this = Self { workspace, folders: Vec::new(), is_trusted: false };
-        if paths.is_empty() {
-            return Ok(this);
+        let mut levels = search.levels(&workspace);
+        for (folder, project) in &directions.added {
+            if let Ok(added) = Workspace::at(folder.as_ref()) {
+                levels.push(Level::new(&added.current, project, Some(&added.root)));
+            }
         }
-        let is_configured = config.trusts(&this.workspace.root);
-        let digests = store.trusted_in(&this.workspace.root)?;
-        this.is_trusted = is_configured || !digests.is_empty();
-        let trust = Trust { is_configured, digests, depth: folders.depth };
-        for path in paths {
-            let entries = this.is_trusted.then(|| trust.entries(&path, store)).transpose()?;
-            this.folders.push(ProjectFolder { path, entries });
+        let mut spots = all_spots(&search, &levels, &workspace);
+        if let Some(main) = main_checkout(&workspace.root)
+            && search.folders.main_checkout
+            && spots.is_empty()
+        {
+            spots =
+                search.spots(&Level::new(&main, &search.folders.project, Some(&workspace.root)));
         }
-        Ok(this)
+
+        let mut found = Vec::new();
+        for spot in distinct(spots) {
+            let trust = spot.root.as_ref().map(|root| Trust::of(root, &workspace, store, config));
+            let mut trusted = None;
+            if let Some(trust) = trust.transpose()?.filter(|trust| !trust.is_none()) {
+                let mut entries = Entry::read_all(spot.entries(), store)?;
+                entries.retain(|entry| {
+                    trust.is_configured || entry.is_within(&trust.digests, search.folders.depth)
+                });
+                trusted = Some(entries);
+            }
+            found.push(Found { spot, trusted });
+        }
+        Ok(Self { workspace, search, levels, found })
+    }
+
+    pub fn spots(&self) -> impl Iterator<Item = &Spot> {
+        self.found.iter().map(|found| &found.spot)
+    }
+
+    fn trusted(&self) -> impl Iterator<Item = &Entry> {
+        self.found.iter().flat_map(|found| found.trusted.iter().flatten())
+    }
+
+    /// The skills of an entry that a lock must have. One that is withdrawn or armed is always among
+    /// them, so that it cannot stay in sight unlisted.
+    fn to_lock<'a>(&self, entry: &'a Entry) -> impl Iterator<Item = &'a Added> {
+        let depth = self.search.folders.depth;
+        entry.skills().iter().filter(move |skill| {
+            entry.is_listed(skill, depth)
+                || skill.version.state != State::Allowed
+                || !skill.version.disarmed().is_empty()
+        })
     }
 
     /// The trusted skills, whatever their state.
     pub fn candidates(&self) -> Vec<Candidate> {
-        let entries = self.folders.iter().flat_map(|folder| folder.entries.iter().flatten());
-        let skills = entries.filter(|entry| entry.is_trusted).flat_map(|entry| &entry.skills);
         let candidate = |added: &Added| Candidate {
             version: added.version.clone(),
             source: self.workspace.shown(&added.folder),
         };
-        skills.map(candidate).collect()
+        self.trusted().flat_map(|entry| self.to_lock(entry)).map(candidate).collect()
     }
 
-    /// What to cover so that the harness finds no skill here but those of `lock`. It tells the user.
-    pub fn covers(&self, lock: &Lock, depth: usize) -> Result<Vec<Cover>> {
+    /// What the harness may see here under `lock`.
+    pub fn shown(&self, lock: &Lock) -> Shown {
         let own = lock.skills().iter().filter(|skill| skill.repository.is_some());
         let locked = HashSet::<Digest>::from_iter(own.map(|skill| skill.digest));
-        let is_shown = |entry: &&Entry| {
-            entry.is_trusted && entry.skills.iter().all(|it| locked.contains(&it.version.digest))
-        };
-        let (mut covers, mut untrusted, mut places) = (Vec::new(), BTreeSet::new(), Vec::new());
-        for ProjectFolder { path, entries } in &self.folders {
-            let shown = Vec::from_iter(entries.iter().flatten().filter(is_shown));
-            if entries.as_ref().is_some_and(|all| all.len() == shown.len()) {
-                continue;
+        let mut shown = Shown::default();
+        for entry in self.trusted() {
+            if self.to_lock(entry).all(|skill| locked.contains(&skill.version.digest)) {
+                shown.digests.extend(entry.skills().iter().map(|skill| skill.version.digest));
+                shown.names.extend(entry.path.file_name().map(OsString::from));
             }
-            let hidden = match entries {
-                Some(all) => {
-                    all.iter().filter(|it| !it.is_trusted).map(|it| it.name.clone()).collect()
-                }
-                None => Vec::from_iter(
-                    skills_in(path, depth).iter().filter_map(|it| Some(it.file_name()?.to_owned())),
-                ),
-            };
-            if !self.workspace.can_cover(path) {
-                let message = format!(
-                    "a skills folder of this repository leads to {}, which cannot be hidden",
-                    path.display()
-                );
-                return Err(Refusal::new(message, "remove that link, or put the repository under `trusted_repositories` in config.yaml").into());
-            }
-            places.extend((!hidden.is_empty()).then(|| self.workspace.shown(path)));
-            untrusted.extend(hidden);
-            covers.push(Cover {
-                folder: path.clone(),
-                visible: shown.iter().map(|it| it.name.clone()).collect(),
-            });
         }
-        if !untrusted.is_empty() {
-            let what = if self.is_trusted { "new or changed skill" } else { "untrusted skill" };
-            let (skills, places) = (count(untrusted.len(), what), places.join(", "));
+        shown
+    }
+
+    /// Tells the user which skills are hidden for want of trust.
+    pub fn warn_of_untrusted(&self) {
+        let mut by_root = BTreeMap::<_, (BTreeSet<_>, Vec<_>)>::new();
+        for Found { spot, trusted } in &self.found {
+            let Some(root) = &spot.root else { continue };
+            let mut hidden = spot.entries();
+            hidden.retain(|path| !trusted.iter().flatten().any(|entry| entry.path == *path));
+            hidden.retain(|path| may_hold_skill(path, self.search.folders.depth));
+            if !hidden.is_empty() {
+                let is_ours = !self.workspace.is_git && self.workspace.root.starts_with(root);
+                let root = if is_ours { &self.workspace.root } else { root };
+                let (names, places) = by_root.entry((root, trusted.is_some())).or_default();
+                names.extend(hidden.iter().filter_map(|path| path.file_name().map(OsString::from)));
+                places.push(self.workspace.shown(&spot.folder));
+            }
+        }
+        for ((root, was_trusted), (names, places)) in by_root {
+            let what = if was_trusted { "new or changed skill" } else { "untrusted skill" };
+            let skills = count(names.len(), what);
+            let places = places.join(", ");
+            let (whose, command) = match *root == self.workspace.root {
+                true => ("this repository", "lockmount trust".into()),
+                false => ("another folder", format!("lockmount trust {}", escape(root.display()))),
+            };
             warn(format_args!(
-                "hiding {skills} of this repository, in {places}; `lockmount trust` shows and allows them"
+                "hiding {skills} of {whose}, in {places}; `{command}` shows and allows them"
             ));
         }
-        Ok(covers)
     }
 }
 
-struct Trust {
-    is_configured: bool,
-    digests: HashSet<Digest>,
-    depth: usize,
+/// The error for a spot that [`Search::can_cover`] refuses.
+pub fn cannot_hide(spot: &Spot) -> Refusal {
+    let folder = spot.folder.display();
+    Refusal::new(
+        format!("the harness would find a skill in {folder} itself, where it cannot be hidden"),
+        "move the skill to a folder of its own, or remove the link or setting that leads there",
+    )
 }
 
-impl Trust {
-    fn entries(&self, folder: &Path, store: &Store) -> Result<Vec<Entry>> {
-        let entry = |(path, report): (PathBuf, Option<AddReport>)| {
-            let name = path.file_name().unwrap_or_default().to_owned();
-            let Some(AddReport { added, refused, .. }) = report else {
-                return Entry {
-                    name,
-                    is_trusted: self.is_configured || !has_frontmatter(&path),
-                    skills: Vec::new(),
-                };
-            };
-            let is_bound = refused.is_empty()
-                && added.iter().all(|it| self.digests.contains(&it.version.digest))
-                && !self.has_stray_skill(&path, &added);
-            let is_listed = |it: &&Added| {
-                it.folder
-                    .strip_prefix(folder)
-                    .is_ok_and(|below| below.components().count() <= self.depth)
-                    && !added.iter().any(|outer| {
-                        outer.folder != it.folder && it.folder.starts_with(&outer.folder)
-                    })
-            };
-            // One that is withdrawn is always judged, so that it cannot stay in sight unlisted.
-            let skills = added.iter().filter(|it| {
-                is_listed(it)
-                    || it.version.state != State::Allowed
-                    || !it.version.disarmed().is_empty()
-            });
-            Entry {
-                name,
-                is_trusted: self.is_configured || is_bound,
-                skills: skills.cloned().collect(),
-            }
-        };
-        Ok(inspect(folder, store)?.into_iter().map(entry).collect())
+/// What is at `levels` now, and below those that are downward.
+fn all_spots(search: &Search, levels: &[Level], workspace: &Workspace) -> Vec<Spot> {
+    let mut spots = Vec::new();
+    for level in levels {
+        spots.extend(search.spots(level));
+        if level.is_downward {
+            let below = workspace.folders_below(&level.folder, None);
+            spots.extend(below.flat_map(|folder| search.spots(&level.at(folder))));
+        }
     }
+    spots
+}
 
-    /// One in `node_modules` or behind a link, which no digest covers.
-    fn has_stray_skill(&self, entry: &Path, known: &[Added]) -> bool {
-        let mut walk = ignore::WalkBuilder::new(entry);
-        walk.standard_filters(false).follow_links(true).max_depth(Some(self.depth));
-        let is_known = |file: &Path| {
-            known.iter().any(|it| {
-                real(&it.folder).join(SKILL_FILE)
-                    == real(file.parent().unwrap_or(file)).join(SKILL_FILE)
-            })
-        };
-        walk.build()
-            .flatten()
-            .any(|found| found.file_name() == SKILL_FILE && !is_known(found.path()))
+/// The skills that any harness could find in a workspace, wherever in it a session starts, and why
+/// some cannot be read.
+pub fn skills(
+    workspace: &Workspace,
+    home: &Home,
+    store: &Store,
+) -> Result<(Vec<Added>, Vec<Note>)> {
+    let mut search = Search::new(&Default::default(), workspace, home, false)?;
+    let mut levels = Vec::new();
+    let mut project = BTreeSet::<PathBuf>::new();
+    for profile in Profile::all(home)? {
+        search.leave_alone(&profile.folders.user()?);
+        search.folders.depth = search.folders.depth.max(profile.folders.depth);
+        levels.extend(Search::new(&profile.folders, workspace, home, false)?.levels(workspace));
+        project.extend(profile.folders.project);
     }
-}
+    levels.iter_mut().for_each(|level| level.is_downward = false);
+    let root: &Path = &workspace.root;
+    let mut everywhere = Level::new(root, &Vec::from_iter(project), Some(root));
+    everywhere.is_downward = true;
+    levels.push(everywhere);
 
-/// Each entry of a project folder, with the skills in it if it is a folder.
-fn inspect(folder: &Path, store: &Store) -> Result<Vec<(PathBuf, Option<AddReport>)>> {
-    let mut entries = Vec::from_iter(fs::read_dir(folder)?.flatten().map(|entry| entry.path()));
-    entries.sort();
-    let (folders, files): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.is_dir());
-    let reports = store.inspect(&folders)?.into_iter().map(Some);
-    Ok(folders.into_iter().zip(reports).chain(files.into_iter().map(|file| (file, None))).collect())
-}
-
-/// Some harnesses take a lone Markdown file for a skill.
-fn has_frontmatter(file: &Path) -> bool {
-    let mut start = Vec::new();
-    let is_read = file.is_file()
-        && File::open(file).and_then(|it| it.take(16).read_to_end(&mut start)).is_ok();
-    is_read
-        && file.extension().is_some_and(|it| it == "md")
-        && start.windows(3).any(|it| it == b"---")
-}
-
-/// The skills in these project folders, and why any cannot be read.
-pub fn skills(folders: &BTreeSet<PathBuf>, store: &Store) -> Result<(Vec<Added>, Vec<Note>)> {
-    let (mut skills, mut refused) = (Vec::new(), Vec::new());
-    for folder in folders {
-        for report in inspect(folder, store)?.into_iter().filter_map(|(_, report)| report) {
+    let mut skills = Vec::new();
+    let mut refused = Vec::new();
+    for spot in distinct(all_spots(&search, &levels, workspace)) {
+        let entries = Entry::read_all(spot.entries(), store)?;
+        for report in entries.into_iter().filter_map(Entry::into_report) {
             skills.extend(report.added);
             refused.extend(report.refused);
         }

@@ -1,65 +1,78 @@
-//! A cover that hides a repository's skills from the agent and not from git.
+//! A folder as it really is, for every program but the harness.
 //!
-//! An empty cover would have `git add -A` commit their deletion, and over a read-only one a switch
-//! of branches would silently keep the old files. So this passes everything through, but lists and
-//! opens only for git, and for anyone within the entries that are trusted.
+//! A cover that hid skills from all would have version control commit their deletion, and a backup
+//! lack them. So everything passes through, and only the harness is refused what its [`Cover`] hides.
+//! It gets a listing without those entries, and `EACCES` for their files: with `ENOENT`, its tools
+//! would take a hidden file for a new one and overwrite it.
 //!
-//! It runs outside the namespace, where the home is in reach, so it never follows a link.
+//! This runs outside the namespace, where the home is in reach, so it never follows a link.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use nix::dir::Dir;
+use nix::dir::{Dir, Type};
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::fcntl::{AtFlags, OFlag, OpenHow, RenameFlags, ResolveFlag, openat2};
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 
-use super::Cover;
+use super::cover::Cover;
 use crate::view::Thread;
 
-/// The real one, so that git finds each file as its index has it. The cover's own folder is 1.
+/// The real one, so that git finds each file as its index has it. The veil's own folder is 1.
 pub type Inode = u64;
 
 const ROOT: Inode = 1;
 
+/// A name in a folder.
+#[derive(Clone, Copy)]
+pub struct Name<'a>(pub Inode, pub &'a OsStr);
+
+/// One line of a listing.
+pub struct Listed {
+    pub name: OsString,
+    pub inode: Inode,
+    pub kind: Type,
+}
+
 pub struct Veil {
-    root: File,
-    visible: HashSet<OsString>,
+    root: OwnedFd,
+    cover: Cover,
+    /// Called when something has left the top of the folder, before its remover hears of success.
+    on_removal: Box<dyn Fn() + Send>,
     paths: HashMap<Inode, PathBuf>,
-    files: HashMap<u64, File>,
-    listings: HashMap<u64, Vec<(OsString, FileStat)>>,
+    files: HashMap<u64, (Inode, File)>,
+    listings: HashMap<u64, Vec<Listed>>,
     last_handle: u64,
 }
 
-fn is_git(thread: Thread) -> bool {
-    let program = fs::read_link(format!("/proc/{thread}/exe")).unwrap_or_default();
-    program.file_name().is_some_and(|name| name == "git" || name.as_bytes().starts_with(b"git-"))
+fn permitted(is_permitted: bool) -> nix::Result<()> {
+    is_permitted.then_some(()).ok_or(Errno::EACCES)
 }
 
 impl Veil {
-    pub fn new(cover: &Cover) -> io::Result<Self> {
-        Ok(Self {
-            root: File::open(&cover.folder)?,
-            visible: cover.visible.clone(),
+    /// `root` is the folder beneath the mount.
+    pub fn new(root: OwnedFd, cover: Cover, on_removal: impl Fn() + Send + 'static) -> Self {
+        Self {
+            root,
+            cover,
+            on_removal: Box::new(on_removal),
             paths: HashMap::from([(ROOT, PathBuf::new())]),
             files: HashMap::new(),
             listings: HashMap::new(),
             last_handle: 0,
-        })
+        }
     }
 
-    fn path(&self, inode: Inode) -> nix::Result<&Path> {
-        self.paths.get(&inode).map(PathBuf::as_path).ok_or(Errno::ESTALE)
+    fn path(&self, inode: Inode) -> nix::Result<PathBuf> {
+        self.paths.get(&inode).cloned().ok_or(Errno::ESTALE)
     }
 
-    fn permit(&self, path: &Path, by: Thread) -> nix::Result<()> {
-        let is_visible = path.iter().next().is_some_and(|top| self.visible.contains(top));
-        (is_visible || is_git(by)).then_some(()).ok_or(Errno::EACCES)
+    fn path_of(&self, Name(parent, name): Name) -> nix::Result<PathBuf> {
+        Ok(self.path(parent)?.join(name))
     }
 
     fn beneath(&self, path: &Path, flags: OFlag, mode: Mode) -> nix::Result<OwnedFd> {
@@ -68,109 +81,136 @@ impl Veil {
         openat2(&self.root, &Path::new(".").join(path), how)
     }
 
-    fn handle_on(&self, inode: Inode) -> nix::Result<OwnedFd> {
-        self.beneath(self.path(inode)?, OFlag::O_PATH, Mode::empty())
+    /// A descriptor that stands for a file, also if it is open and has lost its name.
+    pub fn handle_on(&self, inode: Inode) -> nix::Result<OwnedFd> {
+        let by_path = self.beneath(&self.path(inode)?, OFlag::O_PATH, Mode::empty());
+        let is_same =
+            |found: &OwnedFd| inode == ROOT || fstat(found).is_ok_and(|it| it.st_ino == inode);
+        match by_path {
+            Ok(found) if is_same(&found) => Ok(found),
+            _ => {
+                let open = self.files.values().find(|(of, _)| *of == inode);
+                // With `ESTALE` the kernel looks the name up again.
+                let copy = open.and_then(|(_, file)| file.try_clone().ok()).ok_or(Errno::ESTALE)?;
+                Ok(copy.into())
+            }
+        }
     }
 
-    pub fn attributes(&self, inode: Inode, handle: Option<u64>) -> nix::Result<FileStat> {
-        let stat = match handle.and_then(|handle| self.files.get(&handle)) {
-            Some(open) => fstat(open)?,
-            None => fstat(self.handle_on(inode)?)?,
-        };
-        // Another file has taken its name.
-        (inode == ROOT || stat.st_ino == inode).then_some(stat).ok_or(Errno::ESTALE)
-    }
-
-    pub fn lookup(&mut self, parent: Inode, name: &OsStr) -> nix::Result<FileStat> {
-        let stat = fstatat(self.handle_on(parent)?, name, AtFlags::AT_SYMLINK_NOFOLLOW)?;
-        self.paths.insert(stat.st_ino, self.path(parent)?.join(name));
+    pub fn lookup(&mut self, name: Name) -> nix::Result<FileStat> {
+        let stat = fstatat(self.handle_on(name.0)?, name.1, AtFlags::AT_SYMLINK_NOFOLLOW)?;
+        self.paths.insert(stat.st_ino, self.path_of(name)?);
         Ok(stat)
     }
 
     /// The folder in which `by` may make, remove or rename `name`.
-    pub fn to_change(&self, parent: Inode, name: &OsStr, by: Thread) -> nix::Result<OwnedFd> {
-        self.permit(&self.path(parent)?.join(name), by)?;
-        self.handle_on(parent)
+    pub fn to_change(&mut self, name: Name, by: Thread) -> nix::Result<OwnedFd> {
+        permitted(self.cover.may_change(&self.path_of(name)?, by))?;
+        self.handle_on(name.0)
+    }
+
+    /// A file whose mode, owner, size or times `by` may change.
+    pub fn to_alter(&mut self, inode: Inode, by: Thread) -> nix::Result<OwnedFd> {
+        permitted(self.cover.may_change(&self.path(inode)?, by))?;
+        self.handle_on(inode)
+    }
+
+    pub fn removed(&self, Name(parent, _): Name) {
+        if parent == ROOT {
+            (self.on_removal)();
+        }
     }
 
     pub fn rename(
         &mut self,
-        from: (Inode, &OsStr),
-        to: (Inode, &OsStr),
+        from: Name,
+        to: Name,
+        flags: RenameFlags,
         by: Thread,
     ) -> nix::Result<()> {
-        let (source, target) =
-            (self.to_change(from.0, from.1, by)?, self.to_change(to.0, to.1, by)?);
-        nix::fcntl::renameat(source, from.1, target, to.1)?;
-        let (old, new) = (self.path(from.0)?.join(from.1), self.path(to.0)?.join(to.1));
+        let source = self.to_change(from, by)?;
+        let target = self.to_change(to, by)?;
+        nix::fcntl::renameat2(source, from.1, target, to.1, flags)?;
+        let old = self.path_of(from)?;
+        let new = self.path_of(to)?;
+        let is_exchange = flags.contains(RenameFlags::RENAME_EXCHANGE);
         for path in self.paths.values_mut() {
             if let Ok(rest) = path.strip_prefix(&old) {
                 *path = new.iter().chain(rest).collect();
+            } else if let Some(rest) = path.strip_prefix(&new).ok().filter(|_| is_exchange) {
+                *path = old.iter().chain(rest).collect();
             }
         }
         Ok(())
     }
 
-    pub fn link_target(&self, inode: Inode, by: Thread) -> nix::Result<OsString> {
-        self.permit(self.path(inode)?, by)?;
+    pub fn link_target(&mut self, inode: Inode, by: Thread) -> nix::Result<OsString> {
+        permitted(self.cover.may_read(&self.path(inode)?, by))?;
         nix::fcntl::readlinkat(self.handle_on(inode)?, "")
     }
 
-    /// To change its mode, size or times.
-    pub fn to_alter(&self, inode: Inode, is_written: bool, by: Thread) -> nix::Result<File> {
-        let path = self.path(inode)?;
-        self.permit(path, by)?;
-        let access = if is_written { OFlag::O_WRONLY } else { OFlag::O_RDONLY };
-        Ok(self.beneath(path, access | OFlag::O_NONBLOCK, Mode::empty())?.into())
+    pub fn open(&mut self, inode: Inode, flags: OFlag, by: Thread) -> nix::Result<u64> {
+        self.open_path(&self.path(inode)?, flags, Mode::empty(), by)
     }
 
-    /// With a name, it makes that file in the folder `inode`.
-    pub fn open(
-        &mut self,
-        inode: Inode,
-        made: Option<(&OsStr, u32)>,
-        flags: i32,
-        by: Thread,
-    ) -> nix::Result<u64> {
-        let path = self.path(inode)?.iter().chain(made.map(|(name, _)| name)).collect::<PathBuf>();
-        self.permit(&path, by)?;
-        let kept =
-            OFlag::O_ACCMODE | OFlag::O_APPEND | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_TRUNC;
-        let flags = OFlag::from_bits_truncate(flags) & kept | OFlag::O_NONBLOCK;
-        let mode = Mode::from_bits_truncate(made.map_or(0, |(_, mode)| mode & 0o777));
-        let file = self.beneath(&path, flags, mode)?;
+    pub fn create(&mut self, name: Name, flags: OFlag, mode: Mode, by: Thread) -> nix::Result<u64> {
+        self.open_path(&self.path_of(name)?, flags | OFlag::O_CREAT, mode, by)
+    }
+
+    fn open_path(&mut self, path: &Path, flags: OFlag, mode: Mode, by: Thread) -> nix::Result<u64> {
+        let changing = OFlag::O_ACCMODE | OFlag::O_CREAT | OFlag::O_TRUNC;
+        permitted(match flags.intersects(changing) {
+            true => self.cover.may_change(path, by),
+            false => self.cover.may_read(path, by),
+        })?;
+        let kept = changing | OFlag::O_APPEND | OFlag::O_EXCL;
+        let file = self.beneath(path, flags & kept | OFlag::O_NONBLOCK, mode)?;
         self.last_handle += 1;
-        self.files.insert(self.last_handle, file.into());
+        self.files.insert(self.last_handle, (fstat(&file)?.st_ino, file.into()));
         Ok(self.last_handle)
     }
 
     pub fn file(&self, handle: u64) -> nix::Result<&File> {
-        self.files.get(&handle).ok_or(Errno::EBADF)
+        self.files.get(&handle).map(|(_, file)| file).ok_or(Errno::EBADF)
     }
 
     pub fn open_folder(&mut self, inode: Inode, by: Thread) -> nix::Result<u64> {
         let path = self.path(inode)?;
-        let open = || self.beneath(path, OFlag::O_RDONLY | OFlag::O_DIRECTORY, Mode::empty());
-        let (folder, sees_all) = (open()?, self.permit(path, by).is_ok());
+        permitted(self.cover.may_read(&path, by))?;
+        let folder = self.beneath(&path, OFlag::O_RDONLY | OFlag::O_DIRECTORY, Mode::empty())?;
         let mut listing = Vec::new();
-        for entry in Dir::from_fd(open()?)?.iter() {
-            let name = OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned();
-            if sees_all
-                || name == "."
-                || name == ".."
-                || (inode == ROOT && self.visible.contains(&name))
-            {
-                listing.extend(
-                    fstatat(&folder, &*name, AtFlags::AT_SYMLINK_NOFOLLOW).map(|stat| (name, stat)),
-                );
-            }
+        for entry in Dir::from_fd(folder)?.iter() {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes()).to_owned();
+            let kind = entry.file_type().unwrap_or_else(|| self.kind_of(&path, &name));
+            listing.push(Listed { name, inode: entry.ino(), kind });
+        }
+        if inode == ROOT {
+            let names = listing.iter().map(|listed| listed.name.clone());
+            let names = Vec::from_iter(names.filter(|name| name != "." && name != ".."));
+            let unlisted = self.cover.unlisted(&names, by);
+            listing.retain(|listed| !unlisted.contains(&listed.name));
         }
         self.last_handle += 1;
         self.listings.insert(self.last_handle, listing);
         Ok(self.last_handle)
     }
 
-    pub fn listing(&self, handle: u64) -> &[(OsString, FileStat)] {
+    /// For a file system whose listings do not say.
+    fn kind_of(&self, folder: &Path, name: &OsStr) -> Type {
+        // A look at this would lead back into the mount that is being served.
+        if name == ".." {
+            return Type::Directory;
+        }
+        let found = self.beneath(&folder.join(name), OFlag::O_PATH, Mode::empty()).and_then(fstat);
+        match found.map(|stat| stat.st_mode & libc::S_IFMT) {
+            Ok(libc::S_IFDIR) => Type::Directory,
+            Ok(libc::S_IFLNK) => Type::Symlink,
+            _ => Type::File,
+        }
+    }
+
+    pub fn listing(&self, handle: u64) -> &[Listed] {
         self.listings.get(&handle).map_or(&[], Vec::as_slice)
     }
 

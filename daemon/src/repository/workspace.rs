@@ -1,12 +1,15 @@
 //! The folder that a session works in.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use ignore::WalkBuilder;
 
-use crate::harness::{Folders, Profile, real, skills_in};
+use crate::harness::Folders;
 
 /// Outside a repository the working directory may be a whole home, or the whole disk.
 const MOST_DEPTH_OUTSIDE: usize = 4;
@@ -39,14 +42,33 @@ impl Workspace {
         path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
     }
 
-    /// All that git does not ignore.
-    fn walk(&self, from: &Path) -> impl Iterator<Item = ignore::DirEntry> {
+    /// All that git does not ignore under `from`, or under its entries called `only`.
+    fn walk(
+        &self,
+        from: &Path,
+        only: Option<HashSet<OsString>>,
+    ) -> impl Iterator<Item = ignore::DirEntry> + use<> {
+        let is_wanted = move |entry: &ignore::DirEntry| {
+            let name = entry.file_name();
+            name != ".git"
+                && (entry.depth() != 1 || only.as_ref().is_none_or(|only| only.contains(name)))
+        };
         let mut walk = WalkBuilder::new(from);
-        walk.hidden(false)
-            .ignore(false)
-            .git_global(false)
-            .filter_entry(|entry| entry.file_name() != ".git");
-        walk.max_depth((!self.is_git).then_some(MOST_DEPTH_OUTSIDE)).build().flatten()
+        walk.hidden(false).ignore(false).git_global(false).filter_entry(is_wanted);
+        let above = from.strip_prefix(&self.root).map_or(0, |above| above.components().count());
+        let depth = (!self.is_git).then_some(MOST_DEPTH_OUTSIDE.saturating_sub(above));
+        walk.max_depth(depth).build().flatten().filter(|entry| entry.depth() > 0)
+    }
+
+    /// The folders among those.
+    pub fn folders_below(
+        &self,
+        from: &Path,
+        only: Option<HashSet<OsString>>,
+    ) -> impl Iterator<Item = PathBuf> + use<> {
+        let is_folder =
+            |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| kind.is_dir());
+        self.walk(from, only).filter(is_folder).map(ignore::DirEntry::into_path)
     }
 
     /// Those of `globs` that match a path.
@@ -56,7 +78,7 @@ impl Workspace {
         if globs.is_empty() {
             return Ok(HashSet::new());
         }
-        for entry in self.walk(&self.root).skip(1) {
+        for entry in self.walk(&self.root, None) {
             matched.extend(matcher.matches(entry.path().strip_prefix(&self.root)?));
             if matched.len() == globs.len() {
                 break;
@@ -65,60 +87,60 @@ impl Workspace {
         Ok(matched.into_iter().map(|at| globs[at].clone()).collect())
     }
 
-    /// Where the harness would look from the working directory, whether or not that exists.
+    /// The working directory, and each folder above it in which the harness looks too.
+    pub fn levels(&self, folders: &Folders) -> impl Iterator<Item = &Path> {
+        let top = match (folders.upward, self.is_git) {
+            (true, true) => &self.root,
+            (true, false) if !folders.upward_needs_git => Path::new("/"),
+            _ => &self.current,
+        };
+        self.current.ancestors().take_while(move |level| level.starts_with(top))
+    }
+
+    /// The project folders at those levels, whether or not they exist.
     pub fn nearby_folders(&self, folders: &Folders) -> Vec<PathBuf> {
-        let top = if folders.upward { &self.root } else { &self.current };
-        let levels = self.current.ancestors().take_while(|level| level.starts_with(top));
+        let levels = self.levels(folders);
         levels.flat_map(|level| folders.project.iter().map(|folder| level.join(folder))).collect()
     }
 
-    /// The harness's project folders that exist, free of links. Its user folders are not among
-    /// them, though they are the same when a session starts in the user's home.
-    pub fn project_folders(&self, folders: &Folders) -> Result<BTreeSet<PathBuf>> {
-        let mut all = self.nearby_folders(folders);
-        if folders.downward {
-            all.extend(self.below(&self.current, &Vec::from_iter(&folders.project)));
-        }
-        self.existing(all, folders)
-    }
-
-    /// Those of every harness, wherever in the repository a session may start.
-    pub fn all_project_folders(&self, profiles: &[Profile]) -> Result<BTreeSet<PathBuf>> {
-        let names =
-            BTreeSet::from_iter(profiles.iter().flat_map(|profile| &profile.folders.project));
-        let mut all = self.below(&self.root, &Vec::from_iter(names));
-        all.extend(profiles.iter().flat_map(|profile| self.nearby_folders(&profile.folders)));
-        let mut all = self.existing(all, &Folders::default())?;
-        for profile in profiles {
-            profile.folders.user()?.iter().for_each(|folder| _ = all.remove(&real(folder)));
-        }
-        Ok(all)
-    }
-
-    fn below(&self, top: &Path, names: &[&PathBuf]) -> Vec<PathBuf> {
-        let levels = self.walk(top).filter(|it| it.file_type().is_some_and(|kind| kind.is_dir()));
-        let all = levels.flat_map(|level| names.iter().map(move |name| level.path().join(name)));
-        all.filter(|folder| folder.is_dir()).collect()
-    }
-
-    pub fn existing(
-        &self,
-        mut paths: Vec<PathBuf>,
-        folders: &Folders,
-    ) -> Result<BTreeSet<PathBuf>> {
-        paths.retain(|folder| folder.is_dir());
-        let user =
-            Vec::from_iter(folders.user()?.iter().filter(|_| !paths.is_empty()).map(|it| real(it)));
-        let is_project = |it: &PathBuf| {
-            !user.contains(it) && (self.can_cover(it) || !skills_in(it, 1).is_empty())
+    /// The repository's other checkouts, each with its `current` at the same place as this one's.
+    pub fn other_worktrees(&self) -> Vec<Self> {
+        let Some(common) = common_git_folder(&self.root) else { return Vec::new() };
+        let notes = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
+        let linked = notes.filter_map(|note| {
+            let git_file = path_in(&note.path().join("gitdir"), "")?;
+            Some(git_file.parent()?.to_owned())
+        });
+        let roots = linked.chain(main_checkout(&self.root)).filter(|root| *root != self.root);
+        let within = self.current.strip_prefix(&self.root).unwrap_or(Path::new(""));
+        let at = |root: PathBuf| Self {
+            current: root.iter().chain(within).collect(),
+            root,
+            is_git: true,
         };
-        Ok(paths.iter().map(|folder| real(folder)).filter(is_project).collect())
+        roots.map(at).collect()
     }
+}
 
-    /// A link can lead anywhere, and a cover over the workspace or the system would end the session.
-    pub fn can_cover(&self, folder: &Path) -> bool {
-        folder.starts_with(&self.root)
-            && folder != self.root
-            && !folder.starts_with(self.root.join(".git"))
-    }
+/// The real path that one of git's one-line files has after `prefix`.
+fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let bytes = file.is_file().then(|| fs::read(file).ok())??;
+    let path = OsStr::from_bytes(bytes.strip_prefix(prefix.as_bytes())?.trim_ascii());
+    file.parent()?.join(path).canonicalize().ok()
+}
+
+/// The folder of git's that all the worktrees of the repository at `root` share.
+fn common_git_folder(root: &Path) -> Option<PathBuf> {
+    let git = root.join(".git");
+    let own = if git.is_dir() { git } else { path_in(&git, "gitdir:")? };
+    Some(path_in(&own.join("commondir"), "").unwrap_or(own))
+}
+
+/// The main checkout, if `root` is a linked worktree. Any folder can claim to be one, so the main
+/// checkout's own note must lead back to it.
+pub fn main_checkout(root: &Path) -> Option<PathBuf> {
+    let note = path_in(&root.join(".git"), "gitdir:")?;
+    let common = note.parent().filter(|notes| notes.ends_with("worktrees"))?.parent()?;
+    let is_acknowledged = path_in(&note.join("gitdir"), "")? == root.join(".git");
+    common.parent().filter(|_| is_acknowledged && common.ends_with(".git")).map(Into::into)
 }

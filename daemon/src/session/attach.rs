@@ -90,6 +90,7 @@ pub fn run(home: &Home, folder: &Path, mut words: Vec<OsString>) -> Result<ExitS
         );
         bail!(Refusal::new(message, format!("mount it with --harness {}", own.id)));
     }
+    profile.ensure_works_here(&words)?;
     let (scratch, beside) =
         (tempfile::Builder::new().prefix(PREFIX).tempdir()?, folder.join(HIDDEN));
     let (view, setup) = (scratch.path(), scratch.path().join(SETUP));
@@ -140,6 +141,9 @@ pub fn run(home: &Home, folder: &Path, mut words: Vec<OsString>) -> Result<ExitS
         }
     }
     way.map(|way| installation.add_preload(way, places.1, &text)).transpose()?;
+    if let Some(sealing) = profile.setup_for(Need::Sealed, &words) {
+        installation.add(sealing, &serde_json::json!({ "folder": places.1 }))?;
+    }
     for (path, text) in &installation.files {
         let path = setup.join(path);
         fs::create_dir_all(path.parent().unwrap_or(&setup))
@@ -199,7 +203,10 @@ fn look_around(
     mount: &Path,
     locked: &BTreeSet<String>,
 ) -> Result<Known> {
-    let (survey, workspace) = (Survey::outside(profile, command)?, Workspace::at(Path::new("."))?);
+    let current = Path::new(".");
+    let moved = profile.directions(command, current).moved;
+    let workspace = Workspace::at(moved.as_ref().map_or(current, Path::new))?;
+    let survey = Survey::outside(profile, command, &workspace.current)?;
     let folders =
         profile.folders.user()?.into_iter().chain(workspace.nearby_folders(&profile.folders));
     let folders = Vec::from_iter(folders.filter(|it| real(it) != mount));

@@ -12,7 +12,7 @@ use lockmount_accesslog::{Caller, Rules};
 use nix::fcntl::readlinkat;
 
 use super::excerpt;
-use super::interpreter::Interpreter;
+use crate::interpreter::Interpreter;
 use crate::view::Thread;
 
 const MOST_PARENTS: usize = 32;

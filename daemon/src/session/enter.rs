@@ -1,36 +1,39 @@
 //! The process that makes a session's namespace and mounts, and then becomes its command.
 
-use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, io};
 
 use anyhow::{Context, Result};
 use lockmount_accesslog::SessionId;
+use nix::mount::{MntFlags, umount2};
 use nix::sys::signal::{SigSet, Signal};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::link::Link;
-use super::namespace::{self, Over, Rights};
+use super::namespace::{self, Namespaces, Over, Rights};
 use crate::error::Refusal;
 use crate::fuse::mount::Mount;
 
-pub const COMMAND: &str = "__remount";
+pub const COMMAND: &str = "__mount";
 
 /// Paths are `OsString`s because JSON has no form for a `PathBuf` that is not UTF-8.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Orders {
     pub session: SessionId,
     /// Where the whole view goes.
     pub view: OsString,
     /// What goes over which folder, in order.
     pub mounts: Vec<(Over, OsString)>,
-    /// The folders that get a veil, each reported like the view.
+    /// The folders that get a veil.
     pub veils: Vec<OsString>,
+    pub gate: Option<OsString>,
     pub home: OsString,
     pub confined: bool,
     pub program: OsString,
@@ -38,15 +41,32 @@ pub(super) struct Orders {
     pub environment: Vec<(OsString, OsString)>,
 }
 
-/// The first two wait for an answer. After a successful `exec` the link just closes.
+/// What a helper does in the namespaces of a command that runs.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Task {
+    /// Mounts the view again, over the dead one.
+    Remount(Box<Orders>),
+    Veil {
+        session: SessionId,
+        folder: OsString,
+    },
+    Lift(Vec<OsString>),
+}
+
+/// The view's `Mounted`, and `NeedsUsers`, wait for an answer. After a successful `exec` the link
+/// just closes.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
     /// Sent with the FUSE connection.
     Mounted,
     NeedsUsers,
+    /// Sent with each of the command's [`Namespaces`].
+    Namespace,
+    /// Sent with the folder that a veil is about to cover, or alone if there is no such folder.
+    Beneath,
     /// The real paths of the mounts, sent with the table that lists them.
     Covered(Vec<OsString>),
-    Remounted,
+    Done,
     Failed(Refusal),
     CannotExecute {
         errno: i32,
@@ -61,10 +81,19 @@ pub(super) fn main(link: Link) -> Result<()> {
     })
 }
 
-/// Mounts the view again, over the dead one, for a command that runs.
-pub fn main_again(link: Link) -> Result<()> {
-    carry_out(&link, |(orders, command)| {
-        remount(&link, &orders, command).map(|()| Report::Remounted)
+/// Carries out a [`Task`].
+pub fn help(link: Link) -> Result<()> {
+    carry_out(&link, |task| {
+        Namespaces::receive(&link)?.join()?;
+        match task {
+            Task::Remount(orders) => remount(&link, &orders)?,
+            Task::Veil { session, folder } => mount_veil(&link, &session, folder.as_ref())?,
+            Task::Lift(folders) => {
+                let flags = MntFlags::MNT_DETACH | MntFlags::UMOUNT_NOFOLLOW;
+                folders.iter().try_for_each(|folder| umount2(folder.as_os_str(), flags))?;
+            }
+        }
+        Ok(Report::Done)
     })
 }
 
@@ -94,8 +123,21 @@ fn wait(link: &Link) -> Result<()> {
     link.receive::<()>()?.map(drop).context("the supervisor has gone")
 }
 
-fn remount(link: &Link, orders: &Orders, command: u32) -> Result<()> {
-    namespace::join(command)?;
+/// The folder is opened in here, so that a veil leads to nothing that the command could not reach.
+fn mount_veil(link: &Link, session: &SessionId, folder: &Path) -> Result<()> {
+    use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    let beneath = match File::options().read(true).custom_flags(libc::O_DIRECTORY).open(folder) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => {
+            return Ok(link.send(&Report::Beneath, None)?);
+        }
+        opened => opened.with_context(|| format!("cannot open {}", folder.display()))?,
+    };
+    let device = Mount { folder, session, allow_other: true }.writable()?;
+    link.send(&Report::Beneath, Some(beneath.as_fd()))?;
+    Ok(link.send(&Report::Mounted, Some(device.as_fd()))?)
+}
+
+fn remount(link: &Link, orders: &Orders) -> Result<()> {
     mount_view(link, orders)?;
     for (over, target) in &orders.mounts {
         over.mount_again(Path::new(target), Path::new(&orders.view))?;
@@ -108,14 +150,6 @@ fn prepare(link: &Link, orders: Orders) -> Result<Command> {
     mount_view(link, &orders)?;
 
     let mut covered = Vec::new();
-    for folder in orders.veils.iter().map(Path::new) {
-        let real = folder.canonicalize()?;
-        let device = Mount { folder, session: &orders.session, allow_other: true }.writable()?;
-        link.send(&Report::Mounted, Some(device.as_fd()))?;
-        drop(device);
-        wait(link)?;
-        covered.push(real);
-    }
     for (over, target) in &orders.mounts {
         over.mount(Path::new(target))?;
         covered.push(Path::new(target).canonicalize()?);
@@ -133,6 +167,17 @@ fn prepare(link: &Link, orders: Orders) -> Result<Command> {
             namespace::as_only_user()?;
         }
     }
+    Namespaces::own()?.send(link, &Report::Namespace)?;
+
+    // These come last, since a mount from before the descent could never be lifted.
+    let veils = Vec::from_iter(orders.veils.iter().map(PathBuf::from));
+    veils.iter().try_for_each(|folder| mount_veil(link, &orders.session, folder))?;
+    if let Some(folder) = orders.gate.as_deref().map(Path::new) {
+        let device = Mount { folder, session: &orders.session, allow_other: true }.as_file()?;
+        link.send(&Report::Mounted, Some(device.as_fd()))?;
+    }
+    leave_covered(&veils)?;
+
     let covered = Report::Covered(covered.into_iter().map(Into::into).collect());
     link.send(&covered, Some(File::open("/proc/self/mounts")?.as_fd()))?;
     // SIGKILL is the one fatal signal that the supervisor cannot pass on.

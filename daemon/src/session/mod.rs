@@ -6,6 +6,9 @@
 //! └─ command     `run` only: makes the namespace and the mounts, then becomes the command
 //! ```
 //!
+//! The supervisor also serves the veils over a repository's skills, and starts a brief helper for
+//! each mount that is made or lifted later.
+//!
 //! Only the command is inside the namespace. A daemon in there would be a way to the home,
 //! through its `/proc/PID/root`.
 
@@ -15,12 +18,14 @@ pub mod attach;
 mod caller;
 pub mod change;
 mod control;
+mod covers;
 pub mod direct;
 mod drainer;
 pub mod enter;
+mod entering;
 mod excerpt;
 mod exits;
-mod interpreter;
+mod hiding;
 mod keeper;
 mod ledger;
 mod link;

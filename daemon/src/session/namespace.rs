@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -14,6 +14,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 use nix::unistd::{Gid, Uid, getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
+use super::link::Link;
 use crate::error::Refusal;
 
 const NONE: Option<&str> = None;
@@ -39,14 +40,32 @@ pub fn enter() -> Result<Rights> {
     Ok(rights)
 }
 
-/// Enters the namespaces of a running command.
-pub fn join(command: u32) -> Result<()> {
-    let theirs = |kind| File::open(format!("/proc/{command}/ns/{kind}"));
-    let (users, mounts) = (theirs("user")?, theirs("mnt")?);
-    if users.metadata()?.ino() != fs::metadata("/proc/self/ns/user")?.ino() {
-        setns(users, CloneFlags::CLONE_NEWUSER)?;
+/// The user namespace and the mount namespace of a command. They last as long as this is held.
+pub struct Namespaces(pub [OwnedFd; 2]);
+
+impl Namespaces {
+    pub fn own() -> io::Result<Self> {
+        let open = |kind| File::open(format!("/proc/self/ns/{kind}")).map(OwnedFd::from);
+        Ok(Self([open("user")?, open("mnt")?]))
     }
-    Ok(setns(mounts, CloneFlags::CLONE_NEWNS)?)
+
+    /// Sends each along with `message`.
+    pub fn send(&self, link: &Link, message: &impl Serialize) -> io::Result<()> {
+        self.0.iter().try_for_each(|handle| link.send(message, Some(handle.as_fd())))
+    }
+
+    pub fn receive(link: &Link) -> Result<Self> {
+        let next = || link.receive::<()>()?.and_then(|(_, fd)| fd).context("no namespace was sent");
+        Ok(Self([next()?, next()?]))
+    }
+
+    pub fn join(self) -> Result<()> {
+        let [users, mounts] = self.0.map(File::from);
+        if users.metadata()?.ino() != fs::metadata("/proc/self/ns/user")?.ino() {
+            setns(users, CloneFlags::CLONE_NEWUSER)?;
+        }
+        Ok(setns(mounts, CloneFlags::CLONE_NEWNS)?)
+    }
 }
 
 /// Enters a user namespace and a mount namespace of its own. The mounts that it had are locked:
@@ -84,7 +103,7 @@ pub fn share_all_users(child: u32) -> Result<()> {
 }
 
 /// What is put over a folder.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Over {
     /// Another folder.
     Folder(OsString),

@@ -5,6 +5,7 @@
 //!   view/       the mount: skills/, lock.yaml, status.json, hook.json, setup/, signals/
 //!   notes/      how far the hook has read each transcript
 //!   cover/      stands in for a user folder that the harness must be able to write to
+//!   gate        the mount that holds each git command until what it brought is covered
 //! ```
 
 use std::ffi::OsString;
@@ -19,6 +20,7 @@ use lockmount_lockfile::{Activation, ServedFile};
 use serde_json::json;
 use tempfile::TempDir;
 
+use super::hiding::Hiding;
 use super::namespace::Over;
 use super::run::Run;
 use super::{Session, offered};
@@ -26,7 +28,6 @@ use crate::error::Refusal;
 use crate::harness::setup::{ENTRY, Installation, Need};
 use crate::harness::{self, Folder, survey};
 use crate::hook::{self, Known};
-use crate::repository::Cover;
 use crate::terminal::warn;
 use crate::view::{LOCK_FILE, Layout, Message, SKILLS};
 
@@ -34,6 +35,7 @@ const PREFIX: &str = "lockmount-";
 pub(super) const NOTES: &str = "notes";
 const VIEW: &str = "view";
 const COVER: &str = "cover";
+const GATE: &str = "gate";
 /// In the view.
 pub(super) const SETUP: &str = "setup";
 
@@ -50,12 +52,12 @@ pub struct Placement {
     pub command: Vec<OsString>,
     pub environment: Vec<(OsString, OsString)>,
     hook_config: Option<String>,
-    /// Over the repository's folders.
-    pub veils: Vec<Cover>,
+    /// The file at which git commands wait, if the session has one.
+    pub gate: Option<PathBuf>,
 }
 
 impl Placement {
-    pub fn plan(session: &Session, run: &Run) -> Result<Self> {
+    pub fn plan(session: &Session, run: &Run) -> Result<(Self, Hiding)> {
         let scratch = tempfile::Builder::new().prefix(PREFIX).tempdir();
         let scratch = scratch.context("cannot make a temporary folder")?;
         let (profile, view) = (&session.profile, scratch.path().join(VIEW));
@@ -80,12 +82,9 @@ impl Placement {
         if workspace.is_git {
             survey::warn_of_repository(&targets, &workspace.root);
         }
-        let veils = session
-            .repository
-            .as_ref()
-            .map(|it| it.covers(&session.admitted.lock, profile.folders.depth));
-        let mut veils = veils.transpose()?.unwrap_or_default();
-        veils.retain(|veil| !targets.iter().any(|target| harness::real(target) == veil.folder));
+        let repository = session.repository.as_ref().context("the workspace was not examined")?;
+        let hiding = Hiding::plan(session, repository, &targets)?;
+        repository.warn_of_untrusted();
 
         let extra =
             session.imports().map(|setup| setup.extra_folder(&view.join(SETUP))).transpose()?;
@@ -104,7 +103,7 @@ impl Placement {
                 ("LOCKMOUNT_LOCK".into(), view.join(LOCK_FILE).into()),
             ],
             hook_config: None,
-            veils,
+            gate: None,
             folders: Folders { own: skills.to_string_lossy().into(), extra },
             scratch,
             _held: held,
@@ -124,7 +123,25 @@ impl Placement {
             let over = Over::OneMore { name: ENTRY.into(), source: view.join(SETUP).into() };
             this.mounts.push((over, folder.into()));
         }
-        Ok(this)
+        this.prepare_git(&hiding)?;
+        Ok((this, hiding))
+    }
+
+    /// Has git find its repository from inside a veil, and wait at the gate before it exits.
+    fn prepare_git(&mut self, hiding: &Hiding) -> Result<()> {
+        const ACROSS: &str = "GIT_DISCOVERY_ACROSS_FILESYSTEM";
+        const TRACES: [&str; 3] = ["GIT_TRACE2", "GIT_TRACE2_PERF", "GIT_TRACE2_EVENT"];
+        let is_free = |name: &&str| env::var_os(name).is_none();
+        if is_free(&ACROSS) && (hiding.workspace.is_git || !hiding.spots.is_empty()) {
+            self.environment.push((ACROSS.into(), "1".into()));
+        }
+        if let Some(trace) = TRACES.into_iter().find(is_free).filter(|_| hiding.workspace.is_git) {
+            let gate = path::absolute(self.scratch.path().join(GATE))?;
+            File::create(&gate)?;
+            self.environment.push((trace.into(), gate.clone().into()));
+            self.gate = Some(gate);
+        }
+        Ok(())
     }
 
     /// How the hook stands at the start.
@@ -177,6 +194,9 @@ impl Placement {
             installation
                 .add(setup, &context)
                 .context("cannot set up the folder of imported skills")?;
+        }
+        if let Some(setup) = setup(Need::Sealed).filter(|_| session.is_sealed()) {
+            installation.add(setup, &json!({ "folder": folder }))?;
         }
         Ok(installation)
     }
@@ -280,6 +300,7 @@ pub fn clear_leftovers() {
             .filter(|it| folder.join(VIEW).exists() && it.try_lock().is_ok());
         if held.is_some() && fs::remove_dir(folder.join(VIEW)).is_ok() {
             let _ = fs::remove_dir_all(folder.join(NOTES));
+            let _ = fs::remove_file(folder.join(GATE));
             let _ = fs::remove_dir(&folder);
         }
     }

@@ -19,6 +19,7 @@ use crate::harness::setup::{Need, Setup};
 use crate::harness::survey::Survey;
 use crate::home::Home;
 use crate::repository::Repository;
+use crate::repository::search::Search;
 use crate::repository::workspace::Workspace;
 use crate::selection::{Selection, Sources};
 use crate::terminal::warn;
@@ -39,6 +40,13 @@ pub enum Delivery<'a> {
     Direct,
     /// To a session that runs, with the skills that it has of its repository, and its folders.
     Refresh(&'a HashSet<Digest>, &'a Folders),
+}
+
+impl<'a> Delivery<'a> {
+    /// The command line, which is empty if nothing is started.
+    pub fn command(self) -> &'a [OsString] {
+        if let Self::Run(command) = self { command } else { &[] }
+    }
 }
 
 pub struct Session<'a> {
@@ -76,10 +84,24 @@ impl<'a> Session<'a> {
             Delivery::Refresh(..) => selection,
             _ => selection.or_default(home, &config, &profile)?,
         };
-        let workspace = Workspace::at(Path::new(&selection.current))?;
+        let command = delivery.command();
+        if selection.is_sealed() {
+            profile.ensure_works_here(command)?;
+        }
+        let workspace = selection.workspace()?;
         let repository = match delivery {
             Delivery::Mount | Delivery::Direct | Delivery::Published => None,
-            _ => Some(Repository::look(workspace.clone(), &profile.folders, &store, &config)?),
+            _ => {
+                let search =
+                    Search::new(&profile.folders, &workspace, home, selection.is_sealed())?;
+                Some(Repository::look(
+                    workspace.clone(),
+                    search,
+                    &selection.directions,
+                    &store,
+                    &config,
+                )?)
+            }
         };
         let mut own = repository.as_ref().map(Repository::candidates).unwrap_or_default();
         if let Delivery::Refresh(fixed, _) = delivery {
@@ -129,17 +151,13 @@ impl<'a> Session<'a> {
         if let Some(most) = setup(Need::Preload).and_then(|setup| setup.most_bytes) {
             keep_preloads_within(most, &mut admitted.skills);
         }
-        let command = if let Delivery::Run(command) = delivery { command } else { &[] };
-        let (id, labels, survey) = (
-            selection.session.clone().unwrap_or_else(SessionId::random),
-            BTreeMap::new(),
-            Survey::take(&profile, command)?,
-        );
+        let hides_named = selection.is_sealed() && repository.is_some();
+        let survey = Survey::take(&profile, command, &workspace.current, hides_named)?;
         Ok(Self {
             home,
-            id,
+            id: selection.session.clone().unwrap_or_else(SessionId::random),
             is_named: false,
-            labels,
+            labels: BTreeMap::new(),
             profile,
             lock: admitted.lock.to_yaml(),
             admitted,
@@ -150,6 +168,15 @@ impl<'a> Session<'a> {
             draws,
             store: RefCell::new(Some((store, lease))),
         })
+    }
+
+    pub(super) fn is_sealed(&self) -> bool {
+        self.selection.is_sealed()
+    }
+
+    /// Whether the command line has the harness work elsewhere than where it is started.
+    pub(super) fn is_moved(&self) -> bool {
+        self.selection.directions.moved.is_some()
     }
 
     /// Those of its versions that are no longer allowed.

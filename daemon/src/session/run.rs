@@ -6,26 +6,27 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use lockmount_store::Core;
 
 use super::arrivals::Arrivals;
+use super::covers::Covers;
 use super::drainer::Drainer;
-use super::enter::{self, Orders, Report};
+use super::enter::{self, Orders, Task};
+use super::entering::{Entering, GONE};
+use super::hiding::{Hiding, warn_of_latecomers};
 use super::keeper::Server;
-use super::link::Link;
 use super::placement::Placement;
 use super::process::Process;
 use super::supervisor::{Beginning, Ended, Supervisor, Wake};
 use super::watch::Watch;
-use super::{Session, exit_code, namespace, signals, this_program};
-use crate::fuse::veil;
-use crate::repository::Cover;
-use crate::repository::veil::Veil;
+use super::{Session, exit_code, signals};
+use crate::fuse::gate;
+use crate::harness::roles::Roles;
+use crate::repository::cover::Judge;
 use crate::{sys, terminal};
-
-const GONE: &str = "the process that mounts ended without a word";
 
 pub struct Run {
     /// Never empty.
@@ -78,30 +79,34 @@ impl Run {
     ) -> Result<(ExitStatus, Ended)> {
         let signals = signals::hold()?;
         let confined = !(self.privileged && nix::unistd::geteuid().is_root());
-        let mut placement = Placement::plan(session, &self)?;
+        let (mut placement, hiding) = Placement::plan(session, &self)?;
         let orders = Orders {
             session: session.id.clone(),
             view: placement.view().into(),
             mounts: std::mem::take(&mut placement.mounts),
-            veils: placement.veils.iter().map(|veil| veil.folder.clone().into()).collect(),
+            veils: hiding.spots.iter().map(|spot| spot.folder.clone().into()).collect(),
+            gate: placement.gate.clone().map(Into::into),
             home: session.home.path().into(),
             confined,
             program: self.command[0].clone(),
             arguments: placement.command.split_off(1),
             environment: std::mem::take(&mut placement.environment),
         };
-
-        let veils = std::mem::take(&mut placement.veils);
-        let mut arrivals = session
-            .repository
-            .as_ref()
-            .map(|it| Arrivals::new(it, &session.profile.folders, &veils));
         command.link.send(&orders, None).context(GONE)?;
-        let (layout, hook, folders) =
-            (placement.layout(session), placement.hook(), &placement.folders);
-        let beginning = Beginning { layout, confined, hook, folders, signals, server, drainer };
+        let judge = self.judge(session, command.process.id);
+        let names_at_start = hiding.names();
+
+        let beginning = Beginning {
+            layout: placement.layout(session),
+            confined,
+            hook: placement.hook(),
+            folders: &placement.folders,
+            signals,
+            server,
+            drainer,
+        };
         let mut supervisor = Supervisor::start(session, beginning, || command.mounted())?;
-        let (pid, mut watch) = match command.started(orders.program.clone(), &veils) {
+        let Started { pid, mut watch, covers } = match start(command, &orders, hiding, judge) {
             Ok(started) => started,
             Err(error) => {
                 supervisor.cancel();
@@ -110,21 +115,53 @@ impl Run {
         };
         session.release_store();
         drop(inherited);
-        let status = follow(&mut supervisor, &orders, pid, &mut watch, &mut arrivals)?;
+        let status = follow(&mut supervisor, &orders, pid, &mut watch, &covers)?;
         supervisor.record(placement.last_messages(session));
         // Letting go of a namespace or a mount point waits for the kernel, and the log need not.
         let busy = Core::current();
         let ended = std::thread::scope(|scope| {
             let _ = std::thread::Builder::new().spawn_scoped(scope, || {
                 let _avoiding = busy.avoid();
+                covers.finish();
                 drop(watch);
                 placement.clear();
             });
             supervisor.finish(exit_code(status))
         });
-        arrivals.iter_mut().for_each(|arrivals| arrivals.check(true));
+        warn_of_latecomers(&covers.judge, &names_at_start, &session.workspace);
         Ok((status, ended))
     }
+
+    /// `started` is the process that will become the command.
+    fn judge(&self, session: &Session, started: u32) -> Judge {
+        let Session { home, profile, repository, admitted, .. } = session;
+        Judge {
+            home: (*home).clone(),
+            serving: profile.serving.clone(),
+            depth: profile.folders.depth,
+            shown: repository.as_ref().map(|it| it.shown(&admitted.lock)).unwrap_or_default(),
+            roles: Roles::new(home, profile, &self.command, started),
+            hidden: Default::default(),
+        }
+    }
+}
+
+struct Started {
+    pid: u32,
+    watch: Option<Watch>,
+    covers: Arc<Covers>,
+}
+
+/// Serves the rest of the command's mounts as it makes them, until it has become the command.
+fn start(command: Entering, orders: &Orders, hiding: Hiding, judge: Judge) -> Result<Started> {
+    let covers = Covers::new(orders.session.clone(), judge, command.confined()?);
+    hiding.spots.iter().try_for_each(|spot| covers.take_over(spot, &command))?;
+    let arrivals = Arrivals::start(covers.clone(), hiding).context("cannot start a thread")?;
+    if orders.gate.is_some() {
+        gate::serve(move || arrivals.catch_up(), command.mounted()?)?;
+    }
+    let (pid, watch) = command.started(&orders.program)?;
+    Ok(Started { pid, watch, covers })
 }
 
 /// Relays signals and stops until the command ends.
@@ -133,21 +170,17 @@ fn follow(
     orders: &Orders,
     command: u32,
     watch: &mut Option<Watch>,
-    arrivals: &mut Option<Arrivals>,
+    covers: &Covers,
 ) -> Result<ExitStatus> {
     loop {
         let signal = match supervisor.wait(watch.as_ref().map(Watch::changes))? {
             Wake::Signal(signal) => Some(signal),
             Wake::Ready => None,
-            Wake::Active => {
-                arrivals.iter_mut().for_each(|arrivals| arrivals.check(false));
-                continue;
-            }
             Wake::NeedsMount => {
-                remount(supervisor, orders, command);
+                remount(supervisor, orders, covers);
                 continue;
             }
-            Wake::ServerEnded | Wake::Unmount { .. } => continue,
+            Wake::Active | Wake::ServerEnded | Wake::Unmount { .. } => continue,
         };
         for folder in watch.iter_mut().flat_map(Watch::lost) {
             let folder = folder.display();
@@ -168,67 +201,18 @@ fn follow(
     }
 }
 
-fn remount(supervisor: &mut Supervisor, orders: &Orders, command: u32) {
-    let mut helper = this_program();
-    helper.arg(enter::COMMAND);
-    let mounted = Entering::new(Process::spawn(helper)).and_then(|helper| {
-        helper.link.send(&(orders, command), None)?;
-        Ok((helper.mounted()?, helper))
-    });
-    let (helper, device) = match mounted {
-        Ok((device, helper)) => (helper, device),
+fn remount(supervisor: &mut Supervisor, orders: &Orders, covers: &Covers) {
+    let helper = covers.helper(&Task::Remount(Box::new(orders.clone())));
+    let (device, helper) = match helper.and_then(|helper| Ok((helper.mounted()?, helper))) {
+        Ok(mounted) => mounted,
         Err(error) => return supervisor.remounted(Err(error)),
     };
     supervisor.remounted(Ok(device));
     // Not waited for here: it needs the new server, which may itself need this process.
     let _ = helper.link.send(&(), None);
     let _ = std::thread::Builder::new().spawn(move || {
-        let helper = helper;
-        if let Ok(Some((Report::Failed(refusal), _))) = helper.link.receive() {
-            terminal::error(format_args!("mounting again failed: {refusal}"));
+        if let Err(error) = helper.finished() {
+            terminal::error(format_args!("mounting again failed: {error:#}"));
         }
     });
-}
-
-/// The child, until it has become the command. Dropped before then, it is killed.
-struct Entering {
-    process: Process,
-    link: Link,
-}
-
-impl Entering {
-    fn new(child: io::Result<(Process, Link)>) -> Result<Self> {
-        child.map(|(process, link)| Self { process, link }).context("cannot start a process")
-    }
-
-    fn mounted(&self) -> Result<OwnedFd> {
-        match self.link.receive()? {
-            Some((Report::Mounted, Some(device))) => Ok(device),
-            Some((Report::Failed(refusal), _)) => bail!(refusal),
-            _ => bail!(GONE),
-        }
-    }
-
-    fn started(self, program: OsString, covers: &[Cover]) -> Result<(u32, Option<Watch>)> {
-        for cover in covers {
-            self.link.send(&(), None)?;
-            veil::serve(Veil::new(cover)?, self.mounted()?)?;
-        }
-        self.link.send(&(), None)?;
-        let mut watch = None;
-        while let Some((report, fd)) = self.link.receive()? {
-            match report {
-                Report::Mounted | Report::Remounted | Report::NeedsUsers => {
-                    namespace::share_all_users(self.process.id)?;
-                    self.link.send(&(), None)?;
-                }
-                Report::Covered(folders) => watch = fd.map(|table| Watch::new(table, folders)),
-                Report::Failed(refusal) => bail!(refusal),
-                Report::CannotExecute { errno } => {
-                    bail!(CannotExecute { program, source: io::Error::from_raw_os_error(errno) })
-                }
-            }
-        }
-        Ok((self.process.release(), watch))
-    }
 }

@@ -5,5 +5,9 @@ folders:
   project: [.agents/skills, .claude/skills]
   upward: true
   depth: 8
+  settings:
+    key: /amp.skills.path
+    user: ["${AMP_SETTINGS_FILE:-~/.config/amp/settings.json}"]
+    project: [.amp/settings.json]
 serving: { mend: true, unlist_nested: true }
 rules: { mount_sees_loads: false, discovers: true }

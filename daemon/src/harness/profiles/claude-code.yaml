@@ -5,6 +5,8 @@ folders:
   project: [.claude/skills]
   upward: true
   downward: true
+  main_checkout: true
+  added_by: { --add-dir: [.claude/skills] }
   other:
     administrator: [/etc/claude-code/.claude/skills]
     plugin: ["${CLAUDE_CONFIG_DIR:-~/.claude}/plugins/cache", "${CLAUDE_CODE_PLUGIN_DIRS}/skills"]
@@ -34,6 +36,10 @@ setup:
     files: { preload.md: "{{ text }}" }
     arguments: [--append-system-prompt-file, "{{ folder }}/preload.md"]
     unless_given: [--append-system-prompt]
+  sealed:
+    # Its background sessions would run under a daemon that may have been started outside.
+    environment:
+      CLAUDE_CODE_DISABLE_AGENT_VIEW: { set: "1" }
   imports:
     skills: imported/skills
     files:

@@ -3,12 +3,15 @@ commands: [codex]
 subcommands: [agents, remote-control]
 # A shared background server would be outside the session's namespace.
 arguments: [--no-daemon]
+remote_control: [--remote, agents, queue, remote-control]
 folders:
   user: [~/.agents/skills, "${CODEX_HOME:-~/.codex}/skills"]
   # It unpacks its bundled skills there, and does without them if it cannot.
   written: ${CODEX_HOME:-~/.codex}/skills
   project: [.agents/skills, .codex/skills]
   upward: true
+  upward_needs_git: true
+  moved_by: [-C, --cd]
   depth: 6
   other:
     administrator: [/etc/codex/skills]

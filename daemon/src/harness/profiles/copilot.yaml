@@ -1,13 +1,19 @@
 # Copilot CLI 1.0.102.
 commands: [copilot]
+remote_control: [--connect]
 folders:
   # With that variable set, it looks nowhere else.
   user: ["${COPILOT_HOME}/skills", ~/.agents/skills, ~/.copilot/skills]
   project: [.github/skills, .agents/skills, .claude/skills]
   upward: true
   depth: 8
+  moved_by: [-C]
+  added_by: { --add-dir: [.github/skills] }
+  named: ["${COPILOT_SKILLS_DIRS}"]
+  settings:
+    key: /skillDirectories
+    user: ["${COPILOT_HOME:-~/.copilot}/settings.json", "${COPILOT_HOME:-~/.copilot}/config.json"]
   other:
-    extra: ["${COPILOT_SKILLS_DIRS}"]
     plugin: ["${COPILOT_HOME:-~/.copilot}/installed-plugins"]
 serving: { mend: true, manual: frontmatter }
 catalog:

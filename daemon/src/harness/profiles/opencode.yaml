@@ -1,5 +1,6 @@
 # OpenCode 1.19.5.
 commands: [opencode]
+remote_control: [attach, --attach]
 folders:
   user:
     - ~/.agents/skills
@@ -13,6 +14,21 @@ folders:
   project: [.opencode/skills, .opencode/skill, .claude/skills, .agents/skills]
   upward: true
   depth: 8
+  moved_by: [--dir]
+  moved_by_operand: true
+  settings:
+    key: /skills/paths
+    user:
+      - ${XDG_CONFIG_HOME:-~/.config}/opencode/config.json
+      - ${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.json
+      - ${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.jsonc
+      - ~/.opencode/opencode.json
+      - ~/.opencode/opencode.jsonc
+      - ${OPENCODE_CONFIG}
+      - ${OPENCODE_CONFIG_DIR}/opencode.json
+      - ${OPENCODE_CONFIG_DIR}/opencode.jsonc
+    variable: OPENCODE_CONFIG_CONTENT
+    project: [opencode.json, opencode.jsonc, .opencode/opencode.json, .opencode/opencode.jsonc]
 serving: { mend: true, unlist_nested: true, manual: settings, shell_anywhere: true, mentions_anywhere: true }
 catalog:
   entry: |2

@@ -6,6 +6,12 @@ folders:
   project: [.pi/skills, .agents/skills]
   upward: true
   depth: 8
+  named: ["${--skill}", "${--agent-dir}/skills"]
+  settings:
+    key: /skills
+    user: ["${PI_CODING_AGENT_DIR:-~/.pi/agent}/settings.json", "${--agent-dir}/settings.json"]
+    project: [.pi/settings.json]
+    relative_to_file: true
   other:
     plugin: ["${PI_CODING_AGENT_DIR:-~/.pi/agent}/git", "${PI_CODING_AGENT_DIR:-~/.pi/agent}/npm/node_modules"]
 serving: { mend: true, manual: frontmatter }

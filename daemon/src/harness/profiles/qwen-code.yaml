@@ -3,6 +3,10 @@ commands: [qwen]
 folders:
   user: ["${QWEN_HOME:-~/.qwen}/skills", ~/.agents/skills]
   project: [.qwen/skills, .agents/skills]
+  settings:
+    key: /skills/directories
+    user: ["${QWEN_HOME:-~/.qwen}/settings.json"]
+    project: [.qwen/settings.json]
   other:
     bundled: ["${PROGRAM_FOLDER}/bundled"]
     plugin: ["${QWEN_HOME:-~/.qwen}/extensions"]
