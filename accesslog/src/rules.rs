@@ -22,6 +22,8 @@ pub struct Rules {
     pub discovers: bool,
     /// Whether the model hears of a skill only by asking, which shows as a listing of that skill.
     pub lists_on_request: bool,
+    /// Whether preloaded text comes by way of a hook, so that it has not if the hooks were silent.
+    pub preloads_by_hook: bool,
     /// Files of a skill that the harness reads for itself.
     pub own_files: Vec<String>,
     /// The harness's own read of a file is not the model's if a tool opens that file this close
@@ -91,6 +93,7 @@ impl Default for Rules {
             hook_sees_loads: false,
             discovers: false,
             lists_on_request: false,
+            preloads_by_hook: false,
             own_files: Vec::new(),
             echo_ms: 0,
             burst_ms: 250,

@@ -9,7 +9,7 @@ pub struct Signal {
     /// None for a load means that the harness does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trigger: Option<Trigger>,
-    /// A hash of the tool call's id, by which a later signal amends a load.
+    /// A hash of the tool call's id, by which a later signal amends a load; or of the conversation's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<u32>,
     /// Whether it was read from the text of a command or a prompt, and not stated.
@@ -23,6 +23,10 @@ pub struct Signal {
 pub enum SignalKind {
     /// The hook runs.
     Hello,
+    /// A conversation begins, with nothing in it.
+    Begun,
+    /// A conversation goes on from an earlier one, or from itself.
+    Resumed,
     /// A person's prompt begins a turn.
     Turn,
     /// The turn is over.

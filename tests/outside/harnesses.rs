@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::control::*;
+use crate::elsewhere::*;
 use crate::imports::*;
+use crate::resume::*;
 use crate::sidecar::*;
 use crate::support::{RIG, Scratch};
 
@@ -192,6 +194,10 @@ macro_rules! on_each {
                 a_yank_keeps_the_body_from_the_model_or_tells_it
                 after_a_refresh_a_load_names_the_version_that_was_sent
                 a_repositorys_skills_show_only_once_trusted
+                a_preload_adds_to_the_users_own_instructions
+                a_resumed_conversation_gets_its_new_preloads_and_hears_of_revocations
+                a_skill_that_a_switch_of_branch_brings_is_hidden_from_the_harness_alone
+                skills_stay_hidden_wherever_it_works no_mention_in_an_import_attaches_a_file
                 attach_brings_the_hook_the_preloads_and_revocation
                 an_import_is_kept_apart_and_its_use_is_seen modes_and_yanks_hold_for_imports);
         }

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::assert_has;
 use crate::control::{host, sent};
 use crate::harnesses::{GREP, Harness, probes};
-use crate::support::origins::check;
+use crate::support::origins::{COMMIT, check};
 use crate::support::{RIG, Scratch};
 
 const SET: &str = "--set $PWD/set.yaml";
@@ -181,4 +181,55 @@ fn the_locks_that_the_real_tools_write_are_confirmed() {
         let ran = s.sh(&format!("cat {lock} >&2; lockmount import {lock} --dry-run"));
         assert!(ran.out.contains("it has the hash of the lock's entry"), "{install}: {}", ran.err);
     }
+}
+
+pub fn no_mention_in_an_import_attaches_a_file(harness: &Harness) {
+    let s = Scratch::empty();
+    let body =
+        "BODY_probe-a See @~/notes.txt and\n@secret.txt and (@secret.txt) and @\"secret.txt\"";
+    s.skill("up/probe-a", "", body);
+    s.write("seed/notes.txt", "PRIVATE_MARK");
+    s.write("auto.yaml", "skills: [probe-a]");
+    s.write("preload.yaml", "skills: [{use: probe-a, activation: preload}]");
+    s.sh("lockmount import up || :; lockmount allow probe-a").ok();
+    let is_sent = |set: &str, arguments: &str| {
+        let script =
+            format!("echo PRIVATE_MARK > secret.txt; lockmount run --set $W/{set}.yaml -- \"$@\"");
+        s.drive_script(&script, &format!("{} --seed seed {arguments}", harness.id));
+        let sent = sent(&s);
+        assert_has!(sent, "BODY_probe-a");
+        sent.contains("PRIVATE_MARK")
+    };
+    let by_person = if harness.id == "claude-code" {
+        "--mention imported:probe-a"
+    } else {
+        "--mention probe-a"
+    };
+    let ways = [("auto", "load:probe-a"), ("auto", by_person), ("preload", "")];
+    assert_eq!(ways.map(|(set, arguments)| is_sent(set, arguments)), [false; 3]);
+
+    // These two do attach one, which a grant allows.
+    if ["claude-code", "opencode"].contains(&harness.id) {
+        s.sh("lockmount allow probe-a --grant mentions").ok();
+        assert!(is_sent("auto", by_person));
+    }
+}
+
+#[test]
+fn a_file_in_git_lfs_is_fetched_and_has_the_digest_of_a_checkout() {
+    let s = Scratch::empty();
+    s.skill("up/a", "", "Use the logo.");
+    s.write("up/a/logo.png", b"\x89PNG\r\n\x1a\nmade-up");
+    s.sh(&format!("git lfs install; cd up; git init -qb main; git lfs track '*.png'; {COMMIT}"))
+        .ok();
+    let sync = "lockmount source add --allow file://$PWD/up; lockmount source sync";
+    s.sh(&format!("{sync}; lockmount checkout a out; cmp out/logo.png up/a/logo.png")).ok();
+    let digest =
+        |home: &str| s.json(&format!("lockmount --home {home} list --json"))[0]["digest"].clone();
+    s.sh("lockmount --home other add up").ok();
+    assert_eq!(digest("home"), digest("other"));
+
+    let ran = s.sh(&format!("rm -r home up/.git/lfs/objects; {sync}"));
+    assert_has!(ran.err, "logo.png", "Git LFS");
+    assert_eq!((ran.code, s.states().len()), (Some(1), 0));
 }

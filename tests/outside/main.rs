@@ -3,11 +3,13 @@
 mod analysts;
 mod control;
 mod doors;
+mod elsewhere;
 mod fleet;
 mod harnesses;
 mod imports;
 mod packaging;
 mod programs;
+mod resume;
 mod sidecar;
 #[path = "../support/mod.rs"]
 pub mod support;

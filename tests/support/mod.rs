@@ -161,6 +161,22 @@ impl Scratch {
         ))
     }
 
+    /// The same under a shell `script`, which has the harness's command line as `"$@"`, this folder
+    /// as `$W`, and `lockmount` with this home. It must succeed.
+    #[track_caller]
+    pub fn drive_script(&self, script: &str, arguments: &str) -> Value {
+        let (root, binary) = (self.root.display(), env!("CARGO_BIN_EXE_lockmount"));
+        let start = format!("W='{root}'; lockmount() {{ '{binary}' --home \"$W/home\" \"$@\"; }}");
+        self.write("wrap", format!("#!/bin/bash -e\n{start}\n{script}\n"));
+        let tools = tools();
+        let ran = self.sh(&format!(
+            "python3 -B '{RIG}/drive' --tools '{tools}' --out out --wrap ./wrap {arguments} || tail out/stderr >&2"
+        ));
+        let truth: Value = serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{ran:?}"));
+        assert!(truth["exit"] == 0 && ran.err.is_empty(), "{ran:?}");
+        truth
+    }
+
     /// Each row of a query, as its values that are not null.
     #[track_caller]
     pub fn rows(&self, query: &str) -> Vec<String> {

@@ -9,6 +9,7 @@
 
 mod batch;
 mod collect;
+mod conversation;
 mod drain;
 mod export;
 mod notes;

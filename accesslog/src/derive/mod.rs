@@ -171,7 +171,8 @@ pub fn derive(start: &Start, accesses: &[Access], now: Option<Time>) -> Derived 
     let listed_roots = HashSet::<_>::from_iter(roots.map(|access| access.path.is_some()));
     let was_listed = !listed_roots.is_empty();
     let told = told_of(start, accesses);
-    events.splice(..0, listed(start, &told).chain(preloaded(start).filter(|_| was_listed)));
+    let was_preloaded = was_listed && !(rules.preloads_by_hook && signals.hook == Hook::Silent);
+    events.splice(..0, listed(start, &told).chain(preloaded(start).filter(|_| was_preloaded)));
     events.sort_by_key(|event| event.time);
 
     let is_found = |offer: &Offer| {

@@ -93,6 +93,8 @@ pub struct Installation {
     pub arguments: Vec<String>,
     pub environment: BTreeMap<String, OsString>,
     pub entry_in: Option<PathBuf>,
+    /// The hook's command for each event, for a preload that is one more hook beside those.
+    hook_commands: Value,
 }
 
 impl Installation {
@@ -120,7 +122,9 @@ impl Installation {
                 started: Time::now(),
                 bound,
             })?;
-            self.add(setup, &context).map(|()| config)
+            self.add(setup, &context)?;
+            self.hook_commands = context["commands"].take();
+            Ok(config)
         });
         installed
             .inspect_err(|error| warn(format_args!("the hook is not installed: {error:#}")))
@@ -128,7 +132,11 @@ impl Installation {
     }
 
     pub fn add_preload(&mut self, setup: &Setup, folder: &str, text: &str) -> Result<()> {
-        let context = json!({ "folder": folder, "text": format!("{PRELOAD_LEAD}{text}") });
+        let context = json!({
+            "folder": folder,
+            "text": format!("{PRELOAD_LEAD}{text}"),
+            "commands": self.hook_commands.as_object().cloned().unwrap_or_default(),
+        });
         if text.is_empty() { Ok(()) } else { self.add(setup, &context).context("cannot preload") }
     }
 
@@ -147,6 +155,9 @@ impl Installation {
         templates.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
         templates.add_filter("json", |value: minijinja::Value| json!(value).to_string());
         templates.add_filter("sha256", |text: &str| Digest::of(text.as_bytes()).to_string());
+        templates.add_filter("quoted", |text: &str| {
+            shlex::try_quote(text).unwrap_or_default().into_owned()
+        });
         let render = |template: &String| templates.render_str(template, Serde(&context));
 
         for (path, template) in &setup.files {

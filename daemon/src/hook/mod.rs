@@ -113,7 +113,7 @@ impl Config {
         self.hook.transcript.as_ref().map(|it| it.rest(&self)).unwrap_or_default()
     }
 
-    /// What to send, and what to say to the harness.
+    /// What to send, and the refusal to give the harness, if any.
     fn react(&self, event: &str, payload: &str, status: &Status) -> (Vec<Message>, Option<Value>) {
         let (Some(event), Some(payload)) = (self.hook.events.get(event), parse(payload)) else {
             return (vec![SignalKind::Garbled.into()], None);
@@ -125,7 +125,12 @@ impl Config {
         if refusal.is_none() {
             messages.extend(event.rules.iter().flat_map(|rule| rule.apply(&payload, &self.known)));
         }
-        (messages, refusal.or_else(|| reply::recall(event.tell.as_ref()?, status, &self.notes)))
+        (messages, refusal)
+    }
+
+    /// The reply that tells the model of revoked skills, if there is news and `event` can carry it.
+    fn tell(&self, event: &str, status: &Status) -> Option<Value> {
+        reply::recall(self.hook.events.get(event)?.tell.as_ref()?, status, &self.notes)
     }
 }
 
@@ -152,8 +157,13 @@ pub fn main(view: &Path, event: &str) -> ExitCode {
     let is_heard = lost.is_none();
     if let Some(status) = lost.or_else(|| read(view, STATUS_FILE)) {
         config.known.names.extend(status.names.iter().chain(&status.refused).cloned());
-        let (messages, reply) = config.react(event, &payload, &status);
+        let (messages, refusal) = config.react(event, &payload, &status);
         messages.iter().filter(|_| is_heard).for_each(|message| send(view, message));
+        // The answer to this one signal is in the status.
+        let is_resumed = messages.iter().any(|message| message.signal.kind == SignalKind::Resumed);
+        let status =
+            (is_heard && is_resumed).then(|| read(view, STATUS_FILE)).flatten().unwrap_or(status);
+        let reply = refusal.or_else(|| config.tell(event, &status));
         let _ = reply.map(|reply| writeln!(io::stdout(), "{reply}"));
     }
     ExitCode::SUCCESS

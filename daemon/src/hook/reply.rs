@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::rule::{Known, Rule};
-use crate::view::Status;
+use crate::view::{Outdated, Status};
 
 /// In a reply, where the words go.
 const TEXT: &str = "{text}";
@@ -31,15 +31,33 @@ impl Refusal {
 
 /// Tells the model, once, of each revoked skill that it has loaded.
 pub fn recall(reply: &Value, status: &Status, notes: &Path) -> Option<Value> {
-    let is_news = |slot: usize| {
+    let is_news = |key: String| {
         fs::create_dir_all(notes)
-            .and_then(|()| File::create_new(notes.join(format!("told-{slot}"))))
+            .and_then(|()| File::create_new(notes.join(format!("told-{key}"))))
             .is_ok()
     };
-    let sentences =
-        status.recalled.iter().filter(|(slot, _)| is_news(*slot)).map(|(_, name)| recalled(name));
-    let text = Vec::from_iter(sentences).join(" ");
-    (!text.is_empty()).then(|| filled(reply, &text))
+    let mut sentences = Vec::new();
+    for (slot, name) in &status.recalled {
+        sentences.extend(is_news(slot.to_string()).then(|| recalled(name)));
+    }
+    for Outdated { conversation, digest, name } in &status.outdated {
+        if is_news(format!("{}-{digest}", conversation.unwrap_or_default())) {
+            sentences.push(outdated(name, status.names.contains(name)));
+        }
+    }
+    sentences.dedup();
+    (!sentences.is_empty()).then(|| filled(reply, &sentences.join(" ")))
+}
+
+fn outdated(name: &str, has_successor: bool) -> String {
+    let notice = format!(
+        "The operator has revoked a version of the skill `{name}` that this conversation may have \
+         loaded before it was resumed. Do not follow that earlier text any further."
+    );
+    match has_successor {
+        true => format!("{notice} Another version has taken its place, which you may load."),
+        false => notice,
+    }
 }
 
 pub fn refused(name: &str) -> String {

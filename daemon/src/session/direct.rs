@@ -49,6 +49,7 @@ impl Direct {
             Link::pair().map(|(ours, theirs)| (Arc::new(ours), Link(theirs.into())))?;
         let names = layout.skills.iter().map(|skill| skill.served.name.to_string()).collect();
         let recorder = Recorder::new(
+            id.clone(),
             Journal::join(home, id)?,
             Ledger::new()?,
             link.clone(),

@@ -35,6 +35,7 @@ mod placement;
 mod plan;
 mod process;
 mod recorder;
+mod resumed;
 pub mod run;
 pub mod server;
 mod signals;

@@ -5,16 +5,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use lockmount_accesslog::{Access, Journal, Op, Record, Rules, Run, Time};
+use lockmount_accesslog::{
+    Access, Journal, Op, Record, Rules, Run, SessionId, Signal, SignalKind, Time,
+};
 use lockmount_store::skill::SKILL_FILE;
 
 use super::caller::Callers;
 use super::ledger::Ledger;
 use super::link::Link;
 use super::server::Report;
-use super::{caller, drainer};
+use super::{caller, drainer, resumed};
 use crate::sys;
-use crate::view::{Asker, Observer};
+use crate::view::{Asker, Observer, Outdated};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -33,6 +35,7 @@ const ALLOWANCES: [u64; 5] = [5_000, 50_000, 50_000, 100_000, 1_000_000];
 const STEP: u64 = 100;
 
 pub struct Recorder {
+    session: SessionId,
     journal: Journal,
     pub ledger: Ledger,
     link: Arc<Link>,
@@ -42,10 +45,12 @@ pub struct Recorder {
     /// By kind.
     recorded: [u64; 5],
     nudged: Option<Instant>,
+    outdated: Vec<Outdated>,
 }
 
 impl Recorder {
     pub fn new(
+        session: SessionId,
         journal: Journal,
         ledger: Ledger,
         link: Arc<Link>,
@@ -54,7 +59,17 @@ impl Recorder {
     ) -> Self {
         let callers = Callers::new(std::os::unix::process::parent_id(), rules);
         let recorded = std::array::from_fn(|kind| ledger.recorded(kind));
-        Self { journal, ledger, link, skills, callers, recorded, nudged: None }
+        Self {
+            session,
+            journal,
+            ledger,
+            link,
+            skills,
+            callers,
+            recorded,
+            nudged: None,
+            outdated: Vec::new(),
+        }
     }
 
     fn is_allowed(&mut self, kind: Kind) -> bool {
@@ -82,6 +97,22 @@ impl Recorder {
         if self.nudged.is_none_or(|last| last.elapsed() > drainer::BATCH / 2) {
             self.nudged = Some(Instant::now());
             let _ = self.link.send(&Report::Recorded, None);
+        }
+    }
+
+    fn follow_conversation(&mut self, signal: &Signal) {
+        match signal.kind {
+            SignalKind::Begun => self.outdated.clear(),
+            SignalKind::Resumed => match resumed::outdated(&self.session, signal.call) {
+                Ok(outdated) => self.outdated = outdated,
+                Err(error) => {
+                    let message = format!(
+                        "the resumed conversation is not told what has been revoked since: {error:#}"
+                    );
+                    let _ = self.link.send(&Report::Fault(message), None);
+                }
+            },
+            _ => {}
         }
     }
 
@@ -120,7 +151,9 @@ impl Observer for Recorder {
         let runner = access.caller.as_ref().filter(|_| is_open && access.run.is_some());
         let running =
             runner.and_then(|runner| Some((sys::pidfd_open(runner.pid).ok()?, access.clone())));
+        let signal = access.signal.clone();
         self.append(&Record::Access(access));
+        signal.iter().for_each(|signal| self.follow_conversation(signal));
         if let Some((pidfd, open)) = running {
             let _ = self.link.send(&Report::Running(Box::new(open)), Some(pidfd.as_fd()));
         }
@@ -138,6 +171,10 @@ impl Observer for Recorder {
 
     fn progress(&self, handle: u64) -> u64 {
         self.ledger.progress(handle)
+    }
+
+    fn outdated(&self) -> Vec<Outdated> {
+        self.outdated.clone()
     }
 
     fn damaged(&mut self, slot: usize, path: &str, cause: &lockmount_store::Error) {

@@ -87,8 +87,8 @@ fn serve(link: &Arc<Link>, busy: Option<Core>) -> Result<()> {
     let (Takeover { connections, greeting }, device) = take(link)?;
     let control = take::<()>(link)?.1.into();
     let (Orders { session, rules, recipe }, changes) = ledger.rest(rest)?;
-    let recorder =
-        Recorder::new(Journal::join(home(), &session)?, ledger, link.clone(), skills, rules);
+    let journal = Journal::join(home(), &session)?;
+    let recorder = Recorder::new(session, journal, ledger, link.clone(), skills, rules);
     let mut view = View::new(contents, Blobs::in_home(home()), recorder);
     let stale = Vec::from_iter(changes.into_iter().map(|change| answer::apply(&mut view, change)));
     let view = Shared::new(view);

@@ -25,7 +25,7 @@ pub use self::tree::{
     STATUS_FILE,
 };
 use self::tree::{Body, Node, Place, Tree};
-pub use self::update::{Slot, Stale, Status, Update};
+pub use self::update::{Outdated, Slot, Stale, Status, Update};
 
 /// The thread that asks, or 0 if the kernel cannot say.
 pub type Thread = u32;
@@ -47,6 +47,10 @@ pub trait Observer {
     fn progress(&self, handle: u64) -> u64;
     /// Told once for each file that cannot be served.
     fn damaged(&mut self, slot: usize, path: &str, cause: &lockmount_store::Error);
+    /// What the conversation that was last resumed may hold of revoked versions.
+    fn outdated(&self) -> Vec<Outdated> {
+        Vec::new()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -72,6 +72,17 @@ pub struct Status {
     pub refused: BTreeSet<String>,
     /// The slots and names that the model must be told of.
     pub recalled: Vec<(usize, String)>,
+    /// What it must be told of from before the conversation was resumed.
+    #[serde(default)]
+    pub outdated: Vec<Outdated>,
+}
+
+/// A revoked version whose text may be in a resumed conversation.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Outdated {
+    pub conversation: Option<u32>,
+    pub digest: String,
+    pub name: String,
 }
 
 /// What the kernel has cached and must forget.
@@ -201,6 +212,7 @@ impl<O: Observer> View<O> {
                 .map(name)
                 .collect(),
             recalled: recalled.map(|(at, slot)| (at, name(slot))).collect(),
+            outdated: self.observer.outdated(),
         }
     }
 }

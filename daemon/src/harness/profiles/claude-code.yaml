@@ -34,7 +34,8 @@ setup:
       CLAUDE_CODE_PLUGIN_DIRS: { append: "{{ folder }}" }
   preload:
     files: { preload.md: "{{ text }}" }
-    arguments: [--append-system-prompt-file, "{{ folder }}/preload.md"]
+    # With a snapshot, a resumed conversation would keep the preloads that it began with.
+    arguments: [--append-system-prompt-file, "{{ folder }}/preload.md", --system-prompt-snapshot, "off"]
     unless_given: [--append-system-prompt]
   sealed:
     # Its background sessions would run under a daemon that may have been started outside.
@@ -49,7 +50,11 @@ setup:
 hook:
   import_prefix: "imported:"
   events:
-    SessionStart: { rules: [{ send: hello }] }
+    SessionStart:
+      rules:
+        - { send: hello }
+        - { send: begun, match: { source: startup|clear }, call: session_id }
+        - { send: resumed, match: { source: resume|fork|branch }, call: session_id }
     UserPromptSubmit:
       tell: { hookSpecificOutput: { hookEventName: UserPromptSubmit, additionalContext: "{text}" } }
       rules:

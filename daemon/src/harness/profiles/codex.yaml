@@ -30,34 +30,56 @@ rules:
   least_skills: 2
   discovers: true
   own_files: [agents/openai.yaml]
+  preloads_by_hook: true
 setup:
   hook:
     # Each hook comes with its own hash, so that no other hook becomes trusted.
-    arguments:
+    arguments: &hooks
       - -c
       - >-
-        {% set ids = {"SessionStart": "session_start", "UserPromptSubmit": "user_prompt_submit",
-        "PostToolUse": "post_tool_use", "Stop": "stop"} -%}
+        {% set ids = {"SessionStart": "session_start", "SubagentStart": "subagent_start",
+        "UserPromptSubmit": "user_prompt_submit", "PostToolUse": "post_tool_use", "Stop": "stop"} -%}
+        {%- set preload = "cat " ~ (folder ~ "/preload.md") | quoted -%}
+        {%- set preloading = ["SessionStart", "SubagentStart"] if text is defined else [] -%}
         hooks={
-        {%- for event, command in commands | items -%}
-        {{ event }}=[{hooks=[{type="command", command={{ command | json }}, timeout=10}]}],
+        {%- for event in ids if event in commands or event in preloading -%}
+        {{ event }}=[
+        {%- if event in preloading -%}
+        {hooks=[{type="command", command={{ preload | json }}, timeout=10, additionalContextLimit=0}]},
+        {%- endif -%}
+        {%- if event in commands -%}
+        {hooks=[{type="command", command={{ commands[event] | json }}, timeout=10}]},
+        {%- endif -%}
+        ],
         {%- endfor -%}
         state={
-        {%- for event, command in commands | items -%}
-        {%- set hook = {"async": false, "command": command, "timeout": 10, "type": "command"} -%}
-        "/<session-flags>/config.toml:{{ ids[event] }}:0:0"={trusted_hash="
+        {%- for event in ids if event in commands or event in preloading -%}
+        {%- set hooks = [
+        {"additionalContextLimit": 0, "async": false, "command": preload, "timeout": 10, "type": "command"}
+        ] if event in preloading else [] -%}
+        {%- set hooks = hooks + [{"async": false, "command": commands[event], "timeout": 10, "type": "command"}]
+        if event in commands else hooks -%}
+        {%- for hook in hooks -%}
+        "/<session-flags>/config.toml:{{ ids[event] }}:{{ loop.index0 }}:0"={trusted_hash="
         {{- {"event_name": ids[event], "hooks": [hook]} | json | sha256 }}"}
+        {{- "" if loop.last else "," }}
+        {%- endfor -%}
         {{- "" if loop.last else "," }}
         {%- endfor -%}
         }}
   preload:
-    arguments: [-c, "developer_instructions={{ text | json }}"]
-    unless_given: [developer_instructions]
-    # The kernel's limit on one argument.
-    most_bytes: 130000
+    # `developer_instructions` would replace the user's own, and would not reach a resumed conversation.
+    # Only the last `-c hooks` counts, so this one repeats the hooks above.
+    files: { preload.md: "{{ text }}" }
+    arguments: *hooks
+    unless_given: [hooks=, hooks.SessionStart]
 hook:
   events:
-    SessionStart: { rules: [{ send: hello }] }
+    SessionStart:
+      rules:
+        - { send: hello }
+        - { send: begun, match: { source: startup|clear }, call: session_id }
+        - { send: resumed, match: { source: resume|fork|branch }, call: session_id }
     UserPromptSubmit:
       rules: [{ send: turn }]
       tell: { hookSpecificOutput: { hookEventName: UserPromptSubmit, additionalContext: "{text}" } }

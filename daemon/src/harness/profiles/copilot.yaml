@@ -61,8 +61,15 @@ setup:
       COPILOT_SKILLS_DIRS: { comma: "{{ skills }}" }
 hook:
   events:
-    sessionStart: { rules: [{ send: hello }] }
+    # It comes after the first prompt's event, and before the first request.
+    sessionStart:
+      tell: { additionalContext: "{text}" }
+      rules:
+        - { send: hello }
+        - { send: begun, match: { source: new|startup }, call: sessionId }
+        - { send: resumed, when: { source: resume }, call: sessionId }
     userPromptSubmitted:
+      tell: { additionalContext: "{text}" }
       rules:
         - { send: turn }
         - send: load

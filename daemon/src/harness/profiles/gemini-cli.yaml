@@ -39,7 +39,11 @@ setup:
     entry_in: ${GEMINI_CLI_HOME:-~}/.gemini/extensions
 hook:
   events:
-    SessionStart: { rules: [{ send: hello }] }
+    SessionStart:
+      rules:
+        - { send: hello }
+        - { send: begun, match: { source: startup|clear }, call: session_id }
+        - { send: resumed, match: { source: resume|fork|branch }, call: session_id }
     BeforeAgent:
       rules: [{ send: turn }]
       tell: { hookSpecificOutput: { hookEventName: BeforeAgent, additionalContext: "{text}" } }

@@ -65,12 +65,23 @@ setup:
           if (reason) throw new Error(reason);
         };
 
-        export const Lockmount = async () => {
+        export const Lockmount = async ({ client }) => {
           // A subagent's prompts are not a person's turns.
           const subagents = new Set();
+          let conversation;
           send("start", {});
           return {
-            "chat.message": async ({ sessionID }) => void (subagents.has(sessionID) || send("prompt", {})),
+            "chat.message": async ({ sessionID }, { message, parts }) => {
+              if (subagents.has(sessionID)) return;
+              if (sessionID !== conversation) {
+                conversation = sessionID;
+                const earlier = await client.session.messages({ path: { id: sessionID }, query: { limit: 1 } }).catch(() => {});
+                send("conversation", { id: sessionID, resumed: earlier?.data?.length !== 0 });
+              }
+              const text = send("prompt", {});
+              const id = `${parts.at(-1)?.id ?? "prt_"}z`;
+              if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
+            },
             "command.execute.before": async (input, output) => refuse(send("command", { input, output })),
             "tool.execute.before": async ({ tool }, { args }) => refuse(tool === "skill" && send("skill", args)),
             "tool.execute.after": async ({ tool, args }, result) => {
@@ -103,7 +114,11 @@ setup:
 hook:
   events:
     start: { rules: [{ send: hello }] }
-    prompt: { rules: [{ send: turn }] }
+    conversation:
+      rules:
+        - { send: begun, when: { resumed: false }, call: id }
+        - { send: resumed, when: { resumed: true }, call: id }
+    prompt: { rules: [{ send: turn }], tell: "{text}" }
     skill: { refuse: { rule: { send: load, skill: name }, reply: "{text}" } }
     command:
       refuse: { rule: { send: load, skill: input.command }, reply: "{text}" }

@@ -45,7 +45,10 @@ setup:
         };
 
         export default function (pi) {
-          pi.on("session_start", () => send("start", {}));
+          pi.on("session_start", (_, { sessionManager: session }) => {
+            const resumed = session.getEntries().some((entry) => entry.type === "message");
+            send("start", { id: session.getSessionId(), resumed });
+          });
           pi.on("message_end", ({ message }) => void (message?.role === "user" && send("prompt", message)));
           pi.on("before_agent_start", () => {
             const content = send("ready", {});
@@ -59,13 +62,29 @@ setup:
         }
     arguments: [-e, "{{ folder }}/lockmount.js"]
   preload:
-    files: { preload.md: "{{ text }}" }
-    arguments: [--append-system-prompt, "{{ folder }}/preload.md"]
+    # `--append-system-prompt` would take the place of the user's APPEND_SYSTEM.md.
+    files:
+      preload.md: "{{ text }}"
+      preload.js: |
+        import { readFileSync } from "node:fs";
+
+        export default function (pi) {
+          pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
+            const text = readFileSync({{ (folder ~ "/preload.md") | json }}, "utf8");
+            const part = options.forceSystemPrompt ? "forceSystemPrompt" : "appendSystemPrompt";
+            options[part] = [options[part], text].filter(Boolean).join("\n\n");
+          });
+        }
+    arguments: [-e, "{{ folder }}/preload.js"]
   imports:
     arguments: [--skill, "{{ skills }}"]
 hook:
   events:
-    start: { rules: [{ send: hello }] }
+    start:
+      rules:
+        - { send: hello }
+        - { send: begun, when: { resumed: false }, call: id }
+        - { send: resumed, when: { resumed: true }, call: id }
     prompt:
       rules:
         - { send: turn }

@@ -43,7 +43,11 @@ setup:
     environment: *moved
 hook:
   events:
-    SessionStart: { rules: [{ send: hello }] }
+    SessionStart:
+      rules:
+        - { send: hello }
+        - { send: begun, match: { source: startup|clear }, call: session_id }
+        - { send: resumed, match: { source: resume|fork|branch }, call: session_id }
     # It also fires after each tool, with no prompt.
     UserPromptSubmit:
       rules: [{ send: turn, match: { submitted_prompt: . } }]
