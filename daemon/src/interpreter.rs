@@ -137,10 +137,8 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn a_script_is_one_of_the_words(line in "(bash|perl|node|sed|head)( [-+=,0-9cnoépq]{0,4}){1,4}") {
+        fn a_script_is_one_of_the_words(line in "(bash|perl|node)( [-+=,0-9cnoépq]{0,4}){1,4}") {
             proptest::prop_assert!(script(&line).is_none_or(|found| line.split(' ').any(|word| word == found)));
-            let words = Vec::from_iter(line.split(' '));
-            let _ = super::super::excerpt::counter(words[0]).map(|count| count(&words[1..]));
         }
     }
 

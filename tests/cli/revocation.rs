@@ -108,7 +108,7 @@ fn with_few_descriptors_a_yank_reaches_every_session_or_fails() {
     ));
     let kept = s.sh("touch kept; cat kept").ok();
     let yanked = ran.ok();
-    assert_has!(yanked, "e\nf\n");
+    assert_has!(yanked, "f\n");
     assert!(yanked.lines().all(|name| !kept.contains(name)), "{yanked}\nkept: {kept}");
 }
 

@@ -200,10 +200,10 @@ pub fn no_mention_in_an_import_attaches_a_file(harness: &Harness) {
         assert_has!(sent, "BODY_probe-a");
         sent.contains("PRIVATE_MARK")
     };
-    let by_person = if harness.id == "claude-code" {
-        "--mention imported:probe-a"
-    } else {
-        "--mention probe-a"
+    let by_person = match harness.id {
+        "claude-code" => "--mention imported:probe-a",
+        "gemini-cli" => "--mention lockmount:probe-a",
+        _ => "--mention probe-a",
     };
     let ways = [("auto", "load:probe-a"), ("auto", by_person), ("preload", "")];
     assert_eq!(ways.map(|(set, arguments)| is_sent(set, arguments)), [false; 3]);

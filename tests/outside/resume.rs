@@ -75,4 +75,5 @@ fn codex_gets_a_large_preload_whole_and_none_is_claimed_without_its_hooks() {
     let script = "lockmount run --skills $W/skills --require probe-01 -- \"$@\" --disable hooks";
     assert_eq!(s.drive_script(script, "codex")["preloaded"], json!([]));
     assert_eq!(s.loads(), [""; 0]);
+    assert_has!(s.sh("cat out/stderr").ok(), "these were not preloaded: probe-01");
 }

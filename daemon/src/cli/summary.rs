@@ -7,7 +7,7 @@ use lockmount_accesslog::{EventRow, Hook, Log, SessionId, SessionRow};
 
 use super::output::Table;
 use crate::session::Ended;
-use crate::terminal::{self, count, escape};
+use crate::terminal::{self, count, escape, some_of};
 
 /// More runs of one skill's scripts than this are counted and not listed.
 const MOST_RUNS: usize = 3;
@@ -23,6 +23,9 @@ pub fn at_end(ended: Ended, quiet: bool) {
     let text = ended.log.map_err(anyhow::Error::from).and_then(|log| {
         let session = log.sessions(Some(&ended.session))?.pop().context("it was removed")?;
         doubt(&session).into_iter().for_each(terminal::warn);
+        if session.hook == Hook::Silent {
+            warn_of_lost_preloads(&log, &ended.session)?;
+        }
         (!quiet).then(|| describe(&log, &session)).transpose()
     });
     match text {
@@ -49,6 +52,19 @@ fn doubt(session: &SessionRow) -> Option<String> {
     let is_seen = session.unobserved < session.offered;
     let loads = if is_seen { "inferred from the mount" } else { "unobserved" };
     Some(format!("the hook in {} {cause}; this session's loads are {loads}", session.harness))
+}
+
+/// Some harnesses get their preloads from a hook.
+fn warn_of_lost_preloads(log: &Log, session: &SessionId) -> Result<()> {
+    let lost = log.sql(&format!(
+        "SELECT skill FROM offers o WHERE session = '{session}' AND activation = 'preload' AND NOT EXISTS
+         (SELECT 1 FROM events WHERE session = '{session}' AND skill = o.skill AND event = 'skill_loaded')"
+    ))?;
+    let names = Vec::from_iter(lost.rows.iter().filter_map(|row| row[0].as_str()));
+    if !names.is_empty() {
+        terminal::warn(format_args!("these were not preloaded: {}", some_of(&names)));
+    }
+    Ok(())
 }
 
 pub fn describe(log: &Log, session: &SessionRow) -> Result<String> {

@@ -143,14 +143,17 @@ impl Adapter {
         make: impl FnOnce(OwnedFd) -> nix::Result<()>,
     ) {
         let mut veil = self.veil();
-        let made =
-            veil.to_change(name, by.pid()).and_then(make).and_then(|()| adopt(&mut veil, name, by));
+        let made = veil
+            .folder_to_change(name, by.pid())
+            .and_then(make)
+            .and_then(|()| adopt(&mut veil, name, by));
         answer!(reply, made, |stat| reply.entry(&NEVER, &attr(&stat), Generation(0)));
     }
 
     fn remove(&self, by: &Request, name: Name, how: UnlinkatFlags, reply: ReplyEmpty) {
         let mut veil = self.veil();
-        let removed = veil.to_change(name, by.pid()).and_then(|at| unlinkat(at, name.1, how));
+        let removed =
+            veil.folder_to_change(name, by.pid()).and_then(|at| unlinkat(at, name.1, how));
         answer!(reply, removed.map(|()| veil.removed(name)), |()| reply.ok());
     }
 }
@@ -187,7 +190,7 @@ impl Filesystem for Adapter {
     ) {
         let mut veil = self.veil();
         let mut alter = || -> io::Result<FileStat> {
-            let file = veil.to_alter(inode.0, by.pid())?;
+            let file = veil.file_to_alter(inode.0, by.pid())?;
             let path = path_to(&file);
             if user.is_some() || group.is_some() {
                 fchownat(
@@ -285,7 +288,7 @@ impl Filesystem for Adapter {
         let mut veil = self.veil();
         let mut link = || {
             let file = veil.handle_on(inode.0)?;
-            let folder = veil.to_change(Name(parent.0, name), by.pid())?;
+            let folder = veil.folder_to_change(Name(parent.0, name), by.pid())?;
             linkat(AT_FDCWD, &path_to(&file), folder, name, AtFlags::AT_SYMLINK_FOLLOW)?;
             veil.lookup(Name(parent.0, name))
         };

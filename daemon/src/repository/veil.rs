@@ -104,13 +104,13 @@ impl Veil {
     }
 
     /// The folder in which `by` may make, remove or rename `name`.
-    pub fn to_change(&mut self, name: Name, by: Thread) -> nix::Result<OwnedFd> {
+    pub fn folder_to_change(&mut self, name: Name, by: Thread) -> nix::Result<OwnedFd> {
         permitted(self.cover.may_change(&self.path_of(name)?, by))?;
         self.handle_on(name.0)
     }
 
     /// A file whose mode, owner, size or times `by` may change.
-    pub fn to_alter(&mut self, inode: Inode, by: Thread) -> nix::Result<OwnedFd> {
+    pub fn file_to_alter(&mut self, inode: Inode, by: Thread) -> nix::Result<OwnedFd> {
         permitted(self.cover.may_change(&self.path(inode)?, by))?;
         self.handle_on(inode)
     }
@@ -128,8 +128,8 @@ impl Veil {
         flags: RenameFlags,
         by: Thread,
     ) -> nix::Result<()> {
-        let source = self.to_change(from, by)?;
-        let target = self.to_change(to, by)?;
+        let source = self.folder_to_change(from, by)?;
+        let target = self.folder_to_change(to, by)?;
         nix::fcntl::renameat2(source, from.1, target, to.1, flags)?;
         let old = self.path_of(from)?;
         let new = self.path_of(to)?;

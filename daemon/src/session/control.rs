@@ -14,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use lockmount_accesslog::{Refresh, SessionId};
 use lockmount_lockfile::catalog::Folders;
 use lockmount_store::SoleLease;
+use nix::sys::resource::{Resource, getrlimit};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -30,8 +31,11 @@ const EARLY: &str = "new";
 const PATIENCE: Duration = Duration::from_secs(10);
 const MOST_TRIES: u32 = 50;
 
-/// How many sessions are asked at one time. Each takes a thread and two file descriptors.
-const AT_ONCE: usize = 64;
+/// The most sessions that are asked at one time. Each takes a thread and two file descriptors.
+const MOST_AT_ONCE: u64 = 64;
+
+/// The descriptors that are left for the rest of a command, which may be pushing meanwhile.
+const SPARE_DESCRIPTORS: u64 = 32;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -184,8 +188,10 @@ pub fn ask_all(home: &Path, request: &Request) -> Result<Vec<(SessionId, Result<
             *answer = ask(home, session, request);
         }
     };
+    let (descriptors, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let at_once = MOST_AT_ONCE.min(descriptors.saturating_sub(SPARE_DESCRIPTORS) / 2);
     thread::scope(|scope| {
-        for _ in 1..sessions.len().min(AT_ONCE) {
+        for _ in 1..sessions.len().min(at_once as usize) {
             // Without another thread the work only takes longer.
             let _ = thread::Builder::new().spawn_scoped(scope, work);
         }

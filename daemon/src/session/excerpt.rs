@@ -65,4 +65,13 @@ mod tests {
             assert_eq!(super::counter(words[0]).unwrap()(&words[1..]), lines, "{line}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_line_is_counted_without_a_panic(line in "(sed|head)( [-+=,0-9cnoépq]{0,4}){1,4}") {
+            let words = Vec::from_iter(line.split(' '));
+            let counted = super::counter(words[0]).map(|count| count(&words[1..]));
+            proptest::prop_assert!(counted.is_some());
+        }
+    }
 }
