@@ -124,7 +124,8 @@ fn starts_in_a_repository(bench: &Bench) {
         bench.time(31, [(&|| (), &|| bench.run(ours)), (&|| (), &|| bench.run(theirs))])
     };
     let start = "lockmount run -q --lock 50.lock --";
-    let inside = "env -C repo lockmount run -q --lock ../50.lock --";
+    let inside =
+        concat!("env -C repo ", env!("CARGO_BIN_EXE_lockmount"), " run -q --lock ../50.lock --");
     let [ours, theirs] = time(&format!("{inside} true"), &format!("{start} true"));
     compare("Start in a repository with 50 hidden skills", ours, "outside it", theirs, None, None);
     let [ours, theirs] =
