@@ -215,3 +215,14 @@ fn a_program_that_outlives_the_session_still_has_a_trusted_folder() {
     );
     assert_eq!(s.sh(&script).ok(), "x\ny\n");
 }
+
+#[test]
+fn a_plain_user_can_change_a_covered_folder_of_another_group() {
+    let s = repository();
+    s.sh("mv repo shared").ok();
+    let work = "git switch -q other; git status --short; ls .agents/skills";
+    assert_eq!(
+        s.as_plain_user(&format!("cd shared; lockmount run -- sh -ec '{work}'")).ok(),
+        "x\nz\n"
+    );
+}

@@ -131,7 +131,8 @@ impl Scratch {
         )
     }
 
-    /// Root becomes `nobody`, with a `/dev/fuse` of the usual mode in a private namespace.
+    /// Root becomes `nobody`, with a `/dev/fuse` of the usual mode in a private namespace. What is
+    /// under `shared/` then belongs to its second group.
     pub fn as_plain_user(&self, script: &str) -> Ran {
         if !nix::unistd::geteuid().is_root() {
             return self.sh(script);
@@ -140,8 +141,8 @@ impl Scratch {
         self.as_root(
             "mkdir -p own; mount -t tmpfs none own; cp \"$(command -v lockmount)\" own
              mknod -m 666 own/fuse c 10 229; mount --bind own/fuse /dev/fuse
-             chown -R 65534:65534 .
-             PATH=$PWD/own:$PATH setpriv --reuid 65534 --regid 65534 --clear-groups sh -e as-user.sh",
+             chown -R 65534:65534 .; test ! -e shared || chgrp -R 4242 shared
+             PATH=$PWD/own:$PATH setpriv --reuid 65534 --regid 65534 --groups 4242 sh -e as-user.sh",
         )
     }
 

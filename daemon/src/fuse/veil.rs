@@ -25,7 +25,7 @@ use nix::sys::stat::{
 };
 use nix::sys::statvfs::fstatvfs;
 use nix::sys::time::TimeSpec;
-use nix::unistd::{UnlinkatFlags, fchownat, geteuid, linkat, symlinkat, unlinkat};
+use nix::unistd::{UnlinkatFlags, fchownat, getegid, geteuid, linkat, symlinkat, unlinkat};
 
 use crate::repository::veil::{Name, Veil};
 
@@ -67,6 +67,12 @@ fn attr(stat: &FileStat) -> FileAttr {
     let time = |seconds: i64, nanoseconds: i64| {
         UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32)
     };
+    // A plain user's namespace has no other ids, and the kernel would let nobody write to a file with
+    // one. The real permissions are checked when this process acts.
+    let (uid, gid) = match geteuid() {
+        user if user.is_root() => (stat.st_uid, stat.st_gid),
+        user => (user.as_raw(), getegid().as_raw()),
+    };
     FileAttr {
         ino: INodeNo(stat.st_ino),
         size: stat.st_size as u64,
@@ -86,8 +92,8 @@ fn attr(stat: &FileStat) -> FileAttr {
         },
         perm: (stat.st_mode & 0o7777) as u16,
         nlink: stat.st_nlink as u32,
-        uid: stat.st_uid,
-        gid: stat.st_gid,
+        uid,
+        gid,
         rdev: 0,
         blksize: stat.st_blksize as u32,
         flags: 0,
@@ -124,7 +130,8 @@ fn time_spec(time: Option<TimeOrNow>) -> TimeSpec {
 /// Looks up what has just been made. If root serves another user, it becomes that user's.
 fn adopt(veil: &mut Veil, name: Name, by: &Request) -> nix::Result<FileStat> {
     if by.uid().is_some_and(|user| user != geteuid().as_raw()) {
-        let (user, group) = (by.uid().map(Into::into), by.gid().map(Into::into));
+        let user = by.uid().map(Into::into);
+        let group = by.gid().map(Into::into);
         fchownat(veil.handle_on(name.0)?, name.1, user, group, AtFlags::AT_SYMLINK_NOFOLLOW)?;
     }
     veil.lookup(name)
@@ -210,7 +217,8 @@ impl Filesystem for Adapter {
                 (None, _) => {}
             }
             if accessed.is_some() || modified.is_some() {
-                let (accessed, modified) = (time_spec(accessed), time_spec(modified));
+                let accessed = time_spec(accessed);
+                let modified = time_spec(modified);
                 utimensat(AT_FDCWD, &path, &accessed, &modified, UtimensatFlags::FollowSymlink)?;
             }
             Ok(fstat(&file)?)

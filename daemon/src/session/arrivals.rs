@@ -29,13 +29,17 @@ const FIRST_LOOK: Duration = Duration::from_millis(100);
 /// Watches count against a limit that the user's editor and the harness need too.
 const MOST_WATCHES: usize = 4096;
 
-/// How long a git command waits for the search of sub-folders, and how long that may keep it out.
-const GATE_PATIENCE: Duration = Duration::from_millis(50);
+/// How long a git command waits for the search of the sub-folders that it has made.
+const GATE_PATIENCE: Duration = Duration::from_millis(100);
+
+/// How long the watching thread searches before it lets a git command in.
 const SLICE: Duration = Duration::from_millis(5);
 
 /// What cannot be watched is searched again and again, for at most this share of the time.
 const POLLING_SHARE: u32 = 50;
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
+
+type Searches = VecDeque<Box<dyn Iterator<Item = Level> + Send>>;
 
 pub struct Arrivals {
     /// It holds `None` where the user has no instance to spare.
@@ -54,8 +58,10 @@ struct State {
     worktrees: HashSet<PathBuf>,
     /// For each watched folder, the levels that it is, or is on the way from.
     watched: HashMap<WatchDescriptor, Vec<Watched>>,
-    /// The folders below downward levels that are yet to be looked at.
-    searches: VecDeque<Box<dyn Iterator<Item = Level> + Send>>,
+    /// The folders that have just appeared below a downward level, and are yet to be looked at.
+    news: Searches,
+    /// The same for all the folders below such a level. No git command waits for these.
+    sweeps: Searches,
     /// Whether some folder could not be watched.
     is_blind: bool,
     /// The spots that were reported as impossible to cover.
@@ -78,7 +84,8 @@ impl Arrivals {
             levels,
             worktrees,
             watched: HashMap::new(),
-            searches: VecDeque::new(),
+            news: Searches::new(),
+            sweeps: Searches::new(),
             is_blind: false,
             reported: HashSet::new(),
         };
@@ -109,8 +116,9 @@ impl Arrivals {
         let (mut state, inotify) = self.begun();
         state.add_worktrees();
         state.look_nearby(inotify);
-        state.work(inotify, GATE_PATIENCE);
-        if !state.searches.is_empty() || state.is_blind {
+        state.read_events(inotify);
+        state.search(|state| &mut state.news, inotify, GATE_PATIENCE);
+        if state.is_searching() || state.is_blind {
             let _ = self.more_to_do.write(1);
         }
     }
@@ -126,9 +134,11 @@ impl Arrivals {
                 state.add_worktrees();
                 state.look_everywhere(inotify);
             }
-            state.work(inotify, SLICE);
+            state.read_events(inotify);
+            state.search(|state| &mut state.news, inotify, SLICE);
+            state.search(|state| &mut state.sweeps, inotify, SLICE);
             spent += started.elapsed();
-            let pause = if !state.searches.is_empty() {
+            let pause = if state.is_searching() {
                 Some(Duration::from_millis(1))
             } else if state.is_blind {
                 let due = || started + LEAST_PAUSE.max(std::mem::take(&mut spent) * POLLING_SHARE);
@@ -157,7 +167,7 @@ impl State {
     fn look_everywhere(&mut self, inotify: Option<&Inotify>) {
         self.is_blind = false;
         self.look_nearby(inotify);
-        self.searches.clear();
+        self.sweeps.clear();
         for level in self.levels.clone() {
             self.search_below(level, None);
         }
@@ -182,34 +192,40 @@ impl State {
     /// Plans a search below a downward level: of all its folders, or of those called `only`.
     fn search_below(&mut self, level: Level, only: Option<HashSet<OsString>>) {
         if level.is_downward {
-            let is_news = only.is_some();
+            let searches = if only.is_some() { &mut self.news } else { &mut self.sweeps };
             let folders = self.workspace.folders_below(&level.folder, only);
-            let search = Box::new(folders.map(move |folder| level.at(folder)));
-            if is_news { self.searches.push_front(search) } else { self.searches.push_back(search) }
+            searches.push_back(Box::new(folders.map(move |folder| level.at(folder))));
         }
     }
 
-    /// Takes in what inotify has seen, and goes on with the searches for at most `patience`.
-    fn work(&mut self, inotify: Option<&Inotify>, patience: Duration) {
-        if let Some(inotify) = inotify {
-            self.read_events(inotify);
-        }
+    fn is_searching(&self) -> bool {
+        !self.news.is_empty() || !self.sweeps.is_empty()
+    }
+
+    /// Goes on with one of the two lists of searches, for at most `patience`.
+    fn search(
+        &mut self,
+        list: fn(&mut Self) -> &mut Searches,
+        inotify: Option<&Inotify>,
+        patience: Duration,
+    ) {
         let started = Instant::now();
         while started.elapsed() < patience
-            && let Some(search) = self.searches.front_mut()
+            && let Some(search) = list(self).front_mut()
         {
             match search.next() {
                 Some(level) => self.look_at(&level, inotify),
-                None => drop(self.searches.pop_front()),
+                None => drop(list(self).pop_front()),
             }
         }
     }
 
-    fn read_events(&mut self, inotify: &Inotify) {
+    /// Takes in what inotify has seen.
+    fn read_events(&mut self, inotify: Option<&Inotify>) {
         let mut arrived = HashMap::<_, Vec<_>>::new();
-        for event in std::iter::from_fn(|| inotify.read_events().ok()).flatten() {
+        for event in std::iter::from_fn(|| inotify?.read_events().ok()).flatten() {
             if event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW) {
-                return self.look_everywhere(Some(inotify));
+                return self.look_everywhere(inotify);
             } else if event.mask.contains(AddWatchFlags::IN_IGNORED) {
                 self.watched.remove(&event.wd);
             } else if let Some(name) = event.name {
@@ -224,7 +240,7 @@ impl State {
             {
                 let is_sought = |name| level.paths.iter().any(|path| path.starts_with(name));
                 if !is_its_folder || names.iter().any(|(name, _)| is_sought(name)) {
-                    self.look_at(&level, Some(inotify));
+                    self.look_at(&level, inotify);
                 }
                 let folders = names.iter().filter(|(_, is_folder)| *is_folder && is_its_folder);
                 let folders = HashSet::from_iter(folders.map(|(name, _)| name.clone()));

@@ -106,11 +106,13 @@ impl Covers {
         state.mounts_made += 1;
         let number = state.mounts_made;
         let on_removal = {
-            let (this, spot) = (self.clone(), spot.clone());
+            let this = self.clone();
+            let spot = spot.clone();
             move || this.lift_if_empty(&spot, number)
         };
         let on_unmount = {
-            let (this, spot) = (self.clone(), spot.clone());
+            let this = self.clone();
+            let spot = spot.clone();
             move || this.replace(&spot, number)
         };
         let veil = Veil::new(beneath, Cover::new(spot.clone(), self.judge.clone()), on_removal);
