@@ -6,12 +6,17 @@
 
 use rusqlite::{Connection, OptionalExtension};
 
-use crate::standing::Ruling;
+use crate::standing::{Basis, Ruling};
 use crate::{Digest, Result, State, Version};
 
-/// Enters for `digest` what stands against its `former` digests.
-pub(crate) fn inherit(db: &Connection, digest: &Digest, former: &[Digest]) -> Result<()> {
-    for ruling in not_yet_inherited(db, digest, former)? {
+/// Enters for `digest`, which is in the registry, the `rulings` that it inherits from `former` ones.
+pub(crate) fn inherit(
+    db: &Connection,
+    digest: &Digest,
+    former: &[Digest],
+    rulings: &[Ruling],
+) -> Result<()> {
+    for ruling in rulings {
         // It overrules nothing, so the stricter of it and the version's own decisions holds.
         ruling.enter(db, false)?;
     }
@@ -27,30 +32,57 @@ pub(crate) fn inherit_in_place(
     version: &mut Version,
     former: &[Digest],
 ) -> Result<()> {
-    if let Some(ruling) = not_yet_inherited(db, &version.digest, former)?.pop() {
+    if let Some(ruling) = revocations(db, &version.digest, former)?.pop() {
         version.state = ruling.state;
     }
     version.imported |= was_imported(db, former)?;
     Ok(())
 }
 
-/// Each gets an id that follows from the original's, so it is entered once and an `allow` is final.
-fn not_yet_inherited(db: &Connection, digest: &Digest, former: &[Digest]) -> Result<Vec<Ruling>> {
+/// The revocations that stand against the `former` digests, made out for `digest`.
+///
+/// There are none once `digest` has been decided on in its own right: whoever then revokes the
+/// other version, as for the secret in it, means that one alone.
+pub(crate) fn revocations(
+    db: &Connection,
+    digest: &Digest,
+    former: &[Digest],
+) -> Result<Vec<Ruling>> {
     let mut rulings = Vec::new();
+    if former.is_empty()
+        || Ruling::standing(db, digest)?.iter().any(|it| it.basis != Basis::Session)
+    {
+        return Ok(rulings);
+    }
     for old in former {
         let standing = Ruling::standing(db, old)?.pop();
         let Some(original) = standing.filter(|ruling| ruling.state != State::Allowed) else {
             continue;
         };
-        let id = Digest::of(format!("{} {digest}", original.id).as_bytes()).hex()[..32].to_owned();
-        let known = db.query_row("SELECT 1 FROM decision WHERE uid = ?1", [&id], |_| Ok(()));
-        if known.optional()?.is_none() {
-            let reason = format!("as for the same skill at {}. {}", old.short(), original.reason);
-            let reason = reason.trim_end().to_owned();
-            rulings.push(Ruling { id, digest: *digest, reason, overrules: Vec::new(), ..original });
-        }
+        let reason = format!("as for the same skill at {}. {}", old.short(), original.reason);
+        rulings.push(Ruling {
+            // It is the same in every home that comes to it.
+            id: Digest::of(format!("{} {digest}", original.id).as_bytes()).hex()[..32].to_owned(),
+            digest: *digest,
+            reason: reason.trim_end().to_owned(),
+            overrules: Vec::new(),
+            ..original
+        });
     }
     Ok(rulings)
+}
+
+/// `version` with a label that no former digest has at its origin, since a set may pin that one by it.
+pub(crate) fn relabelled(db: &Connection, version: &Version, former: &[Digest]) -> Result<Version> {
+    let mut version = version.clone();
+    for old in former {
+        let query = "SELECT 1 FROM sighting WHERE digest = ?1 AND origin = ?2 AND label = ?3";
+        let values = [&old.to_string(), version.origin.as_str(), &version.label];
+        if db.query_row(query, values, |_| Ok(())).optional()?.is_some() {
+            version.label += "+new";
+        }
+    }
+    Ok(version)
 }
 
 fn was_imported(db: &Connection, former: &[Digest]) -> Result<bool> {

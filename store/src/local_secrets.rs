@@ -5,13 +5,13 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use crate::skill::Secret;
-use crate::skill::secrets::{MAX_SECRET_BYTES, git_ignored, is_owner_only};
+use crate::skill::secrets::{MAX_SECRET_BYTES, git_ignored, is_private};
 use crate::{Manifest, Result, Store, Version};
 
 /// A file of a stored version that is a local secret.
 #[derive(Clone, Debug)]
 pub struct StoredSecret {
-    /// The version, as `NAME@LABEL`.
+    /// The version, as `NAME@LABEL (DIGEST)`.
     pub version: String,
     pub path: String,
     pub secret: Secret,
@@ -29,7 +29,8 @@ impl Store {
     pub fn secret_in(&self, version: &Version) -> Result<Option<StoredSecret>> {
         let manifest = Manifest::parse(&self.blobs.read(&version.digest)?)?;
         let found = |path: &str, secret| {
-            let version = format!("{}@{}", version.name, version.label);
+            let version =
+                format!("{}@{} ({})", version.name, version.label, version.digest.short());
             Ok(Some(StoredSecret { version, path: path.into(), secret }))
         };
         for file in manifest.files() {
@@ -41,11 +42,11 @@ impl Store {
         }
         // A manifest has no modes, so only the folder that it came from can show these.
         for folder in self.folders_of(version)? {
-            let is_private =
-                |path: &&str| folder.join(path).metadata().is_ok_and(|file| is_owner_only(&file));
             let paths = manifest.files().iter().map(|file| file.path.as_str());
             if let Some(path) =
-                git_ignored(&folder, paths.filter(is_private).collect()).iter().min()
+                git_ignored(&folder, paths.filter(|path| is_private(&folder, path)).collect())
+                    .iter()
+                    .min()
             {
                 return found(path, Secret::IgnoredAndPrivate);
             }

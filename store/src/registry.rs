@@ -178,14 +178,15 @@ fn enter(tx: &Transaction, entry: &Entry, how: &Entering) -> Result<(Version, bo
         false => Basis::Operator,
     };
     let ruling = Ruling::new(version.digest, version.state, basis, how.actor, reason);
+    let inherited = former::revocations(tx, &version.digest, former)?;
     if insert_content(tx, version)? {
         // It overrules nothing, so a revocation that was pulled before the version came still holds.
         ruling.enter(tx, false)?;
     } else if intake.is_some() && judge_again(tx, version)? {
         ruling.overrule(tx)?;
     }
-    former::inherit(tx, &version.digest, former)?;
-    let new_here = insert_sighting(tx, version)?;
+    former::inherit(tx, &version.digest, former, &inherited)?;
+    let new_here = insert_sighting(tx, &former::relabelled(tx, version, former)?)?;
     for (predicate, envelope) in
         intake.iter().map(|it| (INTAKE_PREDICATE, it)).chain([(ORIGIN_PREDICATE, envelope)])
     {

@@ -83,13 +83,14 @@ fn a_revoked_version_is_hidden_from_then_on_even_where_all_is_trusted() {
     agent(
         &s,
         "seen .agents/skills; git switch -q other; seen .agents/skills; git switch -q main
-        echo > ../paused; read _ < ../resumed; seen .agents/skills",
+        seen .agents/skills; echo > ../paused; read _ < ../resumed
+        if true < .agents/skills/y/references/guide.md; then echo opened; fi; seen .agents/skills",
     );
     let ran = s.sh(&format!(
         "mkfifo paused resumed; (read _ < paused; lockmount yank y >&2; echo > resumed) & {RUN} ../agent"
     ));
     // `z` has no SKILL.md.
-    assert_eq!(ran.ok(), "[ x y ]\n[ z ]\n[ x ]\n");
+    assert_eq!(ran.ok(), "[ x y ]\n[ z ]\n[ x y ]\n[ x ]\n");
 }
 
 #[test]

@@ -117,7 +117,7 @@ fn a_version_that_was_stored_with_a_secret_is_neither_published_nor_pushed() {
     released.0.write("both.yaml", "skills: [leaky, ledger]");
     for command in ["publish --set both.yaml site", "push file://$PWD/new-bucket"] {
         let ran = released.sh(&format!("lockmount {command}"));
-        assert_has!(ran.err, "leaky@1.0.0 is left out: it was stored with .env");
+        assert_has!(ran.err, "leaky@1.0.0 (sha256:", "is left out: it was stored with .env");
         ran.ok();
     }
     assert_eq!(released.sh("grep -rl made-up-value site new-bucket || :").ok(), "");
@@ -150,4 +150,14 @@ fn damage_to_a_batch_without_hashes_is_no_panic() {
         refusals += usize::from(ran.err.contains("one of its files is damaged"));
     }
     assert!(refusals > 0);
+}
+
+#[test]
+fn the_version_with_the_secret_can_be_yanked_once_a_clean_one_is_added() {
+    let released = Released::unpack();
+    let added = released.sh("lockmount add skills/leaky skills/leaky-mistake");
+    assert_has!(added.err, "`lockmount decisions SKILL` says why");
+    released.sh("lockmount yank leaky@1.0.0; lockmount add skills/leaky").ok();
+    let head = released.json("lockmount show leaky --json");
+    assert_eq!((&head["state"], &head["label"]), (&"allowed".into(), &"1.0.0+new".into()));
 }

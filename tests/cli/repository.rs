@@ -226,3 +226,29 @@ fn a_plain_user_can_change_a_covered_folder_of_another_group() {
         "x\nz\n"
     );
 }
+
+#[test]
+fn a_cover_follows_its_folder_when_one_above_is_renamed() {
+    let s = repository();
+    agent(&s, "git worktree add -q --detach ../one; git worktree move ../one ../two
+        seen ../two/.agents/skills; ls ../two/.agents/skills; git worktree remove ../two
+        mv .agents .codex; git status > /dev/null; seen .codex/skills; mv .codex gone; rm -r gone; ls -A");
+    let run = "cd repo; lockmount run --harness codex -- ../agent";
+    assert_eq!(s.sh(run).ok(), "[ ]\nx\ny\n[ ]\n.git\ncode\n");
+    let trusted = format!("git -C repo restore .; lockmount trust repo >&2; {run}");
+    assert_eq!(s.sh(&trusted).ok(), "[ x y ]\nx\ny\n[ x y ]\n.git\ncode\n");
+}
+
+#[test]
+fn the_harness_can_work_on_what_its_tools_have_written_but_not_on_what_they_copy() {
+    let s = repository();
+    agent(
+        &s,
+        "cd .agents/skills; can_read() { if true < $1/SKILL.md; then echo $1; fi; }
+        mkdir made copied; sh -c 'echo --- > made/SKILL.md'; cp ../../../skills/a/SKILL.md copied
+        can_read made; can_read copied; seen .
+        echo more >> x/SKILL.md; git stash -q; git stash pop -q; can_read x; seen .",
+    );
+    let ran = s.sh(&format!("lockmount trust repo >&2; {RUN} ../agent"));
+    assert_eq!(ran.ok(), "made\n[ x y ]\nx\n[ x y ]\n");
+}

@@ -8,18 +8,19 @@ use crate::support::origins::{COMMIT, check};
 
 const SECRET: &str = "made-up-secret";
 
-/// `up/a` with three kinds of local secret, and with files that only look like one.
+/// `up/a` with each kind of local secret, and with files that only look like one.
 fn with_secrets() -> Scratch {
     let s = Scratch::empty();
     s.skill("up/a", "", "Call the service.");
     s.write("up/a/.env", format!("KEY={SECRET}"));
     s.write("up/a/keys/deploy", format!("-----BEGIN OPENSSH PRIVATE KEY-----\n{SECRET}\n"));
     s.write("up/a/token.json", SECRET);
+    s.write("up/a/closed/token", SECRET);
     s.write("up/a/.env.example", "KEY=");
     s.write("up/a/built.txt", "ignored, but not private");
     s.write("up/a/private.txt", "private, but not ignored");
-    s.write("up/.gitignore", "token.json\nbuilt.txt\n");
-    s.sh("chmod 600 up/a/token.json up/a/private.txt").ok();
+    s.write("up/.gitignore", "token.json\nbuilt.txt\nclosed/\n");
+    s.sh("chmod 600 up/a/token.json up/a/private.txt; chmod 700 up/a/closed").ok();
     s.publish();
     s
 }

@@ -161,6 +161,6 @@ fn jj_commits_no_deletion_of_a_hidden_skill() {
     let ran = s.sh("export JJ_USER=t JJ_EMAIL=t@example.invalid
         mkdir -p repo/.agents; mv skills repo/.agents; cd repo; jj git init --colocate; jj commit -m first
         lockmount run -- sh -c 'echo 1 > one; jj commit -m second; jj diff -r @- --summary'
-        lockmount run -- sh -c 'jj new \"root()\"; ls -A; jj new \"description(glob:second*)\"; jj diff --summary; ls .agents/skills/a/*.md; :'");
-    assert_eq!(ran.ok(), "A one\n.git\n.jj\n.agents/skills/a/SKILL.md\n");
+        lockmount run -- sh -c 'jj new \"root()\"; ls -A .agents/skills; jj new \"description(glob:second*)\"; jj diff --summary; echo .agents/skills/*; ls .agents/skills; :'");
+    assert_eq!(ran.ok(), "A one\n.agents/skills/*\na\n");
 }

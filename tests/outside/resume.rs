@@ -72,8 +72,20 @@ fn codex_gets_a_large_preload_whole_and_none_is_claimed_without_its_hooks() {
     assert_has!(sent(&s), "\n20000\n", "\n40000\n");
     assert_eq!(s.loads(), ["probe-01 plan_item inferred"]);
 
-    let script = "lockmount run --skills $W/skills --require probe-01 -- \"$@\" --disable hooks";
-    assert_eq!(s.drive_script(script, "codex")["preloaded"], json!([]));
-    assert_eq!(s.loads(), [""; 0]);
-    assert_has!(s.sh("cat out/stderr").ok(), "these were not preloaded: probe-01");
+    let run = "lockmount run --skills $W/skills --require probe-01 -- \"$@\"";
+    let before = "cannot be in preload mode";
+    for (script, warning) in [
+        (format!("{run} --disable hooks"), before),
+        (
+            format!(
+                "sed -i '1i features.hooks = false' ~/.codex/config.toml; sed -i '/^.features.$/,/^$/d' ~/.codex/config.toml; {run}"
+            ),
+            before,
+        ),
+        (format!("{run} -c 'features={{hooks=false}}'"), "these were not preloaded: probe-01"),
+    ] {
+        assert_eq!(s.drive_script(&script, "codex")["preloaded"], json!([]));
+        assert_eq!(s.loads(), [""; 0]);
+        assert_has!(s.sh("cat out/stderr").ok(), warning);
+    }
 }

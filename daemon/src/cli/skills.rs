@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use lockmount_accesslog::analysis::{By, Use, Wanted, uses};
 use lockmount_store::skill::Route;
-use lockmount_store::{Decision, FileEntry, Intake, Intent, Version};
+use lockmount_store::{Decision, FileEntry, Intake, Intent, State, Version};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -46,6 +46,11 @@ impl Add {
                 [what.into(), name.to_string(), label.clone(), digest.short(), state.to_string()]
             });
             Table::new(rows).print()?;
+        }
+        if report.added.iter().any(|added| added.version.state != State::Allowed) {
+            terminal::hint(
+                "`lockmount decisions SKILL` says why one is not allowed, and `lockmount allow` overrules that",
+            );
         }
         Ok(success_if(is_pushed && report.refused.is_empty() && report.empty.is_empty()))
     }

@@ -161,7 +161,7 @@ impl Adapter {
         let mut veil = self.veil();
         let removed =
             veil.folder_to_change(name, by.pid()).and_then(|at| unlinkat(at, name.1, how));
-        answer!(reply, removed.map(|()| veil.removed(name)), |()| reply.ok());
+        answer!(reply, removed.map(|()| veil.removed(name, by.pid())), |()| reply.ok());
     }
 }
 

@@ -128,10 +128,7 @@ impl Profile {
     pub fn setup_for(&self, need: Need, command: &[OsString]) -> Option<&Setup> {
         let setup = self.setup.get(&need)?;
         let has_place = setup.arguments.is_empty() || self.place_for_arguments(command).is_some();
-        let is_given = |word: &OsString| {
-            setup.unless_given.iter().any(|it| word.as_encoded_bytes().starts_with(it.as_bytes()))
-        };
-        (has_place && !command.iter().any(is_given)).then_some(setup)
+        (has_place && !setup.is_ruled_out(command)).then_some(setup)
     }
 
     pub fn add_arguments(&self, command: &mut Vec<OsString>, installation: &Installation) {

@@ -17,8 +17,8 @@ use crate::home::Home;
 use crate::interpreter::Interpreter;
 use crate::view::Thread;
 
-/// These bring in other people's files.
-const VERSION_CONTROL: &str = "git jj hg sl svn fossil brz bzr p4 pijul darcs gix gh";
+/// Like git, these bring in other people's files.
+const OTHER_VERSION_CONTROL: &str = "jj hg sl svn fossil brz bzr p4 pijul darcs gix gh";
 
 /// These would lose what they were not shown, so not even the session's own command is a harness.
 const COPIERS: &str = "tar bsdtar zip 7z 7za cpio cp mv rsync scp rclone restic borg";
@@ -33,7 +33,9 @@ const MOST_PARENTS: usize = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Harness,
-    VersionControl,
+    Git,
+    OtherVersionControl,
+    Copier,
     Other,
 }
 
@@ -63,9 +65,13 @@ impl Roles {
     pub fn of(&self, thread: Thread) -> Role {
         let Some(process) = Process::read(thread) else { return Role::Harness };
         let is_the_command = process.id == self.started && process.called == self.started_as;
-        if process.is_one_of(VERSION_CONTROL) || process.called.starts_with("git-") {
-            Role::VersionControl
-        } else if process.is_one_of(COPIERS) || (process.is_one_of(UTILITIES) && !is_the_command) {
+        if process.is_one_of("git") || process.called.starts_with("git-") {
+            Role::Git
+        } else if process.is_one_of(OTHER_VERSION_CONTROL) {
+            Role::OtherVersionControl
+        } else if process.is_one_of(COPIERS) {
+            Role::Copier
+        } else if process.is_one_of(UTILITIES) && !is_the_command {
             Role::Other
         } else if self.is_harness(&process) || self.is_part_of_harness(&process) {
             Role::Harness

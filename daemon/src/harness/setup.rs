@@ -45,15 +45,44 @@ pub struct Setup {
     environment: BTreeMap<String, Variable>,
     /// A folder of the harness's in which the setup's folder shows as one more entry.
     entry_in: Option<Folder>,
-    /// Options of the user's that these arguments would displace.
-    pub unless_given: Vec<String>,
+    /// Options of the user's that these arguments would displace, or that would turn them off. Each
+    /// is the start of one argument, or of two with a space between them.
+    unless_given: Vec<String>,
+    /// The same for the user's settings.
+    unless_set: Option<Setting>,
     /// The most text that can be preloaded in this way.
     pub most_bytes: Option<usize>,
     /// Where in the setup's folder imported skills go, if not in `skills`.
     skills: Option<SkillPath>,
 }
 
+/// A text in one of the harness's files.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Setting {
+    file: Folder,
+    pattern: String,
+}
+
+impl Setting {
+    fn is_set(&self) -> Result<bool> {
+        let Some(file) = self.file.path()?.filter(|file| file.is_file()) else { return Ok(false) };
+        Ok(regex_lite::Regex::new(&self.pattern)?.is_match(&crate::config::decoded(&file)?))
+    }
+}
+
 impl Setup {
+    /// Whether the user's command line or settings rule it out.
+    pub fn is_ruled_out(&self, command: &[OsString]) -> bool {
+        let is_given = |at: usize| {
+            let words = command[at..].iter().take(2).map(|word| word.to_string_lossy());
+            let words = Vec::from_iter(words).join(" ");
+            self.unless_given.iter().any(|start| words.starts_with(start))
+        };
+        (0..command.len()).any(is_given)
+            || self.unless_set.as_ref().is_some_and(|setting| setting.is_set().unwrap_or(false))
+    }
+
     pub fn skills(&self) -> &str {
         self.skills.as_ref().map_or("skills", SkillPath::as_str)
     }

@@ -1,7 +1,7 @@
 //! Decides, while a session runs, which entries of a spot its harness may see.
 //!
 //! The folder can change at any time, as by a switch of branch. So an entry is judged again
-//! whenever the harness lists the folder, and whenever it opens a skill's text.
+//! whenever the harness lists the folder, and whenever it opens a file.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
@@ -63,15 +63,43 @@ pub struct Cover {
     judge: Arc<Judge>,
     /// Whether each entry was shown when it was last judged.
     verdicts: HashMap<PathBuf, bool>,
+    /// Those of the lock, and those that the session's own edits have made.
+    digests: HashSet<Digest>,
     /// Shown entries that the session itself has changed. They stay shown.
     edited: HashSet<PathBuf>,
-    /// Entries in which the harness has begun a skill. It may work on them, but does not list them.
+    /// Entries in which the session has begun a skill. The harness may work on them, but does not
+    /// list them.
     own: HashSet<PathBuf>,
 }
 
 impl Cover {
     pub fn new(spot: Spot, judge: Arc<Judge>) -> Self {
-        Self { spot, judge, verdicts: HashMap::new(), edited: HashSet::new(), own: HashSet::new() }
+        Self {
+            spot,
+            digests: judge.shown.digests.clone(),
+            judge,
+            verdicts: HashMap::new(),
+            edited: HashSet::new(),
+            own: HashSet::new(),
+        }
+    }
+
+    /// Follows the folder, if one above it has been renamed.
+    pub fn move_to(&mut self, folder: PathBuf) {
+        if folder == self.spot.folder {
+            return;
+        }
+        let old = std::mem::replace(&mut self.spot.folder, folder);
+        let moved = |entry: PathBuf| {
+            Some(self.spot.folder.iter().chain(entry.strip_prefix(&old).ok()?).collect())
+        };
+        self.edited = self.edited.drain().filter_map(moved).collect();
+        self.own = self.own.drain().filter_map(moved).collect();
+        self.verdicts.clear();
+    }
+
+    pub fn role_of(&self, thread: Thread) -> Role {
+        self.judge.roles.of(thread)
     }
 
     fn entry_of(&self, path: &Path) -> Option<PathBuf> {
@@ -80,54 +108,93 @@ impl Cover {
 
     /// Those of the `names` at the top of the folder that a listing must leave out for `by`.
     pub fn unlisted(&mut self, names: &[OsString], by: Thread) -> HashSet<OsString> {
-        if self.judge.roles.of(by) != Role::Harness {
+        if self.role_of(by) != Role::Harness {
             return HashSet::new();
         }
         let entries = names.iter().filter_map(|name| self.entry_of(name.as_ref()));
         self.judge_again(BTreeSet::from_iter(entries));
         let is_hidden = |name: &&OsString| {
-            self.entry_of(name.as_ref())
-                .is_some_and(|entry| self.verdicts.get(&entry) != Some(&true))
+            let Some(entry) = self.entry_of(name.as_ref()) else { return false };
+            // A skill may be half written, and is then not yet known for one.
+            let is_begun = self.own.contains(&entry) && entry.is_dir();
+            is_begun || self.verdicts.get(&entry) != Some(&true)
         };
         names.iter().filter(is_hidden).cloned().collect()
     }
 
-    /// Whether `by` may open `path`, which starts at the folder.
+    /// The entry that `path`, which starts at the spot, is in, if `by` needs a verdict on it.
+    fn guarded(&self, path: &Path, by: Thread) -> Option<PathBuf> {
+        let entry = self.entry_of(path).filter(|entry| !self.own.contains(entry))?;
+        (self.role_of(by) == Role::Harness).then_some(entry)
+    }
+
+    /// Whether `by` may list the folder at `path`.
+    pub fn may_list(&mut self, path: &Path, by: Thread) -> bool {
+        self.guarded(path, by).is_none_or(|entry| self.shows(&entry))
+    }
+
+    /// Whether it may read the file or the link there. Its skill may just have been revoked.
     pub fn may_read(&mut self, path: &Path, by: Thread) -> bool {
-        let Some(entry) = self.entry_of(path) else { return true };
-        let is_text = path.ends_with(SKILL_FILE) || path.iter().count() == 1 && !entry.is_dir();
-        let was_shown = self.verdicts.get(&entry) == Some(&true);
-        if (was_shown && !is_text) || self.own.contains(&entry) {
-            return true;
-        }
-        if self.judge.roles.of(by) != Role::Harness {
-            return true;
-        }
-        if is_text {
-            self.judge_again([entry.clone()].into());
-        }
+        let Some(entry) = self.guarded(path, by) else { return true };
+        self.judge_again([entry.clone()].into());
         self.shows(&entry)
     }
 
     /// Whether `by` may make, change or remove `path`. If so, it is taken to do that.
     pub fn may_change(&mut self, path: &Path, by: Thread) -> bool {
         let Some(entry) = self.entry_of(path) else { return true };
-        let role = self.judge.roles.of(by);
-        if role == Role::VersionControl {
-            self.edited.remove(&entry);
-            self.own.remove(&entry);
-        } else if self.judge.shown.has_name_of(&entry) && entry.exists() && self.shows(&entry) {
+        let role = self.role_of(by);
+        if role == Role::Harness && !self.own.contains(&entry) && !self.shows(&entry) {
+            return false;
+        }
+        if matches!(role, Role::Git | Role::OtherVersionControl) {
+            self.hand_over(&entry);
+        } else if self.edited.contains(&entry) || self.is_locked(&entry) {
             self.edited.insert(entry);
             return true;
-        } else if role == Role::Harness && !self.own.contains(&entry) {
-            if !may_hold_skill(&entry, self.judge.depth) {
-                self.own.insert(entry.clone());
-            } else if !self.shows(&entry) {
-                return false;
-            }
+        } else {
+            self.note_author(&entry, path, role);
         }
         self.verdicts.remove(&entry);
         true
+    }
+
+    /// Whether an entry is one of the lock's, and still in sight.
+    fn is_locked(&mut self, entry: &Path) -> bool {
+        self.judge.shown.has_name_of(entry)
+            && entry.exists()
+            && !self.own.contains(entry)
+            && self.shows(entry)
+    }
+
+    /// Notes whether the session is writing a skill of its own, or copying someone else's.
+    fn note_author(&mut self, entry: &Path, changed: &Path, role: Role) {
+        let is_new = entry.symlink_metadata().is_err();
+        let is_text = changed.ends_with(SKILL_FILE);
+        match role {
+            Role::Copier if is_new || is_text => self.own.remove(entry),
+            Role::Other if is_new => self.own.insert(entry.into()),
+            Role::Harness if is_new || (is_text && !may_hold_skill(entry, self.judge.depth)) => {
+                self.own.insert(entry.into())
+            }
+            _ => false,
+        };
+    }
+
+    /// Version control is about to change an entry. What the session had made of it stays good for
+    /// the day that it comes back, as from a stash.
+    fn hand_over(&mut self, entry: &Path) {
+        self.own.remove(entry);
+        if self.edited.remove(entry) {
+            let read = self
+                .judge
+                .home
+                .store()
+                .and_then(|store| Entry::read_all(vec![entry.into()], &store));
+            for entry in read.unwrap_or_default() {
+                self.digests.extend(entry.skills().iter().map(|skill| skill.version.digest));
+            }
+        }
     }
 
     fn shows(&mut self, entry: &Path) -> bool {
@@ -171,7 +238,7 @@ impl Cover {
                     && !needs_disarming(&skill.version, &store, serving)
             });
             is_fit
-                && (entry.is_within(&shown.digests, *depth)
+                && (entry.is_within(&self.digests, *depth)
                     || self.edited.contains(&entry.path)
                     || (shown.has_name_of(&entry.path) && is_configured()))
         };

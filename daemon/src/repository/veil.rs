@@ -9,17 +9,19 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::os::fd::OwnedFd;
+use std::fs::{self, File};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use nix::dir::{Dir, Type};
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, OpenHow, RenameFlags, ResolveFlag, openat2};
-use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
+use nix::sys::stat::{FileStat, Mode, fstat, fstatat, stat};
 
 use super::cover::Cover;
+use crate::harness::roles::Role;
 use crate::view::Thread;
 
 /// The real one, so that git finds each file as its index has it. The veil's own folder is 1.
@@ -38,8 +40,23 @@ pub struct Listed {
     pub kind: Type,
 }
 
+/// The real folder under a veil.
+pub struct Beneath(pub OwnedFd);
+
+impl Beneath {
+    /// Where it is now. A mount stays on its folder when one above that is renamed.
+    pub fn path(&self) -> PathBuf {
+        fs::read_link(format!("/proc/self/fd/{}", self.0.as_raw_fd())).unwrap_or_default()
+    }
+
+    pub fn is_at(&self, path: &Path) -> bool {
+        let identity = |found: FileStat| (found.st_dev, found.st_ino);
+        stat(path).is_ok_and(|there| fstat(&self.0).map(identity) == Ok(identity(there)))
+    }
+}
+
 pub struct Veil {
-    root: OwnedFd,
+    root: Arc<Beneath>,
     cover: Cover,
     /// Called when something has left the top of the folder, before its remover hears of success.
     on_removal: Box<dyn Fn() + Send>,
@@ -54,8 +71,7 @@ fn permitted(is_permitted: bool) -> nix::Result<()> {
 }
 
 impl Veil {
-    /// `root` is the folder beneath the mount.
-    pub fn new(root: OwnedFd, cover: Cover, on_removal: impl Fn() + Send + 'static) -> Self {
+    pub fn new(root: Arc<Beneath>, cover: Cover, on_removal: impl Fn() + Send + 'static) -> Self {
         Self {
             root,
             cover,
@@ -65,6 +81,11 @@ impl Veil {
             listings: HashMap::new(),
             last_handle: 0,
         }
+    }
+
+    fn cover(&mut self) -> &mut Cover {
+        self.cover.move_to(self.root.path());
+        &mut self.cover
     }
 
     fn path(&self, inode: Inode) -> nix::Result<PathBuf> {
@@ -78,7 +99,7 @@ impl Veil {
     fn beneath(&self, path: &Path, flags: OFlag, mode: Mode) -> nix::Result<OwnedFd> {
         let how = OpenHow::new().flags(flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC).mode(mode);
         let how = how.resolve(ResolveFlag::RESOLVE_BENEATH | ResolveFlag::RESOLVE_NO_SYMLINKS);
-        openat2(&self.root, &Path::new(".").join(path), how)
+        openat2(&self.root.0, &Path::new(".").join(path), how)
     }
 
     /// A descriptor that stands for a file, also if it is open and has lost its name.
@@ -105,18 +126,22 @@ impl Veil {
 
     /// The folder in which `by` may make, remove or rename `name`.
     pub fn folder_to_change(&mut self, name: Name, by: Thread) -> nix::Result<OwnedFd> {
-        permitted(self.cover.may_change(&self.path_of(name)?, by))?;
+        let path = self.path_of(name)?;
+        permitted(self.cover().may_change(&path, by))?;
         self.handle_on(name.0)
     }
 
     /// A file whose mode, owner, size or times `by` may change.
     pub fn file_to_alter(&mut self, inode: Inode, by: Thread) -> nix::Result<OwnedFd> {
-        permitted(self.cover.may_change(&self.path(inode)?, by))?;
+        let path = self.path(inode)?;
+        permitted(self.cover().may_change(&path, by))?;
         self.handle_on(inode)
     }
 
-    pub fn removed(&self, Name(parent, _): Name) {
-        if parent == ROOT {
+    /// Only git waits until a folder that comes back is covered again. Other version control gets
+    /// to keep the veil, and with it an empty folder, which it does not mind.
+    pub fn removed(&self, Name(parent, _): Name, by: Thread) {
+        if parent == ROOT && self.cover.role_of(by) != Role::OtherVersionControl {
             (self.on_removal)();
         }
     }
@@ -145,7 +170,8 @@ impl Veil {
     }
 
     pub fn link_target(&mut self, inode: Inode, by: Thread) -> nix::Result<OsString> {
-        permitted(self.cover.may_read(&self.path(inode)?, by))?;
+        let path = self.path(inode)?;
+        permitted(self.cover().may_read(&path, by))?;
         nix::fcntl::readlinkat(self.handle_on(inode)?, "")
     }
 
@@ -160,8 +186,8 @@ impl Veil {
     fn open_path(&mut self, path: &Path, flags: OFlag, mode: Mode, by: Thread) -> nix::Result<u64> {
         let changing = OFlag::O_ACCMODE | OFlag::O_CREAT | OFlag::O_TRUNC;
         permitted(match flags.intersects(changing) {
-            true => self.cover.may_change(path, by),
-            false => self.cover.may_read(path, by),
+            true => self.cover().may_change(path, by),
+            false => self.cover().may_read(path, by),
         })?;
         let kept = changing | OFlag::O_APPEND | OFlag::O_EXCL;
         let file = self.beneath(path, flags & kept | OFlag::O_NONBLOCK, mode)?;
@@ -176,7 +202,7 @@ impl Veil {
 
     pub fn open_folder(&mut self, inode: Inode, by: Thread) -> nix::Result<u64> {
         let path = self.path(inode)?;
-        permitted(self.cover.may_read(&path, by))?;
+        permitted(self.cover().may_list(&path, by))?;
         let folder = self.beneath(&path, OFlag::O_RDONLY | OFlag::O_DIRECTORY, Mode::empty())?;
         let mut listing = Vec::new();
         for entry in Dir::from_fd(folder)?.iter() {

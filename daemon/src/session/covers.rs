@@ -1,10 +1,8 @@
 //! The veils of one session: puts one over each spot that has anything in it, and lifts it again
 //! from a spot that has become empty, since a mount point cannot be removed.
 
-use std::collections::HashMap;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
@@ -16,7 +14,7 @@ use super::namespace::Namespaces;
 use crate::fuse;
 use crate::repository::cover::{Cover, Judge};
 use crate::repository::search::Spot;
-use crate::repository::veil::Veil;
+use crate::repository::veil::{Beneath, Veil};
 use crate::terminal;
 
 pub struct Covers {
@@ -28,35 +26,43 @@ pub struct Covers {
 struct State {
     /// `None` once the session has ended.
     namespaces: Option<Namespaces>,
-    mounted: HashMap<PathBuf, Mounted>,
-    mounts_made: u64,
+    mounted: Vec<Mounted>,
 }
 
+#[derive(Clone)]
 struct Mounted {
+    /// As it was when it was covered.
     spot: Spot,
-    /// Tells it from an earlier mount at the same path.
-    number: u64,
-    /// The device and inode of the folder, which another may have replaced at that path.
-    identity: Option<(u64, u64)>,
+    beneath: Arc<Beneath>,
 }
 
-fn identity(folder: &Path) -> Option<(u64, u64)> {
-    folder.metadata().ok().map(|found| (found.dev(), found.ino()))
+impl Mounted {
+    /// The spot where it is now.
+    fn spot(&self) -> Spot {
+        let mut spot = self.spot.clone();
+        spot.folder = self.beneath.path();
+        spot
+    }
 }
 
 impl State {
+    /// Whether a veil lies over `folder`, or over one above it.
     fn is_covered(&self, folder: &Path) -> bool {
-        self.mounted.get(folder).is_some_and(|mounted| mounted.identity == identity(folder))
+        let covers = |mounted: &Mounted| {
+            let path = mounted.beneath.path();
+            folder.starts_with(&path) && mounted.beneath.is_at(&path)
+        };
+        self.mounted.iter().any(covers)
     }
 
-    fn has(&self, folder: &Path, number: u64) -> bool {
-        self.mounted.get(folder).is_some_and(|mounted| mounted.number == number)
+    fn position(&self, wanted: &Mounted) -> Option<usize> {
+        self.mounted.iter().position(|mounted| Arc::ptr_eq(&mounted.beneath, &wanted.beneath))
     }
 }
 
 impl Covers {
     pub fn new(session: SessionId, judge: Judge, namespaces: Namespaces) -> Arc<Self> {
-        let state = State { namespaces: Some(namespaces), mounted: HashMap::new(), mounts_made: 0 };
+        let state = State { namespaces: Some(namespaces), mounted: Vec::new() };
         Arc::new(Self { session, judge: Arc::new(judge), state: Mutex::new(state) })
     }
 
@@ -80,7 +86,7 @@ impl Covers {
     /// Returns once `spot` is covered, if it needs to be.
     pub fn ensure(self: &Arc<Self>, spot: &Spot) {
         let mut state = self.state();
-        if spot.folder.ancestors().any(|folder| state.is_covered(folder)) || spot.is_empty() {
+        if state.is_covered(&spot.folder) || spot.is_empty() {
             return;
         }
         let Some(namespaces) = &state.namespaces else { return };
@@ -103,47 +109,42 @@ impl Covers {
         beneath: OwnedFd,
         device: OwnedFd,
     ) -> Result<()> {
-        state.mounts_made += 1;
-        let number = state.mounts_made;
-        let on_removal = {
+        let mounted = Mounted { spot: spot.clone(), beneath: Arc::new(Beneath(beneath)) };
+        let bound = |method: fn(&Arc<Self>, &Mounted)| {
             let this = self.clone();
-            let spot = spot.clone();
-            move || this.lift_if_empty(&spot, number)
+            let mounted = mounted.clone();
+            move || method(&this, &mounted)
         };
-        let on_unmount = {
-            let this = self.clone();
-            let spot = spot.clone();
-            move || this.replace(&spot, number)
-        };
-        let veil = Veil::new(beneath, Cover::new(spot.clone(), self.judge.clone()), on_removal);
-        fuse::veil::serve(veil, device, on_unmount)?;
-        let mounted = Mounted { spot: spot.clone(), number, identity: identity(&spot.folder) };
-        state.mounted.insert(spot.folder.clone(), mounted);
+        let cover = Cover::new(spot.clone(), self.judge.clone());
+        let veil = Veil::new(mounted.beneath.clone(), cover, bound(Self::lift_if_empty));
+        fuse::veil::serve(veil, device, bound(Self::replace))?;
+        state.mounted.push(mounted);
         Ok(())
     }
 
-    fn lift_if_empty(&self, spot: &Spot, number: u64) {
-        if !spot.is_empty() {
-            return;
-        }
+    fn lift_if_empty(self: &Arc<Self>, mounted: &Mounted) {
+        let spot = mounted.spot();
         let mut state = self.state();
-        let is_ours = state.has(&spot.folder, number) && state.is_covered(&spot.folder);
-        // Checked again, since the arrival of an entry is passed over while the veil is there.
-        if let Some(namespaces) = state.namespaces.as_ref().filter(|_| is_ours && spot.is_empty()) {
-            let task = Task::Lift(vec![spot.folder.clone().into()]);
+        // With the state held, so that no entry which arrives now is taken to be covered.
+        if let Some(at) = state.position(mounted)
+            && let Some(namespaces) = &state.namespaces
+            && mounted.beneath.is_at(&spot.folder)
+            && spot.is_empty()
+        {
+            let task = Task::Lift(vec![spot.folder.into()]);
             if Entering::helper(namespaces, &task).and_then(Entering::finished).is_ok() {
-                state.mounted.remove(&spot.folder);
+                state.mounted.remove(at);
             }
         }
     }
 
     /// For a veil that has gone. Its folder may have been made anew, or root may have unmounted it.
-    fn replace(self: &Arc<Self>, spot: &Spot, number: u64) {
+    fn replace(self: &Arc<Self>, mounted: &Mounted) {
         let mut state = self.state();
-        if state.has(&spot.folder, number) {
-            state.mounted.remove(&spot.folder);
+        if let Some(at) = state.position(mounted) {
+            state.mounted.remove(at);
             drop(state);
-            self.ensure(spot);
+            self.ensure(&mounted.spot);
         }
     }
 
@@ -152,10 +153,9 @@ impl Covers {
     pub fn finish(&self) {
         let mut state = self.state();
         let Some(namespaces) = state.namespaces.take() else { return };
-        let spots = state.mounted.values().map(|mounted| &mounted.spot);
-        let needless =
-            spots.filter(|spot| state.is_covered(&spot.folder) && !self.judge.has_hidden_in(spot));
-        let folders = Vec::from_iter(needless.map(|spot| spot.folder.clone().into()));
+        let mut spots = Vec::from_iter(state.mounted.iter().map(Mounted::spot));
+        spots.retain(|spot| state.is_covered(&spot.folder) && !self.judge.has_hidden_in(spot));
+        let folders = Vec::from_iter(spots.into_iter().map(|spot| spot.folder.into()));
         if !folders.is_empty() {
             let _ =
                 Entering::helper(&namespaces, &Task::Lift(folders)).and_then(Entering::finished);

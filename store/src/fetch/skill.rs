@@ -8,7 +8,7 @@ use super::tree::{has_litter, joined};
 use super::{Kind, Tree};
 use crate::skill::lfs::Pointer;
 use crate::skill::links::resolve;
-use crate::skill::secrets::{git_ignored, is_owner_only};
+use crate::skill::secrets::{git_ignored, is_private};
 use crate::skill::{Bundle, Canonical, File, MAX_DEPTH, MAX_FILES, Secret};
 use crate::{Digest, Intake, Note, SkillPath};
 
@@ -131,9 +131,8 @@ impl Tree {
     /// The files that git ignores and that only their owner may read. Only a folder has any.
     fn ignored_and_private<'a>(&self, folder: &str, listed: &'a [Listed]) -> HashSet<&'a str> {
         let Some(real) = self.on_disk(folder) else { return HashSet::new() };
-        let is_private =
-            |path: &&str| real.join(path).metadata().is_ok_and(|found| is_owner_only(&found));
-        git_ignored(&real, listed.iter().map(|file| &*file.target).filter(is_private).collect())
+        let paths = listed.iter().map(|file| &*file.target);
+        git_ignored(&real, paths.filter(|path| is_private(&real, path)).collect())
     }
 
     /// Fetches what a Git LFS pointer stands for, if it fits in the `room` that the skill has left.

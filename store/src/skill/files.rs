@@ -167,9 +167,9 @@ pub(crate) fn list_files(
         files.push(SourceFile {
             path,
             executable: is_executable(&found),
-            real,
             size: found.len(),
-            is_owner_only: is_owner_only(&found),
+            is_owner_only: is_owner_only(&folder.real, &real, &found),
+            real,
             identity: identity(&found),
         });
     }

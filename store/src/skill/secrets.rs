@@ -38,9 +38,13 @@ impl Secret {
 
     pub(crate) fn by_name(path: &str) -> Option<Self> {
         let name = file_name(path).to_lowercase();
-        let is_environment = pattern!(r"^\.env(rc)?([._-].*|~)?$|\.env$|^\.dev\.vars$");
-        let is_template =
-            pattern!(r"(^|[._-])(example|sample|template|tmpl|dist|schema)([._-]|$)|\.md$");
+        let is_environment = pattern!(
+            r"^\.env(rc)?([._-].*|~)?$|^\.dev\.vars$",
+            r"|\.env(\.(bak|backup|old|orig|save|local|\d+)|~)?$"
+        );
+        let is_template = pattern!(
+            r"(^|[._-])(example|sample|template|tmpl|dist|schema)([._-]|$)|\.md$|\.d\.ts$"
+        );
         let is_credentials =
             pattern!(r"(^|/)(\.netrc|\.git-credentials|\.pypirc|\.pgpass|\.aws/credentials)$");
         if is_environment.is_match(&name) && !is_template.is_match(&name) {
@@ -65,15 +69,22 @@ impl Secret {
                 pattern!(r"(?m)_(auth|authToken|password)\s*=\s*[^\s$]").is_match(&text);
             return has_token.then_some(Self::Credentials);
         }
-        is_private_key(text.trim_start()).then_some(Self::PrivateKey)
+        is_private_key(path, text.trim_start()).then_some(Self::PrivateKey)
     }
 }
 
 /// Whether `text` is a key in PEM form (alone or among certificates), a PuTTY or age key, or a
 /// service account's JSON file.
-fn is_private_key(text: &str) -> bool {
+fn is_private_key(path: &str, text: &str) -> bool {
     let has_pem_key = |text| pattern!(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY").is_match(text);
-    if text.starts_with("-----BEGIN ") || text.starts_with("Bag Attributes") {
+    // Tools put comments and a certificate's fields before a key, but not in a document or a program.
+    let may_be_pem = pattern!(r"^(pem|key|crt|cer|cert|priv|p8|pk8|asc|ovpn|bak|old|)$")
+        .is_match(&extension(path));
+    let starts_a_line = pattern!(r"(?m)^-----BEGIN [A-Z0-9 ]*PRIVATE KEY");
+    if text.starts_with("-----BEGIN ")
+        || text.starts_with("Bag Attributes")
+        || (may_be_pem && starts_a_line.is_match(text))
+    {
         has_pem_key(text)
     } else if text.starts_with('{') {
         has_pem_key(text) && text.contains("\"private_key\"")
@@ -95,9 +106,20 @@ impl fmt::Display for Secret {
     }
 }
 
-/// Whether neither the group nor others may read a file.
-pub(crate) fn is_owner_only(found: &Metadata) -> bool {
+/// Whether neither the group nor others may read `file`, by its own mode or by that of a folder
+/// between it and the `skill` that it is in.
+pub(crate) fn is_owner_only(skill: &Path, file: &Path, found: &Metadata) -> bool {
+    let mut folders =
+        file.ancestors().skip(1).take_while(|folder| *folder != skill && folder.starts_with(skill));
     found.permissions().mode() & 0o044 == 0
+        || folders
+            .any(|folder| folder.metadata().is_ok_and(|it| it.permissions().mode() & 0o011 == 0))
+}
+
+/// The same for a file that has yet to be examined.
+pub(crate) fn is_private(skill: &Path, path: &str) -> bool {
+    let file = skill.join(path);
+    file.metadata().is_ok_and(|found| is_owner_only(skill, &file, &found))
 }
 
 /// Returns those of `paths`, which start at the skill's `folder`, that git ignores.
@@ -167,6 +189,11 @@ mod tests {
             ("tls.pem", &format!("{certificate}{KEY}"), Some(Secret::PrivateKey)),
             ("account.json", &account, Some(Secret::PrivateKey)),
             ("client.p12", "", Some(Secret::PrivateKey)),
+            ("prod.env.bak", "", Some(Secret::Environment)),
+            ("deploy.pem", &format!("# deploy key\n{KEY}"), Some(Secret::PrivateKey)),
+            ("id_deploy", &format!("subject=me\n{certificate}{KEY}"), Some(Secret::PrivateKey)),
+            (".env.d.ts", "", None),
+            ("load.env.py", "", None),
             (".env.example", "", None),
             ("sample.env", "", None),
             ("scripts/env.py", "", None),

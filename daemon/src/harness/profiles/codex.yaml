@@ -72,7 +72,10 @@ setup:
     # Only the last `-c hooks` counts, so this one repeats the hooks above.
     files: { preload.md: "{{ text }}" }
     arguments: *hooks
-    unless_given: [hooks=, hooks.SessionStart]
+    unless_given: [hooks=, hooks.SessionStart, features.hooks=false, --disable=hooks, --disable hooks]
+    unless_set:
+      file: ${CODEX_HOME:-~/.codex}/config.toml
+      pattern: (?m)^\s*(features\.)?hooks\s*=\s*false
 hook:
   events:
     SessionStart:
