@@ -252,3 +252,13 @@ fn the_harness_can_work_on_what_its_tools_have_written_but_not_on_what_they_copy
     let ran = s.sh(&format!("lockmount trust repo >&2; {RUN} ../agent"));
     assert_eq!(ran.ok(), "made\n[ x y ]\nx\n[ x y ]\n");
 }
+
+#[test]
+fn more_folders_than_the_limit_on_descriptors_are_covered_or_nothing_starts() {
+    let s = Scratch::with(&["a"]);
+    s.sh("git init -q repo; for n in $(seq 40); do mkdir -p repo/$n/.claude; cp -r skills repo/$n/.claude; done").ok();
+    let run = "cd repo; lockmount run --harness claude-code -- sh -c 'ulimit -n; echo */.claude/skills/*'";
+    assert_eq!(s.sh(&format!("ulimit -Sn 64; {run}")).ok(), "64\n*/.claude/skills/*\n");
+    let ran = s.sh(&format!("ulimit -n 64; {run}"));
+    assert_eq!((ran.code, &*ran.out), (Some(125), ""));
+}

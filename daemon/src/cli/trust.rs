@@ -9,7 +9,7 @@ use serde_json::json;
 use super::output::{self, Format, Table};
 use crate::home::{self, Home};
 use crate::repository;
-use crate::repository::workspace::Workspace;
+use crate::repository::workspace::{Workspace, main_checkout};
 use crate::terminal::{self, count, escape};
 
 #[derive(clap::Args)]
@@ -34,6 +34,10 @@ impl Trust {
         if self.remove {
             store.trust(root, &[])?;
             terminal::say(format_args!("no skill of {shown} is trusted by its digest any more"));
+            if let Some(main) = main_checkout(root) {
+                let main = escape(main.display());
+                terminal::warn(format_args!("as a worktree, it still has the trust of {main}"));
+            }
             return Ok(());
         }
         let (skills, refused) = repository::skills(&workspace, home, &store)?;

@@ -22,7 +22,7 @@ use crate::config::Config;
 use crate::error::Refusal;
 use crate::harness::{Directions, Profile};
 use crate::home::Home;
-use crate::terminal::{count, escape, warn};
+use crate::terminal::{count, escape, some_of, warn};
 
 pub struct Repository {
     pub workspace: Workspace,
@@ -139,7 +139,7 @@ impl Repository {
         for ((root, was_trusted), (names, places)) in by_root {
             let what = if was_trusted { "new or changed skill" } else { "untrusted skill" };
             let skills = count(names.len(), what);
-            let places = places.join(", ");
+            let places = some_of(&places);
             let (whose, command) = match *root == self.workspace.root {
                 true => ("this repository", "lockmount trust".into()),
                 false => ("another folder", format!("lockmount trust {}", escape(root.display()))),

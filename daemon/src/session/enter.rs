@@ -53,7 +53,7 @@ pub(super) enum Task {
     Lift(Vec<OsString>),
 }
 
-/// The view's `Mounted`, and `NeedsUsers`, wait for an answer. After a successful `exec` the link
+/// The view's `Mounted`, `NeedsUsers` and the last mount wait for an answer. After a successful `exec` the link
 /// just closes.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
@@ -176,6 +176,8 @@ fn prepare(link: &Link, orders: Orders) -> Result<Command> {
         let device = Mount { folder, session: &orders.session, allow_other: true }.as_file()?;
         link.send(&Report::Mounted, Some(device.as_fd()))?;
     }
+    // The command must not start behind a mount that could not be served.
+    wait(link)?;
     leave_covered(&veils)?;
 
     let covered = Report::Covered(covered.into_iter().map(Into::into).collect());

@@ -41,6 +41,7 @@ impl Entering {
     fn hear(&self) -> Result<(Report, Option<OwnedFd>)> {
         match self.link.receive()?.context(GONE)? {
             (Report::Failed(refusal), _) => bail!(refusal),
+            (Report::Mounted, None) => bail!("there are too many open files; raise `ulimit -Hn`"),
             heard => Ok(heard),
         }
     }
@@ -86,8 +87,10 @@ impl Entering {
         }
     }
 
-    /// Waits until it has become `program`, and returns its id.
+    /// Lets it become `program`, now that all its mounts are served, and returns its id.
     pub fn started(self, program: &OsString) -> Result<(u32, Option<Watch>)> {
+        // If it has failed, it has said why.
+        let _ = self.link.send(&(), None);
         let mut watch = None;
         while let Some((report, fd)) = self.link.receive()? {
             match report {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use lockmount_store::Core;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::arrivals::Arrivals;
 use super::covers::Covers;
@@ -63,6 +64,10 @@ impl Crew {
         // In this order, since the second has the first one's link until it becomes the command.
         let server = Server::fork(home);
         let command = Entering::new(Process::fork(enter::main))?;
+        // Each veil takes two descriptors, and one more for each file that is open through it. The
+        // command has been forked, and keeps the user's limit.
+        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
         let inherited = sys::inherited();
         let drainer = Drainer::spawn(home).context("cannot start a thread")?;
         // Lets them move to another core.
