@@ -53,7 +53,7 @@ pub(super) enum Task {
     Lift(Vec<OsString>),
 }
 
-/// The view's `Mounted`, `NeedsUsers` and the last mount wait for an answer. After a successful `exec` the link
+/// The command waits for an answer to each mount, and to `NeedsUsers`. After a successful `exec` the link
 /// just closes.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
@@ -171,7 +171,11 @@ fn prepare(link: &Link, orders: Orders) -> Result<Command> {
 
     // These come last, since a mount from before the descent could never be lifted.
     let veils = Vec::from_iter(orders.veils.iter().map(PathBuf::from));
-    veils.iter().try_for_each(|folder| mount_veil(link, &orders.session, folder))?;
+    for folder in &veils {
+        mount_veil(link, &orders.session, folder)?;
+        // Descriptors that are on their way count against the sender's limit.
+        wait(link)?;
+    }
     if let Some(folder) = orders.gate.as_deref().map(Path::new) {
         let device = Mount { folder, session: &orders.session, allow_other: true }.as_file()?;
         link.send(&Report::Mounted, Some(device.as_fd()))?;

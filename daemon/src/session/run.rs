@@ -160,7 +160,10 @@ struct Started {
 /// Serves the rest of the command's mounts as it makes them, until it has become the command.
 fn start(command: Entering, orders: &Orders, hiding: Hiding, judge: Judge) -> Result<Started> {
     let covers = Covers::new(orders.session.clone(), judge, command.confined()?);
-    hiding.spots.iter().try_for_each(|spot| covers.take_over(spot, &command))?;
+    for spot in &hiding.spots {
+        covers.take_over(spot, &command)?;
+        command.link.send(&(), None)?;
+    }
     let arrivals = Arrivals::start(covers.clone(), hiding).context("cannot start a thread")?;
     if orders.gate.is_some() {
         gate::serve(move || arrivals.catch_up(), command.mounted()?)?;
