@@ -50,14 +50,6 @@ pub(crate) fn io_at(path: &Path) -> impl Fn(io::Error) -> Error {
 }
 
 impl Error {
-    /// Whether the log failed for want of room on its disk.
-    pub fn is_disk_full(&self) -> bool {
-        /// `SQLITE_FULL`, and `SQLITE_IOERR_SHMSIZE`.
-        const NO_ROOM: [i32; 2] = [13, 4874];
-        let Self::Database(error) = self else { return false };
-        error.sqlite_error().is_some_and(|error| NO_ROOM.contains(&error.extended_code.get()))
-    }
-
     /// Whether the log is sound, and only refused the values that it was given.
     pub(crate) fn is_bad_value(&self) -> bool {
         let Self::Database(error) = self else { return false };

@@ -17,6 +17,7 @@ mod interpreter;
 mod logs;
 mod patch;
 mod privacy;
+mod procfs;
 mod repository;
 mod reserve;
 mod review;

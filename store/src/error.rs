@@ -63,14 +63,6 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the registry failed for want of room on its disk.
-    pub fn is_disk_full(&self) -> bool {
-        /// `SQLITE_FULL`, and `SQLITE_IOERR_SHMSIZE`.
-        const NO_ROOM: [i32; 2] = [13, 4874];
-        let Self::Registry(error) = self else { return false };
-        error.sqlite_error().is_some_and(|error| NO_ROOM.contains(&error.extended_code.get()))
-    }
-
     pub(crate) fn with_cause(&self) -> String {
         std::error::Error::source(self)
             .map_or_else(|| self.to_string(), |cause| format!("{self}: {cause}"))

@@ -161,9 +161,13 @@ fn hint<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a str> {
 
 /// Whether the registry or the log failed for want of room.
 pub fn is_disk_full(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        cause.downcast_ref().is_some_and(StoreError::is_disk_full)
-            || cause.downcast_ref().is_some_and(LogError::is_disk_full)
+    /// `SQLITE_FULL`, and `SQLITE_IOERR_SHMSIZE`.
+    const NO_ROOM: [i32; 2] = [13, 4874];
+    error.chain().any(|cause| match (cause.downcast_ref(), cause.downcast_ref()) {
+        (Some(StoreError::Registry(it)), _) | (_, Some(LogError::Database(it))) => {
+            it.sqlite_error().is_some_and(|it| NO_ROOM.contains(&it.extended_code.get()))
+        }
+        _ => false,
     })
 }
 

@@ -1,13 +1,11 @@
 //! Tells a harness's own processes from the programs that it runs.
 //!
 //! A process id is not enough, since some harnesses look for skills in a child. Nor is the
-//! executable, since a user's script runs on the same Node. The caller is blocked in a request, so
-//! only those files of `/proc` are read that take none of its locks.
+//! executable, since a user's script runs on the same Node.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -15,6 +13,7 @@ use super::Profile;
 use super::survey::{installed, name_of};
 use crate::home::Home;
 use crate::interpreter::Interpreter;
+use crate::procfs::{Status, command_line, status};
 use crate::view::Thread;
 
 /// Like git, these bring in other people's files.
@@ -23,8 +22,8 @@ const OTHER_VERSION_CONTROL: &str = "jj hg sl svn fossil brz bzr p4 pijul darcs 
 /// These would lose what they were not shown, so not even the session's own command is a harness.
 const COPIERS: &str = "tar bsdtar zip 7z 7za cpio cp mv rsync scp rclone restic borg";
 
-/// A harness's executable may be started under one of the first six names, and a shell may become
-/// any of them.
+/// These are a harness only if the session was told to run them. Otherwise they are tools, even with
+/// a harness's executable (Claude Code is its own `ugrep`) or its process id (a shell's last command).
 const UTILITIES: &str = "rg ugrep bfs grep find apply_patch fd ls tree cat head tail rm mkdir touch \
                          sed awk diff cmp patch du wc stat chmod ln tee sha256sum test";
 
@@ -129,12 +128,8 @@ struct Process {
 impl Process {
     fn read(thread: Thread) -> Option<Self> {
         let folder = PathBuf::from(format!("/proc/{thread}"));
-        let status = fs::read(folder.join("status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let number =
-            |key| status.lines().find_map(|line| line.strip_prefix(key)?.trim().parse().ok());
-        let line = fs::read(folder.join("cmdline")).ok()?;
-        let mut words = line.split(|byte| *byte == 0).map(|word| OsString::from_vec(word.to_vec()));
+        let Status { pid, parent, .. } = status(thread)?;
+        let mut words = command_line(thread)?;
         let called = name_of(words.next()?.as_ref());
         let arguments = Vec::from_iter(words.filter(|word| !word.is_empty()));
         // A process that forbids tracing hides these two links.
@@ -142,7 +137,7 @@ impl Process {
         let current = || fs::read_link(folder.join("cwd")).unwrap_or_default();
         let script = Interpreter::called(&name_of(&executable))
             .and_then(|interpreter| Some(current().join(interpreter.script(&arguments)?)));
-        Some(Self { id: number("Tgid:")?, parent: number("PPid:")?, called, executable, script })
+        Some(Self { id: pid, parent, called, executable, script })
     }
 
     fn is_one_of(&self, names: &str) -> bool {

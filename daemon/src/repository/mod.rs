@@ -62,11 +62,18 @@ impl Repository {
                 search.spots(&Level::new(&main, &search.folders.project, Some(&workspace.root)));
         }
 
+        let spots = distinct(spots);
+        let mut trusts = BTreeMap::new();
+        for root in BTreeSet::from_iter(spots.iter().filter_map(|spot| spot.root.clone())) {
+            let trust = Trust::of(&root, &workspace, store, config)?;
+            trusts.insert(root, trust);
+        }
+
         let mut found = Vec::new();
-        for spot in distinct(spots) {
-            let trust = spot.root.as_ref().map(|root| Trust::of(root, &workspace, store, config));
+        for spot in spots {
+            let trust = spot.root.as_ref().and_then(|root| trusts.get(root));
             let mut trusted = None;
-            if let Some(trust) = trust.transpose()?.filter(|trust| !trust.is_none()) {
+            if let Some(trust) = trust.filter(|trust| !trust.is_none()) {
                 let mut entries = Entry::read_all(spot.entries(), store)?;
                 entries.retain(|entry| {
                     trust.is_configured || entry.is_within(&trust.digests, search.folders.depth)

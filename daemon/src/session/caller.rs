@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 
 use lockmount_accesslog::{Caller, Rules};
@@ -13,24 +12,11 @@ use nix::fcntl::readlinkat;
 
 use super::excerpt;
 use crate::interpreter::Interpreter;
+use crate::procfs::{Status, command_line, status};
 use crate::view::Thread;
 
 const MOST_PARENTS: usize = 32;
 const MOST_KNOWN: usize = 64;
-
-struct Status {
-    name: String,
-    pid: u32,
-    parent: u32,
-}
-
-fn status(thread: Thread) -> Option<Status> {
-    let bytes = fs::read(format!("/proc/{thread}/status")).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    let field = |key| text.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
-    let (pid, parent) = (field("Tgid:")?.parse().ok()?, field("PPid:")?.parse().ok()?);
-    Some(Status { name: field("Name:")?.to_owned(), pid, parent })
-}
 
 /// Remembers threads that ask again and again.
 pub struct Callers {
@@ -91,9 +77,7 @@ fn called(pid: u32) -> Option<String> {
 }
 
 fn arguments(caller: &Caller) -> Option<Vec<OsString>> {
-    let line = fs::read(format!("/proc/{}/cmdline", caller.pid)).ok()?;
-    let words = line.split(|byte| *byte == 0).skip(1);
-    Some(words.map(|word| OsString::from_vec(word.to_vec())).collect())
+    Some(command_line(caller.pid)?.skip(1).collect())
 }
 
 /// How many lines of a file the caller was told to print.

@@ -169,7 +169,7 @@ fn prepare(link: &Link, orders: Orders) -> Result<Command> {
     }
     Namespaces::own()?.send(link, &Report::Namespace)?;
 
-    // These come last, since a mount from before the descent could never be lifted.
+    // These come last: a new user namespace locks the mounts before it, and a veil must be liftable.
     let veils = Vec::from_iter(orders.veils.iter().map(PathBuf::from));
     for folder in &veils {
         mount_veil(link, &orders.session, folder)?;
