@@ -32,6 +32,7 @@ mod run;
 mod secrets;
 mod sets;
 mod shipping;
+mod snapshots;
 mod sources;
 mod stand_ins;
 mod states;

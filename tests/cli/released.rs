@@ -8,17 +8,17 @@ use crate::assert_has;
 use crate::support::{Ran, Scratch, TESTS};
 
 /// A home, a saved lock, a bucket and their skills' folders, as version 1 of each format has them.
-struct Released(Scratch);
+pub struct Released(Scratch);
 
 impl Released {
-    fn unpack() -> Self {
+    pub fn unpack() -> Self {
         let s = Scratch::empty();
         s.sh(&format!("tar --extract --no-same-owner --file '{TESTS}/released/v1.tar.gz'")).ok();
         Self(s)
     }
 
     /// Runs `script` with the files at the path that they were made at, which origins and trust name.
-    fn sh(&self, script: &str) -> Ran {
+    pub fn sh(&self, script: &str) -> Ran {
         self.0.as_root(&format!(
             "mount -t tmpfs none /srv; mkdir /srv/released; mount --bind . /srv/released
              cd /srv/released; export LOCKMOUNT_HOME=$PWD/home

@@ -104,15 +104,19 @@ impl Scratch {
         self.sh_under(&run, &format!("S=$LOCKMOUNT_SKILLS; {script}"))
     }
 
-    /// Runs `inside` in the session `s`, and `outside` whenever that calls `pause`.
+    /// Runs `inside` in the session `s`, and `outside` when that calls `pause`. A failure of any
+    /// command in either is a failure of the whole.
     pub fn meanwhile(&self, options: &str, inside: &str, outside: &str) -> Ran {
         let pause =
             format!("pause() {{ echo > {0}/paused; read _ < {0}/resumed; }}", self.root.display());
         self.write("inside.sh", format!("S=$LOCKMOUNT_SKILLS; {pause}\n{inside}"));
+        // It is a script of its own, because a shell ignores `-e` in whatever stands before `||`.
+        self.write("outside.sh", outside);
         self.sh(&format!(
             "rm -f paused resumed; mkfifo paused resumed
              lockmount run --session s {options} -- sh -e inside.sh & session=$!
-             read _ < paused; status=0; ({outside}) || status=$?; echo > resumed; wait $session; exit $status"
+             read _ < paused; status=0; sh -e outside.sh || status=$?
+             echo > resumed; wait $session; exit $status"
         ))
     }
 
