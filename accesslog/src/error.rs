@@ -6,7 +6,6 @@ use crate::SessionId;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("cannot use {}", path.display())]
     Io { path: PathBuf, source: io::Error },
@@ -57,6 +56,22 @@ impl Error {
             || matches!(error, rusqlite::Error::ToSqlConversionFailure(_))
     }
 
+    /// Returns whether the database failed because the disk has no room.
+    pub fn is_disk_full(&self) -> bool {
+        use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_SHMSIZE};
+        let Self::Database(error) = self else { return false };
+        let code = error.sqlite_error().map(|error| error.extended_code.get());
+        matches!(code, Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE))
+    }
+
+    /// Returns whether the database cannot be opened for writing.
+    pub fn is_unwritable(&self) -> bool {
+        use rusqlite::ErrorCode::{CannotOpen, ReadOnly};
+        let Self::Database(error) = self else { return false };
+        matches!(error.sqlite_error_code(), Some(CannotOpen | ReadOnly))
+    }
+
+    /// Returns whether the database's file is damaged.
     pub fn is_damage(&self) -> bool {
         use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
         matches!(self, Self::Database(it) if matches!(it.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase)))

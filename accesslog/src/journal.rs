@@ -56,19 +56,6 @@ pub struct Journal {
 impl Journal {
     /// Begins a session and owns it until dropped. Its id must be new to this home.
     pub fn begin(home: &Path, start: &Start) -> Result<Self> {
-        Self::create(home, start, Log::knows)
-    }
-
-    /// The same for an id that was just drawn at random, which the log need not be asked about.
-    pub fn begin_random(home: &Path, start: &Start) -> Result<Self> {
-        Self::create(home, start, |_, _| false)
-    }
-
-    fn create(
-        home: &Path,
-        start: &Start,
-        is_logged: fn(&Path, &SessionId) -> bool,
-    ) -> Result<Self> {
         let (session, folder) = (start.session.clone(), home.join(FOLDER));
         let path = path(home, &session);
         let created = (|| {
@@ -81,7 +68,7 @@ impl Journal {
             file.write_all(&head)?;
             // A journal is removed only after its session is in the log, so whichever way a rival
             // is going, one of these two checks meets it.
-            match path.exists() || is_logged(home, &session) {
+            match path.exists() || Log::knows(home, &session) {
                 true => Err(io::ErrorKind::AlreadyExists.into()),
                 false => file.persist_noclobber(&path).map_err(|lost| lost.error),
             }

@@ -16,7 +16,8 @@ mod rules;
 mod signal;
 
 pub use db::{
-    Batch, Drained, EventRow, Finished, Format, Log, Parcel, Rows, SessionRow, Unsent, VIEWS,
+    Batch, Drained, EventRow, Finished, Format, Log, OfferedVersion, OutcomeRow, Parcel, Rows,
+    SessionRow, TrialRow, Unsent, VIEWS,
 };
 pub use derive::{Derived, Event, EventKind, Evidence, Trigger, derive};
 pub use error::{Error, Result};

@@ -85,7 +85,6 @@ impl Time {
 /// One line of a journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Record {
     Start(Box<Start>),
     Access(Access),
@@ -154,7 +153,6 @@ pub struct Refresh {
 /// What became of a session's hook.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Hook {
     /// None was installed.
     #[default]
@@ -209,7 +207,6 @@ pub struct End {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Op {
     #[default]
     Open,

@@ -6,7 +6,6 @@ use crate::Trigger;
 /// that it ran with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Rules {
     /// How a load shows at the mount. The first that fits decides.
     pub loads: Vec<Pattern>,
@@ -47,7 +46,6 @@ pub struct Rules {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Pattern {
     pub by: Actor,
     /// Only this program.
@@ -59,7 +57,6 @@ pub struct Pattern {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Actor {
     /// The process that discovers the skills.
     Harness,
@@ -70,7 +67,6 @@ pub enum Actor {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Shows {
     /// `SKILL.md` is read to its end, outside a sweep.
     Read,

@@ -19,7 +19,6 @@ pub struct Signal {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum SignalKind {
     /// The hook runs.
     Hello,

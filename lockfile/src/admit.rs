@@ -8,7 +8,6 @@ use crate::serve::serve;
 use crate::{Activation, Candidate, Layer, Lock, Locked, ResolveError, Served, Serving};
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Admitted {
     /// The lock as it holds for this session.
     pub lock: Lock,
@@ -18,7 +17,6 @@ pub struct Admitted {
 }
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Skill {
     pub locked: Locked,
     pub version: Version,
@@ -31,7 +29,6 @@ pub struct Skill {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum AdmitError {
     #[error("the lock's skill `{name}` cannot be served")]
     Untrusted { name: SkillName, source: lockmount_store::Error },

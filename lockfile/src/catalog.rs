@@ -9,7 +9,6 @@ use crate::{Activation, Skill};
 /// A harness's format and budget. A profile embeds them.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Rules {
     /// With `{name}`, `{description}` and `{path}`, that of its `SKILL.md`.
     pub entry: String,
@@ -30,7 +29,6 @@ impl Default for Rules {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Entry {
     pub text: String,
     /// An estimate.
@@ -40,7 +38,6 @@ pub struct Entry {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Cut {
     Shortened,
     NameOnly,

@@ -11,7 +11,6 @@ use crate::{Activation, Locked, Skill};
 /// What a harness needs of the files. A profile embeds it.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Serving {
     /// Whether frontmatter that a strict parser would refuse, or misread, is served mended.
     pub mend: bool,
@@ -38,7 +37,6 @@ pub struct Serving {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
-#[non_exhaustive]
 pub enum Manual {
     /// By `disable-model-invocation`.
     Frontmatter,
@@ -80,7 +78,6 @@ pub enum Content {
 
 /// A difference between what is served and what was signed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Change {
     pub path: String,
     pub what: String,

@@ -12,7 +12,6 @@ use serde::{Deserialize, Deserializer};
 use crate::{Activation, Layer};
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Set {
     pub name: String,
     /// Its file, for messages.
@@ -26,7 +25,6 @@ pub struct Set {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Entry {
     #[serde(skip)]
     pub line: usize,
@@ -46,7 +44,6 @@ pub struct Entry {
 /// Offers a skill, or another version of it, to a random share of sessions.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Trial {
     pub id: String,
     /// In percent.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::error::IoContext;
@@ -13,7 +14,7 @@ use crate::registry::{Entering, Entry};
 use crate::skill::{self, Folder, Frontmatter, Route, SKILL_FILE, SourceFile};
 use crate::{
     Digest, Error, FileEntry, Manifest, Note, Origin, Result, State, Store, Version, attestation,
-    former, parallel,
+    former,
 };
 
 /// Why skills are being stored. In each case new content is allowed, and known content keeps its
@@ -32,7 +33,6 @@ pub enum Intent {
 pub type Progress<'a> = &'a (dyn Fn(usize, usize) + Sync);
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Added {
     #[serde(flatten)]
     pub version: Version,
@@ -44,7 +44,6 @@ pub struct Added {
 }
 
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct AddReport {
     /// In the order of the paths given, then by folder.
     pub added: Vec<Added>,
@@ -112,12 +111,13 @@ impl Store {
             ))
         };
         let done = AtomicUsize::new(0);
-        let outcomes = parallel::map(&skills, |(folder, origin, last)| {
+        let outcomes = skills.par_iter().map(|(folder, origin, last)| {
             let mut warnings = Vec::new();
             let outcome = take(folder, origin, last, &mut warnings);
             progress(done.fetch_add(1, Ordering::Relaxed) + 1, skills.len());
             (outcome, warnings)
         });
+        let outcomes: Vec<_> = outcomes.collect();
 
         let (mut accepted, mut entries, mut wanted) = (Vec::new(), Vec::new(), HashSet::new());
         for ((folder, ..), (outcome, warnings)) in skills.iter().zip(outcomes) {

@@ -3,7 +3,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -160,24 +160,4 @@ pub(crate) fn verify_origin<'k>(
     trusted: &'k [PublicKey],
 ) -> Result<&'k PublicKey> {
     Ok(verify(envelope, ORIGIN_PREDICATE, digest, trusted)?.0)
-}
-
-/// The same for many at once, in half the time. None if any is bad.
-pub(crate) fn verify_origins<'k>(
-    claims: &[(&str, &Digest)],
-    trusted: &'k [PublicKey],
-) -> Option<Vec<&'k PublicKey>> {
-    let open = |(envelope, digest): &(&str, &Digest)| {
-        Signed::by_one_of(trusted, envelope, PAYLOAD_TYPE, digest).ok()
-    };
-    let all: Vec<_> = claims.iter().map(open).collect::<Option<_>>()?;
-    let messages =
-        Vec::from_iter(all.iter().map(|signed| signed_bytes(PAYLOAD_TYPE, &signed.payload)));
-    let parts = all.iter().zip(&messages).map(|(it, message)| (it.key, &**message, &*it.signature));
-    let is_good = PublicKey::verify_all(parts)
-        && all
-            .iter()
-            .zip(claims)
-            .all(|(it, claim)| it.predicate::<IgnoredAny>(ORIGIN_PREDICATE, claim.1).is_some());
-    is_good.then(|| all.iter().map(|signed| signed.key).collect())
 }

@@ -22,7 +22,7 @@ use crate::error::IoContext;
 use crate::{Digest, Error, Result};
 
 /// Past this many, one `syncfs` beats an `fsync` each, though it also waits for others' data.
-const MOST_SINGLE_SYNCS: usize = 64;
+const MAX_SINGLE_SYNCS: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Blobs {
@@ -135,7 +135,7 @@ impl Batch<'_> {
 fn sync(paths: &[impl AsRef<Path>]) -> Result<()> {
     for path in paths.iter().map(AsRef::as_ref) {
         let file = File::open(path).doing("sync", path)?;
-        if paths.len() > MOST_SINGLE_SYNCS {
+        if paths.len() > MAX_SINGLE_SYNCS {
             return nix::unistd::syncfs(&file).doing("sync", path);
         }
         file.sync_all().doing("sync", path)?;

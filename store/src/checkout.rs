@@ -22,7 +22,6 @@ use crate::{Error, Result, Store, Trusted};
 
 /// The arguments of `cosign verify-blob-attestation` for a checkout.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct CheckoutFiles {
     pub manifest: PathBuf,
     pub envelope: PathBuf,

@@ -26,7 +26,6 @@ pub struct Lease(#[expect(dead_code, reason = "held for its lock")] File);
 pub struct SoleLease(#[expect(dead_code, reason = "held for its lock")] File);
 
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Collected {
     pub versions: Vec<Version>,
     pub blobs: u64,

@@ -14,7 +14,6 @@ use crate::{Digest, Error, Origin, Result, SkillName, State, Store, Version};
 
 /// One line of an append-only record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Decision {
     pub time: String,
     /// These two are `None` on a host that was told of the decision, and not sent the version.

@@ -6,7 +6,6 @@ use crate::{Digest, Version};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("cannot {action} {}", path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
@@ -63,6 +62,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// Returns whether the registry failed because the disk has no room.
+    pub fn is_disk_full(&self) -> bool {
+        use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_SHMSIZE};
+        let Self::Registry(error) = self else { return false };
+        let code = error.sqlite_error().map(|error| error.extended_code.get());
+        matches!(code, Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE))
+    }
+
     pub(crate) fn with_cause(&self) -> String {
         std::error::Error::source(self)
             .map_or_else(|| self.to_string(), |cause| format!("{self}: {cause}"))

@@ -12,7 +12,6 @@ use crate::skill::Bundle;
 use crate::{Digest, Error, Origin, Result, State, Store, Version};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Intake {
     pub origin: Origin,
     /// These three are none for a folder or a zip.

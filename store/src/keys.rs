@@ -29,14 +29,13 @@ const KEY_FILE: &str = "keys/signing.key";
 pub struct PublicKey {
     key: VerifyingKey,
     id: String,
-    is_weak: bool,
 }
 
 impl PublicKey {
     fn new(key: VerifyingKey) -> Self {
         let blob = [b"\0\0\0\x0bssh-ed25519\0\0\0\x20", key.as_bytes().as_slice()].concat();
         let id = format!("SHA256:{}", STANDARD_NO_PAD.encode(Digest::of(&blob).as_bytes()));
-        Self { is_weak: key.is_weak(), key, id }
+        Self { key, id }
     }
 
     /// Reads SPKI PEM. `place` says where it came from, for the error.
@@ -54,20 +53,6 @@ impl PublicKey {
     /// The OpenSSH fingerprint, which is what `cosign` compares an envelope's `keyid` with.
     pub fn id(&self) -> &str {
         &self.id
-    }
-
-    /// Each is a key, a message and its signature.
-    pub(crate) fn verify_all<'a>(
-        all: impl Iterator<Item = (&'a Self, &'a [u8], &'a [u8])>,
-    ) -> bool {
-        let parts = all.map(|(by, message, signature)| {
-            Some((message, Signature::from_slice(signature).ok()?, by.key)).filter(|_| !by.is_weak)
-        });
-        parts.collect::<Option<(Vec<_>, Vec<_>, Vec<_>)>>().is_some_and(
-            |(messages, signatures, keys)| {
-                ed25519_dalek::verify_batch(&messages, &signatures, &keys).is_ok()
-            },
-        )
     }
 
     pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {

@@ -148,15 +148,11 @@ impl Registry {
         origin: &Origin,
     ) -> Result<Vec<String>> {
         let mut query = self.0.prepare_cached(
-            "SELECT origin != ?3, rowid, envelope FROM attestation
-             WHERE digest = ?1 AND predicate = ?2",
+            "SELECT envelope FROM attestation WHERE digest = ?1 AND predicate = ?2
+             ORDER BY origin != ?3, rowid",
         )?;
         let values = params![digest.to_string(), predicate, origin.as_str()];
-        let mut rows: Vec<(bool, i64, String)> =
-            query.query_map(values, |row| row.try_into())?.collect::<Result<_, _>>()?;
-        // A start asks once for each skill, and SQLite would set up a sorter every time.
-        rows.sort_unstable();
-        Ok(rows.into_iter().map(|(_, _, envelope)| envelope).collect())
+        Ok(query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 }
 

@@ -16,7 +16,6 @@ use crate::skill::text::file_name;
 use crate::{Error, Note, Origin, Progress, Result, State, Store, Version, canonical_url};
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Source {
     pub name: String,
     /// Without credentials.
@@ -33,7 +32,6 @@ pub struct Source {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Change {
     Added,
     Changed,
@@ -49,7 +47,6 @@ impl std::fmt::Display for Change {
 }
 
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Synced {
     pub commit: String,
     pub skills: Vec<(Change, Version)>,

@@ -1,15 +1,12 @@
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use crate::attestation::ORIGIN_PREDICATE;
 use crate::keys::PrivateKey;
 use crate::registry::Registry;
 use crate::skill::{Frontmatter, SKILL_FILE};
-use crate::{
-    Blobs, Digest, Error, Manifest, Origin, PublicKey, Result, Version, attestation, parallel,
-};
-
-/// Signatures checked together. More gain little, and leave a core idle.
-const BATCH: usize = 16;
+use crate::{Blobs, Digest, Error, Manifest, Origin, PublicKey, Result, Version, attestation};
 
 /// The `store/` and `keys/` folders of a home.
 pub struct Store {
@@ -71,11 +68,8 @@ impl Store {
             let envelopes = self.registry.envelopes(ORIGIN_PREDICATE, &digest, origin)?;
             Ok(Claim { digest, version, envelopes })
         };
-        // Of one size, so that the cores finish together.
-        let size = wanted.len().div_ceil(wanted.len().div_ceil(BATCH).max(1)).max(1);
-        let batches = wanted.chunks(size).map(|batch| batch.iter().map(claim).collect());
-        let verdicts = parallel::map(batches, |claims: Result<_>| Ok(judge(claims?, &keys, blobs)));
-        Ok(verdicts.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        let claims = wanted.iter().map(claim).collect::<Result<Vec<_>>>()?;
+        Ok(claims.into_par_iter().map(|claim| claim.verify(&keys, blobs)).collect())
     }
 
     pub fn trusted_version(&self, version: &Version) -> Result<Trusted> {
@@ -108,24 +102,17 @@ struct Claim {
     envelopes: Vec<String>,
 }
 
-/// All at once by their first envelopes, and one by one if that fails.
-fn judge(claims: Vec<Claim>, keys: &[PublicKey], blobs: &Blobs) -> Vec<Result<Trusted>> {
-    let firsts = claims.iter().map(|it| Some((it.envelopes.first()?.as_str(), &it.digest)));
-    let firsts = firsts.collect::<Option<Vec<_>>>();
-    let signers = firsts.and_then(|firsts| attestation::verify_origins(&firsts, keys));
-    let verdict = |(at, Claim { digest, version, mut envelopes }): (usize, _)| {
-        let version = version.ok_or(Error::MissingVersion(digest))?;
-        let (envelope, key) = match &signers {
-            Some(signers) => (envelopes.swap_remove(0), signers[at]),
-            None => first_good(envelopes, &digest, keys)?,
-        };
+impl Claim {
+    fn verify(self, keys: &[PublicKey], blobs: &Blobs) -> Result<Trusted> {
+        let digest = self.digest;
+        let version = self.version.ok_or(Error::MissingVersion(digest))?;
+        let (envelope, key) = first_good(self.envelopes, &digest, keys)?;
         let manifest = match blobs.read(&digest) {
             Err(Error::MissingBlob(_)) => Err(Error::MissingVersion(digest)),
             bytes => Manifest::parse(&bytes?),
         }?;
         Ok(Trusted { version, manifest, key: key.clone(), envelope })
-    };
-    claims.into_iter().enumerate().map(verdict).collect()
+    }
 }
 
 fn first_good<'a>(

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rayon::prelude::*;
 use serde::Serialize;
 use walkdir::WalkDir;
 
@@ -12,11 +13,9 @@ use crate::error::IoContext;
 use crate::skill::{PROOF_FOLDER, is_executable};
 use crate::{
     CheckoutFiles, Digest, FileEntry, Manifest, Progress, Result, SkillName, Store, attestation,
-    parallel,
 };
 
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Audit {
     pub versions: usize,
     pub files: usize,
@@ -24,7 +23,6 @@ pub struct Audit {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Finding {
     /// Unknown for a checkout.
     pub skill: Option<SkillName>,
@@ -47,11 +45,11 @@ impl Store {
         let files = verdicts.iter().flatten().flat_map(|trusted| trusted.manifest.files());
         let blobs = Vec::from_iter(files.map(|file| file.sha256).collect::<BTreeSet<_>>());
         let (store, done) = (&self.blobs, AtomicUsize::new(0));
-        let faults = parallel::map(&blobs, |blob| {
+        let faults = blobs.par_iter().filter_map(|blob| {
             progress(done.fetch_add(1, Ordering::Relaxed) + 1, blobs.len());
             store.read(blob).err().map(|error| (*blob, error.with_cause()))
         });
-        let faults: BTreeMap<_, _> = faults.into_iter().flatten().collect();
+        let faults: BTreeMap<_, _> = faults.collect();
 
         let mut audit = Audit { versions: versions.len(), ..Audit::default() };
         for (version, verdict) in versions.iter().zip(&verdicts) {

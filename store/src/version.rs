@@ -24,7 +24,6 @@ impl std::fmt::Display for State {
 
 /// One immutable state of a skill, as found at one origin.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Version {
     pub name: SkillName,
     pub description: String,

@@ -10,7 +10,6 @@ use crate::{Arm, Event, EventKind, Evidence, Offer, Time, Trigger};
 
 /// Chooses sessions, by their start and their labels.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Filter {
     pub since: Option<Time>,
     pub until: Option<Time>,
@@ -238,7 +237,6 @@ impl Wanted<'_> {
 
 /// A skill that was offered, as it last was.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[non_exhaustive]
 pub struct Skill {
     pub skill: String,
     pub origin: String,

@@ -11,7 +11,7 @@ use crate::Time;
 const ALIKE: f64 = 0.8;
 
 /// Rarer names are left out, since each is compared with all the others.
-const MOST_NAMES: usize = 2000;
+const MAX_NAMES: usize = 2000;
 
 /// `stored` has the names in the store, each with whether a version is allowed. `friction` is an outcome.
 pub fn gaps(
@@ -48,7 +48,7 @@ fn missing(facts: &Facts, stored: &BTreeMap<String, bool>) -> Vec<Suggestion> {
     let mut names = Vec::from_iter(askers);
     names.sort_by_key(|(_, sessions)| std::cmp::Reverse(sessions.len()));
     let mut groups = Vec::<(Vec<&str>, HashSet<i64>)>::new();
-    for (name, sessions) in names.into_iter().take(MOST_NAMES) {
+    for (name, sessions) in names.into_iter().take(MAX_NAMES) {
         match groups.iter_mut().find(|(spellings, _)| is_alike(spellings[0], name)) {
             Some((spellings, all)) => {
                 spellings.push(name);

@@ -10,7 +10,6 @@ use super::{Direction, Estimate, Facts, Sample, Wanted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Method {
     /// Sessions that loaded it, less those that could have and did not. Not an effect.
     Association,
@@ -21,7 +20,6 @@ pub enum Method {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Comparison {
     pub method: Method,
     pub trial: Option<String>,

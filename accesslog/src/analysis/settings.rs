@@ -30,7 +30,6 @@ impl Settings {
 /// Counts are of sessions, and shares are from 0 to 1.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Thresholds {
     pub never_loaded_sessions: u64,
     pub never_loaded_days: u32,

@@ -8,7 +8,6 @@ const LEAST: u64 = 10;
 
 /// One group's outcomes.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Sample {
     /// Sessions that have the outcome, and ones that lack it.
     pub sessions: u64,
@@ -44,7 +43,6 @@ impl Sample {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Estimate {
     pub difference: f64,
     pub low: f64,

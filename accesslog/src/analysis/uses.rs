@@ -10,7 +10,6 @@ use super::{Facts, Settings, Wanted};
 use crate::{Time, Trigger};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum By {
     Skill,
     Version,
@@ -68,7 +67,6 @@ impl By {
 
 /// The figures of one group. `docs/analytics.md` defines each.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Use {
     #[serde(flatten)]
     pub group: Map<String, Value>,

@@ -7,7 +7,7 @@ use super::Log;
 use crate::{Result, SessionId};
 
 /// Only the latest are named, so that a conversation of unknown past is not told of years of them.
-const MOST_VERSIONS: u32 = 20;
+const MAX_VERSIONS: u32 = 20;
 
 /// The sessions in which a hook named the conversation, the latest first.
 const SIGHTINGS: &str = "
@@ -60,7 +60,7 @@ impl Log {
             ":sessions": json!(sessions).to_string(),
             ":first_seen": first_seen,
             ":was_seen_to_begin": was_seen_to_begin,
-            ":most": MOST_VERSIONS,
+            ":most": MAX_VERSIONS,
         };
         Ok(held.query_map(parameters, |row| row.try_into())?.collect::<Result<_, _>>()?)
     }

@@ -9,7 +9,6 @@ use crate::journal::{self, Reader};
 use crate::{Error, EventKind, Record, Result, Rules, SessionId, Start, Time, derive};
 
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct Drained {
     /// Whether draining again later may add events, even with no new record.
     pub unsettled: bool,

@@ -13,7 +13,6 @@ use crate::{Error, Result};
 pub const VIEWS: [&str; 6] = ["events", "sessions", "offers", "accesses", "outcomes", "trials"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Format {
     JsonLines,
     Csv,

@@ -31,7 +31,7 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 pub use self::batch::Batch;
 pub use self::drain::{Drained, Finished};
 pub use self::export::{Format, VIEWS};
-pub use self::query::{EventRow, SessionRow};
+pub use self::query::{EventRow, OfferedVersion, OutcomeRow, SessionRow, TrialRow};
 pub use self::ship::{Parcel, Unsent};
 pub use self::sql::Rows;
 use crate::error::io_at;

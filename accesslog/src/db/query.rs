@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use rusqlite::{Row, params_from_iter};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Log;
 use super::tables::{parsed, session_id};
 use crate::{Error, Hook, Result, SessionId, Time};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SessionRow {
     pub session: String,
     pub harness: String,
@@ -37,8 +36,7 @@ pub struct SessionRow {
     pub loaded: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EventRow {
     pub session: String,
     pub seq: u64,
@@ -167,5 +165,68 @@ impl Log {
         let mut query = self.db.prepare(query)?;
         let rows = query.query_map(params_from_iter(only.map(SessionId::as_str)), read)?;
         Ok(rows.collect::<Result<_, _>>()?)
+    }
+}
+
+/// A session's side of one trial.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TrialRow {
+    /// The trial's id.
+    pub trial: String,
+    /// The side that the session is on.
+    pub arm: String,
+}
+
+/// One outcome of a session.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OutcomeRow {
+    /// The outcome's name.
+    pub key: String,
+    /// Its value, as `true`, `false` or a short number.
+    pub value: String,
+}
+
+/// One version that a session was offered.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OfferedVersion {
+    /// The version's digest.
+    pub digest: String,
+    /// Its origin.
+    pub origin: String,
+    /// Whether a load of it would have been seen.
+    pub loads_observed: bool,
+}
+
+impl Log {
+    /// Lists the skills that were to be preloaded in a session, and that it did not load.
+    pub fn lost_preloads(&self, session: &SessionId) -> Result<Vec<String>> {
+        let query = "SELECT skill FROM offers o WHERE session = ?1 AND activation = 'preload'
+                     AND NOT EXISTS (SELECT 1 FROM events
+                         WHERE session = ?1 AND skill = o.skill AND event = 'skill_loaded')";
+        self.rows(query, Some(session), |row| row.get(0))
+    }
+
+    /// Lists a session's side of each trial.
+    pub fn trials(&self, session: &SessionId) -> Result<Vec<TrialRow>> {
+        let query = "SELECT trial, arm FROM trials WHERE session = ?1";
+        self.rows(query, Some(session), |row| Ok(TrialRow { trial: row.get(0)?, arm: row.get(1)? }))
+    }
+
+    /// Lists a session's outcomes.
+    pub fn outcomes(&self, session: &SessionId) -> Result<Vec<OutcomeRow>> {
+        let query = "SELECT key, iif(is_boolean, iif(value, 'true', 'false'), format('%g', value))
+                     FROM outcomes WHERE session = ?1";
+        self.rows(query, Some(session), |row| {
+            Ok(OutcomeRow { key: row.get(0)?, value: row.get(1)? })
+        })
+    }
+
+    /// Lists the versions that a session was offered.
+    pub fn offered_versions(&self, session: &SessionId) -> Result<Vec<OfferedVersion>> {
+        let query = "SELECT digest, origin, loads_observed FROM offers WHERE session = ?1";
+        self.rows(query, Some(session), |row| {
+            let (digest, origin, loads_observed) = row.try_into()?;
+            Ok(OfferedVersion { digest, origin, loads_observed })
+        })
     }
 }

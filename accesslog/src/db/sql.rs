@@ -8,7 +8,6 @@ use super::{Log, PATIENCE, read_only};
 use crate::{Error, Result};
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Rows {
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Value>>,

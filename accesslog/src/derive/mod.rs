@@ -20,7 +20,6 @@ const SKILL_FILE: &str = "SKILL.md";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum EventKind {
     SkillListed,
     SkillLoaded,
@@ -33,7 +32,6 @@ pub enum EventKind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Evidence {
     /// The harness said so.
     Reported,
@@ -46,7 +44,6 @@ pub enum Evidence {
 /// Who or what asked for a load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Trigger {
     Model,
     Person,
@@ -59,7 +56,6 @@ pub enum Trigger {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Event {
     pub time: Time,
     pub kind: EventKind,
@@ -105,7 +101,6 @@ impl Event {
 }
 
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Derived {
     /// In order of time.
     pub events: Vec<Event>,

@@ -13,7 +13,7 @@ use super::SKILL_FILE;
 use crate::{Access, Caller, Op, Rules, Start, Time};
 
 /// Keeps the work per access constant, however often the root is listed.
-const MOST_ROUNDS: usize = 32;
+const MAX_ROUNDS: usize = 32;
 
 /// Separate reads of this many skills straight after a listing are a loop, not a choice.
 const LOOP_SKILLS: usize = 3;
@@ -131,7 +131,7 @@ impl<'a> Judge<'a> {
     fn list(&mut self, access: &'a Access) {
         let (lister, time) = (access.caller(), access.time);
         let Some(slot) = access.slot else {
-            if self.rounds.len() == MOST_ROUNDS {
+            if self.rounds.len() == MAX_ROUNDS {
                 let unused = |round: &Round| round.reads.iter().all(|reads| reads.files.is_empty());
                 let evicted = self.rounds.remove(self.rounds.iter().position(unused).unwrap_or(0));
                 self.close(&evicted, None);

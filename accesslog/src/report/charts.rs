@@ -15,7 +15,7 @@ const GRID: RGBColor = RGBColor(232, 236, 241);
 const INK: RGBColor = RGBColor(71, 85, 105);
 
 /// More names than this would cover each other.
-const MOST_NAMES: usize = 8;
+const MAX_NAMES: usize = 8;
 
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
@@ -102,7 +102,7 @@ pub(super) fn rate_and_cost(skills: &[Use]) -> Result<String> {
             let is_free = named
                 .iter()
                 .all(|it| (it.0 - at.0).abs() > widest / 4.0 || (it.1 - at.1).abs() > 7.0);
-            if is_free && named.len() < MOST_NAMES {
+            if is_free && named.len() < MAX_NAMES {
                 named.push(*at);
                 chart.draw_series([
                     EmptyElement::at(*at) + Text::new(name.clone(), (7, -6), font())

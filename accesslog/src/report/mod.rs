@@ -11,7 +11,7 @@ use crate::analysis::{By, Comparison, Facts, Method, Settings, Suggestion, Wante
 use crate::{Error, Result, Time};
 
 /// Associations are shown for this many of the most loaded skills, and trials for all.
-const MOST_ASSOCIATIONS: usize = 8;
+const MAX_ASSOCIATIONS: usize = 8;
 
 pub struct Report<'a> {
     pub facts: &'a Facts,
@@ -48,13 +48,13 @@ impl Report<'_> {
         for (rank, row) in skills
             .iter()
             .enumerate()
-            .filter(|(rank, it)| *rank < MOST_ASSOCIATIONS || tried.contains(it.text("origin")))
+            .filter(|(rank, it)| *rank < MAX_ASSOCIATIONS || tried.contains(it.text("origin")))
         {
             let all = lift(facts, Wanted { skill: row.text("origin"), pin: None }, outcome, None)
                 .into_iter();
             let is_shown = |it: &Comparison| {
                 it.method == Method::OfferEffect
-                    || (it.estimate.is_some() && (rank < MOST_ASSOCIATIONS || !tried.is_empty()))
+                    || (it.estimate.is_some() && (rank < MAX_ASSOCIATIONS || !tried.is_empty()))
             };
             comparisons.extend(all.filter(is_shown).map(|it| (row.text("skill"), it)));
         }

@@ -2,21 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use lockmount_accesslog::analysis::Suggestion;
-use lockmount_accesslog::outcome::{DURATION, EXIT_CODE};
-use lockmount_accesslog::{Log, Report};
-use lockmount_store::save;
-use serde_json::json;
+use lockmount_accesslog::outcome::DURATION;
 
-use super::lift::known_outcome;
-use super::log::open;
-use super::output::{self, Format};
-use super::uses::Scope;
-use crate::advice::Advisor;
-use crate::error::Refusal;
-use crate::home::Home;
-use crate::terminal::{self, count, escape};
+use super::options::{Format, Scope};
+use super::{output, terminal};
+use crate::error::Result;
+use crate::home::Context;
+use crate::ops::advice::{self, Advice, Advised, Patch, Pick};
+use crate::text::count;
 
 #[derive(clap::Args)]
 struct Choice {
@@ -35,60 +28,40 @@ struct Choice {
     format: Format,
 }
 
-fn undismissed(log: &Log, all: Vec<Suggestion>) -> Result<Vec<Suggestion>> {
-    let kept = all
-        .into_iter()
-        .filter_map(|it| log.is_dismissed(&it).map(|is| (!is).then_some(it)).transpose());
-    Ok(kept.collect::<Result<_, _>>()?)
-}
-
 impl Choice {
-    /// None once they are dismissed.
-    fn among(&self, log: &mut Log, mut all: Vec<Suggestion>) -> Result<Option<Vec<Suggestion>>> {
-        if let Some(id) = self.ids.iter().find(|id| all.iter().all(|it| it.id != **id)) {
-            return Err(Refusal::new(
-                format!("there is no `{id}` now"),
-                "leave it out to see what there is",
-            )
-            .into());
-        } else if self.ids.is_empty() {
-            return if self.all { Ok(all) } else { undismissed(log, all) }.map(Some);
-        }
-        all.retain(|it| self.ids.contains(&it.id));
+    fn pick(&self) -> Pick {
         if self.dismiss {
-            all.iter().try_for_each(|it| log.dismiss(it))?;
-            terminal::say(format_args!("dismissed {}", all.len()));
+            Pick::Dismiss(self.ids.clone())
+        } else if !self.ids.is_empty() {
+            Pick::Only(self.ids.clone())
+        } else if self.all {
+            Pick::All
+        } else {
+            Pick::Open
         }
-        Ok((!self.dismiss).then_some(all))
     }
 
-    fn print(&self, all: &[Suggestion], advisor: &Advisor, noun: &str) -> Result<()> {
-        if self.format.json {
-            let row = |it| {
-                let (mut row, patches) = (json!(it), advisor.patches([it]));
-                row["patch"] = json!(
-                    patches
-                        .first()
-                        .map(|_| String::from_iter(patches.iter().map(|patch| &*patch.text)))
-                );
-                row
-            };
-            return output::json(&Vec::from_iter(all.iter().map(row)));
+    fn print(&self, advice: &Advice, noun: &str) -> Result<()> {
+        if self.dismiss {
+            terminal::say(format_args!("dismissed {}", advice.items.len()));
+        } else if self.format.json {
+            output::json(&advice.items)?;
+        } else {
+            advice.items.iter().try_for_each(print_advised)?;
+            terminal::say(count(advice.items.len(), noun));
         }
-        for it in all {
-            let [subject, evidence, change] = [&it.subject, &it.evidence, &it.change].map(escape);
-            output::print(format_args!(
-                "{}  {subject}\n  why     {evidence}\n  change  {change}",
-                it.id
-            ))?;
-            if !advisor.patches([it]).is_empty() {
-                output::print(format_args!("  patch   lockmount suggestions {} --patch", it.id))?;
-            }
-            output::print("")?;
-        }
-        terminal::say(count(all.len(), noun));
         Ok(())
     }
+}
+
+fn print_advised(Advised { suggestion, patch }: &Advised) -> Result<()> {
+    output::line(format_args!("{}  {}", suggestion.id, suggestion.subject))?;
+    output::line(format_args!("  why     {}", suggestion.evidence))?;
+    output::line(format_args!("  change  {}", suggestion.change))?;
+    if patch.is_some() {
+        output::line(format_args!("  patch   lockmount suggestions {} --patch", suggestion.id))?;
+    }
+    output::line("")
 }
 
 #[derive(clap::Args)]
@@ -101,30 +74,26 @@ pub struct Suggestions {
 }
 
 impl Suggestions {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let (mut log, advisor) = (open(home)?, Advisor::new(home)?);
-        let all = advisor.suggestions(
-            &log.all_facts(&self.choice.scope.filter())?,
-            &home.config()?.analysis,
-            self.choice.scope.end(),
-        )?;
-        let Some(chosen) = self.choice.among(&mut log, all)? else { return Ok(()) };
-        if !self.patch {
-            return self.choice.print(&chosen, &advisor, "suggestion");
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let advice = advice::suggestions(cx, &self.choice.scope.filter(), &self.choice.pick())?;
+        if self.patch {
+            print_patches(&advice.patches)
+        } else {
+            self.choice.print(&advice, "suggestion")
         }
-        let patches = advisor.patches(&chosen);
-        // Byte for byte, or it would not apply. It holds only the operator's own sets.
-        patches.iter().try_for_each(|patch| {
-            output::print(patch.text.strip_suffix('\n').unwrap_or(&patch.text))
-        })?;
-        match patches.first() {
-            Some(patch) => {
-                terminal::say(format_args!("run `git apply` in {}", escape(patch.folder.display())))
-            }
-            None => terminal::say("none of these is a change to a set"),
-        }
-        Ok(())
     }
+}
+
+fn print_patches(patches: &[Patch]) -> Result<()> {
+    for patch in patches {
+        // A patch is printed byte for byte, or it would not apply. It has only the operator's own sets.
+        output::escaped(patch.text.strip_suffix('\n').unwrap_or(&patch.text))?;
+    }
+    match patches.first() {
+        Some(patch) => terminal::say(format_args!("run `git apply` in {}", patch.folder.display())),
+        None => terminal::say("none of these is a change to a set"),
+    }
+    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -137,24 +106,10 @@ pub struct Gaps {
 }
 
 impl Gaps {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let (mut log, advisor) = (open(home)?, Advisor::new(home)?);
-        let facts = log.all_facts(&self.choice.scope.filter())?;
-        let (outcome, settings) = (known_outcome(&self.outcome, &facts)?, home.config()?.analysis);
-        if settings.direction(&outcome).is_none() {
-            let hint = format!(
-                "put `outcomes: {{{outcome}: lower}}`, or `higher`, in the home's config.yaml"
-            );
-            return Err(Refusal::new(
-                format!("which way `{outcome}` is better is not known"),
-                hint,
-            )
-            .into());
-        }
-        let all = advisor.gaps(&facts, &outcome, &settings, self.choice.scope.end());
-        self.choice
-            .among(&mut log, all)?
-            .map_or(Ok(()), |chosen| self.choice.print(&chosen, &advisor, "gap"))
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let gaps =
+            advice::gaps(cx, &self.choice.scope.filter(), &self.outcome, &self.choice.pick())?;
+        self.choice.print(&gaps, "gap")
     }
 }
 
@@ -171,31 +126,13 @@ pub struct WriteReport {
 }
 
 impl WriteReport {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let (log, advisor, settings) = (open(home)?, Advisor::new(home)?, home.config()?.analysis);
-        let facts = log.all_facts(&self.scope.filter())?;
-        let recorded =
-            facts.outcomes().into_iter().filter(|key| ![DURATION, EXIT_CODE].contains(key));
-        let usual =
-            recorded.min_by_key(|key| settings.direction(key).is_none()).unwrap_or(DURATION);
-        let report = Report {
-            facts: &facts,
-            settings: &settings,
-            descriptions: &advisor.descriptions(),
-            outcome: &known_outcome(self.outcome.as_deref().unwrap_or(usual), &facts)?,
-            suggestions: &undismissed(
-                &log,
-                advisor.suggestions(&facts, &settings, self.scope.end())?,
-            )?,
-            gaps: &undismissed(&log, advisor.gaps(&facts, DURATION, &settings, self.scope.end()))?,
-            scope: &self.scope.in_words(),
-        };
-        let file = self.output.display();
-        save(&self.output, &report.html()?).with_context(|| format!("cannot write {file}"))?;
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let sessions =
+            advice::report(cx, &self.scope.filter(), self.outcome.as_deref(), &self.output)?;
         terminal::say(format_args!(
             "wrote {}, on {}",
-            escape(file),
-            count(facts.sessions(), "session")
+            self.output.display(),
+            count(sessions, "session")
         ));
         Ok(())
     }

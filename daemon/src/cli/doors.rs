@@ -3,17 +3,13 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use lockmount_store::SkillName;
-
-use super::fleet::{ship_now, url};
-use super::lock::{LockOptions, SessionOptions};
-use super::output::{self, Format};
-use super::summary;
+use super::options::{Format, LockOptions, SessionOptions, url};
+use super::{output, remotes, summary, terminal};
 use crate::doors::{mcp, site};
-use crate::home::Home;
-use crate::session::{Delivery, warn_of_modes};
-use crate::terminal::{self, count, escape};
+use crate::error::Result;
+use crate::home::Context;
+use crate::ops::shipping;
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Mcp {
@@ -33,32 +29,27 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 impl Mcp {
-    pub fn run(mut self, home: &Home) -> Result<()> {
-        ensure!(
-            self.options
-                .lock
-                .harness
-                .replace(mcp::PROFILE.into())
-                .is_none_or(|it| it == mcp::PROFILE),
-            "`mcp` serves every harness alike; leave --harness out"
-        );
-        let (destination, own) = (self.options.destination()?, home.clone());
-        let door = mcp::Door {
-            home: home.clone(),
-            resolve: Box::new(move |home| self.options.clone().session(home, Delivery::Direct)),
-            // On a thread of its own, since a bucket's runtime cannot start inside the server's.
-            at_end: Box::new(move |ended| {
-                summary::at_end(ended, false);
-                std::thread::scope(|scope| {
-                    _ = scope.spawn(|| ship_now(&own, destination.as_ref(), false))
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let ship_to = self.options.ship_to()?;
+        let shipping_cx = cx.clone();
+        let on_end = move |report| {
+            summary::say(&report);
+            let Some(url) = &ship_to else { return };
+            // A bucket's runtime cannot start on a thread of the server's.
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    shipping::ship_after_session(&shipping_cx, url).inspect(remotes::say_shipped)
                 });
-            }),
-            has_uses: self.uses,
+            });
         };
-        match self.http {
-            Some(address) => mcp::serve_http(door, address, |url| _ = output::print(url)),
-            None => mcp::serve_stdio(door),
-        }
+        let door = mcp::Door::new(cx.clone(), self.options.options()?, self.uses, on_end)?;
+        let Some(address) = self.http else { return mcp::serve_stdio(door) };
+        mcp::serve_http(door, address, |listening| {
+            let place = listening.token_place;
+            terminal::say(format_args!("lockmount: serving MCP; the bearer token is in {place}"));
+            // Nobody may be listening, and the server must not depend on that.
+            let _ = output::line(listening.url);
+        })
     }
 }
 
@@ -80,29 +71,26 @@ pub struct Publish {
 }
 
 impl Publish {
-    pub fn run(mut self, home: &Home) -> Result<()> {
-        let is_secure = self.url.as_ref().is_none_or(|it| it.starts_with("https://"));
-        ensure!(
-            is_secure,
-            "--url must begin with https://, since Claude Code fetches a plugin only by https"
-        );
-        let base = self.url.as_deref().map(url).transpose()?;
-        let is_plain = self.name.is_ascii() && SkillName::try_from(self.name.clone()).is_ok();
-        ensure!(is_plain, "--name is made of small letters and digits, with single hyphens");
-        // Never the user's own skills by default, since a site may be public.
-        ensure!(self.options.names_skills(), "say what to publish, with --lock, --set or --skills");
-        self.options.harness.get_or_insert("site".into());
-        let session = self.options.resolve(home, Delivery::Published, None)?;
-        warn_of_modes(&session.admitted.skills);
-        let entries = site::publish(&session, &self.folder, base.as_ref(), &self.name)?;
-        terminal::say(escape(format_args!(
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let request = site::Publish {
+            selection: self.options.selection(),
+            harness: self.options.harness,
+            folder: self.folder,
+            url: url(self.url.as_deref())?,
+            plugin: self.name,
+        };
+        let entries = site::publish(cx, &request)?;
+        terminal::say(format_args!(
             "published {} in {}; their use is not recorded",
             count(entries.len(), "skill"),
-            self.folder.display()
-        )));
-        if base.is_none() {
+            request.folder.display()
+        ));
+        if request.url.is_none() {
             terminal::hint("with --url, it is also a marketplace for Claude Code");
         }
-        if self.format.json { output::json(&entries) } else { Ok(()) }
+        if self.format.json {
+            output::json(&entries)?;
+        }
+        Ok(())
     }
 }

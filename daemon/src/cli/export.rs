@@ -1,15 +1,18 @@
+//! `export`.
+
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
 use lockmount_accesslog::{Format, Time, VIEWS};
 
-use super::log::open;
-use super::output::Closed;
-use crate::age::{moment, rfc_3339};
-use crate::error::Refusal;
-use crate::home::Home;
+use super::output;
+use crate::error::{Error, Result, ResultExt};
+use crate::home::Context;
+use crate::home::age::moment;
+use crate::ops::log;
+
+const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Kind {
@@ -36,48 +39,49 @@ pub struct Export {
 }
 
 impl Export {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let log = open(home)?;
-        let to: Box<dyn Write + Send> = match &self.output {
-            Some(path) => Box::new(
-                File::create(path).with_context(|| format!("cannot write {}", path.display()))?,
-            ),
-            // Its text is as it was recorded, and could act on one.
-            None if io::stdout().is_terminal() => {
-                bail!(Refusal::new("an export is not for a terminal", "give -o FILE, or a pipe"))
-            }
-            None => Box::new(Piped(io::stdout())),
-        };
+    pub fn run(self, cx: &Context) -> Result<()> {
         let format = match self.format {
             Kind::Jsonl => Format::JsonLines,
             Kind::Csv => Format::Csv,
             Kind::Parquet => Format::Parquet,
         };
-        let period =
-            [self.since.map_or("0".into(), rfc_3339), self.until.map_or("A".into(), rfc_3339)];
-        let result = log.export(
-            &self.view,
-            [&period[0], &period[1]],
-            format,
-            BufWriter::with_capacity(1 << 16, to),
-        );
-        result.map_err(anyhow::Error::from).map_err(|it| {
-            if format!("{it:#}").contains(&Closed.to_string()) { Closed.into() } else { it }
-        })
+        let request = log::Export { view: self.view, format, since: self.since, until: self.until };
+        if let Some(path) = &self.output {
+            return log::export(cx, &request, || {
+                let file =
+                    File::create(path).with_context(|| format!("cannot write {}", path.display()));
+                Ok(BufWriter::with_capacity(BUFFER_BYTES, file?))
+            });
+        }
+        // An export's text is as it was recorded, and could act on a terminal.
+        if io::stdout().is_terminal() {
+            return Err(Error::invalid("an export is not for a terminal")
+                .with_hint("give -o FILE, or a pipe"));
+        }
+        let mut pipe = Pipe { was_closed: false };
+        let exported =
+            log::export(cx, &request, || Ok(BufWriter::with_capacity(BUFFER_BYTES, &mut pipe)));
+        if pipe.was_closed { Err(output::closed()) } else { exported }
     }
 }
 
-/// Names a closed pipe in words that survive each format's own error type.
-struct Piped(io::Stdout);
+/// Standard output, which notes that its reader has gone. Each format wraps that error in its own.
+struct Pipe {
+    was_closed: bool,
+}
 
-impl Write for Piped {
+impl Pipe {
+    fn note<T>(&mut self, result: io::Result<T>) -> io::Result<T> {
+        result.inspect_err(|error| self.was_closed |= error.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).map_err(|it| {
-            if it.kind() == io::ErrorKind::BrokenPipe { io::Error::other(Closed) } else { it }
-        })
+        self.note(io::stdout().write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        self.note(io::stdout().flush())
     }
 }

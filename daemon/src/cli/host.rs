@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-
-use super::output::{self, Format, success_if};
-use crate::doctor::{self, Check, Verdict};
+use super::options::Format;
+use super::output::{self, success_if};
+use crate::error::{Result, ResultExt};
 use crate::home::Home;
-use crate::terminal::escape;
+use crate::ops::doctor::{Check, Verdict, doctor};
 
 #[derive(clap::Args)]
 pub struct Doctor {
@@ -18,19 +17,22 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self, home: Result<Home>) -> Result<ExitCode> {
-        let checks = doctor::examine(home);
+        let checks = doctor(home);
         if self.format.json {
             output::json(&checks)?;
+        } else {
+            checks.iter().try_for_each(print_check)?;
         }
-        for Check { check, verdict, detail, remedy } in checks.iter().filter(|_| !self.format.json)
-        {
-            output::print(escape(format_args!("{:8} {check:13} {detail}", verdict.to_string())))?;
-            remedy
-                .iter()
-                .try_for_each(|it| output::print(escape(format_args!("{:22} hint: {it}", ""))))?;
-        }
-        Ok(success_if(checks.iter().all(|it| it.verdict != Verdict::Failed)))
+        Ok(success_if(checks.iter().all(|check| check.verdict != Verdict::Failed)))
     }
+}
+
+fn print_check(Check { check, verdict, detail, remedy }: &Check) -> Result<()> {
+    output::line(format_args!("{:8} {check:13} {detail}", verdict.to_string()))?;
+    if let Some(remedy) = remedy {
+        output::line(format_args!("{:22} hint: {remedy}", ""))?;
+    }
+    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -42,7 +44,7 @@ impl Completions {
     pub fn run(self, mut all: clap::Command) -> Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut all, "lockmount", &mut script);
-        output::print(String::from_utf8(script)?.trim_end())
+        output::escaped(String::from_utf8_lossy(&script).trim_end())
     }
 }
 

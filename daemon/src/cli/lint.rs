@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
 use console::style;
-use lockmount_store::lint::{self, Finding, Rules, Severity, sarif};
+use lockmount_store::lint::{Finding, Report, Severity, sarif};
 
-use super::output::{self, Format, Table, or_blank, success_if};
-use crate::config;
-use crate::harness::Profile;
-use crate::home::Home;
-use crate::terminal::{self, count, escape};
+use super::options::Format;
+use super::output::{self, Table, success_if};
+use super::terminal::{self, escape};
+use crate::error::Result;
+use crate::home::Context;
+use crate::ops::lint;
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Lint {
@@ -38,40 +39,23 @@ pub struct Lint {
 }
 
 impl Lint {
-    pub fn run(self, home: &Home) -> Result<ExitCode> {
-        let policy =
-            self.config.as_deref().map_or_else(|| Ok(home.config()?.policy), config::policy_in)?;
-        let profile = self.harness.map(|id| Profile::find(home, Some(&id), None)).transpose()?;
-        if let Some(folder) = &self.workspace {
-            ensure!(folder.is_dir(), "the workspace {} is not a folder", folder.display());
-        }
-        let mut rules = Rules::default();
-        rules.allowed_tools = policy.allowed_tools.as_deref();
-        (rules.workspace, rules.harness) =
-            (self.workspace.as_deref(), profile.as_ref().map(Profile::for_lint));
-        let lint::Report { skills, mut findings, .. } =
-            lint::folders(&self.paths, home.path(), rules)?;
-        findings.extend(profile.iter().flat_map(|profile| profile.cuts(&skills)));
-        findings.sort_by(|a, b| (&a.file, a.line, a.severity).cmp(&(&b.file, b.line, b.severity)));
-
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let Self { paths, harness, workspace, config, .. } = self;
+        let report = lint::lint(cx, &lint::Lint { paths, harness, workspace, config })?;
         if self.sarif {
-            output::json(&sarif::of(&findings))?;
+            output::json(&sarif::of(&report.findings))?;
         } else if self.format.json {
-            output::json(&findings)?;
+            output::json(&report.findings)?;
         } else {
-            findings
-                .iter()
-                .filter(|it| it.code != "tokens")
-                .try_for_each(|it| output::print(described(it)))?;
-            if !skills.is_empty() {
-                Table::new(skills.iter().map(|it| [it.name.as_str(), &it.cost.message])).print()?;
-            }
+            print_report(&report)?;
         }
-        let [errors, warnings] = [Severity::Error, Severity::Warning]
-            .map(|kind| findings.iter().filter(|it| it.severity == kind).count());
+        let of =
+            |severity| report.findings.iter().filter(|found| found.severity == severity).count();
+        let errors = of(Severity::Error);
+        let warnings = of(Severity::Warning);
         terminal::say(format_args!(
             "{}: {}, {}",
-            count(skills.len(), "skill"),
+            count(report.skills.len(), "skill"),
             count(errors, "error"),
             count(warnings, "warning")
         ));
@@ -79,13 +63,28 @@ impl Lint {
     }
 }
 
-/// Escaped, and with an empty line after it.
-pub fn described(Finding { code, severity, file, line, message, snippet, .. }: &Finding) -> String {
+fn print_report(report: &Report) -> Result<()> {
+    // Each skill's cost is a finding too, and goes in the table.
+    for finding in report.findings.iter().filter(|finding| finding.code != "tokens") {
+        output::escaped(describe(finding))?;
+    }
+    if report.skills.is_empty() {
+        return Ok(());
+    }
+    Table::new(report.skills.iter().map(|skill| [skill.name.as_str(), &skill.cost.message])).print()
+}
+
+/// Describes a finding in a few escaped lines, of which the last is empty.
+pub fn describe(finding: &Finding) -> String {
+    let Finding { code, severity, file, line, message, snippet, .. } = finding;
     let label = match severity {
         Severity::Error => style(format!("error[{code}]:")).red(),
         Severity::Warning => style(format!("warning[{code}]:")).yellow(),
         Severity::Note => style(format!("note[{code}]:")),
     };
-    let snippet = or_blank((!snippet.is_empty()).then(|| format!("   | {}\n", escape(snippet))));
-    format!("{} {}\n  --> {}:{line}\n{snippet}", label.bold(), escape(message), escape(file))
+    let mut text = format!("{} {}\n  --> {}:{line}\n", label.bold(), escape(message), escape(file));
+    if !snippet.is_empty() {
+        text += &format!("   | {}\n", escape(snippet));
+    }
+    text
 }

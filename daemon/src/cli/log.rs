@@ -1,33 +1,19 @@
-//! The commands that read the access log.
+//! `sessions`, `events`, `derive` and `sql`.
 
-use std::collections::{HashMap, HashSet};
-use std::time::Duration;
-
-use anyhow::{Result, ensure};
-use lockmount_accesslog::{EventRow, Log, SessionId, SessionRow, Time};
+use lockmount_accesslog::{EventRow, SessionId, SessionRow};
 use serde_json::{Map, Value};
 
-use super::output::{self, Format, Table, or_blank};
-use super::summary;
-use crate::harness::Profile;
-use crate::home::Home;
-use crate::terminal;
+use super::options::Format;
+use super::output::{self, Table, or_blank};
+use super::{summary, terminal};
+use crate::error::Result;
+use crate::home::Context;
+use crate::ops::log::{self, SessionDetails};
+use crate::text::{count, some_of};
 
-/// With what running and killed sessions have journalled so far.
-pub fn open(home: &Home) -> Result<Log> {
-    let mut log = Log::open(home.path())?;
-    for (session, error) in log.catch_up() {
-        let error = anyhow::Error::from(error);
-        terminal::warn(format_args!(
-            "the records of session {session} may be incomplete: {error:#}"
-        ));
-    }
-    Ok(log)
-}
-
-pub fn nothing_yet() -> Result<()> {
+/// Says that the log is empty.
+pub fn say_nothing_yet() {
     terminal::say("nothing is recorded yet; `lockmount run` starts a session");
-    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -39,78 +25,85 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let log = open(home)?;
-        let sessions = log.sessions(self.session.as_ref())?;
-        if self.format.json {
-            return output::json(&sessions);
-        } else if sessions.is_empty() {
-            return nothing_yet();
-        }
-        let rows = sessions.iter().map(|session| {
-            let labels = session.labels.iter().map(|(key, value)| format!("{key}={value}"));
-            [
-                session.session.clone(),
-                session.harness.clone(),
-                session.started.clone(),
-                state(session),
-                session.offered.to_string(),
-                match session.loaded {
-                    0 if session.unobserved > 0 => "unobserved".into(),
-                    loaded => loaded.to_string(),
-                },
-                Vec::from_iter(session.host.iter().map(|host| format!("@{host}")).chain(labels))
-                    .join(" "),
-            ]
-        });
-        let header = ["SESSION", "HARNESS", "STARTED", "STATE", "OFFERED", "LOADED", "LABELS"];
-        Table::new(rows).header(header).print()?;
-        match &self.session {
-            Some(id) => {
-                output::print(format_args!("\n{}", summary::describe(&log, &sessions[0])?))?;
-                let notes = log.sql(&format!(
-                    "SELECT 'trial', trial, arm FROM trials WHERE session = '{id}' UNION ALL
-                     SELECT 'outcome', key, iif(is_boolean, iif(value, 'true', 'false'), format('%g', value))
-                     FROM outcomes WHERE session = '{id}'"
-                ))?;
-                if !notes.rows.is_empty() {
-                    let rows = notes.rows.iter().map(|row| row.iter().filter_map(Value::as_str));
-                    Table::new(rows).indented().print()?;
-                }
-                timeline(&sessions[0], &log.events(Some(id))?)
+    pub fn run(self, cx: &Context) -> Result<()> {
+        if let Some(id) = &self.session {
+            let details = log::session(cx, id)?;
+            if self.format.json {
+                return output::json(&[details.summary.session]);
             }
-            None => Ok(()),
+            return print_session(&details);
         }
+        let sessions = log::sessions(cx)?;
+        if self.format.json {
+            output::json(&sessions)?;
+        } else if sessions.is_empty() {
+            say_nothing_yet();
+        } else {
+            print_sessions(&sessions)?;
+        }
+        Ok(())
     }
 }
 
-fn timeline(session: &SessionRow, events: &[EventRow]) -> Result<()> {
+fn print_sessions(sessions: &[SessionRow]) -> Result<()> {
+    let rows = sessions.iter().map(|session| {
+        let mut labels: Vec<_> = session.host.iter().map(|host| format!("@{host}")).collect();
+        labels.extend(session.labels.iter().map(|(key, value)| format!("{key}={value}")));
+        let loaded = match session.loaded {
+            0 if session.unobserved > 0 => "unobserved".into(),
+            loaded => loaded.to_string(),
+        };
+        [
+            session.session.to_string(),
+            session.harness.clone(),
+            session.started.clone(),
+            state(session),
+            session.offered.to_string(),
+            loaded,
+            labels.join(" "),
+        ]
+    });
+    let header = ["SESSION", "HARNESS", "STARTED", "STATE", "OFFERED", "LOADED", "LABELS"];
+    Table::new(rows).header(header).print()
+}
+
+fn print_session(details: &SessionDetails) -> Result<()> {
+    let session = &details.summary.session;
+    print_sessions(std::slice::from_ref(session))?;
+    output::escaped(format_args!("\n{}", summary::describe(&details.summary)))?;
+    let trials = details.trials.iter().map(|row| ["trial", &row.trial, &row.arm]);
+    let outcomes = details.outcomes.iter().map(|row| ["outcome", &row.key, &row.value]);
+    let notes: Vec<_> = trials.chain(outcomes).collect();
+    if !notes.is_empty() {
+        Table::new(notes).indented().print()?;
+    }
+    output::line("")?;
+    timeline(session, &details.events).print()
+}
+
+fn timeline(session: &SessionRow, events: &[EventRow]) -> Table {
     let seconds = |time: &str| {
-        time.parse().map_or(0.0, |it: jiff::Timestamp| it.as_millisecond() as f64 / 1e3)
+        time.parse().map_or(0.0, |time: jiff::Timestamp| time.as_millisecond() as f64 / 1e3)
     };
     let clock = |time: &str| format!("{:>8.1} s", seconds(time) - seconds(&session.started));
-    let is_start = |it: &&EventRow| it.event == "skill_listed" && it.time == session.started;
-    let offered =
-        terminal::some_of(events.iter().filter(is_start).filter_map(|it| it.skill.as_ref()));
+    let (at_start, later): (Vec<_>, Vec<_>) = events
+        .iter()
+        .partition(|event| event.event == "skill_listed" && event.time == session.started);
+
+    let offered = some_of(at_start.iter().filter_map(|event| event.skill.as_ref()));
     let mut rows = vec![[clock(&session.started), "started".into(), String::new(), offered]];
-    rows.extend(events.iter().filter(|it| !is_start(it)).map(|event| {
-        let what = event.event.trim_start_matches("skill_").replace('_', " ");
-        let skill =
-            Vec::from_iter([&event.skill, &event.label].into_iter().flatten().cloned()).join(" ");
-        [
+    for event in later {
+        rows.push([
             clock(&event.time),
-            what,
-            skill,
+            event.event.trim_start_matches("skill_").replace('_', " "),
+            summary::skill_and_label(event),
             format!("{} ({})", detail(event), event.evidence).trim().into(),
-        ]
-    }));
-    rows.extend(
-        session
-            .ended
-            .iter()
-            .map(|time| [clock(time), "ended".into(), String::new(), state(session)]),
-    );
-    output::print(format_args!("\n{}", Table::new(rows).render()))
+        ]);
+    }
+    if let Some(ended) = &session.ended {
+        rows.push([clock(ended), "ended".into(), String::new(), state(session)]);
+    }
+    Table::new(rows)
 }
 
 fn state(session: &SessionRow) -> String {
@@ -136,76 +129,50 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn run(self, home: &Home) -> Result<()> {
-        if self.follow {
-            return self.follow(open(home)?);
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let session = self.session.as_ref();
+        if self.follow && self.json {
+            return log::follow(cx, session, output::json_line);
+        } else if self.follow {
+            return log::follow(cx, session, |event| {
+                output::line(cells(event).join("  ").trim_end())
+            });
         }
-        let events = open(home)?.events(self.session.as_ref())?;
+        let events = log::events(cx, session)?;
         if self.json {
-            return events.iter().try_for_each(output::json_line);
-        } else if events.is_empty() {
-            return if self.session.is_some() { Ok(()) } else { nothing_yet() };
+            events.iter().try_for_each(output::json_line)?;
+        } else if !events.is_empty() {
+            let header = ["TIME", "SESSION", "EVENT", "SKILL", "EVIDENCE", "DETAIL"];
+            Table::new(events.iter().map(cells)).header(header).print()?;
+        } else if session.is_none() {
+            say_nothing_yet();
         }
-        Table::new(events.iter().map(cells))
-            .header(["TIME", "SESSION", "EVENT", "SKILL", "EVIDENCE", "DETAIL"])
-            .print()
-    }
-
-    fn follow(&self, mut log: Log) -> Result<()> {
-        // A session that is asked for is printed even if it is over.
-        let since = if self.session.is_some() { Time(0) } else { Time::now() };
-        let mut printed = HashMap::<String, Option<HashSet<_>>>::new();
-        self.session.as_ref().map(|only| log.sessions(Some(only))).transpose()?;
-        loop {
-            let mut live = log.live_sessions(since)?;
-            live.retain(|(id, _)| self.session.as_ref().is_none_or(|only| only == id));
-            for (id, is_running) in &live {
-                let state = printed.entry(id.to_string()).or_insert_with(|| Some(HashSet::new()));
-                let Some(seen) = state else { continue };
-                // A script's event is complete only once it has ended.
-                let is_whole = |it: &EventRow| {
-                    !is_running || it.event != "skill_script_run" || it.duration_ms.is_some()
-                };
-                let mut ordinals = HashMap::<_, u32>::new();
-                for event in log.events(Some(id))? {
-                    let key = (event.event.clone(), event.skill.clone(), event.path.clone());
-                    let ordinal =
-                        *ordinals.entry(key.clone()).and_modify(|it| *it += 1).or_default();
-                    match is_whole(&event) && seen.insert((key, ordinal)) {
-                        true if self.json => output::json_line(&event)?,
-                        true => {
-                            output::print(terminal::escape(cells(&event).join("  ").trim_end()))?
-                        }
-                        false => {}
-                    }
-                }
-                state.take_if(|_| !is_running);
-            }
-            if self.session.is_some() && live.iter().all(|(_, is_running)| !is_running) {
-                return Ok(());
-            }
-            std::thread::sleep(Duration::from_millis(300));
-            log.catch_up();
-        }
+        Ok(())
     }
 }
 
 fn cells(event: &EventRow) -> [String; 6] {
-    let [time, session, kind, evidence] =
-        [&event.time, &event.session, &event.event, &event.evidence].map(String::clone);
-    [time, session, kind, or_blank(event.skill.as_ref()), evidence, detail(event)]
+    [
+        event.time.clone(),
+        event.session.to_string(),
+        event.event.to_string(),
+        or_blank(event.skill.as_ref()),
+        event.evidence.to_string(),
+        detail(event),
+    ]
 }
 
 fn detail(event: &EventRow) -> String {
+    let is_load = event.event == "skill_loaded";
     let parts = [
-        event.path.clone().filter(|_| event.event != "skill_loaded"),
+        event.path.clone().filter(|_| !is_load),
         event.trigger.as_ref().map(|trigger| format!("trigger {trigger}")),
         event.turn.map(|turn| format!("turn {turn}")),
-        (!event.in_lock && event.event == "skill_loaded").then(|| "outside the lock".into()),
-        event.tokens.map(|tokens| terminal::count(tokens, "token")),
-        (event.event == "skill_script_run").then(|| summary::outcome(event)),
+        (is_load && !event.in_lock).then(|| "outside the lock".into()),
+        event.tokens.map(|tokens| count(tokens, "token")),
+        (event.event == "skill_script_run").then(|| summary::how_run_ended(event)),
     ];
-    Vec::from_iter(parts.into_iter().flatten()).join(", ")
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 #[derive(clap::Args)]
@@ -217,34 +184,17 @@ pub struct Derive {
 }
 
 impl Derive {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let (mut log, profiles) = (open(home)?, Profile::all(home)?);
-        let (mut derived, mut changed) = (0, Vec::new());
-        for SessionRow { session, harness, pruned, .. } in log.sessions(self.session.as_ref())? {
-            if pruned {
-                ensure!(
-                    self.session.is_none(),
-                    "session {session} is pruned, so its events stay as they are"
-                );
-                continue;
-            }
-            let Some(profile) = profiles.iter().find(|profile| profile.id == harness) else {
-                terminal::warn(format_args!(
-                    "session {session} is left as it is: there is no harness `{harness}`"
-                ));
-                continue;
-            };
-            derived += 1;
-            if log.derive_with(&session.parse()?, &profile.rules)? {
-                changed.push(session);
-            }
-        }
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let result = log::derive(cx, self.session.as_ref())?;
         if self.format.json {
-            return output::json(&serde_json::json!({ "derived": derived, "changed": changed }));
+            return output::json(&result);
         }
-        let derived = terminal::count(derived, "session");
-        terminal::say(format_args!("derived {derived}; the events of {} changed", changed.len()));
-        changed.iter().try_for_each(output::print)
+        let derived = count(result.derived, "session");
+        terminal::say(format_args!(
+            "derived {derived}; the events of {} changed",
+            result.changed.len()
+        ));
+        result.changed.iter().try_for_each(output::line)
     }
 }
 
@@ -258,11 +208,12 @@ pub struct Sql {
 }
 
 impl Sql {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let found = open(home)?.sql(&self.query)?;
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let found = log::sql(cx, &self.query)?;
         if self.format.json {
-            let object = |row| Map::from_iter(found.columns.iter().cloned().zip(row));
-            return output::json(&Vec::from_iter(found.rows.iter().cloned().map(object)));
+            let object =
+                |row: Vec<Value>| found.columns.iter().cloned().zip(row).collect::<Map<_, _>>();
+            return output::json(&found.rows.into_iter().map(object).collect::<Vec<_>>());
         }
         let cell = |value: &Value| match value {
             Value::String(text) => text.clone(),

@@ -1,41 +1,44 @@
-//! The command line. Each command parses, calls a library and prints.
+//! The command line. Each command parses its arguments, calls one operation, and prints the result.
+//! No other part of lockmount prints.
 
 mod advice;
 mod catalog;
-mod decide;
+mod decisions;
 mod doors;
-pub mod errors;
+mod errors;
 mod export;
-mod fleet;
+mod helpers;
 mod host;
 mod import;
-mod lift;
 mod lint;
 mod lock;
 mod log;
+mod logging;
 mod mount;
+mod options;
+mod outcomes;
 mod output;
-mod refresh;
+mod remotes;
 mod run;
-mod skills;
-mod source;
+mod sources;
 mod summary;
-mod supply;
+mod terminal;
 mod trust;
 mod upkeep;
 mod uses;
+mod versions;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use lockmount_store::State;
 
-use crate::home::Home;
-use crate::session::{Link, enter, server};
-use crate::{hook, logs, review, secrets};
+use self::terminal::Terminal;
+use crate::error::Result;
+use crate::home::{Actor, Context, Home, env};
+use crate::notice::Notices;
 
 /// Gives an agent session exactly the skills in its lock, read-only, and records their use.
 #[derive(Parser)]
@@ -46,7 +49,7 @@ struct Cli {
     home: Option<PathBuf>,
     /// How to write to standard error [default: $LOCKMOUNT_LOG_FORMAT, else text]
     #[arg(long, global = true, value_name = "FORMAT", display_order = 101)]
-    log_format: Option<logs::Format>,
+    log_format: Option<logging::Format>,
     #[command(subcommand)]
     command: Command,
 }
@@ -72,42 +75,42 @@ enum Command {
     /// Show what a harness would list to its model, and what that costs
     Catalog(catalog::Catalog),
     /// Resolve a running session's lock again, and swap its skills
-    Refresh(refresh::Refresh),
+    Refresh(run::Refresh),
     /// Show a repository's own skills, and let sessions see them as they are now
     Trust(trust::Trust),
     /// Store, sign and allow the skills in folders
-    Add(skills::Add),
+    Add(versions::Add),
     /// Check a stranger's skills, and store them as candidates
     Import(import::Import),
     /// Keep the skills of your own repositories in the store
     #[command(subcommand)]
-    Source(source::Source),
+    Source(sources::Source),
     /// Find what is wrong with skills, with no home needed
     Lint(lint::Lint),
     /// List the versions in the store
-    List(skills::List),
+    List(versions::List),
     /// Show one version of a skill
-    Show(skills::Show),
+    Show(versions::Show),
     /// Write a version's files to a folder, with its signature
-    Checkout(skills::Checkout),
+    Checkout(versions::Checkout),
     /// Let a version be served
-    Allow(decide::Allow),
+    Allow(decisions::Allow),
     /// Stop serving a version while it is looked into, also in running sessions
-    Hold(decide::Decide),
+    Hold(decisions::Decide),
     /// Stop serving a version that must not be used, also in running sessions
-    Block(decide::Decide),
+    Block(decisions::Decide),
     /// Stop serving a version that was a mistake, also in running sessions
-    Yank(decide::Decide),
+    Yank(decisions::Decide),
     /// Move a channel to a version
-    Promote(decide::Promote),
+    Promote(decisions::Promote),
     /// List who decided what, when and why
-    Decisions(decide::Decisions),
+    Decisions(decisions::Decisions),
     /// Check every signature and every byte, of the store or of a checkout
-    Verify(skills::Verify),
+    Verify(versions::Verify),
     /// Remove the versions that nothing needs
     Gc(upkeep::Gc),
     /// Print the public key that this home signs with
-    Key(skills::Key),
+    Key(versions::Key),
     /// List sessions, or show one
     Sessions(log::Sessions),
     /// List what sessions did with their skills
@@ -115,9 +118,9 @@ enum Command {
     /// Count how often each skill was offered, loaded, read and run
     Uses(uses::Uses),
     /// Record how sessions turned out
-    Outcome(lift::RecordOutcome),
+    Outcome(outcomes::RecordOutcome),
     /// Estimate whether a skill goes with, or causes, better outcomes
-    Lift(lift::Lift),
+    Lift(outcomes::Lift),
     /// Propose changes to skills and sets, each with its evidence
     Suggestions(advice::Suggestions),
     /// Show where a skill is missing
@@ -133,13 +136,13 @@ enum Command {
     /// Query the access log
     Sql(log::Sql),
     /// Publish the store's versions, decisions and sets to a remote
-    Push(fleet::Push),
+    Push(remotes::Push),
     /// Verify and take in what a remote has
-    Pull(fleet::Pull),
+    Pull(remotes::Pull),
     /// Send finished sessions to a bucket, or to an OpenTelemetry collector
-    Ship(fleet::Ship),
+    Ship(remotes::Ship),
     /// Bring the sessions in a bucket into this home's log
-    Collect(fleet::Collect),
+    Collect(remotes::Collect),
     /// Try a mount, and check the home and this machine
     Doctor(host::Doctor),
     /// Print a shell's completions
@@ -148,86 +151,75 @@ enum Command {
     Manpages(host::Manpages),
 }
 
+/// Runs the command line of this process, and returns its exit code.
 pub fn main() -> ExitCode {
-    if let Some(result) = as_helper(&Vec::from_iter(std::env::args_os().skip(1).take(4))) {
-        return result.unwrap_or_else(|error| {
-            logs::start(None);
-            errors::report(&error, false)
-        });
+    env::hide_secrets();
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    if let Some(code) = helpers::run(&arguments) {
+        return code;
     }
-    secrets::take_from_environment();
     let cli = Cli::parse();
-    logs::start(cli.log_format);
-    let is_run = matches!(cli.command, Command::Run(_) | Command::Attach(_));
-    dispatch(cli).unwrap_or_else(|error| errors::report(&error, is_run))
+    logging::start(cli.log_format);
+    let runs_command = matches!(cli.command, Command::Run(_) | Command::Attach(_));
+    dispatch(cli).unwrap_or_else(|error| errors::report(&error, runs_command))
 }
 
-/// The parts that this program plays in a session. They start too often to build the whole parser.
-fn as_helper(words: &[OsString]) -> Option<Result<ExitCode>> {
-    let result = match (words.first()?.to_str()?, &words[1..]) {
-        (server::COMMAND, []) => {
-            Link::from_stdin().map_err(Into::into).and_then(|link| server::main(link, None))
-        }
-        (enter::COMMAND, []) => Link::from_stdin().map_err(Into::into).and_then(enter::help),
-        (hook::COMMAND, [view, event]) => {
-            return Some(Ok(hook::main(view.as_ref(), event.to_str()?)));
-        }
-        (review::COMMAND, [folder, home, program]) => {
-            return Some(Ok(review::main(folder.as_ref(), home.as_ref(), program)));
-        }
-        _ => return None,
+fn dispatch(Cli { home, command, .. }: Cli) -> Result<ExitCode> {
+    let is_quiet = matches!(&command, Command::Run(run) if run.quiet);
+    let context = |home| Context {
+        home,
+        actor: Actor::current_user(),
+        notices: Notices::new(Arc::new(Terminal { is_quiet })),
     };
-    Some(result.map(|()| ExitCode::SUCCESS))
-}
-
-fn dispatch(cli: Cli) -> Result<ExitCode> {
-    let home = || Home::open(cli.home.clone());
-    match cli.command {
-        Command::Run(command) => return command.run(&home()?),
-        Command::Mount(command) => return command.run(&home()?),
-        Command::Add(command) => return command.run(&home()?),
-        Command::Verify(command) => return command.run(&home()?),
-        Command::Catalog(command) => return command.run(&home()?),
-        Command::Import(command) => return command.run(&home()?),
-        Command::Source(command) => return command.run(&home()?),
-        Command::Lint(command) => return command.run(&Home::if_there(cli.home)),
-        Command::Allow(command) => return command.run(&home()?),
-        Command::Hold(command) => return command.run(&home()?, State::Held),
-        Command::Block(command) => return command.run(&home()?, State::Blocked),
-        Command::Yank(command) => return command.run(&home()?, State::Yanked),
-        Command::Promote(command) => return command.run(&home()?),
-        Command::Attach(command) => return command.run(&Home::if_there(cli.home)),
-        Command::Push(command) => return command.run(&home()?),
-        Command::Pull(command) => return command.run(&home()?),
-        Command::Ship(command) => return command.run(&home()?),
-        Command::Collect(command) => return command.run(&home()?),
-        Command::Doctor(command) => return command.run(home()),
-        Command::Completions(command) => command.run(Cli::command()),
-        Command::Manpages(command) => command.run(Cli::command()),
-        Command::Mcp(command) => command.run(&home()?),
-        Command::Publish(command) => command.run(&home()?),
-        Command::Decisions(command) => command.run(&home()?),
-        Command::Trust(command) => command.run(&home()?),
-        Command::Refresh(command) => command.run(&home()?),
-        Command::Unmount(command) => command.run(&home()?),
-        Command::Lock(command) => command.run(&home()?),
-        Command::List(command) => command.run(&home()?),
-        Command::Show(command) => command.run(&home()?),
-        Command::Checkout(command) => command.run(&home()?),
-        Command::Gc(command) => command.run(&home()?),
-        Command::Prune(command) => command.run(&home()?),
-        Command::Key(command) => command.run(&home()?),
-        Command::Sessions(command) => command.run(&home()?),
-        Command::Events(command) => command.run(&home()?),
-        Command::Uses(command) => command.run(&home()?),
-        Command::Outcome(command) => command.run(&home()?),
-        Command::Lift(command) => command.run(&home()?),
-        Command::Suggestions(command) => command.run(&home()?),
-        Command::Gaps(command) => command.run(&home()?),
-        Command::Report(command) => command.run(&home()?),
-        Command::Export(command) => command.run(&home()?),
-        Command::Derive(command) => command.run(&home()?),
-        Command::Sql(command) => command.run(&home()?),
-    }?;
-    Ok(ExitCode::SUCCESS)
+    let cx = || Home::open(home.clone()).map(context);
+    let without_home = || context(Home::for_settings(home.clone()));
+    // These commands have no finding to report: unless they fail, they succeed.
+    let done = |result: Result<()>| result.map(|()| ExitCode::SUCCESS);
+    match command {
+        Command::Run(command) => command.run(&cx()?),
+        Command::Mount(command) => command.run(&cx()?),
+        Command::Unmount(command) => done(command.run(&cx()?)),
+        Command::Attach(command) => command.run(&without_home()),
+        Command::Mcp(command) => done(command.run(&cx()?)),
+        Command::Publish(command) => done(command.run(&cx()?)),
+        Command::Lock(command) => done(command.run(&cx()?)),
+        Command::Catalog(command) => command.run(&cx()?),
+        Command::Refresh(command) => done(command.run(&cx()?)),
+        Command::Trust(command) => done(command.run(&cx()?)),
+        Command::Add(command) => command.run(&cx()?),
+        Command::Import(command) => command.run(&cx()?),
+        Command::Source(command) => command.run(&cx()?),
+        Command::Lint(command) => command.run(&without_home()),
+        Command::List(command) => done(command.run(&cx()?)),
+        Command::Show(command) => done(command.run(&cx()?)),
+        Command::Checkout(command) => done(command.run(&cx()?)),
+        Command::Allow(command) => command.run(&cx()?),
+        Command::Hold(command) => command.run(&cx()?, State::Held),
+        Command::Block(command) => command.run(&cx()?, State::Blocked),
+        Command::Yank(command) => command.run(&cx()?, State::Yanked),
+        Command::Promote(command) => command.run(&cx()?),
+        Command::Decisions(command) => done(command.run(&cx()?)),
+        Command::Verify(command) => command.run(&cx()?),
+        Command::Gc(command) => done(command.run(&cx()?)),
+        Command::Key(command) => done(command.run(&cx()?)),
+        Command::Sessions(command) => done(command.run(&cx()?)),
+        Command::Events(command) => done(command.run(&cx()?)),
+        Command::Uses(command) => done(command.run(&cx()?)),
+        Command::Outcome(command) => done(command.run(&cx()?)),
+        Command::Lift(command) => done(command.run(&cx()?)),
+        Command::Suggestions(command) => done(command.run(&cx()?)),
+        Command::Gaps(command) => done(command.run(&cx()?)),
+        Command::Report(command) => done(command.run(&cx()?)),
+        Command::Export(command) => done(command.run(&cx()?)),
+        Command::Derive(command) => done(command.run(&cx()?)),
+        Command::Prune(command) => done(command.run(&cx()?)),
+        Command::Sql(command) => done(command.run(&cx()?)),
+        Command::Push(command) => command.run(&cx()?),
+        Command::Pull(command) => command.run(&cx()?),
+        Command::Ship(command) => command.run(&cx()?),
+        Command::Collect(command) => command.run(&cx()?),
+        Command::Doctor(command) => command.run(Home::open(home)),
+        Command::Completions(command) => done(command.run(Cli::command())),
+        Command::Manpages(command) => done(command.run(Cli::command())),
+    }
 }

@@ -1,27 +1,24 @@
 //! `mount` and `unmount`.
 
-use std::env;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 
-use anyhow::{Context, Result};
+use lockmount_accesslog::SessionId;
+use lockmount_sandbox::sys;
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, setsid};
 use serde_json::json;
 
-use super::lock::SessionOptions;
-use super::output::{self, Format};
-use super::summary;
-use crate::home::Home;
-use crate::session::mount::{Mounted, unmount};
-use crate::session::{Delivery, this_program};
-use crate::terminal::{self, count, escape};
-use crate::{secrets, sys};
-
-/// Set for the process that `--background` leaves running.
-const DETACHED: &str = "LOCKMOUNT_DETACHED";
+use super::options::{Format, SessionOptions};
+use super::output::{self, success_if};
+use super::{remotes, summary, terminal};
+use crate::error::{Result, ResultExt};
+use crate::home::{Context, Home, env};
+use crate::ops::sessions::{self, Stage};
+use crate::session::{Kind, MountSpec, Ready, Spec, this_program};
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Mount {
@@ -41,68 +38,88 @@ pub struct Mount {
 }
 
 impl Mount {
-    pub fn run(self, home: &Home) -> Result<ExitCode> {
-        let is_detached = self.background && env::var_os(DETACHED).is_some();
-        if self.background && !is_detached {
-            return start_detached();
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        if self.background && env::text(env::DETACHED).is_none() {
+            return start_in_background();
         }
-        // A pipe or a file's lock of the caller's would be held for as long as the mount.
-        let inherited = is_detached.then(sys::inherited);
-        let destination = self.options.destination()?;
-        let session = self.options.session(home, Delivery::Mount)?;
-        let mounted = Mounted::start(&session, &self.folder, self.allow_other)?;
-        drop(inherited);
+        // A pipe or a file lock of the caller's would otherwise be held for as long as the mount.
+        // They are closed only once it is ready, since the lock may be read from one of them.
+        let mut inherited = self.background.then(sys::take_all_inherited);
+        let ship_to = self.options.ship_to()?;
+        let mount = MountSpec { folder: self.folder.clone().into(), allow_other: self.allow_other };
+        let spec = Spec { options: self.options.options()?, kind: Kind::Mount(mount) };
+        let finished = sessions::run(cx, &spec, ship_to.as_ref(), |stage| match stage {
+            Stage::Ready(ready) => {
+                inherited.take();
+                self.announce(&cx.home, &ready);
+            }
+            Stage::Ended(report) if !self.background => summary::say(report),
+            Stage::Ended(_) => {}
+        })?;
 
-        let (folder, skills) = (mounted.folder.display(), session.admitted.skills.len());
-        terminal::say(format_args!("lockmount: {} at {}", count(skills, "skill"), escape(&folder)));
+        if let Some(Ok(shipment)) = finished.shipment.as_ref().filter(|_| !self.background) {
+            remotes::say_shipped(shipment);
+        }
+        let messages = messages_file(&cx.home, &finished.report.session);
+        if fs::metadata(&messages).is_ok_and(|found| found.len() == 0) {
+            fs::remove_file(&messages)?;
+        }
+        let is_shipped = finished.shipment.is_none_or(|shipment| shipment.is_ok());
+        Ok(success_if(!finished.report.abnormal && is_shipped))
+    }
+
+    /// Tells the user, the parent process and systemd that the mount can be read.
+    fn announce(&self, home: &Home, ready: &Ready) {
+        let folder = ready.folder.to_string_lossy();
+        terminal::say(format_args!("lockmount: {} at {folder}", count(ready.skills, "skill")));
         // Nobody may be listening, and the mount must not depend on that.
-        let _ = match self.format.json {
-            true => output::json_line(&json!({
-                "session": session.id,
-                "folder": folder.to_string(),
-                "pid": std::process::id(),
-            })),
-            false => output::print(&session.id),
+        let _ = if self.format.json {
+            let pid = std::process::id();
+            output::json_line(&json!({"session": ready.session, "folder": folder, "pid": pid}))
+        } else {
+            output::line(&ready.session)
         };
-        let messages = home.path().join(format!("sessions/{}.log", session.id));
-        if is_detached && let Err(error) = detach(&messages) {
+        // A daemon must not keep the folder that it was started in from being unmounted.
+        let _ = std::env::set_current_dir("/");
+        if self.background
+            && let Err(error) = leave_terminal(&messages_file(home, &ready.session))
+        {
             terminal::warn(format_args!("cannot leave the terminal: {error}"));
         }
         if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
             terminal::warn(format_args!("cannot tell systemd that the mount is ready: {error}"));
         }
-        let mut code = ExitCode::SUCCESS;
-        mounted.serve(&session, |ended| {
-            let is_normal = !ended.abnormal;
-            summary::at_end(ended, is_detached);
-            let failure = super::fleet::ship_now(home, destination.as_ref(), is_detached);
-            code = output::success_if(is_normal && failure.is_none());
-            failure
-        })?;
-        if fs::metadata(&messages).is_ok_and(|found| found.len() == 0) {
-            fs::remove_file(&messages)?;
-        }
-        Ok(code)
     }
 }
 
-/// The child closes its standard output once it is ready, or by failing.
-fn start_detached() -> Result<ExitCode> {
-    let mut command = this_program();
-    command.args(env::args_os().skip(1)).env(DETACHED, "1").stdout(Stdio::piped());
-    secrets::pass_on(&mut command);
-    let mut child = command.spawn().context("cannot start a process")?;
-    let mut ready = String::new();
-    child.stdout.take().context("there is no pipe")?.read_to_string(&mut ready)?;
-    if ready.is_empty() {
+/// Returns the file to which a mount in the background writes its messages.
+fn messages_file(home: &Home, session: &SessionId) -> PathBuf {
+    home.path().join(format!("sessions/{session}.log"))
+}
+
+/// Runs the same command line in a child, and returns once that has closed its standard output,
+/// which it does when it is ready or when it fails.
+fn start_in_background() -> Result<ExitCode> {
+    let mut child = this_program()
+        .args(std::env::args_os().skip(1))
+        .env(env::DETACHED, "1")
+        .envs(env::secrets())
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot start a process")?;
+    let mut printed = String::new();
+    if let Some(mut stdout) = child.stdout.take() {
+        stdout.read_to_string(&mut printed)?;
+    }
+    if printed.is_empty() {
         child.wait()?;
         return Ok(ExitCode::FAILURE);
     }
-    output::print(ready.trim_end())?;
+    output::escaped(printed.trim_end())?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn detach(messages: &std::path::Path) -> Result<()> {
+fn leave_terminal(messages: &Path) -> io::Result<()> {
     let _ = nix::sys::prctl::set_name(c"lockmount");
     let null = File::options().read(true).write(true).open("/dev/null")?;
     setsid()?;
@@ -122,7 +139,7 @@ pub struct Unmount {
 }
 
 impl Unmount {
-    pub fn run(self, home: &Home) -> Result<()> {
-        unmount(home, &self.folder, self.force)
+    pub fn run(self, cx: &Context) -> Result<()> {
+        sessions::unmount(cx, &self.folder, self.force)
     }
 }

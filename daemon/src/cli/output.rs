@@ -4,48 +4,53 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
 use comfy_table::{ColumnConstraint, ContentArrangement, Row, presets};
-use indicatif::{ProgressBar, ProgressStyle};
-use lockmount_store::Progress;
 use lockmount_store::yaml::inert_json;
 use serde::Serialize;
 
-use crate::terminal::escape;
+use super::terminal::{self, escape};
+use crate::error::{Error, ErrorKind, Result};
 
-#[derive(clap::Args)]
-pub struct Format {
-    /// Print JSON
-    #[arg(long, display_order = 99)]
-    pub json: bool,
+/// Returns the error for a reader that has had enough, as `head` does. That is not a failure.
+pub fn closed() -> Error {
+    Error::new(ErrorKind::OutputClosed, "standard output was closed")
 }
 
-/// The reader has had enough, as `head` does. That is not a failure.
-#[derive(Debug, thiserror::Error)]
-#[error("standard output was closed")]
-pub struct Closed;
+/// Prints one line.
+pub fn line(text: impl Display) -> Result<()> {
+    escaped(escape(text))
+}
 
-/// Prints text that is already escaped, and a line's end.
-pub fn print(text: impl Display) -> Result<()> {
+/// Prints text that is escaped already, and may have several lines.
+pub fn escaped(text: impl Display) -> Result<()> {
+    terminal::clear_progress();
     match io::stdout().write_all(format!("{text}\n").as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(closed()),
         written => Ok(written?),
     }
 }
 
+/// Prints a value as indented JSON.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    print(inert_json(&serde_json::to_string_pretty(value)?))
+    escaped(inert_json(&serde_json::to_string_pretty(value)?))
 }
 
+/// Prints a value as one line of JSON.
 pub fn json_line(value: &impl Serialize) -> Result<()> {
-    print(inert_json(&serde_json::to_string(value)?))
+    escaped(inert_json(&serde_json::to_string(value)?))
 }
 
+/// Prints an empty line, a heading, and an indented table.
+pub fn section(heading: &str, table: Table) -> Result<()> {
+    escaped(format_args!("\n{heading}\n{}", table.indented().render()))
+}
+
+/// Returns the exit code of a command that has found nothing wrong, or else that of a finding.
 pub fn success_if(is_clean: bool) -> ExitCode {
     if is_clean { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// One cell of a table.
+/// Returns the text of a table's cell, which is empty if there is no value.
 pub fn or_blank(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
@@ -94,7 +99,7 @@ impl Table {
     }
 
     pub fn print(self) -> Result<()> {
-        print(self.render())
+        escaped(self.render())
     }
 }
 
@@ -102,21 +107,4 @@ fn row(cells: impl IntoIterator<Item = impl Display>) -> Row {
     let mut row = Row::from(cells.into_iter().map(escape));
     row.max_height(1);
     row
-}
-
-/// Shows a bar on a terminal once the work has proved long.
-pub fn with_progress<T>(what: &'static str, work: impl FnOnce(Progress) -> T) -> T {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}");
-    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::no_length().with_style(style).with_message(what);
-    let result = work(&|done, total| {
-        if done == total {
-            bar.finish_and_clear();
-        } else if bar.elapsed().as_millis() > 200 && !bar.is_finished() {
-            bar.set_length(total as u64);
-            bar.set_position(done as u64);
-        }
-    });
-    bar.finish_and_clear();
-    result
 }

@@ -1,13 +1,18 @@
+//! `run`, `attach` and `refresh`.
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use lockmount_accesslog::SessionId;
 
-use super::lock::SessionOptions;
-use super::summary;
-use crate::home::Home;
-use crate::session;
+use super::options::{Format, SessionOptions};
+use super::output::{self, Table};
+use super::{remotes, summary, terminal};
+use crate::error::Result;
+use crate::home::Context;
+use crate::ops::sessions::{self, Stage, SwapKind};
+use crate::session::{self, CommandSpec, Kind, Spec};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -24,25 +29,30 @@ pub struct Run {
     no_hooks: bool,
     /// Print no notes, and no summary at the end
     #[arg(short, long)]
-    quiet: bool,
+    pub quiet: bool,
     /// The command and its arguments, after `--`
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
 impl Run {
-    pub fn run(self, home: &Home) -> Result<ExitCode> {
-        let Self { options, at, privileged, no_hooks, quiet, command } = self;
-        let destination = options.destination()?;
-        let crew = session::run::Crew::fork(home.path())?;
-        let session = options.session(home, session::Delivery::Run(&command))?;
-        let run = session::run::Run { command, at, privileged, hooks: !no_hooks, quiet };
-        let (status, ended) = run.run(&session, crew)?;
-        // It holds only memory, which the exit frees faster.
-        std::mem::forget(session);
-        summary::at_end(ended, quiet);
-        super::fleet::ship_now(home, destination.as_ref(), quiet);
-        Ok(session::end_as(status))
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let ship_to = self.options.ship_to()?;
+        let command = CommandSpec {
+            command: self.command,
+            at: self.at.into_iter().map(OsString::from).collect(),
+            privileged: self.privileged,
+            no_hooks: self.no_hooks,
+        };
+        let spec = Spec { options: self.options.options()?, kind: Kind::Command(command) };
+        let finished = sessions::run(cx, &spec, ship_to.as_ref(), |stage| match stage {
+            Stage::Ended(report) if !self.quiet => summary::say(report),
+            Stage::Ended(_) | Stage::Ready(_) => {}
+        })?;
+        if let Some(Ok(shipment)) = finished.shipment.filter(|_| !self.quiet) {
+            remotes::say_shipped(&shipment);
+        }
+        Ok(finished.report.exit.map_or(ExitCode::SUCCESS, session::end_as))
     }
 }
 
@@ -57,7 +67,35 @@ pub struct Attach {
 }
 
 impl Attach {
-    pub fn run(self, home: &Home) -> Result<ExitCode> {
-        Ok(session::end_as(session::attach::run(home, &self.folder, self.command)?))
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        Ok(session::end_as(sessions::attach(cx, &self.folder, &self.command)?))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Refresh {
+    session: SessionId,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Refresh {
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let swaps = sessions::refresh(cx, &self.session)?;
+        if self.format.json {
+            return output::json(&swaps);
+        }
+        if swaps.is_empty() {
+            terminal::say(format_args!("session {} has the same skills as before", self.session));
+            return Ok(());
+        }
+        let rows = swaps.iter().map(|swap| {
+            let change = match swap.change {
+                SwapKind::Removed => "removed",
+                SwapKind::Added => "added",
+            };
+            [change.to_owned(), swap.name.to_string(), swap.digest.short()]
+        });
+        Table::new(rows).print()
     }
 }

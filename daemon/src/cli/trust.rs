@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use lockmount_store::{Intent, State, Version};
-use serde_json::json;
+use lockmount_store::State;
 
-use super::output::{self, Format, Table};
-use crate::home::{self, Home};
-use crate::repository;
-use crate::repository::workspace::{Workspace, main_checkout};
-use crate::terminal::{self, count, escape};
+use super::options::Format;
+use super::output::{self, Table};
+use super::terminal;
+use crate::error::Result;
+use crate::home::Context;
+use crate::ops::trust::{self, Trusted, TrustedSkill};
+use crate::text::{count, one_line};
 
 #[derive(clap::Args)]
 pub struct Trust {
@@ -28,58 +28,38 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let (workspace, mut store) = (Workspace::at(&self.folder)?, home.registry()?);
-        let (root, shown) = (&workspace.root, escape(workspace.root.display()));
+    pub fn run(self, cx: &Context) -> Result<()> {
         if self.remove {
-            store.trust(root, &[])?;
-            terminal::say(format_args!("no skill of {shown} is trusted by its digest any more"));
-            if let Some(main) = main_checkout(root) {
-                let main = escape(main.display());
-                terminal::warn(format_args!("as a worktree, it still has the trust of {main}"));
-            }
+            let root = trust::distrust(cx, &self.folder)?;
+            terminal::say(format_args!(
+                "no skill of {} is trusted by its digest any more",
+                root.display()
+            ));
             return Ok(());
         }
-        let (skills, refused) = repository::skills(&workspace, home, &store)?;
-        refused
-            .iter()
-            .for_each(|note| terminal::warn(format_args!("{note}; this skill stays hidden")));
-        let before = store.trusted_in(root)?;
-        if !self.dry_run {
-            // Stored too, so that there is a record of who trusted them, and a version to revoke.
-            let folders = Vec::from_iter(skills.iter().map(|it| it.folder.clone()));
-            store.add(&folders, Intent::Trust, &home::actor(), &|_, _| ())?;
-            store.trust(root, &Vec::from_iter(skills.iter().map(|it| it.version.digest)))?;
-        }
+        let Trusted { root, skills } = trust::trust(cx, &self.folder, self.dry_run)?;
         if self.format.json {
-            return output::json(&Vec::from_iter(skills.iter().map(|it| {
-                let Version { name, description, digest, state, .. } = &it.version;
-                json!({"name": name, "description": description, "digest": digest, "state": state, "path": workspace.shown(&it.folder), "new": !before.contains(digest)})
-            })));
+            return output::json(&skills);
         }
-        let rows = skills.iter().map(|it| {
-            let Version { digest, state, files, description, .. } = &it.version;
-            let standing = match state {
-                State::Allowed if before.contains(digest) => "as before".into(),
-                State::Allowed => "new".into(),
-                state => format!("{state}, so hidden"),
-            };
-            [
-                workspace.shown(&it.folder),
-                digest.short(),
-                count(files, "file"),
-                standing,
-                terminal::one_line(description),
-            ]
-        });
         if !skills.is_empty() {
-            Table::new(rows).fitted().print()?;
+            Table::new(skills.iter().map(row)).fitted().print()?;
         }
-        let verb = if self.dry_run { "would trust" } else { "trusted" };
         terminal::say(format_args!(
-            "{verb} {} of {shown}; any change to one hides it again",
-            count(skills.len(), "skill")
+            "{} {} of {}; any change to one hides it again",
+            if self.dry_run { "would trust" } else { "trusted" },
+            count(skills.len(), "skill"),
+            root.display()
         ));
         Ok(())
     }
+}
+
+fn row(skill: &TrustedSkill) -> [String; 5] {
+    let status = match skill.state {
+        State::Allowed if skill.new => "new".into(),
+        State::Allowed => "as before".into(),
+        state => format!("{state}, so hidden"),
+    };
+    let files = count(skill.files, "file");
+    [skill.path.clone(), skill.digest.short(), files, status, one_line(&skill.description)]
 }

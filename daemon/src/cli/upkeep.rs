@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
 use indicatif::HumanBytes;
-use serde_json::json;
 
-use super::output::{self, Format, Table};
-use crate::age::Age;
-use crate::home::Home;
-use crate::terminal::{self, count};
-use crate::{reserve, upkeep};
+use super::options::Format;
+use super::output::{self, Table};
+use super::terminal;
+use crate::error::Result;
+use crate::home::Context;
+use crate::home::age::Age;
+use crate::ops::upkeep;
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Gc {
@@ -28,25 +29,23 @@ pub struct Gc {
 }
 
 impl Gc {
-    pub fn run(self, home: &Home) -> Result<()> {
-        reserve::spend(home.path());
-        let since = self.keep_used.unwrap_or(home.config()?.keep_used).ago();
-        let collected = upkeep::collect(home, since, &self.keep, self.dry_run)?;
-        if self.format.json {
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let Self { keep_used, keep, dry_run, format } = self;
+        let collected = upkeep::gc(cx, &upkeep::Gc { keep_used, keep, dry_run })?;
+        if format.json {
             return output::json(&collected);
         }
         if !collected.versions.is_empty() {
-            let rows = collected
-                .versions
-                .iter()
-                .map(|it| [it.name.to_string(), it.label.clone(), it.digest.short()]);
+            let rows = collected.versions.iter().map(|version| {
+                [version.name.to_string(), version.label.clone(), version.digest.short()]
+            });
             Table::new(rows).print()?;
         }
-        let verb = if self.dry_run { "would remove" } else { "removed" };
-        let (versions, blobs) =
-            (count(collected.versions.len(), "version"), count(collected.blobs, "blob"));
         terminal::say(format_args!(
-            "{verb} {versions} and {blobs}: {}",
+            "{} {} and {}: {}",
+            if dry_run { "would remove" } else { "removed" },
+            count(collected.versions.len(), "version"),
+            count(collected.blobs, "blob"),
             HumanBytes(collected.bytes)
         ));
         Ok(())
@@ -66,17 +65,16 @@ pub struct Prune {
 }
 
 impl Prune {
-    pub fn run(self, home: &Home) -> Result<()> {
-        reserve::spend(home.path());
-        let (sessions, accesses) =
-            super::log::open(home)?.prune(self.older_than.ago(), self.dry_run)?;
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let pruned = upkeep::prune(cx, self.older_than, self.dry_run)?;
         if self.format.json {
-            return output::json(&json!({"sessions": sessions, "accesses": accesses}));
+            return output::json(&pruned);
         }
-        let verb = if self.dry_run { "would drop" } else { "dropped" };
         terminal::say(format_args!(
-            "{verb} the accesses of {}, {accesses} in all; their events stay",
-            count(sessions, "session")
+            "{} the accesses of {}, {} in all; their events stay",
+            if self.dry_run { "would drop" } else { "dropped" },
+            count(pruned.sessions, "session"),
+            pruned.accesses
         ));
         Ok(())
     }

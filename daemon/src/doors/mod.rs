@@ -3,10 +3,10 @@
 pub mod mcp;
 pub mod site;
 
-use anyhow::{Context, Result};
 use lockmount_store::skill::{Frontmatter, SKILL_FILE};
 
-use crate::view::{Listed, Observer, View};
+use crate::error::{Error, Result, ResultExt};
+use crate::fs::view::{Listed, Observer, View};
 
 /// A skill as it is served now.
 struct Shown {
@@ -19,9 +19,8 @@ impl Shown {
     fn of<O: Observer>(view: &mut View<O>, name: &str) -> Option<Result<Self>> {
         let files = view.files_of(name)?;
         let bytes = view.peek(files.iter().find(|file| file.path == SKILL_FILE)?.inode);
-        let fields = bytes
-            .map_err(anyhow::Error::from)
-            .and_then(|bytes| Ok(Frontmatter::parse(&bytes, name)?));
+        let fields =
+            bytes.map_err(Error::from).and_then(|bytes| Ok(Frontmatter::parse(&bytes, name)?));
         Some(
             fields
                 .map(|fields| Self { name: name.into(), fields, files })

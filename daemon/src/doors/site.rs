@@ -11,20 +11,24 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Cursor, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use lockmount_store::{Blobs, Digest, save};
+use lockmount_store::{Blobs, Digest, SkillName, save};
 use serde::Serialize;
 use serde_json::{Value, json};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
 use super::Shown;
-use crate::fleet::Url;
-use crate::session::Session;
-use crate::terminal::warn;
-use crate::view::View;
+use crate::error::{Error, Result, ResultExt};
+use crate::fs::view::View;
+use crate::harness::Profile;
+use crate::home::{Context, Url};
+use crate::notice::Notices;
+use crate::session::Selection;
+use crate::session::plan::{self, Capabilities, Inputs, Plan};
+
+const PROFILE: &str = "site";
 
 const WELL_KNOWN: &str = ".well-known/agent-skills";
 const ARCHIVES: &str = "archives";
@@ -32,17 +36,36 @@ const MARKETPLACE: &str = ".claude-plugin/marketplace.json";
 const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json";
 
 const HASH_DIGITS: usize = 16;
-const MOST_DESCRIPTION_UNITS: usize = 1024;
-const MOST_PLUGIN_BYTES: usize = 256 << 20;
+const MAX_DESCRIPTION_UNITS: usize = 1024;
+const MAX_PLUGIN_BYTES: usize = 256 << 20;
 
-/// An entry of the index.
-#[derive(Serialize)]
+/// What to publish, and where.
+#[derive(Clone, Debug)]
+pub struct Publish {
+    /// Which skills. It must name a set, a folder or a lock.
+    pub selection: Selection,
+    /// The id of the profile that the files are served for, if not the site's own.
+    pub harness: Option<String>,
+    /// The site's folder. It is made if it is missing, and its other files stay.
+    pub folder: PathBuf,
+    /// The https:// URL at which the folder will be served. With one, the site is also a marketplace
+    /// for Claude Code.
+    pub url: Option<Url>,
+    /// The name of that marketplace, and of its one plugin.
+    pub plugin: String,
+}
+
+/// An entry of the site's index.
+#[derive(Clone, Debug, Serialize)]
 pub struct Entry {
+    /// The skill's name.
     pub name: String,
     #[serde(rename = "type")]
     kind: &'static str,
     description: String,
+    /// The path of its archive, from the index.
     pub url: String,
+    /// The archive's digest.
     pub digest: Digest,
 }
 
@@ -86,96 +109,175 @@ fn is_ours(file: &Path, list: &str, url: &str) -> bool {
     all[list].as_array().is_some_and(|all| all.iter().all(is_ours))
 }
 
-/// `base` is where the folder will be served, and `plugin` what Claude Code is to call it.
-pub fn publish(
-    session: &Session,
-    folder: &Path,
-    base: Option<&Url>,
-    plugin: &str,
-) -> Result<Vec<Entry>> {
-    let (index, market) = (folder.join(WELL_KNOWN).join("index.json"), folder.join(MARKETPLACE));
-    let is_our_market = is_ours(&market, "plugins", "/source/url");
-    for (file, is_free) in
-        [(&index, is_ours(&index, "skills", "/url")), (&market, is_our_market || base.is_none())]
-    {
-        ensure!(
-            is_free,
-            "{} has entries that `publish` did not write; move it, or give another folder",
-            file.display()
-        );
+/// Writes the skills of a lock as a static site, and returns the entries of its index.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn publish(cx: &Context, request: &Publish) -> Result<Vec<Entry>> {
+    request.validate()?;
+    let profile = Profile::named(&cx.home, request.harness.as_deref().unwrap_or(PROFILE))?;
+    let inputs = Inputs::new(&cx.home, &request.selection, &profile, &[], None)?;
+    let (mut plan, hold) = plan::make(cx, inputs, profile, &Capabilities::default())?;
+    // A version that was stored with a local secret stays in this home.
+    for skill in std::mem::take(&mut plan.admitted.skills) {
+        if skill.locked.repository.is_none()
+            && let Some(secret) = hold.store().secret_in(&skill.version)?
+        {
+            cx.notices.warn(secret);
+        } else {
+            plan.admitted.skills.push(skill);
+        }
     }
-    let mut view =
-        View::new(session.layout(&Default::default()), Blobs::in_home(session.home.path()), ());
-    let (known, mut entries, mut kept, mut together) =
-        (folder.join(WELL_KNOWN), Vec::new(), Vec::new(), Files::new());
-    let mut keep = |name: &str, bytes: Vec<u8>| {
-        let digest = Digest::of(&bytes);
-        let name = name.replace(|c: char| !c.is_ascii(), "_");
-        let url = format!("{ARCHIVES}/{name}-{}.zip", &digest.hex()[..HASH_DIGITS]);
-        kept.push(known.join(&url));
-        write(&known.join(&url), bytes).map(|()| (url, digest))
-    };
+    plan::warn_of_modes(&plan.admitted.skills, &cx.notices);
+    write_site(cx, &plan, request)
+}
+
+impl Publish {
+    fn validate(&self) -> Result<()> {
+        let problem = if self.url.as_ref().is_some_and(|url| !url.as_str().starts_with("https://"))
+        {
+            "--url must begin with https://, since Claude Code fetches a plugin only by https"
+        } else if !self.plugin.is_ascii() || SkillName::try_from(self.plugin.clone()).is_err() {
+            "--name is made of small letters and digits, with single hyphens"
+        } else if !self.selection.names_source() {
+            // A site may be public, so it never has the user's own skills by default.
+            "say what to publish, with --lock, --set or --skills"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(problem))
+    }
+}
+
+fn write_site(cx: &Context, plan: &Plan, request: &Publish) -> Result<Vec<Entry>> {
+    let index = request.folder.join(WELL_KNOWN).join("index.json");
+    let marketplace = request.folder.join(MARKETPLACE);
+    let is_our_marketplace = is_ours(&marketplace, "plugins", "/source/url");
+    if !is_ours(&index, "skills", "/url") {
+        return Err(not_ours(&index));
+    } else if !is_our_marketplace && request.url.is_some() {
+        return Err(not_ours(&marketplace));
+    }
+
+    let mut view = View::new(plan.layout(&Default::default()), Blobs::in_home(cx.home.path()), ());
+    let mut archives = Archives { folder: request.folder.join(WELL_KNOWN), written: Vec::new() };
+    let mut entries = Vec::new();
+    let mut plugin_files = Files::new();
     for skill in Shown::all(&mut view) {
-        let (skill, mut files) = (skill?, Files::new());
-        for file in &skill.files {
-            let bytes = view
-                .peek(file.inode)
-                .with_context(|| format!("{}/{} cannot be served", skill.name, file.path))?;
-            files.insert(file.path.clone(), (bytes, file.is_executable));
+        let skill = skill?;
+        let files = read_files(&mut view, &skill, &cx.notices)?;
+        let (url, digest) = archives.write(&skill.name, archive(&files)?)?;
+        if request.url.is_some() {
+            for (path, file) in files {
+                plugin_files.insert(format!("skills/{}/{path}", skill.name), file);
+            }
         }
-        if !skill.name.is_ascii() || files.len() > 1000 || skill.bytes() > 50 << 20 {
-            warn(format_args!(
-                "`npx skills` will pass over `{}`: it takes names in ASCII, 1,000 files and 50 MiB",
-                skill.name
-            ));
-        }
-        let (url, digest) = keep(&skill.name, archive(&files)?)?;
-        together.extend(
-            files
-                .into_iter()
-                .filter(|_| base.is_some())
-                .map(|(path, it)| (format!("skills/{}/{path}", skill.name), it)),
-        );
-        // JavaScript counts in UTF-16.
-        let units = skill.fields.description.chars().scan(0, |units, c| {
-            *units += c.len_utf16();
-            (*units <= MOST_DESCRIPTION_UNITS).then_some(c)
-        });
-        entries.push(Entry {
-            description: units.collect(),
-            name: skill.name,
-            kind: "archive",
-            url,
-            digest,
-        });
+        let description = shortened(&skill.fields.description);
+        entries.push(Entry { name: skill.name, kind: "archive", description, url, digest });
     }
-    let marketplace = base.map(|base| -> Result<Value> {
-        let about = json!({"name": plugin, "description": "The skills of one lock, from lockmount"});
-        together.insert(".claude-plugin/plugin.json".into(), (about.to_string().into(), false));
-        let bytes = archive(&together)?;
-        ensure!(bytes.len() <= MOST_PLUGIN_BYTES, "together the skills are over Claude Code's limit of 256 MiB; leave --url out");
-        let (url, digest) = keep(plugin, bytes)?;
-        let source = json!({"source": "archive", "url": format!("{}/{WELL_KNOWN}/{url}", base.as_str().trim_end_matches('/')), "sha256": digest.hex()});
-        let plugins = [json!({"name": plugin, "description": about["description"], "source": source})];
-        Ok(json!({"name": plugin, "description": about["description"], "owner": {"name": plugin}, "plugins": plugins}))
-    });
-    match marketplace.transpose()? {
-        Some(all) => write(&market, format!("{all:#}\n"))?,
+    if let Some(base) = &request.url {
+        let listing = write_plugin(&mut archives, plugin_files, &request.plugin, base)?;
+        write(&marketplace, format!("{listing:#}\n"))?;
+    } else if is_our_marketplace && marketplace.exists() {
         // It would name an archive that is about to go.
-        None if is_our_market && market.exists() => {
-            warn(format_args!(
-                "without --url there is no marketplace, so {} is removed",
-                market.display()
-            ));
-            remove(&market)?;
-        }
-        None => {}
+        cx.notices.warn(format_args!(
+            "without --url there is no marketplace, so {} is removed",
+            marketplace.display()
+        ));
+        remove(&marketplace)?;
     }
     write(&index, format!("{:#}\n", json!({"$schema": SCHEMA, "skills": entries})))?;
-    let archives =
-        fs::read_dir(known.join(ARCHIVES)).into_iter().flatten().flatten().map(|it| it.path());
-    archives
-        .filter(|it| it.to_str().is_some_and(is_our_archive) && !kept.contains(it))
-        .try_for_each(|it| remove(&it))?;
+    archives.remove_others()?;
     Ok(entries)
+}
+
+fn not_ours(file: &Path) -> Error {
+    Error::conflict(format!(
+        "{} has entries that `publish` did not write; move it, or give another folder",
+        file.display()
+    ))
+}
+
+/// Reads all the files of a skill, and warns if `npx skills` would not take it.
+fn read_files(view: &mut View<()>, skill: &Shown, notices: &Notices) -> Result<Files> {
+    let mut files = Files::new();
+    for file in &skill.files {
+        let bytes = view
+            .peek(file.inode)
+            .with_context(|| format!("{}/{} cannot be served", skill.name, file.path))?;
+        files.insert(file.path.clone(), (bytes, file.is_executable));
+    }
+    if !skill.name.is_ascii() || files.len() > 1000 || skill.bytes() > 50 << 20 {
+        notices.warn(format_args!(
+            "`npx skills` will pass over `{}`: it takes names in ASCII, 1,000 files and 50 MiB",
+            skill.name
+        ));
+    }
+    Ok(files)
+}
+
+/// Cuts a description to the index's limit, which JavaScript counts in units of UTF-16.
+fn shortened(description: &str) -> String {
+    let mut units = 0;
+    let fits = |c: &char| {
+        units += c.len_utf16();
+        units <= MAX_DESCRIPTION_UNITS
+    };
+    description.chars().take_while(fits).collect()
+}
+
+/// Writes the plugin of all the skills, and returns the marketplace that lists it.
+fn write_plugin(
+    archives: &mut Archives,
+    mut files: Files,
+    name: &str,
+    base: &Url,
+) -> Result<Value> {
+    let description = "The skills of one lock, from lockmount";
+    let manifest = json!({"name": name, "description": description});
+    files.insert(".claude-plugin/plugin.json".into(), (manifest.to_string().into(), false));
+    let bytes = archive(&files)?;
+    if bytes.len() > MAX_PLUGIN_BYTES {
+        let message =
+            "together the skills are over Claude Code's limit of 256 MiB; leave --url out";
+        return Err(Error::invalid(message));
+    }
+    let (path, digest) = archives.write(name, bytes)?;
+    let url = format!("{}/{WELL_KNOWN}/{path}", base.as_str().trim_end_matches('/'));
+    let source = json!({"source": "archive", "url": url, "sha256": digest.hex()});
+    Ok(json!({
+        "name": name,
+        "description": description,
+        "owner": {"name": name},
+        "plugins": [{"name": name, "description": description, "source": source}],
+    }))
+}
+
+/// The archives of one site.
+struct Archives {
+    /// The folder of the index.
+    folder: PathBuf,
+    written: Vec<PathBuf>,
+}
+
+impl Archives {
+    /// Writes an archive, and returns its path from the index and its digest.
+    fn write(&mut self, name: &str, bytes: Vec<u8>) -> Result<(String, Digest)> {
+        let digest = Digest::of(&bytes);
+        let name = name.replace(|c: char| !c.is_ascii(), "_");
+        let relative = format!("{ARCHIVES}/{name}-{}.zip", &digest.hex()[..HASH_DIGITS]);
+        let path = self.folder.join(&relative);
+        write(&path, bytes)?;
+        self.written.push(path);
+        Ok((relative, digest))
+    }
+
+    /// Removes the archives that earlier runs have written.
+    fn remove_others(&self) -> Result<()> {
+        for entry in fs::read_dir(self.folder.join(ARCHIVES)).into_iter().flatten().flatten() {
+            let path = entry.path();
+            if path.to_str().is_some_and(is_our_archive) && !self.written.contains(&path) {
+                remove(&path)?;
+            }
+        }
+        Ok(())
+    }
 }

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Profile;
-use crate::error::Refusal;
-use crate::home::expand;
+use crate::error::{Error, Result};
+use crate::home::paths::expand;
 
 /// Paths are absolute, and are `OsString`s so that any has a form in JSON.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Directions {
     /// Where it works, if not where it was started.
     pub moved: Option<OsString>,
@@ -101,13 +101,14 @@ impl Profile {
     }
 
     /// Refuses a command line that hands the work to a server which this session did not start.
-    pub fn ensure_works_here(&self, command: &[OsString]) -> Result<(), Refusal> {
+    pub fn ensure_works_here(&self, command: &[OsString]) -> Result<()> {
         let arguments = Arguments::of(self, command);
         match self.remote_control.iter().find(|word| arguments.has(word)) {
-            Some(word) => Err(Refusal::new(
-                format!("with `{word}`, {} hands its work to a server outside the lock", self.id),
-                "leave it out, or start that server itself under `lockmount run`",
-            )),
+            Some(word) => Err(Error::invalid(format!(
+                "with `{word}`, {} hands its work to a server outside the lock",
+                self.id
+            ))
+            .with_hint("leave it out, or start that server itself under `lockmount run`")),
             None => Ok(()),
         }
     }

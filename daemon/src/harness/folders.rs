@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{self, Path, PathBuf};
 
-use anyhow::Result;
+use crate::error::Result;
 use lockmount_store::skill::SKILL_FILE;
 use serde::Deserialize;
 
 use super::settings::Settings;
-use crate::home::{expand, folder_in};
+use crate::home::env;
+use crate::home::paths::expand;
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -97,7 +98,7 @@ pub type Variables<'a> = &'a dyn Fn(&str) -> Vec<PathBuf>;
 
 impl Folder {
     pub fn path(&self) -> Result<Option<PathBuf>> {
-        Ok(self.paths(&|name| Vec::from_iter(folder_in(name)))?.pop())
+        Ok(self.paths(&|name| Vec::from_iter(env::path(name)))?.pop())
     }
 
     /// For a variable that may hold a list.
@@ -118,15 +119,6 @@ impl Folders {
     pub fn user(&self) -> Result<Vec<PathBuf>> {
         self.user.iter().filter_map(|folder| folder.path().transpose()).collect()
     }
-}
-
-/// `path` with its links followed, as far as it exists.
-pub fn real(path: &Path) -> PathBuf {
-    let resolve = |above: &Path| {
-        let rest = path.strip_prefix(above).ok()?;
-        Some(above.canonicalize().ok()?.components().chain(rest.components()).collect())
-    };
-    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
 }
 
 /// The skills in `folder`, as a harness finds them: not under a dot, and not inside each other.

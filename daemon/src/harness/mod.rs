@@ -1,8 +1,12 @@
 //! What differs from one harness to the next. It is data, and no code asks which harness it has.
 
 mod directions;
-mod findings;
 mod folders;
+pub mod hook;
+pub(crate) mod interpreter;
+mod lint;
+pub mod procfs;
+pub mod repository;
 pub mod roles;
 mod settings;
 pub mod setup;
@@ -12,18 +16,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use anyhow::Result;
+use crate::error::Result;
 use lockmount_accesslog::Rules;
 use lockmount_lockfile::{Serving, catalog};
-use lockmount_store::{lint, yaml};
+use lockmount_store::lint::Limits;
+use lockmount_store::yaml;
 use serde::Deserialize;
 
 pub use self::directions::Directions;
-pub use self::folders::{Folder, Folders, real, skills_in};
+pub use self::folders::{Folder, Folders, skills_in};
+use self::hook::Hook;
 use self::setup::{Installation, Need, Setup};
-use crate::error::Refusal;
-use crate::home::Home;
-use crate::hook::Hook;
+use crate::error::Error;
+use crate::home::{Home, text_file};
 
 pub const GENERIC: &str = "generic";
 
@@ -31,13 +36,42 @@ pub const GENERIC: &str = "generic";
 const FOLDER: &str = "harnesses";
 const FORMAT: u32 = 1;
 
-macro_rules! built_in {
-    ($($id:literal)*) => { &[$(($id, include_str!(concat!("profiles/", $id, ".yaml")))),*] };
+/// A profile that comes with lockmount.
+struct BuiltIn {
+    id: &'static str,
+    /// The same as the profile's `commands`, so that a start need parse only one profile.
+    commands: &'static [&'static str],
+    text: &'static str,
 }
 
-const BUILT_IN: &[(&str, &str)] = built_in![
-    "claude-code" "codex" "gemini-cli" "opencode" "pi" "qwen-code" "copilot"
-    "goose" "cursor" "amp" "holaryn" "glrs" "cetas" "oz0" "generic" "mcp" "site"
+macro_rules! built_in {
+    ($($id:literal: $commands:expr,)*) => {
+        &[$(BuiltIn {
+            id: $id,
+            commands: &$commands,
+            text: include_str!(concat!("profiles/", $id, ".yaml")),
+        }),*]
+    };
+}
+
+const BUILT_IN: &[BuiltIn] = built_in![
+    "claude-code": ["claude"],
+    "codex": ["codex"],
+    "gemini-cli": ["gemini"],
+    "opencode": ["opencode"],
+    "pi": ["pi"],
+    "qwen-code": ["qwen"],
+    "copilot": ["copilot"],
+    "goose": ["goose"],
+    "cursor": ["cursor-agent"],
+    "amp": ["amp"],
+    "holaryn": ["holaryn"],
+    "glrs": ["glrs"],
+    "cetas": ["cetas"],
+    "oz0": ["oz0"],
+    "generic": [],
+    "mcp": [],
+    "site": [],
 ];
 
 #[derive(Deserialize)]
@@ -65,7 +99,7 @@ pub struct Profile {
     #[serde(default)]
     pub catalog: catalog::Rules,
     #[serde(default)]
-    pub limits: lint::Limits,
+    pub limits: Limits,
     #[serde(default)]
     pub rules: Rules,
     #[serde(default)]
@@ -76,48 +110,40 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// The one called `id`, else the one whose command `program` is, else the generic one. The
-    /// home's come before the built-in ones.
-    pub fn find(home: &Home, id: Option<&str>, program: Option<&OsStr>) -> Result<Self> {
-        let own = home.yaml_files(FOLDER)?;
-        let ids = || own.keys().map(String::as_str).chain(BUILT_IN.iter().map(|(id, _)| *id));
-        let load = |id: &str| -> Result<Option<Self>> {
-            let profile = match own.get(id) {
-                Some(path) => Some(crate::config::parse(path, FORMAT)?),
-                None => built_in(id).map(yaml::parse).transpose()?,
-            };
-            Ok(profile.map(|profile| Self { id: id.into(), ..profile }))
+    /// Reads the profile called `id`. One in the home comes before a built-in one.
+    pub fn named(home: &Home, id: &str) -> Result<Self> {
+        let profile = if let Some(path) = home.yaml_files(FOLDER)?.get(id) {
+            text_file::parse(path, FORMAT)?
+        } else if let Some(built_in) = BUILT_IN.iter().find(|built_in| built_in.id == id) {
+            yaml::parse(built_in.text)?
+        } else {
+            let known = Vec::from_iter(ids(home)?).join(", ");
+            return Err(Error::not_found(format!("there is no harness `{id}`"))
+                .with_hint(format!("the profiles are: {known}")));
         };
-        let name = program.map(Path::new).and_then(Path::file_name).and_then(OsStr::to_str);
-        if let (None, Some(name)) = (id, name) {
-            // Parsing every built-in profile would cost more than the rest of a start.
-            let may_fit = |id: &&str| {
-                own.contains_key(*id)
-                    || built_in(id).is_some_and(|text| {
-                        text.lines()
-                            .any(|line| line.starts_with("commands:") && line.contains(name))
-                    })
-            };
-            for id in ids().filter(may_fit) {
-                if let Some(profile) = load(id)?.filter(|it| it.is_command(name.as_ref())) {
+        Ok(Self { id: id.into(), ..profile })
+    }
+
+    /// Reads the profile called `id` if one is given, else the one that `command` starts, else the
+    /// generic one.
+    pub fn find(home: &Home, id: Option<&str>, command: &[OsString]) -> Result<Self> {
+        let program = command.first().and_then(|word| Path::new(word).file_name()?.to_str());
+        if let (None, Some(program)) = (id, program) {
+            let own = home.yaml_files(FOLDER)?;
+            let built_in = BUILT_IN.iter().filter(|built_in| built_in.commands.contains(&program));
+            for id in own.keys().map(String::as_str).chain(built_in.map(|built_in| built_in.id)) {
+                let profile = Self::named(home, id)?;
+                if profile.is_command(program.as_ref()) {
                     return Ok(profile);
                 }
             }
         }
-        let id = id.unwrap_or(GENERIC);
-        Ok(load(id)?.ok_or_else(|| {
-            let known = Vec::from_iter(BTreeSet::from_iter(ids())).join(", ");
-            Refusal::new(
-                format!("there is no harness `{id}`"),
-                format!("the profiles are: {known}"),
-            )
-        })?)
+        Self::named(home, id.unwrap_or(GENERIC))
     }
 
+    /// Reads every profile, in the order of their ids.
     pub fn all(home: &Home) -> Result<Vec<Self>> {
-        let own = home.yaml_files(FOLDER)?.into_keys();
-        let ids = BTreeSet::from_iter(own.chain(BUILT_IN.iter().map(|(id, _)| id.to_string())));
-        ids.iter().map(|id| Self::find(home, Some(id), None)).collect()
+        ids(home)?.iter().map(|id| Self::named(home, id)).collect()
     }
 
     pub fn is_command(&self, word: &OsStr) -> bool {
@@ -150,6 +176,21 @@ impl Profile {
     }
 }
 
-fn built_in(id: &str) -> Option<&'static str> {
-    BUILT_IN.iter().find(|(known, _)| *known == id).map(|(_, text)| *text)
+fn ids(home: &Home) -> Result<BTreeSet<String>> {
+    let built_in = BUILT_IN.iter().map(|built_in| built_in.id.to_owned());
+    Ok(home.yaml_files(FOLDER)?.into_keys().chain(built_in).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_of_built_in_profiles_agrees_with_their_files() {
+        for BuiltIn { id, commands, text } in BUILT_IN {
+            assert_eq!(yaml::parse::<Profile>(text).unwrap().commands, *commands, "{id}");
+        }
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/harness/profiles");
+        assert_eq!(std::fs::read_dir(folder).unwrap().count(), BUILT_IN.len());
+    }
 }

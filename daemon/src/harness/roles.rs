@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::Profile;
-use super::survey::{installed, name_of};
+use super::survey::installed;
+use crate::harness::interpreter::Interpreter;
+use crate::harness::procfs::Thread;
+use crate::harness::procfs::{Status, command_line, status};
 use crate::home::Home;
-use crate::interpreter::Interpreter;
-use crate::procfs::{Status, command_line, status};
-use crate::view::Thread;
+use crate::home::paths::name_of;
 
 /// Like git, these bring in other people's files.
 const OTHER_VERSION_CONTROL: &str = "jj hg sl svn fossil brz bzr p4 pijul darcs gix gh";
@@ -27,7 +28,7 @@ const COPIERS: &str = "tar bsdtar zip 7z 7za cpio cp mv rsync scp rclone restic 
 const UTILITIES: &str = "rg ugrep bfs grep find apply_patch fd ls tree cat head tail rm mkdir touch \
                          sed awk diff cmp patch du wc stat chmod ln tee sha256sum test";
 
-const MOST_PARENTS: usize = 32;
+const MAX_PARENTS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -96,7 +97,7 @@ impl Roles {
         let is_akin = |other: &Path| package(other) == package(&program);
         let parent_of =
             |child: &Process| Process::read(child.parent).filter(|_| child.id != self.started);
-        let mut parents = std::iter::successors(parent_of(process), parent_of).take(MOST_PARENTS);
+        let mut parents = std::iter::successors(parent_of(process), parent_of).take(MAX_PARENTS);
         self.installed.as_deref().is_some_and(is_akin)
             || parents.any(|parent| {
                 parent.program().is_some_and(|other| is_akin(&other)) && self.is_harness(&parent)

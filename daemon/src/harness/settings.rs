@@ -3,15 +3,15 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use crate::error::Result;
 use regex_lite::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Folder;
 use super::folders::Variables;
-use crate::config;
-use crate::home::expand;
+use crate::home::paths::expand;
+use crate::home::text_file;
 
 /// Where a harness has settings, in JSON that may have comments, and which of them names folders.
 #[derive(Clone, Default, Deserialize)]
@@ -51,7 +51,7 @@ impl Settings {
     /// Settings that cannot be read name nothing, as they do for the harness.
     fn in_file(&self, file: &Path, current: &Path) -> Vec<PathBuf> {
         let base = file.parent().filter(|_| self.relative_to_file).unwrap_or(current);
-        let text = file.is_file().then(|| config::decoded(file).ok()).flatten();
+        let text = file.is_file().then(|| text_file::read(file).ok()).flatten();
         text.map(|text| self.in_text(&text, base)).unwrap_or_default()
     }
 

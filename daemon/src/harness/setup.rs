@@ -6,16 +6,16 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use anyhow::{Context, Result};
 use lockmount_accesslog::Time;
-use lockmount_store::{Digest, SkillPath};
+use lockmount_store::{Digest, SkillName, SkillPath};
 use minijinja::value::Serde;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Folder, Profile};
-use crate::hook::{self, Known};
-use crate::terminal::warn;
+use crate::error::{Error, Result, ResultExt};
+use crate::harness::hook::{self, Known};
+use crate::notice::Notices;
 
 pub const PRELOAD_LEAD: &str = "These skills are loaded for this whole session. Follow them.\n\n";
 
@@ -67,7 +67,7 @@ struct Setting {
 impl Setting {
     fn is_set(&self) -> Result<bool> {
         let Some(file) = self.file.path()?.filter(|file| file.is_file()) else { return Ok(false) };
-        Ok(regex_lite::Regex::new(&self.pattern)?.is_match(&crate::config::decoded(&file)?))
+        Ok(regex_lite::Regex::new(&self.pattern)?.is_match(&crate::home::text_file::read(&file)?))
     }
 }
 
@@ -115,6 +115,35 @@ enum Variable {
     Merge(String),
 }
 
+/// The name of the setup's folder in the view.
+pub const SETUP_FOLDER: &str = "setup";
+
+/// All that one session needs its harness to be given.
+pub struct Needs<'a> {
+    /// Where the command finds the view, which has the setup's folder in it.
+    pub view: &'a Path,
+    /// What the hook is to know, or `None` if there is to be no hook.
+    pub hook: Option<HookNeeds>,
+    /// The text of the preloaded skills, which is empty if there are none.
+    pub preload: String,
+    /// The skills to hide from the model.
+    pub manual: Vec<&'a SkillName>,
+    /// Where the harness finds the imported skills, if they have a folder of their own.
+    pub imports: Option<&'a str>,
+    /// Whether the lock is all that the session may have.
+    pub is_sealed: bool,
+}
+
+/// What a hook is to know of its session. See [`hook::Config`].
+pub struct HookNeeds {
+    /// The skills and the folders that the hook may name.
+    pub known: Known,
+    /// A folder that the hook may write to.
+    pub notes: PathBuf,
+    /// Set where the mount may end before the harness does.
+    pub bound: Option<hook::Bound>,
+}
+
 /// What the setups of one session add up to.
 #[derive(Clone, Default)]
 pub struct Installation {
@@ -122,55 +151,80 @@ pub struct Installation {
     pub arguments: Vec<String>,
     pub environment: BTreeMap<String, OsString>,
     pub entry_in: Option<PathBuf>,
+    /// What the hook must find in the view, if a hook is installed.
+    pub hook: Option<hook::Config>,
     /// The hook's command for each event, for a preload that is one more hook beside those.
     hook_commands: Value,
 }
 
 impl Installation {
-    /// Returns what the hook must find in `view`, or None if there is to be none. `folder` is the setup's.
-    pub fn add_hook(
-        &mut self,
+    /// Works out the files, arguments and variables that give `command` what its session needs.
+    ///
+    /// Without its hook a session can go on, so that failure is only a warning. It cannot go on
+    /// without what its lock promises.
+    pub fn new(
         profile: &Profile,
         command: &[OsString],
-        (view, folder): (&str, &str),
-        known: impl FnOnce() -> Known,
-        notes: PathBuf,
-        bound: Option<hook::Bound>,
-    ) -> Option<String> {
-        let hook = profile.hook.as_ref()?;
-        let setup = profile
-            .setup_for(Need::Hook, command)
-            .context("this command does not start a session of the harness itself");
-        let installed = setup.and_then(|setup| {
-            let mut context = hook.context(view)?;
-            context["folder"] = folder.into();
-            let config = serde_json::to_string(&hook::Config {
-                hook: hook.clone(),
-                known: known(),
-                notes,
-                started: Time::now(),
-                bound,
-            })?;
-            self.add(setup, &context)?;
-            self.hook_commands = context["commands"].take();
-            Ok(config)
-        });
-        installed
-            .inspect_err(|error| warn(format_args!("the hook is not installed: {error:#}")))
-            .ok()
+        needs: Needs,
+        notices: &Notices,
+    ) -> Result<Self> {
+        let mut installation = Self::default();
+        let view = needs.view.to_string_lossy();
+        let folder = format!("{view}/{SETUP_FOLDER}");
+        let setup_for = |need| profile.setup_for(need, command);
+
+        if let (Some(hook), Some(wanted)) = (&profile.hook, needs.hook)
+            && let Err(error) = installation.add_hook(hook, setup_for(Need::Hook), wanted, &view)
+        {
+            notices.warn(error.context("the hook is not installed"));
+        }
+        if let Some(setup) = setup_for(Need::Preload).filter(|_| !needs.preload.is_empty()) {
+            let context = json!({
+                "folder": folder,
+                "text": format!("{PRELOAD_LEAD}{}", needs.preload),
+                "commands": installation.hook_commands.as_object().cloned().unwrap_or_default(),
+            });
+            installation.add(setup, &context).context("cannot preload")?;
+        }
+        if let Some(setup) = setup_for(Need::Manual).filter(|_| !needs.manual.is_empty()) {
+            let context = json!({ "folder": folder, "names": needs.manual });
+            installation.add(setup, &context).context("cannot hide the manual skills")?;
+        }
+        if let (Some(setup), Some(skills)) = (profile.setup.get(&Need::Imports), needs.imports) {
+            let context = json!({ "folder": folder, "skills": skills });
+            installation
+                .add(setup, &context)
+                .context("cannot set up the folder of imported skills")?;
+        }
+        if let Some(setup) = setup_for(Need::Sealed).filter(|_| needs.is_sealed) {
+            installation.add(setup, &json!({ "folder": folder }))?;
+        }
+        Ok(installation)
     }
 
-    pub fn add_preload(&mut self, setup: &Setup, folder: &str, text: &str) -> Result<()> {
-        let context = json!({
-            "folder": folder,
-            "text": format!("{PRELOAD_LEAD}{text}"),
-            "commands": self.hook_commands.as_object().cloned().unwrap_or_default(),
-        });
-        if text.is_empty() { Ok(()) } else { self.add(setup, &context).context("cannot preload") }
+    fn add_hook(
+        &mut self,
+        hook: &hook::Hook,
+        setup: Option<&Setup>,
+        HookNeeds { known, notes, bound }: HookNeeds,
+        view: &str,
+    ) -> Result<()> {
+        let setup = setup.ok_or_else(|| {
+            Error::unsupported("this command does not start a session of the harness itself")
+        })?;
+        let mut context = hook.context(view)?;
+        context["folder"] = format!("{view}/{SETUP_FOLDER}").into();
+        let config = hook::Config { hook: hook.clone(), known, notes, started: Time::now(), bound };
+        // A path that is not UTF-8 has no form in the hook's file.
+        config.to_json()?;
+        self.add(setup, &context)?;
+        self.hook_commands = context["commands"].take();
+        self.hook = Some(config);
+        Ok(())
     }
 
     /// Adds all of `setup` or none. `context` is what its templates can name.
-    pub fn add(&mut self, setup: &Setup, context: &Value) -> Result<()> {
+    fn add(&mut self, setup: &Setup, context: &Value) -> Result<()> {
         let (mut all, mut context) = (self.clone(), context.clone());
         let mut included = BTreeMap::new();
         for (path, theirs) in &setup.includes {
@@ -196,7 +250,7 @@ impl Installation {
             } else if let Some(theirs) = included.get(path) {
                 text = match fs::read_to_string(theirs) {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(text),
-                    read => read.map_err(Into::into).and_then(|read| merged(&read, &text)),
+                    read => read.map_err(Error::from).and_then(|read| merged(&read, &text)),
                 }
                 .with_context(|| format!("cannot read {}", theirs.display()))?;
             }

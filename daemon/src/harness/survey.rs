@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use crate::error::Result;
 use lockmount_lockfile::Admitted;
 use lockmount_store::skill::SKILL_FILE;
 
 use super::directions::Arguments;
-use super::{Folder, Profile, real, skills_in};
-use crate::terminal::{count, hint, note, some_of, warn};
+use super::{Folder, Profile, skills_in};
+use crate::home::paths::{name_of, real};
+use crate::notice::{Level, Notice, Notices};
+use crate::text::{count, some_of};
 
 /// As deep as a plugin's skills lie in any harness's cache.
 const OTHER_DEPTH: usize = 5;
@@ -54,10 +56,6 @@ fn skills_at(path: &Path, depth: usize) -> Vec<PathBuf> {
     }
 }
 
-pub fn name_of(skill: &Path) -> String {
-    skill.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
 impl Survey {
     /// For a harness that works in `current`. `is_sealed` says that the session hides what the
     /// user's settings name, as it does the user folders.
@@ -94,7 +92,7 @@ impl Survey {
         };
         let paths = |folders: &[Folder]| {
             let paths = folders.iter().map(|folder| folder.paths(&variable));
-            anyhow::Ok(paths.collect::<Result<Vec<_>>>()?.concat())
+            paths.collect::<Result<Vec<_>>>().map(|lists| lists.concat())
         };
         let of_kind = |kind: &str, folders: Vec<PathBuf>, depth| {
             let skills = folders.iter().flat_map(|folder| skills_at(folder, depth));
@@ -121,7 +119,8 @@ impl Survey {
         rivals.into_iter().find(|it| it.names.contains(name)).map(|it| &*it.kind)
     }
 
-    pub fn tell(&self, admitted: &Admitted, quiet: bool) {
+    /// Tells the user which skills the session hides, and which the harness has besides the lock.
+    pub fn tell(&self, admitted: &Admitted, notices: &Notices) {
         let locked =
             HashSet::<&str>::from_iter(admitted.skills.iter().map(|it| it.locked.name.as_str()));
         let origins =
@@ -136,18 +135,18 @@ impl Survey {
             let hidden = Vec::from_iter(skills.iter().filter(is_hidden).map(|it| name_of(it)));
             if !hidden.is_empty() {
                 let (number, folder) = (count(hidden.len(), "skill"), folder.display());
-                warn(format_args!("this session hides {number} in {folder}: {}", some_of(&hidden)));
-                hint(format_args!("to include what is there, add `--skills {folder}`"));
+                let message =
+                    format!("this session hides {number} in {folder}: {}", some_of(&hidden));
+                let hint = format!("to include what is there, add `--skills {folder}`");
+                notices.send(Notice::new(Level::Warning, message).with_hint(hint));
             }
         }
         for Outside { kind, names, .. } in self.outside.iter().filter(|it| !it.names.is_empty()) {
-            if !quiet {
-                note(format_args!("{kind} skills outside the lock: {}", some_of(names)));
-            }
+            notices.note(format_args!("{kind} skills outside the lock: {}", some_of(names)));
         }
         for name in admitted.skills.iter().map(|skill| skill.locked.name.as_str()) {
             if let Some(kind) = self.contests(name) {
-                warn(format_args!(
+                notices.warn(format_args!(
                     "`{name}` is also among the {kind} skills, so its loads are unobserved"
                 ));
             }
@@ -156,11 +155,11 @@ impl Survey {
 }
 
 /// A user folder is sometimes a link into the very repository that the session works on.
-pub fn warn_of_repository(targets: &[PathBuf], root: &Path) {
+pub fn warn_of_repository(targets: &[PathBuf], root: &Path, notices: &Notices) {
     let is_in_use = |target: &&PathBuf| target.read_dir().is_ok_and(|mut it| it.next().is_some());
     for target in targets.iter().filter(is_in_use).filter(|it| real(it).starts_with(root)) {
         let (target, root) = (target.display(), root.display());
-        warn(format_args!(
+        notices.warn(format_args!(
             "{target} is in the repository at {root}; git will see the lock's files there"
         ));
     }
@@ -170,11 +169,7 @@ fn program_folder(program: &OsString) -> Option<PathBuf> {
     Some(installed(program)?.parent()?.to_owned())
 }
 
-/// Where a command really is.
-pub fn installed(program: impl AsRef<Path>) -> Option<PathBuf> {
-    let program = program.as_ref();
-    let search = env::var_os("PATH").filter(|_| program.components().count() == 1);
-    let mut candidates =
-        env::split_paths(search.as_deref().unwrap_or_default()).map(|at| at.join(program));
-    candidates.find_map(|path| path.canonicalize().ok())
+/// Finds where a command really is, as a shell would look for it.
+pub fn installed(program: impl AsRef<OsStr>) -> Option<PathBuf> {
+    which::which(program).ok()?.canonicalize().ok()
 }

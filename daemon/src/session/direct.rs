@@ -1,106 +1,126 @@
 //! A session with no mount. Its view is read in this process, and it is recorded, revoked and
 //! refreshed like any other.
 
+use std::collections::BTreeMap;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Receiver;
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result};
-use lockmount_accesslog::{End, Hook, Journal, Record, SessionId, Time};
+use lockmount_accesslog::{End, Hook, Journal, Record, SessionId, Start, Time};
 use lockmount_lockfile::catalog::Folders;
 use lockmount_store::Blobs;
 use nix::sys::socket::{Shutdown, shutdown};
 
-use super::Session;
-use super::answer::{self, Answerer};
-use super::control::{Control, Request};
+use super::Report;
+use super::control::{ControlSocket, Request, Source};
 use super::drainer::Drainer;
-use super::ledger::Ledger;
-use super::link::Link;
-use super::recorder::Recorder;
-use super::server::Report;
-use super::supervisor::Ended;
-use crate::fuse::Shared;
-use crate::terminal;
-use crate::view::{Update, View};
+use super::plan::{Plan, StoreHold};
+use super::server::{self, Checkpoint, Event, Letter, Outbox, Recorder, Responder};
+use crate::error::Result;
+use crate::fs::view::{SharedView, Update, View};
+use crate::home::Context;
+use crate::notice::Notices;
 
+/// A running session whose reader is this process.
 pub struct Direct {
-    pub id: SessionId,
-    pub view: Shared<Recorder>,
+    /// The session's view.
+    pub view: SharedView<Recorder>,
+    id: SessionId,
+    notices: Notices,
     journal: Journal,
-    control: Arc<Control>,
+    control: Arc<ControlSocket>,
     is_over: Arc<AtomicBool>,
-    answering: JoinHandle<()>,
-    hearing: JoinHandle<Drainer>,
+    responding: JoinHandle<()>,
+    draining: JoinHandle<Drainer>,
 }
 
 impl Direct {
-    /// `folder` is what a client is told that the skills are in.
-    pub fn start(session: &Session, folder: &str) -> Result<Self> {
-        let (home, id, folders) =
-            (session.home.path(), &session.id, Folders { own: folder.into(), extra: None });
-        let (layout, start) =
-            (session.layout(&folders), session.start_record(false, Hook::Silent, &folders));
-        let journal = session.begin_journal(home, &start)?;
-        let control =
-            Arc::new(Control::listen(home, id).context("cannot make its control socket")?);
-        let (link, reports) =
-            Link::pair().map(|(ours, theirs)| (Arc::new(ours), Link(theirs.into())))?;
-        let names = layout.skills.iter().map(|skill| skill.served.name.to_string()).collect();
-        let recorder = Recorder::new(
-            id.clone(),
-            Journal::join(home, id)?,
-            Ledger::new()?,
-            link.clone(),
-            names,
-            start.rules.clone(),
-        );
+    /// Starts the session of a plan. `folder` is where its reader is told that the skills are.
+    pub fn start(
+        cx: &Context,
+        plan: &Plan,
+        hold: StoreHold,
+        labels: &BTreeMap<String, String>,
+        folder: &str,
+    ) -> Result<Self> {
+        let home = cx.home.path();
+        let folders = Folders { own: folder.into(), extra: None };
+        let layout = plan.layout(&folders);
+        // The reader says what it does, as a hook would.
+        let start = Start { hook: Hook::Silent, ..plan.start_record(labels, &folders) };
+        let journal = Journal::begin(home, &start)?;
+        let control = Arc::new(ControlSocket::listen(home, &plan.id)?);
+
+        let config = server::Config {
+            session: plan.id.clone(),
+            rules: start.rules.clone(),
+            source: Source::of(plan, &folders),
+        };
+        let (outbox, events) = Outbox::new();
+        let joined = Journal::join(home, &plan.id)?;
+        let recorder =
+            Recorder::new(home, &config, &layout, joined, Checkpoint::new()?, outbox.clone());
         let mut view = View::new(layout, Blobs::in_home(home), recorder);
         view.greet();
-        // A decision made before the socket was there has not reached this session.
-        answer::apply(&mut view, Request::Update(Update::Revoke(session.withdrawn()?)));
-        session.release_store();
+        // A decision that was made before the socket was there has not reached this session.
+        server::apply(&mut view, Request::Update(Update::Revoke(hold.revoked_since(plan)?)));
+        let view = SharedView::new(view);
 
-        let (view, is_over, drainer) =
-            (Shared::new(view), Arc::new(AtomicBool::new(false)), Drainer::spawn(home)?);
-        drainer.begin(home, start);
-        let answerer = Answerer {
-            view: view.clone(),
-            caches: None,
-            recipe: session.recipe(&folders),
-            supervisor: link,
-            resends: false,
-        };
-        let (socket, is_done) = (control.clone(), is_over.clone());
-        let answering = thread::Builder::new().spawn(move || {
-            while !is_done.load(Ordering::SeqCst) {
-                answerer.next(&socket.listener);
-            }
-            answerer.supervisor.hang_up();
-        })?;
-        let hearing = thread::Builder::new().spawn(move || {
-            while let Ok(Some((report, _))) = reports.receive() {
-                match report {
-                    Report::Fault(message) => terminal::error(message),
-                    _ => drainer.nudge(),
-                }
-            }
-            drainer
-        })?;
-        Ok(Self { id: id.clone(), view, journal, control, is_over, answering, hearing })
+        let is_over = Arc::new(AtomicBool::new(false));
+        let responder =
+            Responder { view: view.clone(), caches: None, source: config.source, outbox };
+        let responding = respond(responder, control.clone(), is_over.clone())?;
+        let draining = drain(Drainer::start(home, home, start)?, events, cx.notices.clone())?;
+        let id = plan.id.clone();
+        let notices = cx.notices.clone();
+        Ok(Self { view, id, notices, journal, control, is_over, responding, draining })
     }
 
-    /// One that was not `used` is forgotten, so that its skills do not count as offered.
-    pub fn finish(self, used: bool) -> Option<Ended> {
-        let Self { id: session, view, journal, control, is_over, answering, hearing } = self;
-        is_over.store(true, Ordering::SeqCst);
-        let _ = shutdown(control.listener.as_raw_fd(), Shutdown::Both);
-        let _ = answering.join();
-        let dropped = view.lock().observer.ledger.dropped();
+    /// Ends the session, and reports on it.
+    ///
+    /// A session that was not used is forgotten instead, so that its skills do not count as offered.
+    pub fn finish(self, was_used: bool) -> Option<Report> {
+        self.is_over.store(true, Ordering::SeqCst);
+        let _ = shutdown(self.control.listener.as_raw_fd(), Shutdown::Both);
+        let _ = self.responding.join();
+        let dropped = self.view.lock().observer.checkpoint.dropped();
         let end = End { time: Time::now(), exit_code: None, dropped, restarts: 0, abnormal: false };
-        journal.close(&if used { Record::End(end) } else { Record::Cancel });
-        let log = hearing.join().ok()?.finish();
-        used.then_some(Ended { session, abnormal: false, dropped, log })
+        self.journal.close(&if was_used { Record::End(end.clone()) } else { Record::Cancel });
+        let log = self.draining.join().ok()?.finish();
+        was_used.then(|| Report::new(self.id, &end, log, &self.notices))
     }
+}
+
+/// Starts the thread that answers the control socket.
+fn respond(
+    responder: Responder,
+    control: Arc<ControlSocket>,
+    is_over: Arc<AtomicBool>,
+) -> Result<JoinHandle<()>> {
+    Ok(thread::Builder::new().spawn(move || {
+        while !is_over.load(Ordering::SeqCst) {
+            responder.answer_next(&control.listener);
+        }
+        responder.outbox.deliver(Event::Finished, None);
+    })?)
+}
+
+/// Starts the thread that takes the recorder's events. It gives the drainer back at the end.
+fn drain(
+    drainer: Drainer,
+    events: Receiver<Letter>,
+    notices: Notices,
+) -> Result<JoinHandle<Drainer>> {
+    Ok(thread::Builder::new().spawn(move || {
+        for (event, _) in events {
+            match event {
+                Event::Finished => break,
+                Event::Fault(message) => notices.error(message),
+                _ => drainer.wake(),
+            }
+        }
+        drainer
+    })?)
 }

@@ -1,82 +1,82 @@
 //! Moves a running session's journal to the database, on a thread of its own, so that a slow or
 //! locked log holds up nothing.
 
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
-use std::thread::JoinHandle;
+use std::io;
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use lockmount_accesslog::{Log, Result, Start};
-use lockmount_store::Core;
+use lockmount_accesslog::{Log, Start};
 
-use super::signals;
+use crate::error::Result;
 
 /// How long records gather before they are drained together.
 pub const BATCH: Duration = Duration::from_millis(300);
 
+/// The thread that drains one session's journal.
 pub struct Drainer {
-    begin: Sender<(PathBuf, Start)>,
-    nudges: SyncSender<()>,
+    wake_ups: SyncSender<()>,
     thread: JoinHandle<Result<Log>>,
 }
 
 impl Drainer {
-    /// It opens the log, and then waits for [`Self::begin`].
-    pub fn spawn(home: &Path) -> std::io::Result<Self> {
-        let (home, busy) = (home.to_owned(), Core::current());
-        let ((begin, begun), (nudges, nudged)) = (mpsc::channel(), mpsc::sync_channel(1));
-        let thread = signals::spawn_deaf(move || {
-            let avoiding = busy.avoid();
-            let log = Log::open(&home);
-            drop(avoiding);
-            let Ok((home, start)): Result<(PathBuf, _), _> = begun.recv() else { return log };
-            work(log.map(|log| log.reached_by(&home)), &home, start, &nudged)
-        })?;
-        Ok(Self { begin, nudges, thread })
+    /// Starts to drain the journal that begins with `start`.
+    ///
+    /// `home` is the home's path now, and `held` a path to it that stays good while the session runs.
+    pub fn start(home: &Path, held: &Path, start: Start) -> io::Result<Self> {
+        let home = home.to_owned();
+        let held = held.to_owned();
+        let (wake_ups, woken) = mpsc::sync_channel(1);
+        let thread = thread::Builder::new().spawn(move || drain(&home, &held, start, &woken))?;
+        Ok(Self { wake_ups, thread })
     }
 
-    /// For a session whose journal is there. `home` is a path that stays good while it runs.
-    pub fn begin(&self, home: &Path, start: Start) {
-        let _ = self.begin.send((home.to_owned(), start));
+    /// Tells the thread that there are new records.
+    pub fn wake(&self) {
+        let _ = self.wake_ups.try_send(());
     }
 
-    /// Says that there are new records.
-    pub fn nudge(&self) {
-        let _ = self.nudges.try_send(());
-    }
-
-    /// Drains a last time.
+    /// Drains a last time, and returns the log.
     pub fn finish(self) -> Result<Log> {
-        drop((self.begin, self.nudges));
+        drop(self.wake_ups);
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
-fn work(mut log: Result<Log>, home: &Path, start: Start, nudged: &Receiver<()>) -> Result<Log> {
-    let session = &start.session.clone();
-    // A drain makes up for a failure here.
-    drop(log.as_mut().map(|log| log.if_free(|log| log.register(&start))));
+fn drain(home: &Path, held: &Path, start: Start, woken: &Receiver<()>) -> Result<Log> {
+    let mut log = Log::open(home).map(|log| log.reached_by(held));
+    let session = start.session.clone();
+    if let Ok(log) = &mut log {
+        // A drain makes up for a failure here.
+        let _ = log.if_free(|log| log.register(&start));
+    }
     drop(start);
-    let (mut pause, mut is_due) = (BATCH, true);
-    while (is_due || nudged.recv().is_ok()) && sleep(pause, nudged) {
+
+    let mut pause = BATCH;
+    let mut is_due = true;
+    while (is_due || woken.recv().is_ok()) && sleep(pause, woken) {
         let started = Instant::now();
-        log = log.or_else(|_| Log::open(home));
-        let drained = log.as_mut().ok().and_then(|log| log.if_free(|log| log.drain(session)).ok());
+        log = log.or_else(|error| Log::open(held).or(Err(error)));
+        let drained = log.as_mut().ok().and_then(|log| log.if_free(|log| log.drain(&session)).ok());
         is_due = drained.is_none_or(|drained| drained.unsettled);
         // A long session takes long to derive, and must leave the log to the others in between.
         pause = BATCH.max(started.elapsed() * 10);
     }
-    let mut log = log.or_else(|_| Log::open(home))?;
-    log.drain(session)?;
+    // The first error is the one to show, since it has the path that the user knows.
+    let mut log = log.or_else(|error| Log::open(held).or(Err(error)))?;
+    log.drain(&session)?;
     Ok(log)
 }
 
-/// False if the session ends meanwhile.
-fn sleep(pause: Duration, nudged: &Receiver<()>) -> bool {
-    let until = Instant::now() + pause;
+/// Sleeps for `pause`. Returns false at once if the session ends meanwhile.
+fn sleep(pause: Duration, woken: &Receiver<()>) -> bool {
+    let deadline = Instant::now() + pause;
     loop {
-        if let Err(why) = nudged.recv_timeout(until.saturating_duration_since(Instant::now())) {
-            return why == RecvTimeoutError::Timeout;
+        match woken.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(()) => {}
+            Err(RecvTimeoutError::Timeout) => return true,
+            Err(RecvTimeoutError::Disconnected) => return false,
         }
     }
 }

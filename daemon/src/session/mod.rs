@@ -1,67 +1,79 @@
-//! A session's processes.
+//! Sessions: from a [`Spec`] to a [`plan::Plan`], to running processes, to a [`Report`].
 //!
 //! ```text
-//! supervisor     the process that was started: holds /dev/fuse, watches scripts, drains the journal
-//! ├─ server      answers the kernel; outside the terminal's reach, and may die
-//! └─ command     `run` only: makes the namespace and the mounts, then becomes the command
+//! supervisor     holds /dev/fuse, relays signals, watches scripts, and drains the journal
+//! ├─ server      answers the kernel; it is outside the terminal's reach, and may die
+//! └─ mounter     makes the namespace and the mounts, and then becomes the command, if there is one
 //! ```
 //!
-//! The supervisor also serves the veils over a repository's skills, and starts a brief helper for
-//! each mount that is made or lifted later.
+//! [`supervise`] makes the calling process the supervisor, as `lockmount run` does. [`spawn`] starts
+//! a new process that does the same, so any thread of any program can start any number of sessions.
 //!
-//! Only the command is inside the namespace. A daemon in there would be a way to the home,
-//! through its `/proc/PID/root`.
+//! The supervisor also serves the covers over a repository's skills, and starts a brief mounter for
+//! each mount that is made or lifted later. Only the command is inside the namespace. A daemon in
+//! there would be a way to the home, through its `/proc/PID/root`.
 
-mod answer;
-mod arrivals;
 pub mod attach;
-mod caller;
-pub mod change;
-mod control;
-mod covers;
+pub mod control;
 pub mod direct;
 mod drainer;
-pub mod enter;
-mod entering;
-mod excerpt;
-mod exits;
-mod hiding;
-mod keeper;
-mod ledger;
-mod link;
-pub mod mount;
-pub mod namespace;
-mod placement;
-mod plan;
-mod process;
-mod recorder;
-mod resumed;
-pub mod run;
-pub mod server;
+mod helper;
+mod mount;
+pub mod plan;
+mod report;
+mod run;
+mod server;
 mod signals;
+mod socket;
+mod spawn;
+mod spec;
 mod supervisor;
-mod watch;
 
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::os::fd::RawFd;
 
-pub use self::control::clear_early_sockets;
-pub use self::link::Link;
-pub use self::placement::clear_leftovers;
-use self::plan::offered;
-pub use self::plan::{Delivery, Session, warn_of_modes};
-pub use self::recorder::Recorder;
+pub use self::helper::{Role, this_program};
+pub use self::mount::{UnmountCaller, unmount};
+pub use self::report::{Exit, Report, Summary};
+pub use self::run::clear_leftovers;
+pub use self::server::Recorder;
 pub use self::signals::end_as;
-pub use self::supervisor::Ended;
+use self::socket::Socket;
+pub use self::spawn::{Process, Running, spawn};
+pub use self::spec::{CommandSpec, Kind, MountSpec, Options, Ready, Selection, Spec};
+use crate::error::Result;
+use crate::home::Context;
 
-/// This very program, even if its file has been replaced since it started.
-pub fn this_program() -> Command {
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0("lockmount");
-    command
+/// A session that has ended.
+pub struct Ended {
+    /// What happened in it.
+    pub report: Report,
+    /// The `lockmount unmount` that ended it, which is still waiting.
+    pub unmount_caller: Option<UnmountCaller>,
 }
 
-/// As a shell gives it: 128 and the number for a signal.
-fn exit_code(status: ExitStatus) -> Option<i32> {
-    status.code().or(status.signal().map(|signal| 128 + signal))
+/// Runs a session to its end, with this process as its supervisor.
+///
+/// `on_ready` is called once the skills can be read. The session takes over the process's signals
+/// and inherited descriptors, so a process must call this only once, from its only thread. Any other
+/// program calls [`spawn`].
+#[tracing::instrument(level = "debug", name = "session", skip_all)]
+pub fn supervise(cx: &Context, spec: &Spec, on_ready: impl FnOnce(Ready)) -> Result<Ended> {
+    signals::keep_from_workers();
+    match &spec.kind {
+        Kind::Command(command) => {
+            let report = run::supervise(cx, &spec.options, command, on_ready)?;
+            Ok(Ended { report, unmount_caller: None })
+        }
+        Kind::Mount(mount) => mount::supervise(cx, &spec.options, mount, on_ready),
+    }
+}
+
+/// Plays `role` for the process that started this one, and that left it the descriptor `socket`.
+pub fn play(role: Role, socket: RawFd) -> Result<()> {
+    let socket = Socket::inherited(socket)?;
+    match role {
+        Role::Supervisor => spawn::main(socket),
+        Role::Server => server::main(socket),
+        Role::Mounter => run::mounter::main(&socket),
+    }
 }

@@ -4,205 +4,201 @@ use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 use std::{fs, thread};
 
-use anyhow::{Context, Result, bail};
-use lockmount_accesslog::Hook;
 use lockmount_lockfile::catalog::Folders;
-use nix::errno::Errno;
 
 use super::control::{self, Request};
-use super::drainer::Drainer;
-use super::keeper::Server;
-use super::supervisor::{Beginning, Ended, Supervisor, Wake};
-use super::{Session, signals};
-use crate::error::Refusal;
-use crate::fuse::mount::{self, KIND, Mount};
-use crate::fuse::table;
-use crate::home::Home;
-use crate::terminal;
+use super::plan::{self, Capabilities};
+use super::socket::Socket;
+use super::supervisor::{Service, Supervisor, Wake};
+use super::{Ended, MountSpec, Options, Ready, attach, signals};
+use crate::error::{Error, Result, ResultExt};
+use crate::fs::fuse::mount::{self as fuse, FS_TYPE, Mount, UnmountError};
+use crate::fs::mount_table;
+use crate::harness::Profile;
+use crate::home::{Context, Home};
 
-/// How often a busy mount is tried, 50 ms apart: a reader is usually about to finish.
-const TRIES: u32 = 20;
+/// How often a busy mount is tried, and how far apart. A reader is usually about to finish.
+const UNMOUNT_TRIES: u32 = 20;
+const UNMOUNT_PAUSE: Duration = Duration::from_millis(50);
 
-pub struct Mounted {
-    pub folder: PathBuf,
-    allow_other: bool,
-    supervisor: Supervisor,
+/// The signals that end a mount.
+const STOP_SIGNALS: [i32; 4] = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT];
+
+/// A `lockmount unmount` that waits until the supervisor's process has gone.
+pub struct UnmountCaller(Socket);
+
+impl UnmountCaller {
+    /// Tells the caller what went wrong after the session's end, if anything did.
+    pub fn answer(self, failure: Option<&Error>) {
+        if let Some(failure) = failure {
+            let _ = self.0.send(&Err::<(), _>(failure));
+        }
+        // The caller waits for the socket to close, which must be when this process has gone.
+        std::mem::forget(self.0);
+    }
 }
 
-impl Mounted {
-    /// Returns once a read would succeed.
-    pub fn start(session: &Session, folder: &Path, allow_other: bool) -> Result<Self> {
-        let folder = prepare(session.home, folder)?;
-        let (signals, drainer) = (signals::hold()?, Drainer::spawn(session.home.path())?);
-        let device = Mount { folder: &folder, session: &session.id, allow_other }.by_any_means()?;
-        let folders = &Folders { own: folder.to_string_lossy().into(), extra: None };
-        let mut layout = session.layout(folders);
-        layout.beside.push(super::attach::invitation(session, folders));
-        let server = Server::spawn(session.home.path());
-        let beginning = Beginning {
-            layout,
-            confined: false,
-            hook: Hook::Off,
-            folders,
-            signals,
-            server,
-            drainer,
-        };
-        let started = Supervisor::start(session, beginning, || Ok(device));
-        session.release_store();
-        let started =
-            started.map(|supervisor| Self { folder: folder.clone(), allow_other, supervisor });
-        started.inspect_err(|_| _ = mount::unmount(&folder, true))
-    }
+/// Mounts a session, and serves it until it ends.
+pub(super) fn supervise(
+    cx: &Context,
+    options: &Options,
+    spec: &MountSpec,
+    on_ready: impl FnOnce(Ready),
+) -> Result<Ended> {
+    let profile = Profile::find(&cx.home, options.harness.as_deref(), &[])?;
+    let capabilities = Capabilities::of_mount(&profile);
+    let (plan, hold) = plan::for_session(cx, options, profile, &capabilities)?;
+    let folder = prepare(cx, spec.folder.as_ref())?;
+    let signals = signals::hold()?;
 
-    /// `at_end` gives what went wrong after the end, for whoever asked for that to hear too.
-    pub fn serve(
-        mut self,
-        session: &Session,
-        at_end: impl FnOnce(Ended) -> Option<String>,
-    ) -> Result<()> {
-        let mut asker = None;
-        let is_still_ours = |folder: &Path| {
-            table::at(folder).ok().flatten().is_some_and(|top| top.source == session.id.as_str())
-        };
-        let unmount = |folder: &Path, force| match is_still_ours(folder) {
-            true => unmount_patiently(folder, force),
-            false => Ok(()),
-        };
-        loop {
-            match self.supervisor.wait(None)? {
-                Wake::Signal(signal) if !is_stop(signal.ssi_signo as i32) => continue,
-                Wake::ServerEnded if !self.supervisor.is_abnormal() => {
-                    terminal::warn(format_args!(
-                        "{} was unmounted or removed from outside",
-                        self.folder.display()
-                    ));
-                }
-                Wake::Signal(_) | Wake::ServerEnded => unmount(&self.folder, true)?,
-                Wake::NeedsMount => {
-                    let anew = Mount {
-                        folder: &self.folder,
-                        session: &session.id,
-                        allow_other: self.allow_other,
-                    };
-                    self.supervisor.remounted(
-                        mount::unmount(&self.folder, true).and_then(|()| anew.by_any_means()),
-                    );
-                    if self.supervisor.is_serving() {
-                        continue;
-                    }
-                }
-                Wake::Ready | Wake::Active => continue,
-                Wake::Unmount { force, link } => {
-                    let result = unmount(&self.folder, force).map_err(Refusal::from);
-                    let _ = link.send(&result, None);
-                    if result.is_err() {
-                        continue;
-                    }
-                    asker = Some(link);
+    let mount = Mount { folder: &folder, session: &plan.id, allow_other: spec.allow_other };
+    let folders = Folders { own: folder.to_string_lossy().into(), extra: None };
+    let mut layout = plan.layout(&folders);
+    layout.beside.push(attach::invitation(&plan, &folders));
+    let start = plan.start_record(&options.labels, &folders);
+    let service =
+        Service { device: mount.read_only_as_any_user()?, layout, folders: &folders, start };
+    let mut supervisor =
+        Supervisor::start(cx, &plan, hold, signals, service).inspect_err(|_| {
+            let _ = fuse::detach(&folder);
+        })?;
+    let skills = plan.admitted.skills.len();
+    on_ready(Ready { session: plan.id.clone(), skills, folder: folder.clone().into() });
+
+    let unmount_caller = serve(cx, &mut supervisor, &mount)?;
+    Ok(Ended { report: supervisor.finish(None), unmount_caller })
+}
+
+/// Returns once the mount has gone, with whoever asked for that.
+fn serve(
+    cx: &Context,
+    supervisor: &mut Supervisor,
+    mount: &Mount,
+) -> Result<Option<UnmountCaller>> {
+    loop {
+        match supervisor.wait(None)? {
+            Wake::Ready => {}
+            Wake::Signal(signal) if !STOP_SIGNALS.contains(&(signal.ssi_signo as i32)) => {}
+            Wake::ServerEnded if !supervisor.is_abnormal() => {
+                let folder = mount.folder.display();
+                cx.notices.warn(format_args!("{folder} was unmounted or removed from outside"));
+                return Ok(None);
+            }
+            Wake::Signal(_) | Wake::ServerEnded => {
+                return unmount_if_ours(mount, true).map(|()| None);
+            }
+            Wake::NeedsMount => {
+                let detached = fuse::detach(mount.folder);
+                supervisor.remounted(detached.and_then(|()| mount.read_only_as_any_user()));
+                if !supervisor.is_serving() {
+                    return Ok(None);
                 }
             }
-            if let Some((message, link)) = at_end(self.supervisor.finish(None)).zip(asker.as_ref())
-            {
-                let _ = link.send(&Err::<(), _>(Refusal { message, hint: None }), None);
+            Wake::Unmount { force, caller } => {
+                let unmounted = unmount_if_ours(mount, force);
+                let _ = caller.send(&unmounted);
+                if unmounted.is_ok() {
+                    return Ok(Some(UnmountCaller(caller)));
+                }
             }
-            // The caller waits for it to close, which is when this process has gone.
-            std::mem::forget(asker);
-            return Ok(());
         }
     }
 }
 
-fn is_stop(signal: i32) -> bool {
-    [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT].contains(&signal)
+/// Unmounts the folder, unless another mount has taken this session's place there.
+fn unmount_if_ours(mount: &Mount, force: bool) -> Result<()> {
+    match mount_table::at(mount.folder) {
+        Ok(Some(top)) if top.source == mount.session.as_str() => {
+            unmount_when_idle(mount.folder, force)
+        }
+        _ => Ok(()),
+    }
 }
 
-/// Ends the session at `folder`, and returns when its records are in the log.
+/// Ends the session at `folder`, and returns once its records are in the log.
 pub fn unmount(home: &Home, folder: &Path, force: bool) -> Result<()> {
     let folder = real_path(folder)?;
-    let Some(top) = table::at(&folder)?.filter(|top| top.kind == KIND) else {
-        bail!("lockmount has nothing mounted at {}", folder.display());
+    let Some(top) = mount_table::at(&folder)?.filter(|top| top.kind == FS_TYPE) else {
+        let folder = folder.display();
+        return Err(Error::not_found(format!("lockmount has nothing mounted at {folder}")));
     };
-    let link = match top.source.parse() {
-        Ok(session) => {
-            control::connect(home.path(), &session).context("cannot reach its session")?
-        }
+    let stream = match top.source.parse() {
+        Ok(id) => control::connect(home.path(), &id).context("cannot reach its session")?,
         Err(_) => None,
     };
-    let Some(link) = link else {
-        return unmount_patiently(&folder, force || is_dead(&folder));
+    let Some(session) = stream.map(Socket::from) else {
+        return unmount_when_idle(&folder, force || fuse::is_dead(&folder));
     };
-    link.send(&Request::Unmount { force }, None)?;
-    while let Some((answer, _)) = link.receive::<Result<(), Refusal>>()? {
-        answer?;
+    session.send(&Request::Unmount { force })?;
+    while let Some(reply) = session.receive::<Result<()>>()? {
+        reply?;
     }
     Ok(())
 }
 
-fn unmount_patiently(folder: &Path, force: bool) -> Result<()> {
-    let mut result = mount::unmount(folder, false);
-    for _ in 1..TRIES {
-        // `fusermount3` gives its cause only in words.
-        if !result.as_ref().is_err_and(|error| format!("{error:#}").contains("busy")) {
-            return result;
+/// Unmounts a folder, and gives its readers a moment to finish first.
+fn unmount_when_idle(folder: &Path, force: bool) -> Result<()> {
+    let mut unmounted = fuse::unmount(folder);
+    for _ in 1..UNMOUNT_TRIES {
+        if !matches!(unmounted, Err(UnmountError::Busy | UnmountError::Refused(_))) {
+            break;
         }
-        thread::sleep(Duration::from_millis(50));
-        result = mount::unmount(folder, false);
+        thread::sleep(UNMOUNT_PAUSE);
+        unmounted = fuse::unmount(folder);
     }
-    match result {
-        Err(_) if force => mount::unmount(folder, true),
-        Err(_) => bail!(Refusal::new(
-            format!("{} is in use", folder.display()),
-            "end the programs that have files open there, or cut them off with --force",
-        )),
+    let in_use = format!("{} is in use", folder.display());
+    let hint = "end the programs that have files open there, or cut them off with --force";
+    match unmounted {
         Ok(()) => Ok(()),
+        Err(UnmountError::Other(error)) => Err(error),
+        Err(_) if force => fuse::detach(folder),
+        Err(UnmountError::Busy) => Err(Error::conflict(in_use).with_hint(hint)),
+        Err(UnmountError::Refused(error)) => {
+            Err(Error::conflict(format!("{in_use}, or is another user's: {error}")).with_hint(hint))
+        }
     }
 }
 
-/// Makes `folder` fit to mount at.
-fn prepare(home: &Home, folder: &Path) -> Result<PathBuf> {
+/// Makes `folder` fit to mount at, and returns its real path.
+fn prepare(cx: &Context, folder: &Path) -> Result<PathBuf> {
     if real_path(folder).is_err() {
         fs::create_dir_all(folder)
             .with_context(|| format!("cannot create {}", folder.display()))?;
     }
     let folder = real_path(folder)?;
     let shown = folder.display();
-    while let Some(top) = table::at(&folder)?.filter(|top| top.kind.starts_with("fuse")) {
-        if is_dead(&folder) {
-            terminal::warn(format_args!("clearing a dead mount at {shown}"));
-            mount::unmount(&folder, true)?;
-            // Trying to reach its session removes the socket that it left.
-            drop(top.source.parse().map(|session| control::connect(home.path(), &session)));
-        } else if top.kind == KIND {
+    let home = cx.home.path();
+    while let Some(top) = mount_table::at(&folder)?.filter(|top| top.kind.starts_with("fuse")) {
+        if fuse::is_dead(&folder) {
+            cx.notices.warn(format_args!("clearing a dead mount at {shown}"));
+            fuse::detach(&folder)?;
+            if let Ok(session) = top.source.parse() {
+                // Trying to reach the session removes the socket that it has left.
+                let _ = control::connect(home, &session);
+            }
+        } else if top.kind == FS_TYPE {
             let message = format!("session {} is already mounted at {shown}", top.source);
-            bail!(Refusal::new(
-                message,
-                "end it with `lockmount unmount`, or choose another folder"
-            ));
+            return Err(Error::conflict(message)
+                .with_hint("end it with `lockmount unmount`, or choose another folder"));
         } else {
             break;
         }
     }
     // The server would then wait on its own mount for the store.
-    if home.path().starts_with(&folder) || folder.starts_with(home.path().join("store")) {
-        let message = format!("a mount at {shown} would hide the store");
-        bail!(Refusal::new(message, "choose a folder outside the home, and not above it"));
+    if home.starts_with(&folder) || folder.starts_with(home.join("store")) {
+        return Err(Error::invalid(format!("a mount at {shown} would hide the store"))
+            .with_hint("choose a folder outside the home, and not above it"));
     }
     let mut entries = fs::read_dir(&folder).with_context(|| format!("cannot mount at {shown}"))?;
     if entries.next().is_some() {
-        terminal::warn(format_args!("what is in {shown} is hidden until it is unmounted"));
+        cx.notices.warn(format_args!("what is in {shown} is hidden until it is unmounted"));
     }
     Ok(folder)
 }
 
-/// A dead mount still answers `stat` from the kernel's cache, but never `statfs`.
-pub fn is_dead(folder: &Path) -> bool {
-    matches!(nix::sys::statfs::statfs(folder), Err(Errno::ENOTCONN | Errno::ECONNABORTED))
-}
-
-/// Works on a dead mount too, which a final `/` would look into.
+/// Returns the real path of a folder, even if it is a dead mount, which a final `/` would look into.
 fn real_path(folder: &Path) -> Result<PathBuf> {
-    let real =
-        path::absolute(folder).and_then(|f| PathBuf::from_iter(f.components()).canonicalize());
-    real.with_context(|| format!("cannot find {}", folder.display()))
+    path::absolute(folder)
+        .and_then(|absolute| PathBuf::from_iter(absolute.components()).canonicalize())
+        .with_context(|| format!("cannot find {}", folder.display()))
 }

@@ -2,40 +2,57 @@
 //! reaches both by itself.
 
 use std::fs::File;
-use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{self, ExitCode, ExitStatus};
-use std::thread::{self, JoinHandle};
+use std::process::{self, ExitCode};
 
+use lockmount_sandbox::sys;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::{getpid, getsid};
 
-use super::exit_code;
-use crate::sys;
+use super::Exit;
+use crate::error::Result;
 
-/// From here on a signal waits to be read, so none can leave a mount half made. Children inherit
-/// the mask.
-pub fn hold() -> nix::Result<SignalFd> {
-    // If it is ignored, as it may have been inherited, children vanish without a status.
+/// Starts the pool of worker threads with all signals blocked.
+///
+/// The pool is first needed before [`hold`], while Ctrl-C must still end the process. A worker that
+/// was started then would go on taking the signals that are meant for the command.
+pub(super) fn keep_from_workers() {
+    if let Ok(before) = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK) {
+        let _ = rayon::ThreadPoolBuilder::new().build_global();
+        let _ = before.thread_set_mask();
+    }
+}
+
+/// Blocks all signals, and returns where to read them. From here on, no signal can leave a mount
+/// half made. Threads and children inherit the mask.
+pub(super) fn hold() -> nix::Result<SignalFd> {
+    // If the parent left this signal ignored, children would vanish without a status.
     sys::restore_default_action(libc::SIGCHLD);
     SigSet::all().thread_block()?;
     SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
 }
 
-/// Starts a thread that no signal reaches, so that it may come before [`hold`].
-pub fn spawn_deaf<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<JoinHandle<T>> {
-    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    let thread = thread::Builder::new().spawn(work);
-    before.thread_set_mask()?;
-    thread
+/// Passes `signal` on to the command if that is due, and returns how the command ended, if it has.
+///
+/// If the command has stopped, this process stops too, and returns once it is continued.
+pub(super) fn relay(signal: &siginfo, command: u32) -> Result<Option<Exit>> {
+    if is_for_command(signal, command) {
+        sys::kill(command, signal.ssi_signo as i32);
+    }
+    let Some(status) = sys::poll_child(command)? else { return Ok(None) };
+    let Some(stop_signal) = status.stopped_signal() else { return Ok(Some(status.into())) };
+    // Stopping gives a shell its prompt back. Without a terminal there is no such shell, and whoever
+    // stopped the command will continue only the command.
+    if stop_signal != libc::SIGSTOP || File::open("/dev/tty").is_ok() {
+        sys::raise_blocked(stop_signal);
+    }
+    Ok(None)
 }
 
-/// Whether the command would have had this signal without lockmount, and has not had it.
-pub fn is_for_command(signal: &siginfo, command: u32) -> bool {
+/// Returns whether the command would have had this signal without lockmount, and has not had it.
+fn is_for_command(signal: &siginfo, command: u32) -> bool {
     let is_from_a_process = signal.ssi_code <= 0;
     match signal.ssi_signo as i32 {
         libc::SIGCHLD => false,
@@ -46,20 +63,11 @@ pub fn is_for_command(signal: &siginfo, command: u32) -> bool {
     }
 }
 
-/// Stops as the command has, so that a shell gets its prompt back, and returns once continued.
-pub fn stop_as(signal: i32) {
-    // Without a terminal there is no such shell, and whoever stopped the command will continue
-    // only the command.
-    if signal != libc::SIGSTOP || File::open("/dev/tty").is_ok() {
-        sys::suffer(signal);
-    }
-}
-
-/// Ends as the command did: a shell tells death by a signal from any exit code.
-pub fn end_as(status: ExitStatus) -> ExitCode {
-    if let Some(signal) = status.signal() {
+/// Ends this process as a command ended, since a shell tells death by a signal from any exit code.
+pub fn end_as(exit: Exit) -> ExitCode {
+    if let Exit::Signal(signal) = exit {
         let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
-        sys::suffer(signal);
+        sys::raise_blocked(signal);
     }
-    ExitCode::from(exit_code(status).unwrap_or(1) as u8)
+    ExitCode::from(exit.shell_code() as u8)
 }

@@ -25,7 +25,6 @@ pub struct Lock {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Locked {
     pub name: SkillName,
     pub origin: Origin,
@@ -72,7 +71,6 @@ impl Locked {
 /// A skill that was asked for and is not in the lock.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct LeftOut {
     pub name: String,
     pub digest: Option<Digest>,
@@ -83,7 +81,6 @@ pub struct LeftOut {
 /// How a skill is put before the model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Activation {
     /// Its name and description are listed, and the model decides.
     Auto,
@@ -98,7 +95,6 @@ pub enum Activation {
 /// What chose a skill. A later one wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Layer {
     Organization,
     Project,
@@ -118,7 +114,6 @@ impl std::fmt::Display for Activation {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum LockError {
     #[error(transparent)]
     Malformed(#[from] Problem),
@@ -138,9 +133,6 @@ impl Lock {
 
     /// Reads a lock in YAML, or in JSON, which is YAML too.
     pub fn parse(bytes: &[u8]) -> Result<Self, LockError> {
-        if let Some(lock) = str::from_utf8(bytes).ok().and_then(Self::as_written) {
-            return Ok(lock);
-        }
         let text = yaml::decode(bytes)?;
         let parsed = yaml::parse::<Self>(&text);
         // A newer lock may not parse at all, and its version is then the more useful error.
@@ -161,13 +153,6 @@ impl Lock {
             Some(pair) => Err(LockError::RepeatedName(pair[0].name.clone())),
             None => Ok(lock),
         }
-    }
-
-    /// A lock that nobody has edited, read in a fraction of a YAML parser's time. It is taken only if
-    /// it would be written as these very bytes, so the two readers cannot disagree.
-    fn as_written(text: &str) -> Option<Self> {
-        let lock = serde_json::from_str::<Self>(&text::as_json(text)?).ok()?.ordered().ok()?;
-        (lock.to_yaml() == text).then_some(lock)
     }
 
     pub fn to_yaml(&self) -> String {
@@ -195,7 +180,7 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn both_readers_read_whatever_is_written(
+        fn whatever_is_written_is_read_back(
             texts in proptest::collection::vec("(?s).{0,12}|[-: \"\\\\a\u{a0}\n#]{0,6}", 4),
             counts in (0..3_usize, 0..3_usize),
             production: bool,
@@ -216,10 +201,7 @@ mod tests {
             let skills = serde_json::from_value(skills.into()).unwrap();
             let lock = Lock { production, budget, ..Lock::new(skills, left_out.collect()) };
             let text = lock.to_yaml();
-            proptest::prop_assert_eq!(&Lock::as_written(&text).unwrap(), &lock);
-            let edited = format!("# Ours.\n{text}");
-            proptest::prop_assert!(Lock::as_written(&edited).is_none());
-            proptest::prop_assert_eq!(Lock::parse(edited.as_bytes()).unwrap(), lock);
+            proptest::prop_assert_eq!(Lock::parse(text.as_bytes()).unwrap(), lock);
         }
     }
 }

@@ -56,27 +56,3 @@ fn left(to: &mut Formatter, out: &LeftOut) -> Result {
 fn field(to: &mut Formatter, key: &str, value: Option<impl Display>) -> Result {
     value.map_or(Ok(()), |value| writeln!(to, "    {key}: {value}"))
 }
-
-/// Right only for this form, whose quoted texts and lists are JSON already.
-pub(super) fn as_json(text: &str) -> Option<String> {
-    let (mut json, mut is_in_list) = (String::with_capacity(text.len() + text.len() / 4), false);
-    for line in text.lines() {
-        let entry = line.trim_start_matches([' ', '-']);
-        let (key, value) = entry.split_once(':').map(|(key, value)| (key, value.trim_start()))?;
-        json += match &line[..line.len() - entry.len()] {
-            "" if json.is_empty() => "{",
-            "" if is_in_list => "}],",
-            "  - " if json.ends_with('[') => "{",
-            "  - " => "},{",
-            _ => ",",
-        };
-        is_in_list |= value.is_empty();
-        json.extend(["\"", key, "\":"]);
-        match value.starts_with(char::is_alphabetic) && value != "true" {
-            true => json.extend(["\"", value, "\""]),
-            false if value.is_empty() => json.push('['),
-            false => json += value,
-        }
-    }
-    Some(json + if is_in_list { "}]}" } else { "}" })
-}

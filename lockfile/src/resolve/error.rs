@@ -4,7 +4,6 @@ use super::Picked;
 
 /// One of two skills that cannot be in a lock together.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Claim {
     pub name: SkillName,
     pub origin: Origin,
@@ -24,7 +23,6 @@ impl From<&Picked<'_>> for Claim {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ResolveError {
     /// `place` is a set's file and line, or a flag.
     #[error("{place}: {problem}")]

@@ -28,7 +28,6 @@ pub struct Candidate {
 }
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Request {
     /// In any order.
     pub sets: Vec<Set>,
@@ -44,7 +43,6 @@ pub struct Request {
 }
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Resolution {
     pub lock: Lock,
     pub draws: Vec<Draw>,

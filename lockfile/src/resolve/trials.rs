@@ -8,7 +8,6 @@ use crate::Trial;
 
 /// The side of a trial that a session is on. It is no part of the lock, which can be saved.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Draw {
     pub trial: Trial,
     pub is_treated: bool,

@@ -14,9 +14,9 @@ use crate::skill::is_executable;
 use crate::skill::text::excerpt;
 
 /// A few kilobytes of git trees can spell billions.
-const MOST_ENTRIES: usize = 500_000;
-const MOST_PATH_BYTES: usize = 4096;
-const MOST_NAME_BYTES: usize = 255;
+const MAX_ENTRIES: usize = 500_000;
+const MAX_PATH_BYTES: usize = 4096;
+const MAX_NAME_BYTES: usize = 255;
 
 pub(crate) struct Entry {
     pub kind: Kind,
@@ -43,11 +43,11 @@ fn collect(all: impl Iterator<Item = Result<(Vec<u8>, Entry), String>>) -> Liste
         };
         let problem = if !path.split('/').all(is_plain) {
             "leads out of it, or into git's own folder"
-        } else if path.len() > MOST_PATH_BYTES
-            || path.split('/').any(|name| name.len() > MOST_NAME_BYTES)
+        } else if path.len() > MAX_PATH_BYTES
+            || path.split('/').any(|name| name.len() > MAX_NAME_BYTES)
         {
             "is too long"
-        } else if entries.len() == MOST_ENTRIES {
+        } else if entries.len() == MAX_ENTRIES {
             "is past the limit of 500,000 files"
         } else if entries.insert(path.clone(), entry).is_some() {
             "is there twice"

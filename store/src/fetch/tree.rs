@@ -20,7 +20,7 @@ use crate::skill::{Frontmatter, SKILL_FILE, is_litter};
 use crate::{Error, Intake, Note, Origin, Result, State};
 
 /// What one command reads of a tree, which it holds in memory.
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -151,7 +151,7 @@ impl Tree {
 
     fn spend(&self, bytes: u64) -> io::Result<()> {
         let spent = self.spent.get().saturating_add(bytes);
-        if spent > MOST_BYTES {
+        if spent > MAX_BYTES {
             return Err(io::Error::other("together the skills are over the limit of 1 GiB"));
         }
         self.spent.set(spent);

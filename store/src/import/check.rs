@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The rest are only counted, so that a record stays small.
-const MOST_FINDINGS: usize = 20;
+const MAX_FINDINGS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -31,7 +31,6 @@ pub struct Coverage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Check {
     pub check: String,
     pub verdict: Verdict,
@@ -57,11 +56,11 @@ impl Check {
 
     pub(super) fn listing(mut self, findings: Vec<String>) -> Self {
         let findings = distinct(findings);
-        let more = findings.len().saturating_sub(MOST_FINDINGS);
+        let more = findings.len().saturating_sub(MAX_FINDINGS);
         self.findings.extend(
             findings
                 .into_iter()
-                .take(MOST_FINDINGS)
+                .take(MAX_FINDINGS)
                 .chain((more > 0).then(|| format!("and {more} more"))),
         );
         self

@@ -8,7 +8,7 @@ use similar::TextDiff;
 use crate::skill::File;
 use crate::skill::text::Text;
 
-const MOST_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 4 << 20;
 
 pub(super) fn between(old: &[File], new: &[File]) -> String {
     let mut pairs = BTreeMap::<_, [Option<&File>; 2]>::new();
@@ -28,7 +28,7 @@ pub(super) fn between(old: &[File], new: &[File]) -> String {
         let name = |side: usize| {
             pair[side].map_or("/dev/null".into(), |_| format!("{}/{path}", ["a", "b"][side]))
         };
-        if pair.iter().flatten().any(|file| file.bytes.len() > MOST_BYTES) {
+        if pair.iter().flatten().any(|file| file.bytes.len() > MAX_BYTES) {
             diff += &format!("{} and {} differ, and are too large to compare\n", name(0), name(1));
             continue;
         }

@@ -9,7 +9,7 @@ use feruca::{Collator, Tailoring};
 use serde::Deserialize;
 use sha2::{Digest as _, Sha256};
 
-use super::{MOST_BYTES, Wanted};
+use super::{MAX_BYTES, Wanted};
 use crate::fetch::{Kind, Place, Tree};
 use crate::skill::text::file_name;
 use crate::yaml::{self, Problem};
@@ -271,7 +271,7 @@ impl Locked {
             tree.under(folder)
                 .filter(|(path, it)| matches!(it.kind, Kind::File { .. }) && !is_left_out(path)),
         );
-        if files.iter().any(|(_, it)| it.size > MOST_BYTES) {
+        if files.iter().any(|(_, it)| it.size > MAX_BYTES) {
             return Err("it has a file over the limit of 64 MiB".into());
         } else if self.tool == Tool::Skills {
             // As JavaScript's `localeCompare` does.

@@ -55,7 +55,7 @@ impl Judge<'_> {
             licence,
             screen.covering(read, total),
         ];
-        checks.extend(programs::checks(bundle, &diff, with)?);
+        checks.extend(programs::checks(bundle, &diff, with, &self.store.home)?);
         checks.push(self.fit(&version));
         checks.push(Check::new(
             "sandbox",

@@ -16,8 +16,6 @@ mod screen;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
-use std::process::Command;
 
 use serde::Serialize;
 
@@ -28,7 +26,7 @@ use crate::fetch::{Place, Tree};
 use crate::{Error, Intake, Note, Origin, Progress, Result, Store, Version};
 
 /// Three times the largest public skill that is known. Past it, nothing is even read.
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_BYTES: u64 = 64 << 20;
 
 /// The skills at one place.
 pub struct Wanted {
@@ -59,14 +57,10 @@ pub struct Context<'a> {
     pub neighbours: &'a [Neighbour],
     pub actor: &'a str,
     pub dry_run: bool,
-    /// A command that runs its further arguments with no network, no way to the home, and the given
-    /// folder read-only.
-    pub confined: &'a dyn Fn(&Path) -> Command,
     pub progress: Progress<'a>,
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Imported {
     #[serde(flatten)]
     pub version: Version,
@@ -77,7 +71,6 @@ pub struct Imported {
 }
 
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Report {
     pub imported: Vec<Imported>,
     pub warnings: Vec<Note>,
@@ -108,7 +101,7 @@ impl Store {
             judge::Judge { store: self, known: &known, with, licences: Default::default() };
         for ((wanted, folder), done) in chosen.iter().zip(1..) {
             let tree = &trees[&wanted.place.holder];
-            match tree.skill(folder, MOST_BYTES, &mut report.warnings) {
+            match tree.skill(folder, MAX_BYTES, &mut report.warnings) {
                 Ok(fetched) => {
                     let (arrival, imported) = judge.judge(tree, fetched, wanted.locked.as_ref())?;
                     arrivals.push(arrival);

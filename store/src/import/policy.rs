@@ -14,7 +14,6 @@ pub(super) const PERMISSIVE: [&str; 8] =
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Policy {
     pub allowed_tools: Option<Vec<String>>,
     pub(super) strict_profile: bool,

@@ -4,17 +4,13 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use lockmount_sandbox::{Isolation, Outcome, Spec};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use tempfile::TempDir;
-use wait_timeout::ChildExt;
 
 use super::check::count;
 use super::policy::{Policy, Program};
@@ -24,13 +20,18 @@ use crate::error::IoContext;
 use crate::skill::Bundle;
 use crate::skill::text::excerpt;
 
-const MOST_OUTPUT: u64 = 64 << 20;
+const MAX_OUTPUT: u64 = 64 << 20;
 
 /// What a program prints is signed and published, so it gets only these, and those that the policy names.
 const USUAL_VARIABLES: [&str; 9] =
     ["PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TERM", "TMPDIR", "LOCKMOUNT_HOME"];
 
-pub(super) fn checks(bundle: &Bundle, diff: &str, with: &Context) -> Result<Vec<Check>> {
+pub(super) fn checks(
+    bundle: &Bundle,
+    diff: &str,
+    with: &Context,
+    home: &Path,
+) -> Result<Vec<Check>> {
     let (mut checks, total) = (Vec::new(), bundle.bytes());
     let desk = || Desk::new(bundle, diff, with.policy).doing("write in", &std::env::temp_dir());
     // One that was asked for and gave no verdict has read nothing, and that holds the import.
@@ -46,7 +47,7 @@ pub(super) fn checks(bundle: &Bundle, diff: &str, with: &Context) -> Result<Vec<
     }
     checks.push(match &with.policy.reviewer {
         Some(program) => desk()?
-            .review(program, with)
+            .review(program, home)
             .map_or_else(|why| failed("reviewer", why), |it| it.covering(total, total)),
         None => Check::new("reviewer", Verdict::NotRun, "none is configured"),
     });
@@ -94,7 +95,7 @@ impl Desk {
     fn text(&self, name: &str) -> String {
         let mut bytes = Vec::new();
         let _ = File::open(self.path(name))
-            .and_then(|file| file.take(MOST_OUTPUT).read_to_end(&mut bytes));
+            .and_then(|file| file.take(MAX_OUTPUT).read_to_end(&mut bytes));
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
@@ -112,28 +113,29 @@ impl Desk {
         words.iter().map(fill).collect()
     }
 
-    /// Returns its exit code.
-    fn run(&self, mut command: Command) -> Result<i32, String> {
-        let waited = (|| {
-            command
-                .env_clear()
-                .envs(self.environment.iter().cloned())
-                .current_dir(self.path("work"))
-                .process_group(0)
-                .stdin(File::open(self.path("in/diff"))?);
-            let mut child = command
-                .stdout(File::create(self.path("out"))?)
-                .stderr(File::create(self.path("err"))?)
-                .spawn()?;
-            let status = child.wait_timeout(Duration::from_secs(self.seconds.into()));
-            let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
-            child.wait().and(status)
-        })();
-        let status = waited.map_err(|error| {
-            format!("{} cannot be run: {error}", command.get_program().display())
-        })?;
-        let status = status.ok_or_else(|| format!("it took more than {} s", self.seconds))?;
-        status.code().ok_or_else(|| format!("it ended with {status}"))
+    /// Runs a program, and returns its exit code.
+    fn run(&self, program: &Program, isolation: Option<Isolation>) -> Result<i32, String> {
+        let mut words = self.words(program).into_iter().map(OsString::from);
+        let spec = Spec {
+            program: words.next().unwrap_or_default(),
+            arguments: words.collect(),
+            environment: self.environment.clone(),
+            directory: self.path("work"),
+            stdin: self.path("in/diff"),
+            stdout: self.path("out"),
+            stderr: self.path("err"),
+            timeout: Duration::from_secs(self.seconds.into()),
+            isolation,
+        };
+        match lockmount_sandbox::run(&spec) {
+            Ok(Outcome::Exited(code)) => Ok(code),
+            Ok(Outcome::Signaled(status)) => Err(format!("it ended with {status}")),
+            Ok(Outcome::TimedOut) => Err(format!("it took more than {} s", self.seconds)),
+            Err(error) => Err(match std::error::Error::source(&error) {
+                Some(cause) => format!("{error}: {cause}"),
+                None => error.to_string(),
+            }),
+        }
     }
 
     fn failure(&self, what: &str, code: i32) -> String {
@@ -145,10 +147,11 @@ impl Desk {
         format!("it {what}, and exited with {code}{}", said.unwrap_or_default())
     }
 
-    fn review(&self, program: &Program, with: &Context) -> Result<Check, String> {
-        let mut command = (with.confined)(&self.path("in"));
-        command.args(self.words(program));
-        let (code, said) = (self.run(command)?, self.text("out"));
+    fn review(&self, program: &Program, home: &Path) -> Result<Check, String> {
+        // The reviewer reads a stranger's text, and may be a model that obeys it.
+        let isolation = Isolation { read_only: vec![self.path("in")], hidden: vec![home.into()] };
+        let code = self.run(program, Some(isolation))?;
+        let said = self.text("out");
         let said = Vec::from_iter(
             said.lines().filter(|line| !line.trim().is_empty()).map(|line| excerpt(line, 400)),
         );
@@ -163,10 +166,7 @@ impl Desk {
     }
 
     fn scan(&self, check: &str, program: &Program, bundle: &Bundle) -> Result<Check, String> {
-        let words = self.words(program);
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]);
-        let code = self.run(command)?;
+        let code = self.run(program, None)?;
         let text = self.text(if self.path("sarif").exists() { "sarif" } else { "out" });
         let sarif: Value =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();

@@ -10,8 +10,8 @@ const SPECIFIED: [&str; 6] =
     ["name", "description", "license", "compatibility", "metadata", "allowed-tools"];
 
 const SHORT_DESCRIPTION: usize = 200;
-const MOST_COMPATIBILITY: usize = 500;
-const MOST_LINES: usize = 500;
+const MAX_COMPATIBILITY: usize = 500;
+const MAX_LINES: usize = 500;
 const READING_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
 
 impl Linter<'_> {
@@ -38,11 +38,11 @@ impl Linter<'_> {
         self.tools();
 
         let (start, lines) = (self.body_start(), fields.body.lines().count());
-        if lines > MOST_LINES {
+        if lines > MAX_LINES {
             let message = format!(
-                "the text has {lines} lines, and each load sends them all; past {MOST_LINES}, move detail into other files"
+                "the text has {lines} lines, and each load sends them all; past {MAX_LINES}, move detail into other files"
             );
-            self.warn("body-long", self.file.line_at(start) + MOST_LINES, message);
+            self.warn("body-long", self.file.line_at(start) + MAX_LINES, message);
         }
         for at in routes::commands(&fields.body, false) {
             self.warn(
@@ -55,7 +55,7 @@ impl Linter<'_> {
 
     fn field(&mut self, key: &str, value: &Value) {
         let line = self.bundle.fields.line(key);
-        let is_short = |text: &str| (1..=MOST_COMPATIBILITY).contains(&text.chars().count());
+        let is_short = |text: &str| (1..=MAX_COMPATIBILITY).contains(&text.chars().count());
         let (severity, code, message) = match key {
             "license" if !value.is_string() => (Severity::Error, "field-invalid", "must be text"),
             "compatibility" if !value.as_str().is_some_and(is_short) => {

@@ -8,7 +8,6 @@ use crate::skill::{MANUAL_FIELD, SKILL_FILE};
 /// Past these a harness takes no skill. A profile embeds them.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Limits {
     pub skills: Option<usize>,
     /// In bytes: of one skill's text, and of all.

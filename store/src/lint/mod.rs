@@ -9,16 +9,17 @@ pub mod sarif;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use serde::Serialize;
 
 pub use self::harness::{Harness, Limits};
 use crate::skill::links::Places;
 use crate::skill::text::{Text, excerpt, extension};
 use crate::skill::{self, Bundle, Route, SKILL_FILE};
-use crate::{Note, Result, SkillName, parallel, tokens};
+use crate::{Note, Result, SkillName, tokens};
 
 /// Of one code in one file. A generated file could have a million.
-const MOST_ALIKE: usize = 20;
+const MAX_ALIKE: usize = 20;
 
 /// The share of their words that two descriptions must have in common to compete.
 const COMPETING: f64 = 0.7;
@@ -32,7 +33,6 @@ pub enum Severity {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Finding {
     pub code: &'static str,
     pub severity: Severity,
@@ -46,7 +46,6 @@ pub struct Finding {
 }
 
 #[derive(Clone, Copy, Default)]
-#[non_exhaustive]
 pub struct Rules<'a> {
     /// What `allowed-tools` may name. With none, more than reading is a warning.
     pub allowed_tools: Option<&'a [String]>,
@@ -59,7 +58,6 @@ pub struct Rules<'a> {
 
 /// A skill that could be read.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Linted {
     pub name: SkillName,
     pub description: String,
@@ -77,7 +75,6 @@ impl Linted {
 }
 
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Report {
     pub skills: Vec<Linted>,
     pub findings: Vec<Finding>,
@@ -90,12 +87,13 @@ pub fn folders(paths: &[PathBuf], avoid: &Path, rules: Rules) -> Result<Report> 
     let empty = found.empty.iter().map(|path| Note::new(path, "there is no SKILL.md under it"));
     report.findings.extend(found.refused.into_iter().chain(empty).map(Finding::unreadable));
     report.findings.extend(found.warnings.into_iter().map(left_out));
-    for (outcome, warnings, secrets) in parallel::map(&found.skills, |folder| {
+    let checked = found.skills.par_iter().map(|folder| {
         let mut warnings = Vec::new();
         let mut secrets = Vec::new();
         let bundle = Bundle::read(folder, avoid, &mut warnings, &mut secrets);
         (bundle.map(|bundle| check(&bundle, rules)), warnings, secrets)
-    }) {
+    });
+    for (outcome, warnings, secrets) in checked.collect::<Vec<_>>() {
         report.findings.extend(
             secrets
                 .into_iter()
@@ -160,7 +158,7 @@ impl Linter<'_> {
     ) {
         let (mut alike, message) =
             (self.findings.iter().filter(|it| it.code == code), message.into());
-        if alike.clone().count() < MOST_ALIKE
+        if alike.clone().count() < MAX_ALIKE
             && !alike.any(|it| it.line == line && it.message == message)
         {
             self.findings.push(self.finding(severity, code, line, message));

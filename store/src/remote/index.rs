@@ -12,7 +12,7 @@ use crate::{Digest, Error, Origin, Result, SkillName, Store, attestation};
 
 const FORMAT: u32 = 1;
 const PAYLOAD_TYPE: &str = "application/vnd.lockmount.index+json";
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
 /// One whose signature has been checked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,7 +98,7 @@ impl Store {
         let url = from.url().to_owned();
         let bad = |cause: String| Error::BadIndex { url: url.clone(), cause };
         let (bytes, tag) =
-            match from.get(INDEX, MOST_BYTES, last.and_then(|it| it.tag.as_deref()))? {
+            match from.get(INDEX, MAX_BYTES, last.and_then(|it| it.tag.as_deref()))? {
                 Got::Missing => return Ok(None),
                 Got::Unchanged => return Ok(last.cloned()),
                 Got::Found { bytes, tag } => (bytes, tag),

@@ -17,13 +17,14 @@ mod sets;
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
+use rayon::prelude::*;
 use rusqlite::Row;
 use serde::Serialize;
 
 pub use self::index::Index;
 pub use self::pull::Pulled;
 pub use self::push::{Pushed, Scope, Vet};
-use crate::{Digest, Error, Result, Store, parallel};
+use crate::{Digest, Error, Result, Store};
 
 const INDEX: &str = "skills/v1/index.json";
 
@@ -63,15 +64,20 @@ pub fn transfer<T: Sync, U: Send>(
     work: impl Fn(&T) -> Result<U> + Sync,
 ) -> (Vec<U>, Result<()>) {
     let failure = OnceLock::<Error>::new();
-    let done = parallel::map_on(TRANSFERS, items, |item| {
+    let attempt = |item| {
         failure.get().is_none().then(|| work(item))?.map_err(|error| failure.set(error)).ok()
-    });
-    (done.into_iter().flatten().collect(), failure.into_inner().map_or(Ok(()), Err))
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(items.len().clamp(1, TRANSFERS)).build();
+    let done = match pool {
+        Ok(pool) => pool.install(|| items.par_iter().with_max_len(1).filter_map(attempt).collect()),
+        // Without more threads the work only takes longer.
+        Err(_) => items.iter().filter_map(attempt).collect(),
+    };
+    (done, failure.into_inner().map_or(Ok(()), Err))
 }
 
 /// A remote that this home has pulled from or pushed to.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Known {
     pub url: String,
     #[serde(skip)]

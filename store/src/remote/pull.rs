@@ -18,10 +18,9 @@ use crate::{
 };
 
 /// Of a manifest or an attestation.
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_PROOF_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Pulled {
     pub versions: usize,
     pub files: usize,
@@ -55,9 +54,9 @@ fn fetch(from: &dyn Objects, folder: &str, digest: &Digest, most: u64) -> Result
 fn describe(from: &dyn Objects, listed: &Listed, keys: &[PublicKey]) -> Result<Checked<Described>> {
     let mut texts = Vec::new();
     for digest in &listed.attestations {
-        texts.push(fetch(from, "attestations", digest, MOST_BYTES)?);
+        texts.push(fetch(from, "attestations", digest, MAX_PROOF_BYTES)?);
     }
-    let bytes = fetch(from, "manifests", &listed.digest, MOST_BYTES)?;
+    let bytes = fetch(from, "manifests", &listed.digest, MAX_PROOF_BYTES)?;
     Ok((|| {
         let (mut envelopes, mut failure) = (Vec::new(), Error::Unsigned(listed.digest));
         for text in texts {

@@ -16,11 +16,10 @@ use crate::standing::{Basis, Ruling, random_id};
 use crate::{Digest, Error, Progress, Promotion, Result, State, Store, Version};
 
 /// Each lost race is another publisher's success.
-const MOST_TRIES: u64 = 30;
+const MAX_TRIES: u64 = 30;
 
 /// How much is pushed. Each has all of those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Scope {
     /// So that a revocation waits for no upload.
     Decisions,
@@ -32,7 +31,6 @@ pub enum Scope {
 }
 
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Pushed {
     pub serial: u64,
     pub versions: usize,
@@ -64,7 +62,7 @@ impl Store {
     ) -> Result<Pushed> {
         let (_lease, key, url) = (self.lease()?, PrivateKey::load_or_create(&self.home)?, to.url());
         let (mut pushed, mut sent) = (Pushed::default(), HashSet::new());
-        for tries in 0..MOST_TRIES {
+        for tries in 0..MAX_TRIES {
             let known = self.known(url)?;
             let before = self.base(to, known.as_ref(), scope, key.public.id())?;
             let seen = known.map_or(0, |it| it.serial);

@@ -13,7 +13,6 @@ use crate::yaml;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Route {
     /// Commands in the text, which run when it loads.
     Shell,

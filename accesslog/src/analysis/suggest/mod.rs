@@ -11,7 +11,6 @@ use crate::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Kind {
     Security,
     FixScript,
@@ -36,7 +35,6 @@ impl std::fmt::Display for Kind {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Suggestion {
     /// The same for as long as it is the same suggestion.
     pub id: String,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::Result;
+use crate::error::Result;
 use lockmount_accesslog::{Signal, SignalKind, Trigger};
 use lockmount_lockfile::Activation;
 use lockmount_store::skill::SKILL_FILE;
@@ -11,20 +11,19 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use super::Door;
 use crate::doors::Shown;
+use crate::fs::view::{Listed, View};
+use crate::harness::hook::{Message, reply};
 use crate::harness::setup::PRELOAD_LEAD;
-use crate::hook::reply;
 use crate::session::Recorder;
 use crate::session::direct::Direct;
-use crate::terminal;
-use crate::view::{Listed, Message, View};
 
 const ROOT: &str = "skill://lockmount";
 const LEAD: &str = "This server has skills: instructions for particular tasks. Call skills_list before you begin one.\n";
 
 /// What the skills extension has every host take, of one skill.
-const MOST_FILES: usize = 512;
-const MOST_MIB: u64 = 16;
-const MOST_BYTES: u64 = MOST_MIB << 20;
+const MAX_FILES: usize = 512;
+const MAX_MIB: u64 = 16;
+const MAX_BYTES: u64 = MAX_MIB << 20;
 
 const NOT_IN_PATHS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
@@ -47,7 +46,7 @@ impl Shown {
 
 /// Whether the skills extension can carry a skill of these files.
 pub fn fits(files: &[Listed]) -> bool {
-    files.len() <= MOST_FILES && files.iter().map(|file| file.size).sum::<u64>() <= MOST_BYTES
+    files.len() <= MAX_FILES && files.iter().map(|file| file.size).sum::<u64>() <= MAX_BYTES
 }
 
 /// In words for a model.
@@ -71,18 +70,18 @@ struct State {
 
 impl Client {
     pub fn start(door: Arc<Door>) -> Result<Self> {
-        let plan = (door.resolve)(&door.home)?;
+        let (plan, hold) = door.plan()?;
         let skills = plan.admitted.skills.iter();
         let wanted =
             skills.filter(|it| it.locked.activation == Activation::Preload && it.body.is_none());
         let wanted = Vec::from_iter(wanted.map(|it| it.locked.name.to_string())).join(", ");
-        let session = Direct::start(&plan, ROOT)?;
+        let session = Direct::start(&door.cx, &plan, hold, &door.options.labels, ROOT)?;
         drop(plan);
         let (view, mut instructions) = (session.view.lock(), LEAD.to_owned());
         for name in view.status().names {
             if view.files_of(&name).is_some_and(|files| !fits(&files)) {
-                terminal::warn(format_args!(
-                    "`{name}` has over {MOST_FILES} files or {MOST_MIB} MiB, so only the tools list it"
+                door.cx.notices.warn(format_args!(
+                    "`{name}` has over {MAX_FILES} files or {MAX_MIB} MiB, so only the tools list it"
                 ));
             }
         }
@@ -105,7 +104,9 @@ impl Client {
 
     pub fn finish(&self) {
         let state = self.state.lock().unwrap_or_else(PoisonError::into_inner).take();
-        state.and_then(|it| it.session.finish(it.is_used)).into_iter().for_each(&self.door.at_end);
+        if let Some(report) = state.and_then(|state| state.session.finish(state.is_used)) {
+            (self.door.on_end)(report);
+        }
     }
 
     fn with<T>(
@@ -167,8 +168,8 @@ impl Client {
                 .ok_or_else(|| Refusal::Absent(format!("The skill `{name}` has no such file.")))?;
             if trigger != Trigger::Person && path == SKILL_FILE && skill.fields.is_manual() {
                 return Err(Refusal::Absent(format!("Only a person can load the skill `{name}`.")));
-            } else if file.size > MOST_BYTES {
-                return Err(failed(&format_args!("it is over {MOST_MIB} MiB")));
+            } else if file.size > MAX_BYTES {
+                return Err(failed(&format_args!("it is over {MAX_MIB} MiB")));
             } else if as_text
                 && view.peek(file.inode).is_ok_and(|bytes| str::from_utf8(&bytes).is_err())
             {
@@ -212,7 +213,7 @@ impl Drop for Client {
 
 fn find(view: &mut View<Recorder>, name: &str) -> Result<Shown, Refusal> {
     match Shown::of(view, name) {
-        Some(skill) => skill.map_err(|error| Refusal::Failed(format!("{error:#}."))),
+        Some(skill) => skill.map_err(|error| Refusal::Failed(format!("{error}."))),
         None if view.status().refused.contains(name) => Err(Refusal::Absent(reply::refused(name))),
         None => {
             if !name.starts_with('.') {

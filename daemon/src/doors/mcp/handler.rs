@@ -26,7 +26,7 @@ use crate::doors::Shown;
 type Result<T> = std::result::Result<T, ErrorData>;
 type Context = rmcp::service::RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
-type Admit = dyn Fn() -> anyhow::Result<Arc<Client>> + Send + Sync;
+type Admit = dyn Fn() -> crate::error::Result<Arc<Client>> + Send + Sync;
 
 const PAGE: usize = 100;
 const ARGUMENTS: &str = "arguments";
@@ -48,8 +48,8 @@ impl From<Refusal> for ErrorData {
     }
 }
 
-fn failed(error: impl Into<anyhow::Error>) -> ErrorData {
-    ErrorData::internal_error(format!("{:#}", error.into()), None)
+fn failed(error: impl Into<crate::error::Error>) -> ErrorData {
+    ErrorData::internal_error(error.into().to_string(), None)
 }
 
 fn unknown() -> ErrorData {
@@ -90,7 +90,8 @@ impl Handler {
 
     fn entries(&self, skills: &[Shown]) -> Result<Vec<Skill>> {
         let client = self.client()?;
-        let (lock, store) = (client.lock()?, client.door.home.registry().map_err(failed)?);
+        let (lock, store) =
+            (client.lock()?, client.door.cx.home.store_for_decisions().map_err(failed)?);
         let entry = |Shown { name, fields, files }: &Shown| {
             let (mut frontmatter, mut typed) =
                 (SkillFrontmatter::new(name, &fields.description), fields.typed());
@@ -153,6 +154,7 @@ impl ServerHandler for Handler {
         })
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     async fn initialize(
         &self,
         request: InitializeRequestParams,
@@ -165,6 +167,7 @@ impl ServerHandler for Handler {
         self.negotiate_initialize(&request)
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     async fn list_skills(&self, page: Page, _: Context) -> Result<ListSkillsResult> {
         let (skills, next) = self.page(page, |it| fits(&it.files) && !it.fields.is_manual())?;
         let entries = self.entries(&skills)?;
@@ -172,6 +175,7 @@ impl ServerHandler for Handler {
         listing!(ListSkillsResult, entries, next)
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     async fn get_skill(
         &self,
         request: GetSkillRequestParams,
@@ -184,6 +188,7 @@ impl ServerHandler for Handler {
         Ok(GetSkillResult::new(skill).with_ttl_ms(0).with_cache_scope(CacheScope::Private))
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     async fn list_resources(&self, page: Page, _: Context) -> Result<ListResourcesResult> {
         let (skills, next) = self.page(page, |it| !it.fields.is_manual())?;
         let resource = |it: Shown| {
@@ -194,6 +199,7 @@ impl ServerHandler for Handler {
         listing!(ListResourcesResult, skills.into_iter().map(resource).collect(), next)
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     async fn read_resource(
         &self,
         request: ReadResourceRequestParams,
@@ -219,6 +225,7 @@ impl ServerHandler for Handler {
     }
 
     /// A prompt is how a person names a skill.
+    #[tracing::instrument(level = "debug", skip_all)]
     async fn list_prompts(&self, page: Page, _: Context) -> Result<ListPromptsResult> {
         let (skills, next) = self.page(page, Shown::is_for_people)?;
         let arguments = || Some(vec![PromptArgument::new(ARGUMENTS).with_required(false)]);
@@ -232,6 +239,7 @@ impl ServerHandler for Handler {
         )
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     async fn get_prompt(
         &self,
         request: GetPromptRequestParams,
@@ -254,10 +262,12 @@ impl ServerHandler for Handler {
         Ok(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, text)]).into())
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     async fn list_tools(&self, _: Page, _: Context) -> Result<ListToolsResult> {
         listing!(ListToolsResult, tools::all(self.client()?.door.has_uses), None)
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     async fn call_tool(
         &self,
         request: CallToolRequestParams,

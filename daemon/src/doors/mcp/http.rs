@@ -1,126 +1,164 @@
 //! Streamable HTTP, behind a bearer token.
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
 use lockmount_store::{Digest, keep_secret};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
 
 use super::{Client, Door, Handler, stopped};
-use crate::home::Home;
-use crate::secrets::{self, MCP_TOKEN};
-use crate::terminal;
+use crate::error::{Error, Result, ResultExt};
+use crate::home::{Home, env, text_file};
 
 const PATH: &str = "/mcp";
 const TOKEN_FILE: &str = "keys/mcp.token";
-const LEAST_TOKEN_BYTES: usize = 16;
+const MIN_TOKEN_BYTES: usize = 16;
 
-/// Each has three threads and some ten descriptors.
-const MOST_CLIENTS: usize = 256;
+/// The most clients at one time. Each has three threads and some ten descriptors.
+const MAX_CLIENTS: usize = 256;
 
 /// After this long with no request and no open stream, a client is taken to have gone.
-const IDLE: Duration = Duration::from_secs(30 * 60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
-/// Its hash, so that the time of a comparison tells nothing; and where a client's owner finds it.
-fn token(home: &Home) -> Result<(Digest, String)> {
-    let path = home.path().join(TOKEN_FILE);
-    let (token, place) = match secrets::get(MCP_TOKEN).filter(|it| !it.is_empty()) {
-        Some(token) => (token.to_owned(), format!("${MCP_TOKEN}")),
-        None => {
-            if !path.exists() {
-                let mut secret = [0; 32];
-                getrandom::fill(&mut secret).map_err(|error| anyhow!("{error}"))?;
-                keep_secret(&path, &format!("{}\n", Digest::of(&secret).hex()))?;
-            }
-            (crate::config::decoded(&path)?, path.display().to_string())
-        }
-    };
-    ensure!(
-        token.trim().len() >= LEAST_TOKEN_BYTES,
-        "the token in {place} is too short: it needs {LEAST_TOKEN_BYTES} characters"
-    );
-    Ok((Digest::of(token.trim().as_bytes()), place))
+/// A server that has begun to listen.
+#[derive(Clone, Debug)]
+pub struct Listening {
+    /// The URL to give to clients.
+    pub url: String,
+    /// The variable or the file that has the bearer token.
+    pub token_place: String,
 }
 
-fn is_allowed(request: &Request<Incoming>, token: Digest) -> bool {
-    let given =
-        request.headers().get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
-    given.is_some_and(|(scheme, it)| {
-        scheme.eq_ignore_ascii_case("bearer") && Digest::of(it.trim().as_bytes()) == token
-    })
+/// The bearer token.
+struct Token {
+    /// Tokens are compared by their hashes, so that the time of a comparison tells nothing.
+    hash: Digest,
+    place: String,
 }
 
-/// `ready` gets the URL once it listens.
-pub fn serve(door: Door, address: SocketAddr, ready: impl FnOnce(&str)) -> Result<()> {
-    // A lock that cannot be had is an error now, and not at the first client.
-    (door.resolve)(&door.home)?;
-    let ((token, place), door) = (token(&door.home)?, Arc::new(door));
-    let clients = Arc::new(Mutex::new(Vec::<Weak<Client>>::new()));
-    let (known, runtime) =
-        (clients.clone(), tokio::runtime::Builder::new_multi_thread().enable_all().build()?);
-    let admit = Arc::new(move || {
-        let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
-        known.retain(|it| it.strong_count() > 0);
-        ensure!(known.len() < MOST_CLIENTS, "this server has {MOST_CLIENTS} clients already");
-        let client = Arc::new(
-            Client::start(door.clone())
-                .inspect_err(|error| terminal::error(format_args!("{error:#}")))?,
-        );
-        known.push(Arc::downgrade(&client));
-        Ok(client)
-    });
-    let served = runtime.block_on(async {
-        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        let (address, mut stopped) = (listener.local_addr()?, std::pin::pin!(stopped()?));
-        let origins = [format!("http://{address}"), format!("http://localhost:{}", address.port())];
-        // A proxy passes on its own `Host`, and a page that rebinds its name has no token.
-        let config = StreamableHttpServerConfig::default().with_allowed_origins(origins).disable_allowed_hosts();
-        if !address.ip().is_loopback() {
-            terminal::warn("this is not loopback, and the token travels in the clear; put TLS in front");
-        }
-        let mut sessions = LocalSessionManager::default();
-        sessions.session_config.keep_alive = Some(IDLE);
-        let service = StreamableHttpService::new(move || Ok(Handler::waiting(admit.clone())), Arc::new(sessions), config);
-        terminal::say(terminal::escape(format_args!("lockmount: serving MCP; the bearer token is in {place}")));
-        ready(&format!("http://{address}{PATH}"));
-        loop {
-            let accepted = tokio::select! { accepted = listener.accept() => accepted, () = &mut stopped => return Ok(()) };
-            let Ok((stream, _)) = accepted else {
-                // Out of descriptors, most likely.
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            let service = service.clone();
-            let answer = service_fn(move |request: Request<Incoming>| {
-                let service = service.clone();
-                async move {
-                    let (status, why) = match (is_allowed(&request, token), request.uri().path().trim_end_matches('/')) {
-                        (true, PATH) => return Ok::<_, Infallible>(service.handle(request).await),
-                        (false, PATH) => (StatusCode::UNAUTHORIZED, "a bearer token is needed"),
-                        _ => (StatusCode::NOT_FOUND, "MCP is at /mcp"),
-                    };
-                    let response = Response::builder().status(status).header(WWW_AUTHENTICATE, "Bearer");
-                    Ok(response.body(Full::from(why).boxed()).unwrap_or_default())
+impl Token {
+    /// Reads the token from its variable, or else from the home, where it is made on first use.
+    fn load(home: &Home) -> Result<Self> {
+        let (text, place) = match env::secret(env::MCP_TOKEN).filter(|token| !token.is_empty()) {
+            Some(token) => (token.to_owned(), format!("${}", env::MCP_TOKEN)),
+            None => {
+                let path = home.path().join(TOKEN_FILE);
+                if !path.exists() {
+                    let mut secret = [0; 32];
+                    getrandom::fill(&mut secret).map_err(Error::failed)?;
+                    keep_secret(&path, &format!("{}\n", Digest::of(&secret).hex()))?;
                 }
-            });
-            tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), answer));
+                (text_file::read(&path)?, path.display().to_string())
+            }
+        };
+        if text.trim().len() < MIN_TOKEN_BYTES {
+            return Err(Error::invalid(format!(
+                "the token in {place} is too short: it needs {MIN_TOKEN_BYTES} characters"
+            )));
+        }
+        Ok(Self { hash: Digest::of(text.trim().as_bytes()), place })
+    }
+}
+
+async fn require_token(State(hash): State<Digest>, request: Request, next: Next) -> Response {
+    let header = request.headers().get(AUTHORIZATION).and_then(|header| header.to_str().ok());
+    if let Some((scheme, token)) = header.and_then(|header| header.split_once(' '))
+        && scheme.eq_ignore_ascii_case("bearer")
+        && Digest::of(token.trim().as_bytes()) == hash
+    {
+        return next.run(request).await;
+    }
+    (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], "a bearer token is needed")
+        .into_response()
+}
+
+/// The clients that have a session.
+struct Clients {
+    door: Arc<Door>,
+    all: Mutex<Vec<Weak<Client>>>,
+}
+
+impl Clients {
+    fn all(&self) -> MutexGuard<'_, Vec<Weak<Client>>> {
+        self.all.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Starts the session of one more client.
+    fn admit(&self) -> Result<Arc<Client>> {
+        let mut all = self.all();
+        all.retain(|client| client.strong_count() > 0);
+        if all.len() >= MAX_CLIENTS {
+            return Err(Error::conflict(format!("this server has {MAX_CLIENTS} clients already")));
+        }
+        let started = Client::start(self.door.clone());
+        let client = Arc::new(started.inspect_err(|error| self.door.cx.notices.error(error))?);
+        all.push(Arc::downgrade(&client));
+        Ok(client)
+    }
+
+    fn finish(&self) {
+        let remaining: Vec<_> = self.all().iter().filter_map(Weak::upgrade).collect();
+        for client in remaining {
+            client.finish();
+        }
+    }
+}
+
+/// Serves MCP at `address` until a signal says to stop. Each client has a session of its own.
+#[tracing::instrument(level = "debug", name = "mcp", skip(door, on_listening))]
+pub fn serve(door: Door, address: SocketAddr, on_listening: impl FnOnce(Listening)) -> Result<()> {
+    // A lock that cannot be had is an error now, and not at the first client.
+    door.plan()?;
+    let token = Token::load(&door.cx.home)?;
+    let clients = Arc::new(Clients { door: Arc::new(door), all: Mutex::default() });
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let served = runtime.block_on(async {
+        let listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
+        let address = listener.local_addr()?;
+        let stopped = stopped()?;
+        if !address.ip().is_loopback() {
+            let warning =
+                "this is not loopback, and the token travels in the clear; put TLS in front";
+            clients.door.cx.notices.warn(warning);
+        }
+        let routes = routes(clients.clone(), address, token.hash);
+        on_listening(Listening {
+            url: format!("http://{address}{PATH}"),
+            token_place: token.place,
+        });
+        tokio::select! {
+            served = axum::serve(listener, routes) => Ok(served?),
+            () = stopped => Ok(()),
         }
     });
-    let left = Vec::from_iter(
-        clients.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade),
-    );
-    left.iter().for_each(|client| client.finish());
+    clients.finish();
     served
+}
+
+fn routes(clients: Arc<Clients>, address: SocketAddr, token: Digest) -> Router {
+    let origins = [format!("http://{address}"), format!("http://localhost:{}", address.port())];
+    // A proxy passes on its own `Host`, and a page that rebinds its name has no token.
+    let config =
+        StreamableHttpServerConfig::default().with_allowed_origins(origins).disable_allowed_hosts();
+    let mut sessions = LocalSessionManager::default();
+    sessions.session_config.keep_alive = Some(IDLE_TIMEOUT);
+    let admit = Arc::new(move || clients.admit());
+    let new_handler = move || Ok(Handler::waiting(admit.clone()));
+    let service = StreamableHttpService::new(new_handler, Arc::new(sessions), config);
+    Router::new()
+        .route_service(PATH, service.clone())
+        .route_service(&format!("{PATH}/"), service)
+        .route_layer(middleware::from_fn_with_state(token, require_token))
+        .fallback((StatusCode::NOT_FOUND, "MCP is at /mcp"))
 }

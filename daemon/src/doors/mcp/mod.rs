@@ -7,28 +7,53 @@ mod tools;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::client::Client;
 use self::handler::Handler;
-pub use self::http::serve as serve_http;
-use crate::home::Home;
-use crate::session::{Ended, Session};
+pub use self::http::{Listening, serve as serve_http};
+use crate::error::{Error, Result};
+use crate::harness::Profile;
+use crate::home::Context;
+use crate::session::plan::{self, Capabilities, Plan, StoreHold};
+use crate::session::{Options, Report};
 
-pub const PROFILE: &str = "mcp";
-
-type Resolve = dyn Fn(&Home) -> Result<Session<'_>> + Send + Sync;
+/// The profile of every MCP client.
+const PROFILE: &str = "mcp";
 
 /// What every client's session is made from.
 pub struct Door {
-    pub home: Home,
-    pub resolve: Box<Resolve>,
-    pub at_end: Box<dyn Fn(Ended) + Send + Sync>,
-    /// Whether `skills_uses` is offered.
-    pub has_uses: bool,
+    cx: Context,
+    options: Options,
+    /// Whether the tool `skills_uses` is offered.
+    has_uses: bool,
+    on_end: Box<dyn Fn(Report) + Send + Sync>,
+}
+
+impl Door {
+    /// Describes the sessions to serve. `on_end` gets the report of each that was used.
+    ///
+    /// With `has_uses`, clients also get a tool that gives the home's figures for their skills.
+    pub fn new(
+        cx: Context,
+        options: Options,
+        has_uses: bool,
+        on_end: impl Fn(Report) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        if options.harness.as_ref().is_some_and(|harness| harness != PROFILE) {
+            return Err(Error::invalid("`mcp` serves every harness alike; leave --harness out"));
+        }
+        Ok(Self { cx, options, has_uses, on_end: Box::new(on_end) })
+    }
+
+    /// Plans one client's session.
+    fn plan(&self) -> Result<(Plan, StoreHold)> {
+        let profile = Profile::named(&self.cx.home, PROFILE)?;
+        let capabilities = Capabilities::of_client(&profile);
+        plan::for_session(&self.cx, &self.options, profile, &capabilities)
+    }
 }
 
 /// Ends at the first signal to stop. From its call on, none is missed.
@@ -41,6 +66,8 @@ fn stopped() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
+/// Serves MCP to one client on standard input and output, until it leaves or a signal says to stop.
+#[tracing::instrument(level = "debug", name = "mcp", skip_all)]
 pub fn serve_stdio(door: Door) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let stopped = runtime.block_on(async { stopped() })?;
@@ -48,9 +75,14 @@ pub fn serve_stdio(door: Door) -> Result<()> {
     let served = runtime.block_on(async {
         let serving = async {
             match Handler::of(client.clone()).serve(rmcp::transport::stdio()).await {
-                Ok(service) => service.waiting().await.map(drop).context("the server failed"),
+                Ok(service) => match service.waiting().await {
+                    Ok(_) => Ok(()),
+                    Err(error) => Err(Error::failed(error).context("the server failed")),
+                },
                 Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-                Err(error) => Err(error).context("the client did not begin as MCP does"),
+                Err(error) => {
+                    Err(Error::invalid(error).context("the client did not begin as MCP does"))
+                }
             }
         };
         tokio::select! { served = serving => served, () = stopped => Ok(()) }

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::client::{Client, Refusal};
 use crate::doors::Shown;
-use crate::terminal::one_line;
+use crate::text::one_line;
 
-const MOST_FOUND: usize = 10;
-const MOST_FILES_NAMED: usize = 100;
+const MAX_FOUND: usize = 10;
+const MAX_FILES_NAMED: usize = 100;
 const USES_DAYS: u32 = 30;
 
 pub fn all(has_uses: bool) -> Vec<Tool> {
@@ -125,7 +125,7 @@ fn search(client: &Client, query: &str) -> Result<String, Refusal> {
     let found = scored.into_iter().filter(|(score, _)| *score > 0.0).map(|(_, it)| it);
     Ok(catalog(
         client,
-        found.take(MOST_FOUND),
+        found.take(MAX_FOUND),
         "No skill has those words; skills_list has them all.",
     ))
 }
@@ -145,7 +145,7 @@ pub fn instructions(
             .iter()
             .map(|file| &*file.path)
             .filter(|it| *it != SKILL_FILE)
-            .take(MOST_FILES_NAMED),
+            .take(MAX_FILES_NAMED),
     );
     Ok(match path == SKILL_FILE && !others.is_empty() {
         true => {
@@ -159,7 +159,7 @@ pub fn instructions(
 fn figures(client: &Client) -> Result<String, Refusal> {
     let (lock, choices, mut filter) = (client.lock()?, choices(client)?, Filter::default());
     filter.since = Some(Time::now().days_before(USES_DAYS));
-    let facts = Log::open(client.door.home.path()).and_then(|log| log.facts(&filter));
+    let facts = Log::open(client.door.cx.home.path()).and_then(|log| log.facts(&filter));
     let facts =
         facts.map_err(|error| Refusal::Failed(format!("The log cannot be read: {error}.")))?;
     let is_offered = |name: &str, origin: &str| {

@@ -1,0 +1,46 @@
+//! The hidden commands by which a session runs this program again.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::{errors, logging};
+use crate::harness::hook;
+use crate::session::{self, Role};
+
+/// The longest that a stopped daemon can hold up a harness through its hook.
+const HOOK_TIMEOUT_SECONDS: u32 = 3;
+
+/// Runs the helper that the arguments ask for, if they ask for one.
+pub fn run(arguments: &[OsString]) -> Option<ExitCode> {
+    match arguments {
+        [command, view, event] if command == hook::COMMAND => {
+            run_hook(view.as_ref(), event.to_str()?);
+            Some(ExitCode::SUCCESS)
+        }
+        [command, socket] => {
+            let role = Role::from_word(command.to_str()?)?;
+            let socket = socket.to_str()?.parse().ok()?;
+            // A mounter's standard error is about to be the command's.
+            if role != Role::Mounter {
+                logging::start(None);
+            }
+            Some(match session::play(role, socket) {
+                Ok(()) => ExitCode::SUCCESS,
+                Err(error) => errors::report(&error, false),
+            })
+        }
+        _ => None,
+    }
+}
+
+/// Whatever goes wrong in a hook, it must not fail the harness.
+fn run_hook(view: &Path, event: &str) {
+    // All of the payload is read in any case, since a harness may take a closed pipe for a failure.
+    let payload = io::read_to_string(io::stdin()).unwrap_or_default();
+    nix::unistd::alarm::set(HOOK_TIMEOUT_SECONDS);
+    if let Some(reply) = hook::respond(view, event, &payload) {
+        let _ = writeln!(io::stdout(), "{reply}");
+    }
+}

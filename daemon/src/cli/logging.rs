@@ -1,0 +1,113 @@
+//! Sets up how standard error is written: for people or as JSON, and with how much detail.
+
+use std::fmt::{self, Debug};
+
+use clap::ValueEnum;
+use console::style;
+use tracing::field::Field;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::format::{FmtSpan, Writer};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
+
+use super::terminal::{self, escape};
+use crate::home::env;
+
+/// How messages are written.
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Starts to write messages. At the level `debug`, each span is written when it ends, with its time.
+pub fn start(format: Option<Format>) {
+    let from_environment = || Format::from_str(&env::text(env::LOG_FORMAT)?, true).ok();
+    let given = env::text(env::LOG);
+    let filter = given
+        .as_ref()
+        .and_then(|given| given.parse::<Targets>().ok())
+        .filter(|filter| filter.would_enable("lockmount", &Level::ERROR));
+    let is_ignored = given.is_some() && filter.is_none();
+    let filter =
+        filter.unwrap_or_else(|| Targets::new().with_target("lockmount", LevelFilter::INFO));
+
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_span_events(FmtSpan::CLOSE)
+        // A closed stream is no reason to stop.
+        .log_internal_errors(false);
+    let layer = match format.or_else(from_environment).unwrap_or_default() {
+        Format::Text => layer.event_format(ForPeople).boxed(),
+        Format::Json => {
+            console::set_colors_enabled_stderr(false);
+            env::set_log_format_for_helpers("json");
+            layer.json().flatten_event(true).boxed()
+        }
+    };
+    let subscriber = tracing_subscriber::registry().with(filter).with(layer);
+    let _ = tracing::subscriber::set_global_default(subscriber);
+    if is_ignored {
+        terminal::warn(format_args!(
+            "{} is ignored: it must have a level, such as `warn` or `debug`",
+            env::LOG
+        ));
+    }
+}
+
+/// Writes a message after its label, and a debugging line after the spans that it is in.
+struct ForPeople;
+
+impl<S, N> FormatEvent<S, N> for ForPeople
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut to: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        let mut label = String::new();
+        let mut text = String::new();
+        event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
+            "label" => label = format!("{value:?}").replace('"', "") + ":",
+            "message" => text.insert_str(0, &format!("{value:?}")),
+            name => text += &format!(" {name}={value:?}"),
+        });
+        if *event.metadata().level() > Level::INFO {
+            return writeln!(to, "debug: {}", escape(spans(context) + &text));
+        }
+        let label = match &*label {
+            "" => return writeln!(to, "{text}"),
+            "error:" => style(&label).red(),
+            "warning:" => style(&label).yellow(),
+            "hint:" => style(&label).cyan(),
+            _ => style(&label),
+        };
+        writeln!(to, "{} {text}", label.bold().for_stderr())
+    }
+}
+
+/// Writes the spans around an event, outermost first: `outer: inner{key=value}: `.
+fn spans<S, N>(context: &FmtContext<'_, S, N>) -> String
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    let mut text = String::new();
+    for span in context.event_scope().into_iter().flat_map(|scope| scope.from_root()) {
+        text += span.name();
+        if let Some(fields) = span.extensions().get::<FormattedFields<N>>()
+            && !fields.is_empty()
+        {
+            text += &format!("{{{fields}}}");
+        }
+        text += ": ";
+    }
+    text
+}

@@ -1,0 +1,171 @@
+//! `outcome` and `lift`.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use lockmount_accesslog::analysis::{Comparison, Direction, Method, Sample};
+use lockmount_accesslog::{Outcome, SessionId};
+use serde::Serialize;
+use serde_json::json;
+
+use super::options::{Format, Scope, key_value};
+use super::output::{self, Table};
+use super::terminal;
+use crate::error::{Error, Result};
+use crate::home::Context;
+use crate::ops::outcomes::{self, Estimates, Outcomes};
+use crate::text::count;
+
+#[derive(clap::Args)]
+pub struct RecordOutcome {
+    #[arg(required_unless_present = "from", requires = "values")]
+    session: Option<SessionId>,
+    /// Each is true, false or a number; with no value, the outcome is removed
+    #[arg(value_name = "KEY=VALUE", value_parser = key_value)]
+    values: Vec<(String, String)>,
+    /// CSV or JSON Lines, with a `session` and its outcomes in each row; `-` is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "session")]
+    from: Option<PathBuf>,
+    /// Take only these columns of the file
+    #[arg(long, value_name = "KEY", value_delimiter = ',', requires = "from")]
+    only: Vec<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl RecordOutcome {
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let source = match (self.from, self.session) {
+            (Some(path), _) => Outcomes::File { path, only: self.only },
+            (None, Some(session)) => Outcomes::Given { session, values: self.values },
+            (None, None) => return Err(Error::invalid("give a session, or --from")),
+        };
+        let recorded = outcomes::record(cx, &source)?;
+        if self.format.json {
+            let row = |Outcome { session, key, value }: &Outcome| json!({"session": session, "key": key, "value": value.map(|value| value.number())});
+            return output::json(&recorded.iter().map(row).collect::<Vec<_>>());
+        }
+        let sessions: HashSet<_> =
+            recorded.iter().map(|outcome| outcome.session.as_str()).collect();
+        terminal::say(format_args!(
+            "recorded {} for {}",
+            count(recorded.len(), "outcome"),
+            count(sessions.len(), "session")
+        ));
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Lift {
+    /// A name or an origin, with an optional @LABEL or @sha256:PREFIX
+    skill: String,
+    /// One that was recorded, or `duration` or `exit_code`
+    #[arg(long, value_name = "KEY")]
+    outcome: String,
+    /// Compare the skill's other versions, or the one that is named, with this one
+    #[arg(long, value_name = "VERSION")]
+    baseline: Option<String>,
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct LiftJson<'a> {
+    skill: &'a str,
+    origin: &'a str,
+    outcome: &'a str,
+    better: Option<Direction>,
+    #[serde(flatten)]
+    comparison: &'a Comparison,
+}
+
+impl Lift {
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let Self { skill, outcome, baseline, scope, format } = self;
+        let request = outcomes::Lift { skill, outcome, baseline, filter: scope.filter() };
+        let Estimates { skill, origin, outcome, better, comparisons } =
+            &outcomes::lift(cx, &request)?;
+        let better = *better;
+        if format.json {
+            let row = |comparison| LiftJson { skill, origin, outcome, better, comparison };
+            return output::json(&comparisons.iter().map(row).collect::<Vec<_>>());
+        }
+        let direction = match better {
+            Some(Direction::Higher) => "higher is better",
+            Some(Direction::Lower) => "lower is better",
+            None => "config.yaml does not say which way is better",
+        };
+        output::line(format_args!("{}, by {outcome} ({direction})", request.skill))?;
+        for comparison in comparisons {
+            print_comparison(comparison, better, request.baseline.as_deref().unwrap_or_default())?;
+        }
+        if comparisons.len() == 1 {
+            terminal::say_escaped("\nonly a `trial:` in a set can show what a skill causes");
+        }
+        Ok(())
+    }
+}
+
+fn print_comparison(
+    comparison: &Comparison,
+    better: Option<Direction>,
+    baseline: &str,
+) -> Result<()> {
+    let (title, [with, without]) = headings(comparison, baseline);
+    let verdict = match better.and_then(|better| comparison.benefit(better)) {
+        Some((worst, _)) if worst > 0.0 => ": better",
+        Some((_, best)) if best < 0.0 => ": worse",
+        Some(_) => ": no clear difference",
+        None => "",
+    };
+    let row = |side: String, sample: Sample| {
+        let mean = match sample.mean {
+            Some(mean) if comparison.is_boolean => format!("{:.1}%", mean * 100.0),
+            Some(mean) => format!("mean {mean:.*}", comparison.decimals()),
+            None => String::new(),
+        };
+        let missing = format!("{} more with no outcome", sample.missing);
+        [side, count(sample.sessions, "session"), mean, missing]
+    };
+    output::line("")?;
+    output::line(title)?;
+    output::line(format_args!("  {}{verdict}", comparison.in_words()))?;
+    Table::new([row(with, comparison.with), row(without, comparison.without)])
+        .indented()
+        .print()?;
+    if comparison.left_out > 0 {
+        let sessions = count(comparison.left_out, "session");
+        output::line(format_args!("  left out: {sessions}, at a share that lacks one side"))?;
+    }
+    Ok(())
+}
+
+/// Returns the title of a comparison, and the names of its two sides.
+fn headings(comparison: &Comparison, baseline: &str) -> (String, [String; 2]) {
+    match comparison.method {
+        Method::OfferEffect => {
+            let trial = comparison.trial.as_deref().unwrap_or_default();
+            let mut title = format!("offer effect, from trial {trial}");
+            if comparison.periods > 1 {
+                title += &format!(", within each of its {} shares", comparison.periods);
+            }
+            let usual = comparison.usual_version.as_deref().unwrap_or_default();
+            let sides = match &comparison.version {
+                Some(tried) => [format!("offered {tried}"), format!("control, {usual}")],
+                None => [format!("offered {usual}"), "control".into()],
+            };
+            (title, sides)
+        }
+        Method::VersionAssociation => (
+            "association with the version, which may follow time and teams".into(),
+            ["the others".into(), baseline.into()],
+        ),
+        Method::Association => (
+            "association with loading, which follows the task and not chance".into(),
+            ["loaded".into(), "not loaded".into()],
+        ),
+    }
+}

@@ -1,0 +1,224 @@
+//! `push`, `pull`, `ship` and `collect`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use indicatif::HumanBytes;
+use lockmount_accesslog::Time;
+use lockmount_store::remote::Pulled;
+use serde::Serialize;
+
+use super::options::{Format, url};
+use super::output::{self, success_if};
+use super::terminal;
+use crate::error::Result;
+use crate::home::age::moment;
+use crate::home::{Context, Url};
+use crate::ops::shipping::{self, Sent, Shipment};
+use crate::ops::{remotes, watch};
+use crate::text::{count, some_of};
+
+#[derive(clap::Args)]
+pub struct Remote {
+    /// s3://BUCKET/PREFIX, file:///FOLDER, or to pull https://HOST/PATH [default: the home's remote]
+    url: Option<String>,
+}
+
+impl Remote {
+    fn url(&self) -> Result<Option<Url>> {
+        url(self.url.as_deref())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Push {
+    #[command(flatten)]
+    remote: Remote,
+    /// Write every object again, and replace an index that is gone, damaged or no longer trusted
+    #[arg(long)]
+    repair: bool,
+    /// First sign every version with this home's key too, so that another can be retired
+    #[arg(long)]
+    sign: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Push {
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let request =
+            remotes::Push { url: self.remote.url()?, repair: self.repair, sign: self.sign };
+        let remotes::Publication { url, pushed, is_complete } = remotes::push(cx, &request)?;
+        terminal::say(format_args!(
+            "pushed index {} to {url}: {}, {}, {} ({}){}",
+            pushed.serial,
+            count(pushed.versions, "version"),
+            count(pushed.decisions, "decision"),
+            count(pushed.objects, "object"),
+            HumanBytes(pushed.bytes),
+            sets_in_words(&pushed.sets)
+        ));
+        if self.format.json {
+            output::json(&pushed)?;
+        }
+        Ok(success_if(is_complete))
+    }
+}
+
+/// Names the sets that were written or removed, as the end of a sentence.
+fn sets_in_words(sets: &[String]) -> String {
+    if sets.is_empty() { String::new() } else { format!("; sets: {}", some_of(sets)) }
+}
+
+#[derive(clap::Args)]
+pub struct Pull {
+    #[command(flatten)]
+    remote: Remote,
+    /// Go on pulling, and take what is revoked from running sessions
+    #[arg(long, conflicts_with = "json")]
+    watch: bool,
+    /// How often to look, with --watch
+    #[arg(long, value_name = "SECONDS", default_value = "5", requires = "watch", value_parser = clap::value_parser!(u16).range(1..))]
+    interval: u16,
+    /// Check every byte that came from it, and fetch again what is damaged
+    #[arg(long, conflicts_with_all = ["watch", "forget"])]
+    repair: bool,
+    /// Pull nothing, and forget this remote and its latest index; what came from it stays
+    #[arg(long, conflicts_with_all = ["watch", "json"])]
+    forget: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Pull {
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let url = self.remote.url()?;
+        if self.forget {
+            terminal::say(format_args!("forgot {}", remotes::forget(cx, url.as_ref())?));
+            return Ok(ExitCode::SUCCESS);
+        }
+        if self.watch {
+            let interval = Duration::from_secs(self.interval.into());
+            watch::watch(cx, url.as_ref(), interval, &say_progress)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let pull = remotes::pull(cx, url.as_ref(), self.repair)?;
+        terminal::say(format_args!(
+            "pulled index {} from {}: {}, {}",
+            pull.serial,
+            pull.url,
+            count(pull.decisions, "decision"),
+            pulled_in_words(&pull.pulled)
+        ));
+        if self.format.json {
+            output::json(&pull)?;
+        }
+        Ok(success_if(pull.is_complete))
+    }
+}
+
+fn say_progress(progress: watch::Progress) {
+    terminal::say(match progress {
+        watch::Progress::Watching(url) => format!("watching {url}"),
+        watch::Progress::Index { serial, decisions } => {
+            format!("index {serial}: {}", count(decisions, "new decision"))
+        }
+        watch::Progress::Pulled(pulled) => format!("pulled {}", pulled_in_words(pulled)),
+    });
+}
+
+fn pulled_in_words(pulled: &Pulled) -> String {
+    format!(
+        "{} with {} ({}){}",
+        count(pulled.versions, "version"),
+        count(pulled.files, "new file"),
+        HumanBytes(pulled.bytes),
+        sets_in_words(&pulled.sets)
+    )
+}
+
+#[derive(clap::Args)]
+pub struct Ship {
+    #[command(flatten)]
+    remote: Remote,
+    /// Send events and decisions to this OpenTelemetry collector, and Parquet only to a URL that is given too
+    #[arg(long, value_name = "URL")]
+    otlp: Option<String>,
+    /// Ship every session as a new revision, for a bucket that has lost them
+    #[arg(long, conflicts_with = "otlp")]
+    again: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct ShipJson {
+    #[serde(flatten)]
+    bucket: Option<Shipment>,
+    otlp: Option<Sent>,
+}
+
+impl Ship {
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let request = shipping::Ship {
+            bucket: self.remote.url()?,
+            collector: url(self.otlp.as_deref())?,
+            again: self.again,
+        };
+        let shipments = shipping::ship(cx, &request)?;
+        // What has worked is told before the failure of the other.
+        if let Some(Ok(shipment)) = &shipments.bucket {
+            say_shipped(shipment);
+        }
+        if let Some(Ok(sent)) = &shipments.collector {
+            terminal::say(format_args!(
+                "sent {} of {}, and {}, to {}",
+                count(sent.events, "event"),
+                count(sent.sessions, "session"),
+                count(sent.decisions, "decision"),
+                sent.url
+            ));
+        }
+        let both = ShipJson {
+            bucket: shipments.bucket.transpose()?,
+            otlp: shipments.collector.transpose()?,
+        };
+        if self.format.json {
+            output::json(&both)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Says what has been shipped to a bucket.
+pub fn say_shipped(shipment: &Shipment) {
+    terminal::say(format_args!(
+        "shipped {} to {} ({})",
+        count(shipment.sessions, "session"),
+        shipment.url,
+        HumanBytes(shipment.bytes as u64)
+    ));
+}
+
+#[derive(clap::Args)]
+pub struct Collect {
+    #[command(flatten)]
+    remote: Remote,
+    /// Only sessions that started on that day or later: an age such as 14d, or a date in UTC
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<Time>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Collect {
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let collection = shipping::collect(cx, self.remote.url()?.as_ref(), self.since)?;
+        let sessions = count(collection.sessions, "session");
+        terminal::say(format_args!("collected {sessions} from {}", collection.url));
+        if self.format.json {
+            output::json(&collection)?;
+        }
+        Ok(success_if(collection.unreadable.is_empty()))
+    }
+}

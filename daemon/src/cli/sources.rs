@@ -1,0 +1,169 @@
+//! `source`, and its subcommands.
+
+use std::process::ExitCode;
+
+use lockmount_store::lint::Finding;
+use lockmount_store::{Change, State};
+
+use super::options::Format;
+use super::output::{self, Table, or_blank, success_if};
+use super::{lint, terminal};
+use crate::error::Result;
+use crate::home::Context;
+use crate::ops::sources::{self, NewSource, SourceSync, SyncedSkill};
+use crate::text::count;
+
+#[derive(clap::Subcommand)]
+pub enum Source {
+    /// Name a repository to sync from
+    Add(Add),
+    /// Enter the skills that have changed and pass lint
+    Sync(Sync),
+    /// List the sources
+    List(Format),
+    /// Forget a source, and keep its skills
+    Remove { name: String },
+}
+
+#[derive(clap::Args)]
+pub struct Add {
+    /// Any URL or path that git can fetch
+    url: String,
+    /// [default: the repository's]
+    #[arg(long)]
+    name: Option<String>,
+    /// [default: the repository's default branch]
+    #[arg(long)]
+    branch: Option<String>,
+    /// Only the skills under this folder of it
+    #[arg(long, value_name = "DIR")]
+    path: Option<String>,
+    /// Allow what it brings at once, for a branch whose changes are reviewed
+    #[arg(long)]
+    allow: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Sync {
+    /// Only these [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Source {
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Sync(sync) => return sync.run(cx),
+            Self::Add(add) => add.run(cx)?,
+            Self::List(format) => list(cx, &format)?,
+            Self::Remove { name } => {
+                sources::remove(cx, &name)?;
+                terminal::say(format_args!("removed the source {name}; its skills stay"));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Add {
+    fn run(self, cx: &Context) -> Result<()> {
+        let Self { url, name, branch, path, allow, format } = self;
+        let source = sources::add(cx, &NewSource { url, name, branch, path, allow })?;
+        terminal::say(format_args!(
+            "added the source {}; `lockmount source sync` fetches it",
+            source.name
+        ));
+        if format.json {
+            output::json(&source)?;
+        }
+        Ok(())
+    }
+}
+
+fn list(cx: &Context, format: &Format) -> Result<()> {
+    let all = sources::list(cx)?;
+    if format.json {
+        return output::json(&all);
+    }
+    if all.is_empty() {
+        terminal::say("there are no sources; `lockmount source add URL` names one");
+        return Ok(());
+    }
+    let rows = all.into_iter().map(|source| {
+        let enters_as = if source.allow { State::Allowed } else { State::Candidate };
+        [
+            source.name,
+            source.url,
+            source.branch.unwrap_or("(default)".into()),
+            source.path,
+            enters_as.to_string(),
+            or_blank(source.commit.as_deref().map(short_commit)),
+            source.synced.unwrap_or("never".into()),
+        ]
+    });
+    Table::new(rows)
+        .header(["NAME", "URL", "BRANCH", "PATH", "ENTERS AS", "COMMIT", "SYNCED"])
+        .print()
+}
+
+fn short_commit(id: &str) -> &str {
+    id.get(..12).unwrap_or(id)
+}
+
+impl Sync {
+    fn run(self, cx: &Context) -> Result<ExitCode> {
+        let syncs = sources::sync(cx, &self.names)?;
+        for sync in &syncs.sources {
+            if let SourceSync::Synced { source, commit, skills, errors } = sync {
+                self.print(&format!("{source} at {}", short_commit(commit)), skills, errors)?;
+            }
+        }
+        if self.format.json {
+            output::json(&syncs.sources)?;
+        }
+        Ok(success_if(syncs.is_clean))
+    }
+
+    fn print(&self, title: &str, skills: &[SyncedSkill], errors: &[Finding]) -> Result<()> {
+        for error in errors {
+            terminal::say_escaped(lint::describe(error));
+        }
+        let changed: Vec<_> =
+            skills.iter().filter(|skill| skill.change != Change::Unchanged).collect();
+        terminal::say(format_args!(
+            "{title}: {}, {} unchanged, {}",
+            count(changed.len(), "change"),
+            skills.len() - changed.len(),
+            count(errors.len(), "error")
+        ));
+        if !self.format.json && !changed.is_empty() {
+            Table::new(changed.into_iter().map(row)).print()?;
+        }
+        let is_removed = |skill: &SyncedSkill| skill.change == Change::Removed;
+        if skills.iter().any(|skill| !is_removed(skill) && skill.version.state == State::Candidate)
+        {
+            terminal::hint("`lockmount allow SKILL` lets a candidate be served");
+        }
+        if skills.iter().any(is_removed) {
+            terminal::hint(
+                "sets go on giving a removed skill, until you take it out of them or `lockmount yank` it",
+            );
+        }
+        Ok(())
+    }
+}
+
+fn row(SyncedSkill { version, change, sets }: &SyncedSkill) -> [String; 6] {
+    [
+        change.to_string(),
+        version.name.to_string(),
+        version.label.clone(),
+        version.digest.short(),
+        version.state.to_string(),
+        if sets.is_empty() { String::new() } else { format!("reaches {}", sets.join(", ")) },
+    ]
+}

@@ -1,0 +1,245 @@
+//! `add`, `list`, `show`, `checkout`, `verify` and `key`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use lockmount_store::skill::{Route, Routes};
+use lockmount_store::{Audit, Intake, State, Version};
+use serde_json::json;
+
+use super::options::{Format, Scope};
+use super::output::{self, Table, or_blank, success_if};
+use super::uses::side_by_side;
+use super::{decisions, import, terminal};
+use crate::error::Result;
+use crate::home::Context;
+use crate::ops::versions::{self, Addition, Details};
+use crate::text::{count, one_line};
+
+#[derive(clap::Args)]
+pub struct Add {
+    /// A skill, or a folder with skills at any depth
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Add {
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let Addition { added, is_complete } = versions::add(cx, &self.paths)?;
+        if self.format.json {
+            output::json(&added)?;
+        } else if !added.is_empty() {
+            let rows = added.iter().map(|skill| {
+                let Version { name, label, digest, state, .. } = &skill.version;
+                let what = if skill.new { "added" } else { "known" };
+                [what.into(), name.to_string(), label.clone(), digest.short(), state.to_string()]
+            });
+            Table::new(rows).print()?;
+        }
+        if added.iter().any(|skill| skill.version.state != State::Allowed) {
+            terminal::hint(
+                "`lockmount decisions SKILL` says why one is not allowed, and `lockmount allow` \
+                 overrules that",
+            );
+        }
+        Ok(success_if(is_complete))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    #[command(flatten)]
+    format: Format,
+}
+
+impl List {
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let all = versions::list(cx)?;
+        if self.format.json {
+            return output::json(&all);
+        }
+        if all.is_empty() {
+            terminal::say("the store is empty; `lockmount add PATH` fills it");
+            return Ok(());
+        }
+        let rows = all.iter().map(|version| {
+            let Version { name, label, digest, state, description, .. } = version;
+            let head = if version.head { ", head" } else { "" };
+            let imported = if version.imported { ", imported" } else { "" };
+            let state = format!("{state}{head}{imported}");
+            [name.to_string(), label.clone(), digest.short(), state, one_line(description)]
+        });
+        Table::new(rows)
+            .header(["NAME", "LABEL", "DIGEST", "STATE", "DESCRIPTION"])
+            .fitted()
+            .print()
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Show {
+    /// A name or an origin, with an optional @LABEL or @sha256:PREFIX
+    skill: String,
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Show {
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let details = versions::show(cx, &self.skill, &self.scope.filter())?;
+        if self.format.json {
+            return output::json(&details);
+        }
+        let version = &details.version;
+        output::line(format_args!("{} {}", version.name, version.label))?;
+        output::line(one_line(&version.description))?;
+        output::line("")?;
+        Table::new(facts(&details)).print()?;
+        if let Some(intake) = details.intake.as_ref().filter(|intake| !intake.checks.is_empty()) {
+            output::escaped("\nchecks, as signed")?;
+            import::print_checks(&intake.checks)?;
+        }
+        if !details.uses.is_empty() {
+            output::section("use", side_by_side(&details.uses))?;
+        }
+        let files = details.manifest.iter().map(|file| {
+            let mode = or_blank(file.executable.then_some("executable"));
+            [file.path.to_string(), count(file.size, "byte"), mode]
+        });
+        output::section("files", Table::new(files))?;
+        let decisions = details.decisions.iter().map(|decision| {
+            let what = decisions::in_words(decision);
+            [decision.time.clone(), what, decision.actor.clone(), decision.reason.clone()]
+        });
+        output::section("decisions", Table::new(decisions))
+    }
+}
+
+/// Returns the rows of the first table of `show`.
+fn facts(details: &Details) -> Vec<[String; 2]> {
+    let version = &details.version;
+    let tokens = format!(
+        "about {} in every session, and {} a load",
+        version.catalog_tokens, version.body_tokens
+    );
+    let mut facts = vec![
+        ["origin".into(), version.origin.to_string()],
+        ["digest".into(), version.digest.to_string()],
+        ["state".into(), version.state.to_string()],
+        ["signed by".into(), details.signed_by.clone()],
+        ["tokens".into(), tokens],
+    ];
+    if !details.allowed_tools.is_empty() {
+        facts.push(["asks for".into(), details.allowed_tools.join(", ")]);
+    }
+    if let Some(Intake { repository: Some(repository), commit: Some(commit), path, .. }) =
+        &details.intake
+    {
+        facts.push(["fetched".into(), format!("/{path} of {repository} at {commit}")]);
+    }
+    if version.imported {
+        let list = |routes: &Routes| {
+            if routes.is_empty() { "nothing".into() } else { Route::list(routes) }
+        };
+        let routes = format!(
+            "turned off: {}; granted: {}",
+            list(&version.disarmed()),
+            list(&version.grants)
+        );
+        facts.push(["imported".into(), routes]);
+    }
+    facts
+}
+
+#[derive(clap::Args)]
+pub struct Checkout {
+    /// A name or an origin, with an optional @LABEL or @sha256:PREFIX
+    skill: String,
+    /// A new or empty folder
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Checkout {
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let versions::Checkout { version, proof } =
+            versions::checkout(cx, &self.skill, &self.folder)?;
+        if self.format.json {
+            return output::json(&proof);
+        }
+        terminal::say(format_args!(
+            "wrote {} {}, {}, to {}",
+            version.name,
+            version.label,
+            count(version.files, "file"),
+            self.folder.display()
+        ));
+        terminal::say_escaped(format_args!(
+            "check it with `lockmount verify`, or in that folder with:\n  \
+             cosign verify-blob-attestation --key .lockmount/key.pub \\\n    \
+             --signature .lockmount/origin.dsse.json --type {} \\\n    \
+             --insecure-ignore-tlog .lockmount/manifest.json",
+            proof.predicate_type
+        ));
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Verify {
+    /// A checkout to check instead of the store
+    #[arg(value_name = "DIR")]
+    checkout: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Verify {
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let audit = versions::verify(cx, self.checkout.as_deref())?;
+        if self.format.json {
+            output::json(&audit)?;
+        } else {
+            print_audit(&audit)?;
+        }
+        Ok(success_if(audit.findings.is_empty()))
+    }
+}
+
+fn print_audit(audit: &Audit) -> Result<()> {
+    for finding in &audit.findings {
+        let version =
+            finding.skill.as_ref().map(|skill| format!("{skill}@{}", finding.digest.short()));
+        let place: Vec<_> = version.into_iter().chain(finding.path.clone()).collect();
+        output::line(format_args!("{}: {}", place.join(" "), finding.problem))?;
+    }
+    terminal::say(format_args!(
+        "checked {} and {}: {}",
+        count(audit.versions, "version"),
+        count(audit.files, "file"),
+        count(audit.findings.len(), "problem")
+    ));
+    Ok(())
+}
+
+#[derive(clap::Args)]
+pub struct Key {
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Key {
+    pub fn run(self, cx: &Context) -> Result<()> {
+        let key = versions::key(cx)?;
+        if self.format.json {
+            return output::json(&json!({"id": key.id(), "pem": key.to_pem()}));
+        }
+        output::escaped(key.to_pem().trim_end())
+    }
+}

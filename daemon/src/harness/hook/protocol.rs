@@ -1,0 +1,87 @@
+//! What a hook and its session say to each other, through the mount.
+//!
+//! A hook sends a [`Message`] by looking up a name in the `signals` folder. So a signal is in order
+//! with the accesses around it, has a known caller, and reaches wherever the mount does. Anything in
+//! the session can send one, so a message is never taken for more than a claim about names. The hook
+//! learns how things stand by reading the [`Status`] file.
+//!
+//! After an upgrade, a running session starts the new binary as its hook. So these forms, and that
+//! of the hook's `Config`, may gain only fields that have a default.
+
+use std::collections::BTreeSet;
+
+use lockmount_accesslog::{Signal, SignalKind, Time};
+use serde::{Deserialize, Serialize};
+
+/// The folder of the view in which a lookup is a message.
+pub const SIGNALS: &str = "signals";
+
+/// The file of the view that holds the [`Status`].
+pub const STATUS_FILE: &str = "status.json";
+
+const MAX_NAME_CHARS: usize = 129;
+
+/// One thing that a harness has told its hook, reduced to names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    /// What happened.
+    pub signal: Signal,
+    /// The name of the skill that it happened to.
+    pub skill: Option<String>,
+    /// The path of a file within that skill.
+    pub path: Option<String>,
+    /// Whether the skill is not the lock's, whatever its name.
+    pub outside: bool,
+    /// The skill that the harness says was at work.
+    pub parent: Option<String>,
+    /// When it happened, if not just now.
+    pub time: Option<Time>,
+}
+
+impl From<SignalKind> for Message {
+    fn from(kind: SignalKind) -> Self {
+        let signal = kind.into();
+        Self { signal, skill: None, path: None, outside: false, parent: None, time: None }
+    }
+}
+
+impl Message {
+    /// Returns the name to look up in order to send this message.
+    pub fn file_name(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default().replace('/', "\\u002f")
+    }
+
+    /// Returns whether `text` could be a skill's name.
+    ///
+    /// A model can put any text where a name belongs, and text is never recorded.
+    pub fn is_name(text: &str) -> bool {
+        (1..=MAX_NAME_CHARS).contains(&text.chars().count())
+            && text.split(' ').count() <= 3
+            && text.chars().all(|c| c.is_alphanumeric() || "-_:. ".contains(c))
+    }
+}
+
+/// How a session's skills stand now.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Status {
+    /// The names of the skills that the session has.
+    pub names: BTreeSet<String>,
+    /// The names under which the harness may still hold a revoked text.
+    pub refused: BTreeSet<String>,
+    /// The slot and the name of each revoked skill that the model must be told of.
+    pub recalled: Vec<(usize, String)>,
+    /// What the model must be told of from before its conversation was resumed.
+    #[serde(default)]
+    pub outdated: Vec<Outdated>,
+}
+
+/// A revoked version whose text may be in a resumed conversation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outdated {
+    /// The hash of the conversation's id, if the harness gave one.
+    pub conversation: Option<u32>,
+    /// The version's digest.
+    pub digest: String,
+    /// The name that it was served under.
+    pub name: String,
+}

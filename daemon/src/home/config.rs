@@ -1,0 +1,165 @@
+//! The settings in the home's `config.yaml`, which is optional.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+use lockmount_accesslog::analysis::{Direction, Settings, Thresholds};
+use lockmount_store::import::Policy;
+use lockmount_store::yaml::Spanned;
+use lockmount_store::{PublicKey, Store, canonical_url};
+use serde::Deserialize;
+
+use super::age::{Age, rfc_3339};
+use super::paths::{expand, real};
+use super::{Url, env, text_file};
+use crate::error::{Error, Result, ResultExt};
+
+const FORMAT: u32 = 1;
+
+/// The file, as it is written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ConfigFile {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    trusted_keys: Vec<Spanned<String>>,
+    skills: Vec<PathBuf>,
+    trusted_repositories: Vec<Spanned<String>>,
+    keep_used: Option<Age>,
+    dollars_per_million_tokens: Option<f64>,
+    outcomes: BTreeMap<String, Direction>,
+    thresholds: Thresholds,
+    policy: Option<Policy>,
+    remote: Option<Url>,
+    max_index_age: Option<Age>,
+    host: Option<String>,
+}
+
+impl ConfigFile {
+    fn read(path: &Path) -> Result<Self> {
+        Ok(text_file::parse::<Option<Self>>(path, FORMAT)?.unwrap_or_default())
+    }
+}
+
+/// A home's settings, with their defaults filled in.
+pub struct Config {
+    /// The keys that are trusted besides the home's own.
+    pub trusted_keys: Vec<PublicKey>,
+    /// The folders that a session gets when it asks for nothing.
+    pub skills: Vec<PathBuf>,
+    /// How long `gc` keeps a version after its last use.
+    pub keep_used: Age,
+    /// The prices and thresholds of the analytics.
+    pub analysis: Settings,
+    /// What `import` and `lint` accept.
+    pub policy: Policy,
+    /// The remote to use when a command names none.
+    pub remote: Option<Url>,
+    max_index_age: Option<Age>,
+    host: Option<String>,
+    trusted_repositories: Vec<TrustedRepository>,
+}
+
+/// Repositories whose skills are all trusted, whatever they are.
+enum TrustedRepository {
+    Under(PathBuf),
+    WithRemote(GlobMatcher),
+}
+
+impl Config {
+    pub(super) fn load(home: &Path) -> Result<Self> {
+        let path = home.join("config.yaml");
+        let file = if path.exists() { ConfigFile::read(&path)? } else { ConfigFile::default() };
+        let place =
+            |entry: &Spanned<String>| format!("{}:{}", path.display(), entry.referenced.line());
+        let repositories = file.trusted_repositories.iter().map(|entry| {
+            TrustedRepository::parse(&entry.value, home).with_context(|| place(entry))
+        });
+        let keys = (file.trusted_keys.iter())
+            .map(|entry| read_key(&entry.value, home).with_context(|| place(entry)));
+        Ok(Self {
+            trusted_repositories: repositories.collect::<Result<_>>()?,
+            trusted_keys: keys.collect::<Result<_>>()?,
+            skills: file.skills.iter().map(|folder| expand(folder, home)).collect::<Result<_>>()?,
+            keep_used: file.keep_used.unwrap_or(Age::days(30)),
+            analysis: Settings {
+                price: file.dollars_per_million_tokens,
+                directions: file.outcomes,
+                thresholds: file.thresholds,
+            },
+            policy: file.policy.unwrap_or_default(),
+            remote: file.remote,
+            max_index_age: file.max_index_age,
+            host: file.host,
+        })
+    }
+
+    /// Returns whether all the skills of the repository at `root` are trusted, whatever they are.
+    pub fn trusts(&self, root: &Path) -> bool {
+        let remote = std::cell::LazyCell::new(|| lockmount_store::remote(root));
+        self.trusted_repositories.iter().any(|trusted| match trusted {
+            TrustedRepository::Under(folder) => root.starts_with(folder),
+            TrustedRepository::WithRemote(glob) => {
+                remote.as_ref().is_some_and(|url| glob.is_match(url))
+            }
+        })
+    }
+
+    /// Returns this machine's name in shipped records, in a form that a folder's name can have.
+    pub fn host(&self) -> String {
+        let name = env::text(env::HOST)
+            .or_else(|| self.host.clone())
+            .or_else(|| nix::unistd::gethostname().ok()?.into_string().ok())
+            .filter(|name| !name.is_empty());
+        let is_unsafe = |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c);
+        name.as_deref().unwrap_or("unknown").replace(is_unsafe, "-")
+    }
+
+    /// Says why the home may be missing a revocation, if its index is older than `max_index_age`.
+    pub fn staleness(&self, store: &Store) -> Result<Option<String>> {
+        let Some(max_age) = self.max_index_age else { return Ok(None) };
+        let mut remotes = store.remotes()?;
+        if let Some(configured) = &self.remote {
+            remotes.retain(|known| known.url == configured.as_str());
+        }
+        let Some(oldest) = remotes.iter().min_by_key(|known| &known.signed) else {
+            return Ok(Some("this home has `max_index_age`, and has pulled no index".into()));
+        };
+        Ok((oldest.signed < rfc_3339(max_age.ago())).then(|| {
+            format!(
+                "the index of {} was signed at {}, which is past `max_index_age`",
+                oldest.url, oldest.signed
+            )
+        }))
+    }
+}
+
+impl TrustedRepository {
+    fn parse(entry: &str, home: &Path) -> Result<Self> {
+        if entry.starts_with(['/', '~']) {
+            Ok(Self::Under(real(&expand(Path::new(entry), home)?)))
+        } else if entry.contains(':') {
+            let glob =
+                GlobBuilder::new(&canonical_url(entry, home)).literal_separator(true).build();
+            Ok(Self::WithRemote(glob?.compile_matcher()))
+        } else {
+            Err(Error::invalid(format!("`{entry}` is neither a whole path nor a URL"))
+                .with_hint("start it with `/`, `~`, `https://` or `git@HOST:`"))
+        }
+    }
+}
+
+/// Reads the `policy` of a file that has the form of `config.yaml`.
+pub fn policy_in(path: &Path) -> Result<Policy> {
+    Ok(ConfigFile::read(path)?.policy.unwrap_or_default())
+}
+
+/// Reads an entry of `trusted_keys`, which is a key or the path of one.
+fn read_key(entry: &str, home: &Path) -> Result<PublicKey> {
+    if entry.contains("-----BEGIN") {
+        return Ok(PublicKey::from_pem(entry, "it")?);
+    }
+    let path = expand(Path::new(entry), home)?;
+    Ok(PublicKey::from_pem(&text_file::read(&path)?, &path.display().to_string())?)
+}

@@ -1,0 +1,159 @@
+//! lockmount's own data folder, its settings, and the environment that it runs in.
+//!
+//! ```text
+//! config.yaml    settings              store/, keys/    versions, decisions and the signing key
+//! sets/          sets                  access.db        the access log
+//! harnesses/     the user's profiles   sessions/        journals and sockets of running sessions
+//! ```
+
+pub mod age;
+pub mod config;
+mod context;
+pub mod env;
+pub mod paths;
+mod privacy;
+pub(crate) mod reserve;
+pub mod sets;
+pub mod text_file;
+mod url;
+
+use std::collections::BTreeMap;
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::ops::{Deref, DerefMut};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use lockmount_store::Store;
+
+use self::config::Config;
+pub use self::context::{Actor, Context};
+pub use self::url::{Location, Url};
+use crate::error::{Result, ResultExt};
+
+/// lockmount's data folder.
+#[derive(Clone, Debug)]
+pub struct Home {
+    path: PathBuf,
+}
+
+impl Home {
+    /// Opens the home at `given`, or else the default one, and makes it on first use.
+    pub fn open(given: Option<PathBuf>) -> Result<Self> {
+        let path = locate(given)?;
+        let path =
+            create(&path).with_context(|| format!("cannot use {} as the home", path.display()))?;
+        privacy::protect(&path);
+        reserve::keep(&path);
+        Ok(Self { path })
+    }
+
+    /// Finds the home for its settings alone. A home that is not there has none, and is not made.
+    pub fn for_settings(given: Option<PathBuf>) -> Self {
+        let found = locate(given).ok().and_then(|path| path.canonicalize().ok());
+        Self { path: found.unwrap_or("/nonexistent".into()) }
+    }
+
+    /// Returns the home's path, which is absolute and free of links.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Reads `config.yaml`.
+    pub fn config(&self) -> Result<Config> {
+        Config::load(&self.path)
+    }
+
+    /// Opens the store, which trusts the keys that the settings name.
+    pub fn store(&self) -> Result<Store> {
+        Ok(Store::open(&self.path, self.config()?.trusted_keys)?)
+    }
+
+    /// Opens the store for decisions, which neither a typo in the settings nor a full disk may
+    /// hold up. It trusts no key but the home's own.
+    pub fn store_for_decisions(&self) -> Result<DecisionStore> {
+        let loan = reserve::lend(&self.path);
+        Ok(DecisionStore { store: Store::open(&self.path, Vec::new())?, _loan: loan })
+    }
+
+    /// Lists the YAML files in one of the home's folders, by their names without the extension.
+    pub(crate) fn yaml_files(&self, folder: &str) -> Result<BTreeMap<String, PathBuf>> {
+        let folder = self.path.join(folder);
+        let entries = match folder.read_dir() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
+            entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
+        };
+        let mut files = BTreeMap::new();
+        for entry in entries.flatten() {
+            if let Ok(name) = entry.file_name().into_string()
+                && let Some(stem) = name.strip_suffix(".yaml").or(name.strip_suffix(".yml"))
+                && !name.starts_with('.')
+            {
+                files.insert(stem.to_owned(), entry.path());
+            }
+        }
+        Ok(files)
+    }
+}
+
+fn locate(given: Option<PathBuf>) -> Result<PathBuf> {
+    if let Some(path) = given.or_else(|| env::path(env::HOME)) {
+        return Ok(path);
+    }
+    Ok(match env::path("XDG_DATA_HOME").filter(|data| data.is_absolute()) {
+        Some(data) => data.join("lockmount"),
+        None => paths::user_home()?.join(".local/share/lockmount"),
+    })
+}
+
+/// Makes the folder if it is missing, and returns its real path.
+fn create(path: &Path) -> io::Result<PathBuf> {
+    match DirBuilder::new().recursive(true).mode(0o700).create(path) {
+        Ok(()) => path.canonicalize(),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            Err(io::ErrorKind::NotADirectory.into())
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// The store, with room on the disk for as long as it is open.
+pub struct DecisionStore {
+    store: Store,
+    /// This field comes second, so that the loan is taken back once the store has closed.
+    _loan: Option<reserve::Loan>,
+}
+
+impl Deref for DecisionStore {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        &self.store
+    }
+}
+
+impl DerefMut for DecisionStore {
+    fn deref_mut(&mut self) -> &mut Store {
+        &mut self.store
+    }
+}
+
+/// An open folder, with a short path that leads to it even after a folder above it is renamed.
+pub(crate) struct HeldFolder {
+    _folder: File,
+    path: PathBuf,
+}
+
+impl HeldFolder {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        let folder = File::open(path)?;
+        let path = format!("/proc/self/fd/{}", folder.as_raw_fd()).into();
+        Ok(Self { _folder: folder, path })
+    }
+
+    /// Returns the path, which is good in this process for as long as the folder is held.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+}

@@ -1,0 +1,167 @@
+//! Proposes changes to skills and sets, finds where a skill is missing, and writes the report.
+
+mod advisor;
+mod patch;
+
+use std::path::Path;
+
+use lockmount_accesslog::analysis::{Filter, Suggestion};
+use lockmount_accesslog::outcome::{DURATION, EXIT_CODE};
+use lockmount_accesslog::{Log, Report, Time};
+use lockmount_store::save;
+use serde::Serialize;
+
+use self::advisor::Advisor;
+pub use self::patch::Patch;
+use super::log;
+use super::outcomes::known_outcome;
+use crate::error::{Error, Result, ResultExt};
+use crate::home::Context;
+use crate::home::age::rfc_3339;
+
+/// Which suggestions, or gaps, are wanted.
+#[derive(Clone, Debug)]
+pub enum Pick {
+    /// Those that have not been dismissed.
+    Open,
+    /// All of them.
+    All,
+    /// Those with these ids.
+    Only(Vec<String>),
+    /// Those with these ids, which are then set aside until their subject or their evidence changes.
+    Dismiss(Vec<String>),
+}
+
+/// The suggestions, or the gaps, that were picked.
+#[derive(Debug)]
+pub struct Advice {
+    /// Each of them.
+    pub items: Vec<Advised>,
+    /// Their changes to sets, together, with one patch for each set.
+    pub patches: Vec<Patch>,
+}
+
+/// One suggestion or gap.
+#[derive(Debug, Serialize)]
+pub struct Advised {
+    /// What is proposed, and why.
+    #[serde(flatten)]
+    pub suggestion: Suggestion,
+    /// Its changes to sets, for `git apply`, if it has any.
+    pub patch: Option<String>,
+}
+
+/// Proposes changes to skills and sets, from the sessions that `filter` takes.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn suggestions(cx: &Context, filter: &Filter, pick: &Pick) -> Result<Advice> {
+    let mut log = log::open(cx)?;
+    let advisor = Advisor::new(cx)?;
+    let settings = cx.home.config()?.analysis;
+    let all = advisor.suggestions(&log.all_facts(filter)?, &settings, end_of(filter))?;
+    Ok(with_patches(pick.among(&mut log, all)?, &advisor))
+}
+
+/// Finds where a skill is missing. `friction` is the outcome that shows where work goes badly.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn gaps(cx: &Context, filter: &Filter, friction: &str, pick: &Pick) -> Result<Advice> {
+    let mut log = log::open(cx)?;
+    let advisor = Advisor::new(cx)?;
+    let facts = log.all_facts(filter)?;
+    let friction = known_outcome(friction, &facts)?;
+    let settings = cx.home.config()?.analysis;
+    if settings.direction(&friction).is_none() {
+        let hint = format!(
+            "put `outcomes: {{{friction}: lower}}`, or `higher`, in the home's config.yaml"
+        );
+        return Err(Error::invalid(format!("which way `{friction}` is better is not known"))
+            .with_hint(hint));
+    }
+    let all = advisor.gaps(&facts, &friction, &settings, end_of(filter));
+    Ok(with_patches(pick.among(&mut log, all)?, &advisor))
+}
+
+/// Writes a page of figures, charts and suggestions to `file`. Returns how many sessions it covers.
+///
+/// Skills are judged by `outcome`, or else by one that was recorded, or else by the duration.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn report(cx: &Context, filter: &Filter, outcome: Option<&str>, file: &Path) -> Result<usize> {
+    let log = log::open(cx)?;
+    let advisor = Advisor::new(cx)?;
+    let settings = cx.home.config()?.analysis;
+    let facts = log.all_facts(filter)?;
+    let recorded = facts.outcomes().into_iter().filter(|key| ![DURATION, EXIT_CODE].contains(key));
+    let usual = recorded.min_by_key(|key| settings.direction(key).is_none()).unwrap_or(DURATION);
+    let end = end_of(filter);
+    let report = Report {
+        facts: &facts,
+        settings: &settings,
+        descriptions: &advisor.descriptions(),
+        outcome: &known_outcome(outcome.unwrap_or(usual), &facts)?,
+        suggestions: &undismissed(&log, advisor.suggestions(&facts, &settings, end)?)?,
+        gaps: &undismissed(&log, advisor.gaps(&facts, DURATION, &settings, end))?,
+        scope: &scope_in_words(filter),
+    };
+    save(file, report.html()?).with_context(|| format!("cannot write {}", file.display()))?;
+    Ok(facts.sessions())
+}
+
+impl Pick {
+    fn among(&self, log: &mut Log, mut all: Vec<Suggestion>) -> Result<Vec<Suggestion>> {
+        let ids = match self {
+            Self::Open => return undismissed(log, all),
+            Self::All => return Ok(all),
+            Self::Only(ids) | Self::Dismiss(ids) => ids,
+        };
+        if let Some(id) = ids.iter().find(|id| all.iter().all(|known| known.id != **id)) {
+            return Err(Error::not_found(format!("there is no `{id}` now"))
+                .with_hint("leave it out to see what there is"));
+        }
+        all.retain(|suggestion| ids.contains(&suggestion.id));
+        if let Self::Dismiss(_) = self {
+            for suggestion in &all {
+                log.dismiss(suggestion)?;
+            }
+        }
+        Ok(all)
+    }
+}
+
+fn undismissed(log: &Log, all: Vec<Suggestion>) -> Result<Vec<Suggestion>> {
+    let mut open = Vec::new();
+    for suggestion in all {
+        if !log.is_dismissed(&suggestion)? {
+            open.push(suggestion);
+        }
+    }
+    Ok(open)
+}
+
+fn with_patches(suggestions: Vec<Suggestion>, advisor: &Advisor) -> Advice {
+    let patches = advisor.patches(&suggestions);
+    let advised = |suggestion: Suggestion| {
+        let own = advisor.patches([&suggestion]);
+        let patch = (!own.is_empty()).then(|| own.into_iter().map(|patch| patch.text).collect());
+        Advised { suggestion, patch }
+    };
+    Advice { items: suggestions.into_iter().map(advised).collect(), patches }
+}
+
+/// Returns the time at which a period such as "the last 14 days" ends.
+fn end_of(filter: &Filter) -> Time {
+    let now = Time::now();
+    filter.until.map_or(now, |until| until.min(now))
+}
+
+/// Describes a filter, as the end of a sentence.
+fn scope_in_words(filter: &Filter) -> String {
+    let mut words = String::new();
+    for (relation, time) in [("since", filter.since), ("before", filter.until)] {
+        if let Some(time) = time {
+            words += &format!(", {relation} {}", &rfc_3339(time)[..10]);
+        }
+    }
+    for (key, value) in &filter.labels {
+        words += &format!(", with {key}={value}");
+    }
+    words
+}

@@ -1,0 +1,273 @@
+//! What a person decides: a version's state, and a channel's version.
+
+use lockmount_accesslog::SessionId;
+use lockmount_lockfile::{Inventory, Set};
+use lockmount_store::skill::{Route, Routes};
+use lockmount_store::{Decision, Digest, SkillName, State, Store, Version};
+use serde::Serialize;
+
+use super::propagate::{self, Change, Propagation, Reach, propagate};
+use super::supply;
+pub use super::supply::Replacement;
+use crate::error::{Error, ErrorKind, Result};
+use crate::home::{Context, DecisionStore, reserve, sets};
+use crate::notice::{Level, Notice};
+use crate::text::count;
+
+/// A decision on one version's state.
+#[derive(Clone, Debug)]
+pub struct Decide {
+    /// The version: a name or an origin with an optional pin, or a digest.
+    pub skill: String,
+    /// The state that it is to have.
+    pub state: State,
+    /// What an imported version may do unasked. These take the place of any earlier grants.
+    pub grants: Routes,
+    /// Why, for the record.
+    pub reason: String,
+    /// Whether only to find out what the decision would reach.
+    pub dry_run: bool,
+}
+
+/// A decision that has been made, and what it has reached.
+#[derive(Clone, Debug, Serialize)]
+pub struct Decided {
+    /// The skill's name.
+    pub name: SkillName,
+    /// The version's label.
+    pub label: String,
+    /// The version's digest.
+    pub digest: Digest,
+    /// The state that holds now, which another publisher's decision may have made stricter.
+    pub state: State,
+    /// The state before.
+    pub was: State,
+    /// What the version may do unasked.
+    pub grants: Routes,
+    /// Whether nothing was changed.
+    pub dry_run: bool,
+    /// The sets that give the version, or that gave it.
+    pub sets: Vec<String>,
+    /// What is given in its place.
+    pub replacements: Vec<Replacement>,
+    /// The running sessions that have it, or had it.
+    pub sessions: Vec<SessionId>,
+    /// All sessions that have loaded it, or `None` if the log cannot say.
+    pub loaded: Option<Vec<String>>,
+    /// Whether the decision holds in every session and at every remote.
+    #[serde(skip)]
+    pub is_complete: bool,
+}
+
+/// A decision that is in the registry, or that would be but for a dry run.
+struct Recorded {
+    store: DecisionStore,
+    /// The version, with the state that it had before.
+    version: Version,
+    /// The store as it was before, but with this version allowed.
+    inventory: Inventory,
+}
+
+/// Allows, holds, blocks or yanks a version, in this home, its running sessions and its remotes.
+#[tracing::instrument(level = "debug", skip_all, fields(skill = request.skill, state = %request.state))]
+pub fn decide(cx: &Context, request: &Decide) -> Result<Decided> {
+    let sets = sets::all_readable(cx)?;
+    let is_revocation = request.state != State::Allowed;
+    let Recorded { store, version, inventory } = match record_with_retries(cx, request, &sets) {
+        Err(error) if error.kind() == ErrorKind::DiskFull && is_revocation && !request.dry_run => {
+            return Err(revoke_unrecorded(cx, request, &sets)?);
+        }
+        recorded => recorded?,
+    };
+
+    let Propagation { reach, mut is_complete } = match (request.dry_run, is_revocation) {
+        (false, true) => propagate(cx, Change::Revoked(&version, request.state))?,
+        (false, false) => propagate(cx, Change::Approved)?,
+        (true, true) => {
+            let reach = propagate::reach(cx, &version);
+            Propagation { is_complete: reach.is_complete, reach }
+        }
+        (true, false) => Propagation { reach: Reach::default(), is_complete: true },
+    };
+    let mut state = request.state;
+    if !request.dry_run {
+        state = store.state(&version.digest)?.unwrap_or(state);
+        is_complete &= is_revocation || is_still_allowed(cx, &store, &version)?;
+    }
+    warn_of_limits(cx, &version, &reach);
+
+    Ok(Decided {
+        sets: supply::sets_giving(&sets, &inventory, version.digest),
+        replacements: supply::replacements(inventory, &sets, &version, request.state),
+        name: version.name,
+        label: version.label,
+        digest: version.digest,
+        state,
+        was: version.state,
+        grants: request.grants.clone(),
+        dry_run: request.dry_run,
+        sessions: reach.sessions,
+        loaded: reach.loaded,
+        is_complete,
+    })
+}
+
+/// Whatever is filling the disk can take a slice of the reserve before the registry does, so the
+/// decision is tried once for each slice.
+fn record_with_retries(cx: &Context, request: &Decide, sets: &[Set]) -> Result<Recorded> {
+    for _ in 1..reserve::SLICES {
+        match record(cx, request, sets) {
+            Err(error) if error.kind() == ErrorKind::DiskFull => {}
+            recorded => return recorded,
+        }
+    }
+    record(cx, request, sets)
+}
+
+fn record(cx: &Context, request: &Decide, sets: &[Set]) -> Result<Recorded> {
+    let mut store = cx.home.store_for_decisions()?;
+    let (version, inventory) = subject(&store, request, sets)?;
+    let Decide { state, grants, reason, .. } = request;
+    if !version.imported && !grants.is_empty() {
+        let name = &version.name;
+        return Err(Error::invalid(format!(
+            "{name} is not imported, so nothing of it is turned off"
+        )));
+    }
+    if !request.dry_run {
+        store.decide_granting(&version.digest, *state, grants, cx.actor.as_str(), reason)?;
+    }
+    if *state == State::Allowed {
+        let disarmed = Version { grants: grants.clone(), ..version.clone() }.disarmed();
+        if !disarmed.is_empty() {
+            cx.notices.note(format_args!(
+                "it is imported, and is served without {}; --grant turns each on",
+                Route::list(&disarmed)
+            ));
+        }
+        if !version.grants.is_subset(grants) {
+            cx.notices.warn("a running session keeps the earlier grants until it is refreshed");
+        }
+    }
+    Ok(Recorded { store, inventory: inventory.supposing_allowed(version.digest), version })
+}
+
+/// Finds the version that a decision is about, in the store as it is now.
+fn subject(store: &Store, request: &Decide, sets: &[Set]) -> Result<(Version, Inventory)> {
+    let version = store.select_for_decision(&request.skill)?;
+    let inventory = Inventory::of(store)?;
+    if request.state != State::Allowed && !store.is_pinned(&request.skill)? {
+        supply::ensure_only_version(&inventory, sets, &version)?;
+    }
+    Ok((version, inventory))
+}
+
+/// Takes a version from the running sessions, which need no room on the disk to lose it. Returns
+/// the error that says that the decision is not recorded.
+fn revoke_unrecorded(cx: &Context, request: &Decide, sets: &[Set]) -> Result<Error> {
+    let (version, _) = subject(&Store::open_on_full_disk(cx.home.path())?, request, sets)?;
+    let reach = propagate::revoke(cx, &version, request.state);
+    let message = format!(
+        "NOT RECORDED, since the disk is full: {} {} was taken from {}, but new ones still get it",
+        version.name,
+        version.label,
+        count(reach.sessions.len(), "running session")
+    );
+    Ok(Error::new(ErrorKind::DiskFull, message)
+        .with_hint("make room on the disk, and run this again"))
+}
+
+/// Warns of what a revocation could not find out, and of what it has left alone.
+fn warn_of_limits(cx: &Context, version: &Version, reach: &Reach) {
+    if reach.loaded.is_none() {
+        cx.notices.warn("the access log cannot be read, so who loaded it is not known");
+    }
+    for (other, sessions) in &reach.other_versions {
+        cx.notices.warn(format_args!(
+            "{}@{} is another version, and stays in {}",
+            version.name,
+            other.short(),
+            count(sessions, "running session")
+        ));
+    }
+}
+
+/// Checks that pushing has not brought a revocation that this home had not seen.
+fn is_still_allowed(cx: &Context, store: &Store, version: &Version) -> Result<bool> {
+    let Some(state) = store.state(&version.digest)?.filter(|state| *state != State::Allowed) else {
+        return Ok(true);
+    };
+    let message = format!("another publisher has {state} this version meanwhile, and that holds");
+    let hint = "`lockmount decisions` says why; an `allow` now overrules it";
+    cx.notices.send(Notice::new(Level::Error, message).with_hint(hint));
+    Ok(false)
+}
+
+/// The name of a channel, such as `stable`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Channel(String);
+
+impl Channel {
+    /// Returns the name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl std::str::FromStr for Channel {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
+            return Err(Error::invalid("a channel is made of letters, digits, `-`, `_` and `.`"));
+        }
+        Ok(Self(name.into()))
+    }
+}
+
+/// A channel that has been moved.
+#[derive(Clone, Debug, Serialize)]
+pub struct Promoted {
+    /// The skill's name.
+    pub name: SkillName,
+    /// The label of the version that the channel now gives.
+    pub label: String,
+    /// That version's digest.
+    pub digest: Digest,
+    /// The channel.
+    pub channel: Channel,
+    /// Whether every remote has the promotion, and the version is still allowed.
+    #[serde(skip)]
+    pub is_complete: bool,
+}
+
+/// Moves a channel to a version, which must be allowed.
+#[tracing::instrument(level = "debug", skip(cx, reason))]
+pub fn promote(cx: &Context, skill: &str, channel: Channel, reason: &str) -> Result<Promoted> {
+    let mut store = cx.home.store_for_decisions()?;
+    let version = store.select(skill)?;
+    store.promote(&version, channel.as_str(), cx.actor.as_str(), reason)?;
+    let is_announced = propagate(cx, Change::Approved)?.is_complete;
+    let is_complete = is_still_allowed(cx, &store, &version)? && is_announced;
+    supply::warn_of_trials(
+        &Inventory::of(&store)?,
+        &sets::all_readable(cx)?,
+        &version,
+        &cx.notices,
+    );
+    let Version { name, label, digest, .. } = version;
+    Ok(Promoted { name, label, digest, channel, is_complete })
+}
+
+/// Lists all decisions, oldest first, or only those about one skill or version.
+#[tracing::instrument(level = "debug", name = "decisions", skip(cx))]
+pub fn list(cx: &Context, skill: Option<&str>) -> Result<Vec<Decision>> {
+    let store = cx.home.store_for_decisions()?;
+    let mut decisions = store.decisions(None)?;
+    if let Some(skill) = skill {
+        let versions = store.select_all(skill)?;
+        decisions
+            .retain(|decision| versions.iter().any(|version| version.digest == decision.digest));
+    }
+    Ok(decisions)
+}

@@ -1,0 +1,121 @@
+//! Checks a stranger's skills, and stores them.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use lockmount_lockfile::{Activation, Inventory, Set};
+use lockmount_store::fetch::Place;
+use lockmount_store::import::{self, Imported, Neighbour, Verdict, Wanted};
+use lockmount_store::{Note, State, Store};
+
+use super::propagate::{Change, propagate};
+use crate::error::{Error, Result};
+use crate::home::{Context, sets, text_file};
+
+/// What to import.
+#[derive(Clone, Debug, Default)]
+pub struct Import {
+    /// `OWNER/REPO`, a git URL, a folder, a zip, or another tool's lock file.
+    pub source: String,
+    /// A branch, a tag or a commit, if not the default branch.
+    pub reference: Option<String>,
+    /// The folder of the source to look in, if not all of it.
+    pub path: Option<String>,
+    /// The names of the skills to take. If there are none, all are taken.
+    pub skills: Vec<String>,
+    /// The sets that the skills must fit. If there are none, those are all in the home.
+    pub sets: Vec<OsString>,
+    /// Whether to run the checks, and to store and mirror nothing.
+    pub dry_run: bool,
+}
+
+/// What an import has done.
+#[derive(Debug)]
+pub struct Imports {
+    /// Each skill that was checked, with its checks and its state.
+    pub imported: Vec<Imported>,
+    /// How many skills or sources were refused. An error notice gives each one's cause.
+    pub refused: usize,
+    /// Whether nothing was refused or held, and every session and remote knows of the result.
+    pub is_clean: bool,
+}
+
+/// Fetches skills, puts each through every check, and stores it with the state that it earns.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn import(cx: &Context, request: &Import) -> Result<Imports> {
+    let mut store = cx.home.store()?;
+    let policy = cx.home.config()?.policy;
+    let mut wanted = Vec::new();
+    let mut refusals = Vec::new();
+    for entry in places(request)? {
+        match entry {
+            Ok(place) => wanted.push(place),
+            Err(refusal) => refusals.push(refusal.to_string()),
+        }
+    }
+    let surroundings = import::Context {
+        policy: &policy,
+        neighbours: &neighbours(cx, &store, &request.sets)?,
+        actor: cx.actor.as_str(),
+        dry_run: request.dry_run,
+        progress: &cx.notices.progress("checking"),
+    };
+    let report = store.import(&wanted, &surroundings)?;
+    refusals.extend(report.refused);
+    cx.notices.warn_each(&report.warnings);
+    for refusal in &refusals {
+        cx.notices.error(refusal);
+    }
+
+    let has_stored = !request.dry_run && !report.imported.is_empty();
+    let is_propagated = !has_stored || propagate(cx, Change::Entered)?.is_complete;
+    let is_clean = is_propagated && refusals.is_empty() && report.imported.iter().all(has_passed);
+    Ok(Imports { imported: report.imported, refused: refusals.len(), is_clean })
+}
+
+fn has_passed(imported: &Imported) -> bool {
+    let is_live = match imported.version.state {
+        State::Allowed | State::Candidate => true,
+        State::Held | State::Blocked | State::Yanked => false,
+    };
+    is_live && imported.intake.checks.iter().all(|check| check.verdict != Verdict::Hold)
+}
+
+/// Lists the places to fetch from. A lock file can name several, of which some may be refused.
+fn places(request: &Import) -> Result<Vec<lockmount_store::Result<Wanted>>> {
+    let Import { source, reference, path, skills, .. } = request;
+    let file = Path::new(source);
+    if !import::is_lock(file) {
+        let place = Place::parse(source, reference.as_deref(), path.as_deref(), Path::new(""))?;
+        return Ok(vec![Ok(Wanted::at(place, skills.clone()))]);
+    }
+    if reference.is_some() || path.is_some() {
+        let message = "a lock has its own refs and paths; choose among its skills with --skill";
+        return Err(Error::invalid(message));
+    }
+    let entries = import::read_lock(&text_file::read(file)?, file.parent().unwrap_or(file), skills);
+    Ok(entries.map_err(|problem| Note::at(file, problem))?)
+}
+
+/// Lists the skills that the `asked` sets, or else all sets in the home, could give a session.
+fn neighbours(cx: &Context, store: &Store, asked: &[OsString]) -> Result<Vec<Neighbour>> {
+    let sets: Vec<Set> = if asked.is_empty() {
+        sets::all_readable(cx)?
+    } else {
+        asked.iter().map(|set| sets::load(&cx.home, set, Path::new(""))).collect::<Result<_>>()?
+    };
+    let inventory = Inventory::of(store)?;
+    let mut neighbours = Vec::new();
+    for set in &sets {
+        for entry in set.entries.iter().filter(|entry| entry.activation != Some(Activation::Off)) {
+            let Some((version, ..)) = inventory.standing_of(entry) else { continue };
+            neighbours.push(Neighbour {
+                set: set.name.clone(),
+                name: entry.alias.as_ref().unwrap_or(&version.name).to_string(),
+                origin: version.origin.clone(),
+                description: version.description.clone(),
+            });
+        }
+    }
+    Ok(neighbours)
+}

@@ -1,0 +1,200 @@
+//! Reads the access log: its sessions, its events, and whatever SQL asks for.
+
+use std::collections::{HashMap, HashSet};
+use std::io::Write;
+use std::time::Duration;
+
+use lockmount_accesslog::{
+    EventRow, Format, Log, OutcomeRow, Rows, SessionId, SessionRow, Time, TrialRow,
+};
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::harness::Profile;
+use crate::home::Context;
+use crate::home::age::rfc_3339;
+use crate::session::Summary;
+
+/// How often [`follow`] looks for new events.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(300);
+
+/// Opens the log, with what running and killed sessions have journalled so far.
+pub(super) fn open(cx: &Context) -> Result<Log> {
+    let mut log = Log::open(cx.home.path())?;
+    for (session, error) in log.catch_up() {
+        let doing = format!("the records of session {session} may be incomplete");
+        cx.notices.warn(Error::from(error).context(doing));
+    }
+    Ok(log)
+}
+
+/// Lists every session, oldest first.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn sessions(cx: &Context) -> Result<Vec<SessionRow>> {
+    Ok(open(cx)?.sessions(None)?)
+}
+
+/// All that the log has of one session.
+#[derive(Clone, Debug)]
+pub struct SessionDetails {
+    /// Its row, and its use of skills.
+    pub summary: Summary,
+    /// Its side of each trial.
+    pub trials: Vec<TrialRow>,
+    /// How it turned out.
+    pub outcomes: Vec<OutcomeRow>,
+    /// All its events, in order.
+    pub events: Vec<EventRow>,
+}
+
+/// Describes one session.
+#[tracing::instrument(level = "debug", skip(cx))]
+pub fn session(cx: &Context, id: &SessionId) -> Result<SessionDetails> {
+    let log = open(cx)?;
+    Ok(SessionDetails {
+        summary: Summary::read(&log, id)?,
+        trials: log.trials(id)?,
+        outcomes: log.outcomes(id)?,
+        events: log.events(Some(id))?,
+    })
+}
+
+/// Lists the events of one session, or of all, in order.
+#[tracing::instrument(level = "debug", skip(cx))]
+pub fn events(cx: &Context, only: Option<&SessionId>) -> Result<Vec<EventRow>> {
+    Ok(open(cx)?.events(only)?)
+}
+
+/// Hands the events of running sessions to `on_event`, and then each new one as it comes.
+///
+/// With `only`, it returns once that session has ended. Otherwise only an error ends it.
+#[tracing::instrument(level = "debug", skip(cx, on_event))]
+pub fn follow(
+    cx: &Context,
+    only: Option<&SessionId>,
+    mut on_event: impl FnMut(&EventRow) -> Result<()>,
+) -> Result<()> {
+    let mut log = open(cx)?;
+    if only.is_some() {
+        // This fails if there is no such session.
+        log.sessions(only)?;
+    }
+    // A session that is asked for is shown even if it is over.
+    let since = if only.is_some() { Time(0) } else { Time::now() };
+    let mut seen = HashMap::<String, SeenEvents>::new();
+    let mut ended = HashSet::new();
+    loop {
+        for (id, is_running) in log.live_sessions(since)? {
+            if only.is_some_and(|only| *only != id) || ended.contains(id.as_str()) {
+                continue;
+            }
+            let events = log.events(Some(&id))?;
+            for event in seen.entry(id.to_string()).or_default().take_new(events, is_running) {
+                on_event(&event)?;
+            }
+            if !is_running {
+                seen.remove(id.as_str());
+                ended.insert(id.to_string());
+            }
+        }
+        if only.is_some() && seen.is_empty() {
+            return Ok(());
+        }
+        std::thread::sleep(FOLLOW_INTERVAL);
+        log.catch_up();
+    }
+}
+
+/// The events of one session that have been handed on.
+///
+/// Events are derived anew as a session goes on, and their numbers can change. So each is known by
+/// its kind, its skill and its path, and by how many such events came before it.
+#[derive(Default)]
+struct SeenEvents(HashSet<(EventKey, u32)>);
+
+type EventKey = (String, Option<String>, Option<String>);
+
+impl SeenEvents {
+    fn take_new(&mut self, mut events: Vec<EventRow>, is_running: bool) -> Vec<EventRow> {
+        let mut counts = HashMap::<EventKey, u32>::new();
+        events.retain(|event| {
+            let key = (event.event.clone(), event.skill.clone(), event.path.clone());
+            let count = counts.entry(key.clone()).or_default();
+            *count += 1;
+            // A script's event is complete only once the script has ended.
+            let is_pending =
+                is_running && event.event == "skill_script_run" && event.duration_ms.is_none();
+            !is_pending && self.0.insert((key, *count))
+        });
+        events
+    }
+}
+
+/// What [`derive`] has done.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Derived {
+    /// How many sessions were derived again.
+    pub derived: usize,
+    /// The sessions whose events have changed.
+    pub changed: Vec<String>,
+}
+
+/// Derives the events of one past session again, or of all, under today's rules.
+#[tracing::instrument(level = "debug", skip(cx))]
+pub fn derive(cx: &Context, only: Option<&SessionId>) -> Result<Derived> {
+    let mut log = open(cx)?;
+    let profiles = Profile::all(&cx.home)?;
+    let mut result = Derived::default();
+    for SessionRow { session, harness, pruned, .. } in log.sessions(only)? {
+        if pruned && only.is_some() {
+            let message = format!("session {session} is pruned, so its events stay as they are");
+            return Err(Error::conflict(message));
+        } else if pruned {
+            continue;
+        }
+        let Some(profile) = profiles.iter().find(|profile| profile.id == harness) else {
+            cx.notices.warn(format_args!(
+                "session {session} is left as it is: there is no harness `{harness}`"
+            ));
+            continue;
+        };
+        result.derived += 1;
+        if log.derive_with(&session.parse()?, &profile.rules)? {
+            result.changed.push(session);
+        }
+    }
+    Ok(result)
+}
+
+/// Runs one read-only statement over the log's views.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn sql(cx: &Context, query: &str) -> Result<Rows> {
+    Ok(open(cx)?.sql(query)?)
+}
+
+/// Which part of the log to export, and in what form.
+#[derive(Clone, Debug)]
+pub struct Export {
+    /// One of the log's views.
+    pub view: String,
+    /// The form to write.
+    pub format: Format,
+    /// Only sessions that started then or later.
+    pub since: Option<Time>,
+    /// Only sessions that started before then.
+    pub until: Option<Time>,
+}
+
+/// Writes a view of the log. `create` is called for the writer only once the log has opened, so
+/// that a failure leaves an earlier export as it was.
+#[tracing::instrument(level = "debug", skip(cx, create))]
+pub fn export<W: Write + Send>(
+    cx: &Context,
+    request: &Export,
+    create: impl FnOnce() -> Result<W>,
+) -> Result<()> {
+    let log = open(cx)?;
+    let since = request.since.map_or("0".into(), rfc_3339);
+    let until = request.until.map_or("A".into(), rfc_3339);
+    Ok(log.export(&request.view, [&since, &until], request.format, create()?)?)
+}

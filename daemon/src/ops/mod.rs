@@ -1,0 +1,26 @@
+//! One function for each thing that a user does.
+//!
+//! Each takes a [`Context`](crate::home::Context), which has the home and the actor, and returns a
+//! typed result. None of them prints: warnings go to the context's notices, as data, and an error
+//! has a kind and a hint. An operation of which only a part can fail sends an error notice for that
+//! part, and says so in its result.
+
+pub mod advice;
+pub mod decisions;
+pub mod doctor;
+pub mod import;
+pub mod lint;
+pub mod locks;
+pub mod log;
+pub mod outcomes;
+mod propagate;
+pub mod remotes;
+pub mod sessions;
+pub mod shipping;
+pub mod sources;
+mod supply;
+pub mod trust;
+pub mod upkeep;
+pub mod uses;
+pub mod versions;
+pub mod watch;

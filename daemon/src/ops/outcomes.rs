@@ -1,0 +1,129 @@
+//! Records how sessions turned out, and estimates what a skill had to do with that.
+
+use std::path::{Path, PathBuf};
+
+use lockmount_accesslog::analysis::{self, Comparison, Direction, Facts, Filter, Wanted};
+use lockmount_accesslog::{Outcome, SessionId, outcome};
+use lockmount_store::nearest;
+
+use super::{log, uses};
+use crate::error::{Error, ErrorKind, Result, ResultExt};
+use crate::home::{Context, text_file};
+use crate::text::some_of;
+
+/// Where outcomes come from.
+#[derive(Clone, Debug)]
+pub enum Outcomes {
+    /// They are given as keys and values. An empty value removes the outcome.
+    Given {
+        /// The session that they are about.
+        session: SessionId,
+        /// Each key with its value, as it was typed.
+        values: Vec<(String, String)>,
+    },
+    /// They are in CSV or JSON Lines, with a `session` in each row.
+    File {
+        /// The file, or `-` for standard input.
+        path: PathBuf,
+        /// The columns to take. If there are none, all are taken.
+        only: Vec<String>,
+    },
+}
+
+/// Records all the outcomes or none, and returns them.
+#[tracing::instrument(level = "debug", name = "record_outcomes", skip_all)]
+pub fn record(cx: &Context, source: &Outcomes) -> Result<Vec<Outcome>> {
+    let outcomes = match source {
+        Outcomes::Given { session, values } => parse_given(session, values)?,
+        Outcomes::File { path, only } => parse_file(path, only)?,
+    };
+    log::open(cx)?.record_outcomes(&outcomes).context("nothing was recorded")?;
+    Ok(outcomes)
+}
+
+fn parse_given(session: &SessionId, values: &[(String, String)]) -> Result<Vec<Outcome>> {
+    let mut outcomes = Vec::new();
+    for (key, value) in values {
+        let outcome = Outcome::parse(session, key, value).map_err(Error::invalid)?;
+        // As in a file, a value such as `N/A` changes nothing.
+        if value.is_empty() || outcome.value.is_some() {
+            outcomes.push(outcome);
+        }
+    }
+    Ok(outcomes)
+}
+
+fn parse_file(path: &Path, only: &[String]) -> Result<Vec<Outcome>> {
+    let text = text_file::read(if path == "-" { Path::new("/dev/stdin") } else { path })?;
+    Outcome::parse_file(&text, only).map_err(|(line, problem)| {
+        Error::invalid(format!("{}:{line}: {problem}", path.display()))
+            .with_hint("nothing was recorded; correct it, or name the columns to take with --only")
+    })
+}
+
+/// Returns the key of an outcome that some session has, in its one spelling.
+pub(super) fn known_outcome(typed: &str, facts: &Facts) -> Result<String> {
+    let key = outcome::key(typed);
+    let known = facts.outcomes();
+    if known.contains(&*key) {
+        return Ok(key);
+    }
+    let hint = match nearest(&key, known.iter().copied()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("they have {}; `lockmount outcome` records others", some_of(&known)),
+    };
+    Err(Error::not_found(format!("none of these sessions has the outcome `{key}`")).with_hint(hint))
+}
+
+/// Which skill to judge, and by what.
+#[derive(Clone, Debug)]
+pub struct Lift {
+    /// A name or an origin, with an optional pin.
+    pub skill: String,
+    /// An outcome that was recorded, or `duration` or `exit_code`.
+    pub outcome: String,
+    /// A version to compare the skill's other versions with.
+    pub baseline: Option<String>,
+    /// Which sessions count.
+    pub filter: Filter,
+}
+
+/// How a skill goes with an outcome.
+#[derive(Debug)]
+pub struct Estimates {
+    /// The skill, as it was named, without its pin.
+    pub skill: String,
+    /// Its origin.
+    pub origin: String,
+    /// The outcome's key.
+    pub outcome: String,
+    /// Which way the outcome is better, if the settings say.
+    pub better: Option<Direction>,
+    /// One result for each way to compare sessions.
+    pub comparisons: Vec<Comparison>,
+}
+
+/// Estimates whether a skill goes with, or causes, better outcomes.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn lift(cx: &Context, request: &Lift) -> Result<Estimates> {
+    let facts = log::open(cx)?.all_facts(&request.filter)?;
+    let asked = uses::offered(&request.skill, &facts)?;
+    let outcome = known_outcome(&request.outcome, &facts)?;
+    let origins = Vec::from_iter(facts.origins(asked));
+    let [origin] = origins[..] else {
+        let message = format!("`{}` could mean {} skills", request.skill, origins.len());
+        return Err(Error::new(ErrorKind::Ambiguous, message)
+            .with_hint(format!("name its origin: {}", origins.join(" or "))));
+    };
+    let baseline = request.baseline.as_deref();
+    if let Some(baseline) = baseline {
+        uses::offered(&format!("{origin}@{baseline}"), &facts)?;
+    }
+    Ok(Estimates {
+        skill: asked.skill.into(),
+        origin: origin.into(),
+        better: cx.home.config()?.analysis.direction(&outcome),
+        comparisons: analysis::lift(&facts, Wanted { skill: origin, ..asked }, &outcome, baseline),
+        outcome,
+    })
+}

@@ -1,0 +1,71 @@
+//! Enforces a change of the store in this home's running sessions, and announces it to the remotes.
+//!
+//! Every operation that can change a version's state ends by calling [`propagate`].
+
+mod remotes;
+mod sessions;
+
+use std::thread;
+
+use lockmount_store::remote::Scope;
+use lockmount_store::{State, Version};
+
+use self::remotes::{Audience, announce};
+use self::sessions::enforce;
+pub(super) use self::sessions::{Reach, reach, revoke};
+use crate::error::Result;
+use crate::home::Context;
+
+/// What has just been written to the store.
+#[derive(Clone, Copy)]
+pub(super) enum Change<'a> {
+    /// A person has put this version in a state in which it is not served.
+    Revoked(&'a Version, State),
+    /// A person has allowed or promoted a version.
+    Approved,
+    /// Versions have come in. Their checks may have revoked a copy that a session has.
+    Entered,
+    /// A remote's index has been taken in, and may have brought other publishers' decisions.
+    Pulled,
+}
+
+/// How far a change has got.
+pub(super) struct Propagation {
+    /// For a revocation, the sessions that had the version.
+    pub reach: Reach,
+    /// Whether every session and every remote has the change. If not, an error notice says why.
+    pub is_complete: bool,
+}
+
+/// Takes revoked versions from the running sessions, and pushes the change to the home's remotes.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(super) fn propagate(cx: &Context, change: Change) -> Result<Propagation> {
+    let tell_remotes = || match change {
+        // A revocation waits for no upload.
+        Change::Revoked(..) => announce(cx, Scope::Decisions, Audience::Fleet),
+        Change::Approved => announce(cx, Scope::Versions, Audience::Fleet),
+        Change::Entered => announce(cx, Scope::Versions, Audience::ThisHost),
+        Change::Pulled => Ok(None),
+    };
+    let tell_sessions = || match change {
+        Change::Revoked(version, state) => revoke(cx, version, state),
+        Change::Approved => Reach::default(),
+        Change::Entered | Change::Pulled => Reach { is_complete: enforce(cx), ..Reach::default() },
+    };
+    // Both at once, so that neither a slow remote nor a stuck session holds up the other.
+    let (reach, announced) = thread::scope(|scope| {
+        let announcing = thread::Builder::new().spawn_scoped(scope, tell_remotes);
+        let reach = tell_sessions();
+        let announced = match announcing {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => tell_remotes(),
+        };
+        (reach, announced)
+    });
+    let is_announced = match announced? {
+        // Pushing takes in each remote's index, which may have another publisher's revocation.
+        Some(reached_all) => enforce(cx) && reached_all,
+        None => true,
+    };
+    Ok(Propagation { is_complete: reach.is_complete && is_announced, reach })
+}

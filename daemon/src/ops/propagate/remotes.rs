@@ -1,0 +1,138 @@
+//! Pushes what was just decided to each of the home's remotes.
+
+use lockmount_store::Error as StoreError;
+use lockmount_store::remote::{Pushed, Scope};
+
+use crate::error::{Error, Result};
+use crate::home::Context;
+use crate::notice::{Level, Notice};
+use crate::ops::supply::vet_sets;
+use crate::remote::{Bucket, Timeouts};
+
+/// Whom a change is meant for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Audience {
+    /// Every host, so it is a failure if this home may not push.
+    Fleet,
+    /// This host, and the others too if this home may push.
+    ThisHost,
+}
+
+/// A remote that is to be told.
+struct Target {
+    url: String,
+    /// Whether this home may push there, or `None` if it has never seen the remote's index.
+    is_publisher: Option<bool>,
+}
+
+/// Why a push did not happen.
+enum Failure {
+    NoIndex(Error),
+    NotPublisher(Error),
+    Other(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::NoIndex(_) => Self::NoIndex(error.into()),
+            StoreError::NotPublisher(_) => Self::NotPublisher(error.into()),
+            _ => Self::Other(error.into()),
+        }
+    }
+}
+
+impl Failure {
+    fn error(&self) -> &Error {
+        let (Self::NoIndex(error) | Self::NotPublisher(error) | Self::Other(error)) = self;
+        error
+    }
+}
+
+/// Pushes to each remote. Returns whether that reached them all, or `None` if there are none.
+pub(super) fn announce(cx: &Context, scope: Scope, audience: Audience) -> Result<Option<bool>> {
+    let targets = targets(cx)?;
+    let mut reached_all = true;
+    for target in &targets {
+        reached_all &= tell(cx, target, scope, audience);
+    }
+    Ok((!targets.is_empty()).then_some(reached_all))
+}
+
+/// Lists the remotes that the home has used, and the one in its settings.
+fn targets(cx: &Context) -> Result<Vec<Target>> {
+    let known = cx.home.store_for_decisions()?.remotes()?.into_iter();
+    let mut targets: Vec<_> = known
+        .map(|known| Target { url: known.url, is_publisher: Some(known.is_publisher) })
+        .collect();
+    match cx.home.config().map(|config| config.remote) {
+        Ok(Some(url)) if targets.iter().all(|target| target.url != url.as_str()) => {
+            targets.push(Target { url: url.to_string(), is_publisher: None });
+        }
+        Err(error) if targets.is_empty() => {
+            cx.notices.warn(error.context("if this home has a remote, it is not told"));
+        }
+        _ => {}
+    }
+    Ok(targets)
+}
+
+/// Pushes to one remote, and tells the user how that went. Returns false if it has fallen short.
+fn tell(
+    cx: &Context,
+    Target { url, is_publisher }: &Target,
+    scope: Scope,
+    audience: Audience,
+) -> bool {
+    let pushed = if audience == Audience::ThisHost && *is_publisher == Some(false) {
+        Err(StoreError::NotPublisher(url.clone()).into())
+    } else {
+        push(cx, url, scope)
+    };
+    match pushed {
+        Ok(pushed) => {
+            cx.notices.note(format_args!("{url} has it, in index {}", pushed.serial));
+            cx.notices.warn_each(&pushed.left_out);
+            if scope == Scope::Decisions
+                && let Err(failure) = push(cx, url, Scope::Versions)
+            {
+                cx.notices.warn(format_args!(
+                    "earlier versions of this home's are still not pushed: {}",
+                    failure.error()
+                ));
+            }
+        }
+        Err(Failure::NoIndex(_)) if is_publisher.is_none() => cx.notices.warn(format_args!(
+            "this is not pushed: {url} has no index until a publisher's `lockmount push`"
+        )),
+        Err(Failure::NotPublisher(error)) if audience == Audience::ThisHost => {
+            cx.notices.warn(error.context("this holds on this host alone"));
+        }
+        Err(failure) => {
+            let message =
+                format!("NOT PUSHED, so no other host knows of this: {}", failure.error());
+            let hint = match failure {
+                Failure::NotPublisher(_) => {
+                    "it holds in this home; for the fleet, run this again in a publisher's"
+                }
+                Failure::NoIndex(_) | Failure::Other(_) => {
+                    "it holds in this home; run `lockmount push` as soon as you can"
+                }
+            };
+            cx.notices.send(Notice::new(Level::Error, message).with_hint(hint));
+            return false;
+        }
+    }
+    true
+}
+
+fn push(cx: &Context, url: &str, scope: Scope) -> Result<Pushed, Failure> {
+    let bucket = Bucket::open(&url.parse()?, Timeouts::Usual)?;
+    Ok(cx.home.store()?.push(&bucket, scope, &vet_sets, &|_, _| ())?)
+}

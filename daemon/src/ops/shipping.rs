@@ -1,0 +1,229 @@
+//! Moves finished sessions from a log to a bucket or a collector, and from a bucket to a log.
+
+use std::collections::HashSet;
+
+use lockmount_accesslog::{Batch, Error as LogError, Log, Time};
+use lockmount_store::Decision;
+use lockmount_store::remote::{Got, Objects, transfer};
+use serde::Serialize;
+
+use super::{log, remotes};
+use crate::error::{Error, Result};
+use crate::home::{Context, Url};
+use crate::remote::otlp::{self, Collector};
+use crate::remote::{Bucket, Timeouts};
+
+/// Far more than any file of a batch has.
+const MAX_FILE_BYTES: u64 = 1 << 30;
+
+/// How many batches are fetched together.
+const BATCHES_AT_ONCE: usize = 16;
+
+/// How much one request to a collector has, which keeps it well under the usual limit of 4 MiB.
+const SESSIONS_PER_REQUEST: usize = 20;
+const EVENTS_PER_REQUEST: usize = 2000;
+const DECISIONS_PER_REQUEST: usize = 1000;
+
+/// Where to ship.
+#[derive(Clone, Debug, Default)]
+pub struct Ship {
+    /// The bucket. With `None` it is the home's remote, unless there is a collector.
+    pub bucket: Option<Url>,
+    /// An OpenTelemetry collector, which gets events and decisions.
+    pub collector: Option<Url>,
+    /// Whether to ship every session as a new revision, for a bucket that has lost them.
+    pub again: bool,
+}
+
+/// How shipping went at each destination that was asked for. One that is down stops no other.
+#[derive(Debug)]
+pub struct Shipments {
+    /// The result at the bucket.
+    pub bucket: Option<Result<Shipment>>,
+    /// The result at the collector.
+    pub collector: Option<Result<Sent>>,
+}
+
+/// What has been shipped to a bucket.
+#[derive(Clone, Debug, Serialize)]
+pub struct Shipment {
+    /// The bucket.
+    #[serde(skip)]
+    pub url: Url,
+    /// How many sessions.
+    pub sessions: usize,
+    /// In how many batches.
+    pub batches: usize,
+    /// The size of all their files.
+    pub bytes: usize,
+}
+
+/// What has been sent to a collector.
+#[derive(Clone, Debug, Serialize)]
+pub struct Sent {
+    /// The collector.
+    #[serde(skip)]
+    pub url: Url,
+    /// How many sessions.
+    pub sessions: usize,
+    /// How many events those had.
+    pub events: usize,
+    /// How many decisions.
+    pub decisions: usize,
+}
+
+/// Ships the finished sessions that have not been shipped yet.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn ship(cx: &Context, request: &Ship) -> Result<Shipments> {
+    let mut log = log::open(cx)?;
+    let host = cx.home.config()?.host();
+    if request.again {
+        log.revise_all()?;
+    }
+    let has_bucket = request.bucket.is_some() || request.collector.is_none();
+    let bucket = has_bucket.then(|| {
+        let url = remotes::choose(&cx.home, request.bucket.as_ref())?;
+        to_bucket(&mut log, &url, &host, request.again)
+    });
+    let collector = request.collector.as_ref().map(|url| to_collector(cx, &mut log, url, &host));
+    Ok(Shipments { bucket, collector })
+}
+
+/// Ships at a session's end. A failure is also sent as a notice, since the session itself is done.
+pub fn ship_after_session(cx: &Context, url: &Url) -> Result<Shipment> {
+    let shipped = log::open(cx)
+        .and_then(|mut log| to_bucket(&mut log, url, &cx.home.config()?.host(), false));
+    shipped.map_err(|error| {
+        let home = cx.home.path().display();
+        let error = error.context(format!("NOT SHIPPED, so the records are only in {home}"));
+        cx.notices.error(&error);
+        error
+    })
+}
+
+fn to_bucket(log: &mut Log, url: &Url, host: &str, is_anew: bool) -> Result<Shipment> {
+    let bucket = Bucket::open(url, Timeouts::Usual)?;
+    if !is_anew && bucket.lacks_folder(Batch::LISTED_IN) && log.has_delivered(url.as_str())? {
+        return Err(Error::not_found(format!("{url} does not have what was shipped there before"))
+            .with_hint("mount it; if that is lost, `lockmount ship --again` sends it anew"));
+    }
+    let mut shipment = Shipment { url: url.clone(), sessions: 0, batches: 0, bytes: 0 };
+    loop {
+        // What an earlier try has left goes first, and no more is packed while the bucket is down.
+        while let Some(parcel) = log.parcel(url.as_str())? {
+            let files: Vec<_> = parcel.batch.paths().into_iter().zip(parcel.files).collect();
+            // The last file is the one that readers list, so it is written only after the others.
+            let (others, last) = files.split_at(files.len() - 1);
+            for stage in [others, last] {
+                let (_, outcome) = transfer(stage, |(path, bytes)| bucket.put(path, bytes.clone()));
+                outcome?;
+            }
+            log.delivered(&parcel.batch)?;
+            shipment.sessions += parcel.sessions;
+            shipment.batches += 1;
+            shipment.bytes += files.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
+        }
+        if log.pack(url.as_str(), host)? == 0 {
+            return Ok(shipment);
+        }
+    }
+}
+
+/// Each record is marked once the collector has taken it. So a crash in between sends it again, with
+/// the same `log.record.uid`.
+fn to_collector(cx: &Context, log: &mut Log, url: &Url, host: &str) -> Result<Sent> {
+    let collector = Collector::new(url, host, cx.notices.clone())?;
+    let endpoint = collector.endpoint();
+    let mut sent = Sent { url: url.clone(), sessions: 0, events: 0, decisions: 0 };
+
+    let told = log.told(endpoint)?;
+    let mut decisions: Vec<Decision> = cx.home.store_for_decisions()?.decisions(None)?;
+    decisions.retain(|decision| !decision.pulled && !told.contains(&decision.id));
+    for some in decisions.chunks(DECISIONS_PER_REQUEST) {
+        collector.send(some.iter().map(otlp::decision_record).collect())?;
+        let ids: Vec<_> = some.iter().map(|decision| decision.id.as_str()).collect();
+        log.sent(endpoint, &[], &ids)?;
+        sent.decisions += some.len();
+    }
+    for some in log.unsent(endpoint)?.chunks(SESSIONS_PER_REQUEST) {
+        let mut records = Vec::new();
+        for unsent in some {
+            records.extend(otlp::session_records(log, unsent)?);
+        }
+        sent.events += records.len();
+        while !records.is_empty() {
+            collector.send(records.drain(..records.len().min(EVENTS_PER_REQUEST)).collect())?;
+        }
+        log.sent(endpoint, some, &[])?;
+        sent.sessions += some.len();
+    }
+    Ok(sent)
+}
+
+/// What [`collect`] has brought in.
+#[derive(Clone, Debug, Serialize)]
+pub struct Collection {
+    /// The bucket.
+    #[serde(skip)]
+    pub url: Url,
+    /// How many sessions are new or corrected.
+    pub sessions: usize,
+    /// In how many batches.
+    pub batches: usize,
+    /// Why some batches could not be read. They are tried again next time.
+    pub unreadable: Vec<String>,
+}
+
+/// Brings the sessions in a bucket into the home's log, or those that started on the day of `since`
+/// or later.
+#[tracing::instrument(level = "debug", skip(cx))]
+pub fn collect(cx: &Context, url: Option<&Url>, since: Option<Time>) -> Result<Collection> {
+    let url = remotes::choose(&cx.home, url)?;
+    let mut log = log::open(cx)?;
+    let bucket = Bucket::open(&url, Timeouts::Usual)?;
+    let had = log.collected(url.as_str())?;
+    let listed = bucket.list(Batch::LISTED_IN, &Batch::first_since(since.unwrap_or_default()))?;
+    let mut due: Vec<_> = listed
+        .iter()
+        .filter_map(|path| Batch::at(path))
+        .filter(|batch| !had.contains(batch))
+        .collect();
+    due.sort();
+
+    let progress = cx.notices.progress("collecting");
+    let mut sessions = HashSet::new();
+    let mut batches = 0;
+    let mut unreadable = Vec::new();
+    for some in due.chunks(BATCHES_AT_ONCE) {
+        let (fetched, outcome) =
+            transfer(some, |batch| Ok((batch.clone(), fetch(&bucket, batch)?)));
+        for (batch, files) in fetched {
+            match log.collect(url.as_str(), &batch, files) {
+                Err(error @ LogError::BadBatch(..)) => {
+                    unreadable.push(Error::from(error).to_string())
+                }
+                entered => {
+                    sessions.extend(entered?);
+                    batches += 1;
+                }
+            }
+        }
+        outcome?;
+        progress(batches + unreadable.len(), due.len());
+    }
+    for cause in &unreadable {
+        cx.notices.error(cause);
+    }
+    Ok(Collection { url, sessions: sessions.len(), batches, unreadable })
+}
+
+/// Fetches the files of a batch. One that is missing is empty.
+fn fetch(bucket: &Bucket, batch: &Batch) -> lockmount_store::Result<[Vec<u8>; 5]> {
+    let mut files: [Vec<u8>; 5] = Default::default();
+    for (path, file) in batch.paths().iter().zip(&mut files) {
+        if let Got::Found { bytes, .. } = bucket.get(path, MAX_FILE_BYTES, None)? {
+            *file = bytes;
+        }
+    }
+    Ok(files)
+}

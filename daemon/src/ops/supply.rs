@@ -1,0 +1,167 @@
+//! What a decision means for the sets, trials and channels that choose versions for sessions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lockmount_lockfile::{Entry, Inventory, Request, Set, Supplier, Supply, resolve};
+use lockmount_store::{Digest, Note, Promotion, State, Version};
+use serde::Serialize;
+
+use crate::error::{Choice, Error, ErrorKind, Result};
+use crate::notice::Notices;
+
+/// Refuses `head` as the meaning of a bare name, if something gives another version of that skill.
+pub(super) fn ensure_only_version(
+    inventory: &Inventory,
+    sets: &[Set],
+    head: &Version,
+) -> Result<()> {
+    let mut given = vec![(head.clone(), vec!["the head".to_owned()])];
+    for Supply { supplier, version, .. } in inventory.supplies(sets, head.name.as_str()) {
+        let Some(version) = version.filter(|version| version.origin == head.origin) else {
+            continue;
+        };
+        match given.iter_mut().find(|(known, _)| known.digest == version.digest) {
+            Some((_, suppliers)) => suppliers.push(supplier.to_string()),
+            None => given.push((version, vec![supplier.to_string()])),
+        }
+    }
+    if given.len() == 1 {
+        return Ok(());
+    }
+    let choices = given.into_iter().map(|(version, suppliers)| Choice {
+        name: format!("{}@{}", version.name, version.digest.short()),
+        details: vec![version.label, suppliers.join(", ")],
+    });
+    let message =
+        format!("`{}` is ambiguous: its head is not the only version that sessions get", head.name);
+    Err(Error::new(ErrorKind::Ambiguous, message)
+        .with_choices(choices.collect())
+        .with_hint("name one as in the first column"))
+}
+
+/// What a set, a trial in a set, or a channel gives in the place of a revoked version.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Replacement {
+    /// The set, unless this is about a channel.
+    pub set: Option<String>,
+    /// The trial, if this is about its treated sessions.
+    pub trial: Option<String>,
+    /// The channel, if this is about one.
+    pub channel: Option<String>,
+    /// The label of the version that is given now, or `None` if there is none left to give.
+    pub label: Option<String>,
+    /// That version's digest.
+    pub digest: Option<Digest>,
+}
+
+impl From<Supply> for Replacement {
+    fn from(Supply { supplier, version, .. }: Supply) -> Self {
+        let (set, trial, channel) = match supplier {
+            Supplier::Set(set) => (Some(set), None, None),
+            Supplier::Trial { set, id } => (Some(set), Some(id), None),
+            Supplier::Channel(channel) => (None, None, Some(channel)),
+        };
+        let (label, digest) = version.map(|version| (version.label, version.digest)).unzip();
+        Self { set, trial, channel, label, digest }
+    }
+}
+
+/// Lists what takes the place of `version` once it is in `state`.
+///
+/// `inventory` must have the version as allowed.
+pub(super) fn replacements(
+    inventory: Inventory,
+    sets: &[Set],
+    version: &Version,
+    state: State,
+) -> Vec<Replacement> {
+    if state == State::Allowed {
+        return Vec::new();
+    }
+    let name = version.name.as_str();
+    let before = inventory.supplies(sets, name);
+    let after = inventory.supposing(version.digest, state).supplies(sets, name);
+    let mut replacements = Vec::new();
+    for was in before {
+        if was.version.as_ref().is_none_or(|given| given.digest != version.digest) {
+            continue;
+        }
+        let now = after.iter().find(|now| now.supplier == was.supplier && now.line == was.line);
+        let replacement = now.cloned().unwrap_or(Supply { version: None, ..was }).into();
+        if !replacements.contains(&replacement) {
+            replacements.push(replacement);
+        }
+    }
+    replacements
+}
+
+/// Warns of trials that give another version than `promoted`. A trial names its own version, so
+/// moving a channel does not take that from its sessions.
+pub(super) fn warn_of_trials(
+    inventory: &Inventory,
+    sets: &[Set],
+    promoted: &Version,
+    notices: &Notices,
+) {
+    for Supply { supplier, version, .. } in inventory.supplies(sets, promoted.name.as_str()) {
+        if let (Supplier::Trial { .. }, Some(tried)) = (&supplier, version)
+            && tried.origin == promoted.origin
+            && tried.digest != promoted.digest
+        {
+            notices.warn(format_args!("{supplier} still gives {} to its share", tried.label));
+        }
+    }
+}
+
+/// Names those of `sets` that give a version now, in some workspace, or that try it.
+pub(super) fn sets_giving(sets: &[Set], inventory: &Inventory, digest: Digest) -> Vec<String> {
+    let tries_it = |set: &Set| {
+        set.entries.iter().any(|entry| entry.trial.is_some())
+            && inventory.pinned_by(set).contains(&digest)
+    };
+    // Each entry is resolved alone, so that a mistake in one does not hide another.
+    let gives_it = |set: &Set, entry: &Entry| {
+        let request = Request {
+            sets: vec![Set { entries: vec![entry.clone()], ..set.clone() }],
+            matched: entry.when.iter().cloned().collect(),
+            ..Request::default()
+        };
+        resolve(&request, inventory).is_ok_and(|resolved| {
+            resolved.lock.skills().iter().any(|skill| skill.digest == digest)
+                || resolved.lock.left_out().iter().any(|skill| skill.digest == Some(digest))
+        })
+    };
+    let reaches = |set: &&Set| {
+        let mut entries = set.entries.iter().filter(|entry| inventory.could_give(entry, digest));
+        tries_it(set) || entries.any(|entry| gives_it(set, entry))
+    };
+    sets.iter().filter(reaches).map(|set| set.name.clone()).collect()
+}
+
+/// Returns the first reason why one of `sets`, which are by their files' names, would stop a session
+/// on a host that has `versions`.
+pub(super) fn vet_sets(
+    sets: &BTreeMap<String, String>,
+    versions: Vec<Version>,
+    promotions: Vec<Promotion>,
+) -> Option<String> {
+    let inventory = Inventory::new(versions, promotions);
+    let error = sets.iter().find_map(|(file, text)| vet_set(file, text, &inventory).err())?;
+    Some(match error.hint() {
+        Some(hint) => format!("{error}; {hint}"),
+        None => error.to_string(),
+    })
+}
+
+fn vet_set(file: &str, text: &str, inventory: &Inventory) -> Result<()> {
+    let name = file.rsplit_once('.').map_or(file, |(name, _)| name);
+    let set = Set::parse(name, file, text).map_err(|problem| Note::at(file.as_ref(), problem))?;
+    // It is tried in a workspace that no `when` matches, and in one for each entry that has a `when`.
+    let globs: BTreeSet<_> =
+        set.entries.iter().map(|entry| entry.when.first()).chain([None]).collect();
+    for glob in globs {
+        let matched = glob.cloned().into_iter().collect();
+        resolve(&Request { sets: vec![set.clone()], matched, ..Request::default() }, inventory)?;
+    }
+    Ok(())
+}

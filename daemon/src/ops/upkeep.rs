@@ -1,0 +1,112 @@
+//! Frees space in the store and in the log.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use lockmount_accesslog::{Log, Time};
+use lockmount_lockfile::Inventory;
+use lockmount_store::{Collected, Digest, Store};
+use serde::Serialize;
+
+use super::log;
+use crate::error::{Error, Result, ResultExt};
+use crate::home::age::Age;
+use crate::home::{Context, Home, reserve, sets};
+use crate::session::control::{self, Request};
+use crate::session::{clear_leftovers, plan};
+
+/// What [`gc`] must keep, besides all that sets, channels, heads and running sessions need.
+#[derive(Clone, Debug, Default)]
+pub struct Gc {
+    /// What was added or offered this recently. With `None`, the home's settings say.
+    pub keep_used: Option<Age>,
+    /// Files of saved locks or of sets, whose versions are kept.
+    pub keep: Vec<PathBuf>,
+    /// Whether only to find out what would go.
+    pub dry_run: bool,
+}
+
+/// Removes the versions that nothing needs.
+///
+/// Whatever cannot be read stops it, since that might have named a version.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn gc(cx: &Context, request: &Gc) -> Result<Collected> {
+    let home = &cx.home;
+    reserve::spend(home.path());
+    let used_since = request.keep_used.unwrap_or(home.config()?.keep_used).ago();
+    let mut store = home.store()?;
+    let mut log = Log::open(home.path())?;
+    if let Some((session, error)) = log.catch_up().pop() {
+        return Err(Error::from(error).context(format!("cannot tell what session {session} used")));
+    }
+    // From here on no version enters, and no session starts.
+    let lease = store.sole_lease()?;
+    let inventory = Inventory::of(&store)?;
+    let mut kept: HashSet<_> = inventory.followed().collect();
+    for path in sets::in_home(home)?.values() {
+        kept.extend(inventory.pinned_by(&sets::read(path)?));
+    }
+    for file in &request.keep {
+        kept.extend(named_in(file, &inventory)?);
+    }
+    kept.extend(in_running_sessions(home)?);
+    kept.extend(store.shared()?);
+    kept.extend(used_lately(&store, &log, used_since)?);
+
+    if !request.dry_run {
+        clear_leftovers();
+        control::clear_unfinished_sockets(home.path(), &lease);
+    }
+    Ok(store.collect(&lease, &kept, request.dry_run)?)
+}
+
+/// Lists the versions that a saved lock has, or that a set's file pins.
+fn named_in(file: &Path, inventory: &Inventory) -> Result<Vec<Digest>> {
+    let no_lock = match plan::read_lock(file) {
+        Ok(lock) => return Ok(lock.skills().iter().map(|skill| skill.digest).collect()),
+        Err(error) => error,
+    };
+    let set = sets::read(file)
+        .with_context(|| format!("{} is neither a lock ({no_lock}) nor a set", file.display()))?;
+    Ok(inventory.pinned_by(&set))
+}
+
+/// Lists every version that a running session can still read.
+fn in_running_sessions(home: &Home) -> Result<Vec<Digest>> {
+    let mut digests = Vec::new();
+    for answer in control::ask_all(home.path(), &Request::Describe)? {
+        digests.extend(answer.state?.slots.iter().map(|slot| slot.digest));
+    }
+    Ok(digests)
+}
+
+/// Lists the versions that were added, or offered to a session, at `since` or later.
+fn used_lately(store: &Store, log: &Log, since: Time) -> Result<Vec<Digest>> {
+    let offered = log.offered_since(since)?;
+    let since = jiff::Timestamp::from_microsecond(since.0.max(0))?;
+    let mut digests = Vec::new();
+    for version in store.versions()? {
+        let is_new = version.added.parse().is_ok_and(|added: jiff::Timestamp| added >= since);
+        if is_new || offered.contains(&version.digest.to_string()) {
+            digests.push(version.digest);
+        }
+    }
+    Ok(digests)
+}
+
+/// What [`prune`] has dropped.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Pruned {
+    /// How many sessions have lost their accesses.
+    pub sessions: usize,
+    /// How many accesses those were.
+    pub accesses: u64,
+}
+
+/// Drops the accesses of the sessions that ended longer ago than `age`, and keeps their events.
+#[tracing::instrument(level = "debug", skip(cx))]
+pub fn prune(cx: &Context, age: Age, dry_run: bool) -> Result<Pruned> {
+    reserve::spend(cx.home.path());
+    let (sessions, accesses) = log::open(cx)?.prune(age.ago(), dry_run)?;
+    Ok(Pruned { sessions, accesses })
+}

@@ -1,0 +1,99 @@
+//! Counts how often each skill was offered, loaded, read and run.
+
+use lockmount_accesslog::Time;
+use lockmount_accesslog::analysis::{self, By, Facts, Filter, Use, Wanted};
+use lockmount_store::{Asked, nearest};
+
+use super::log;
+use crate::error::{Error, Result};
+use crate::home::Context;
+
+/// What to count.
+#[derive(Clone, Debug)]
+pub struct Uses {
+    /// Only this skill: a name or an origin, with an optional pin.
+    pub skill: Option<String>,
+    /// Which sessions count.
+    pub filter: Filter,
+    /// Which rows to make.
+    pub rows: Rows,
+}
+
+/// Which rows [`uses`] makes.
+#[derive(Clone, Debug)]
+pub enum Rows {
+    /// One for each combination of these.
+    GroupedBy(Vec<By>),
+    /// One for each skill that was offered often of late, and never loaded in any version.
+    NeverLoaded,
+}
+
+/// The counts.
+#[derive(Clone, Debug)]
+pub struct Usage {
+    /// The rows.
+    pub rows: Vec<Use>,
+    /// How many sessions were counted.
+    pub sessions: usize,
+    /// Whether the log has no session at all, whatever the filter.
+    pub is_log_empty: bool,
+}
+
+/// Counts the use of skills.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn uses(cx: &Context, request: &Uses) -> Result<Usage> {
+    let log = log::open(cx)?;
+    let settings = cx.home.config()?.analysis;
+    let mut filter = request.filter.clone();
+    if let Rows::NeverLoaded = request.rows {
+        let end = filter.until.unwrap_or_else(Time::now);
+        filter.since.get_or_insert(end.days_before(settings.thresholds.never_loaded_days));
+    }
+    let facts = log.facts(&filter)?;
+    let sessions = facts.sessions();
+    if let Rows::GroupedBy(keys) = &request.rows {
+        ensure_labels_exist(keys, &facts)?;
+    }
+    let skill = request.skill.as_deref().filter(|_| sessions > 0);
+    let wanted = skill.map(|skill| offered(skill, &facts)).transpose()?;
+    let all_facts = || log.facts(&Filter::default());
+    let rows = match &request.rows {
+        Rows::GroupedBy(keys) => analysis::uses(&facts, wanted, keys, &settings),
+        Rows::NeverLoaded => analysis::never_loaded(&facts, &all_facts()?, wanted, &settings),
+    };
+    let is_log_empty = sessions == 0 && all_facts()?.sessions() == 0;
+    Ok(Usage { rows, sessions, is_log_empty })
+}
+
+/// Refuses a key that is most likely a typo, since no session has such a label.
+fn ensure_labels_exist(keys: &[By], facts: &Facts) -> Result<()> {
+    for key in keys {
+        if let By::Label(key) = key
+            && facts.sessions() > 0
+            && !facts.has_label(key)
+        {
+            let hint =
+                "group by skill, version, set, harness, repository, day, or the key of a --label";
+            return Err(Error::not_found(format!("none of these sessions has a label `{key}`"))
+                .with_hint(hint));
+        }
+    }
+    Ok(())
+}
+
+/// Parses the name of a skill that some session was offered. Any other name is an error, so that a
+/// typo does not pass for a skill that nobody used.
+pub(super) fn offered<'a>(text: &'a str, facts: &Facts) -> Result<Wanted<'a>> {
+    let Asked { skill, pin } =
+        Asked::parse(text, |skill| !facts.origins(Wanted { skill, pin: None }).is_empty());
+    let wanted = Wanted { skill, pin };
+    if !facts.origins(wanted).is_empty() {
+        return Ok(wanted);
+    }
+    let known = facts.skills();
+    let hint = match nearest(skill, known.iter().map(|known| known.skill.as_str())) {
+        Some(meant) if meant != skill => format!("did you mean `{meant}`?"),
+        _ => "`lockmount uses --by version` lists what they were offered".into(),
+    };
+    Err(Error::not_found(format!("none of these sessions was offered `{text}`")).with_hint(hint))
+}

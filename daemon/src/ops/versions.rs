@@ -1,0 +1,126 @@
+//! Fills, shows and checks the store.
+
+use std::path::{Path, PathBuf};
+
+use lockmount_accesslog::analysis::{By, Filter, Use, Wanted, uses};
+use lockmount_store::{
+    Added, Audit, CheckoutFiles, Decision, FileEntry, Intake, Intent, PublicKey, Version,
+};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::log;
+use super::propagate::{Change, propagate};
+use crate::error::{Result, ResultExt};
+use crate::home::Context;
+
+/// What [`add`] has stored.
+#[derive(Clone, Debug)]
+pub struct Addition {
+    /// Each skill that is now in the store, whether or not it is new.
+    pub added: Vec<Added>,
+    /// Whether every path had skills, all of them were stored, and every remote has them.
+    pub is_complete: bool,
+}
+
+/// Stores, signs and allows the skills under `paths`. A skill that is refused stops no other.
+#[tracing::instrument(level = "debug", skip(cx))]
+pub fn add(cx: &Context, paths: &[PathBuf]) -> Result<Addition> {
+    let progress = cx.notices.progress("storing");
+    let report = cx.home.store()?.add(paths, Intent::Vouch, cx.actor.as_str(), &progress)?;
+    cx.notices.warn_each(&report.warnings);
+    for refusal in &report.refused {
+        cx.notices.error(refusal);
+    }
+    for folder in &report.empty {
+        cx.notices.error(format_args!("there is no SKILL.md under {}", folder.display()));
+    }
+    let is_propagated = report.added.is_empty() || propagate(cx, Change::Entered)?.is_complete;
+    let is_complete = is_propagated && report.refused.is_empty() && report.empty.is_empty();
+    Ok(Addition { added: report.added, is_complete })
+}
+
+/// Lists every version in the store, by name and origin, oldest first.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn list(cx: &Context) -> Result<Vec<Version>> {
+    Ok(cx.home.store()?.versions()?)
+}
+
+/// All that is known of one version.
+#[derive(Clone, Debug, Serialize)]
+pub struct Details {
+    /// The version.
+    #[serde(flatten)]
+    pub version: Version,
+    /// The id of the key that has signed it.
+    pub signed_by: String,
+    /// The tools that it asks for.
+    pub allowed_tools: Vec<String>,
+    /// Every field of its frontmatter.
+    pub frontmatter: Map<String, Value>,
+    /// Its files.
+    pub manifest: Vec<FileEntry>,
+    /// The decisions about it, oldest first.
+    pub decisions: Vec<Decision>,
+    /// How it came, if by `import` or `source sync`.
+    pub intake: Option<Intake>,
+    /// The use of each version of its skill.
+    pub uses: Vec<Use>,
+}
+
+/// Describes one version, with its skill's use in the sessions that `filter` takes.
+#[tracing::instrument(level = "debug", skip(cx, filter))]
+pub fn show(cx: &Context, skill: &str, filter: &Filter) -> Result<Details> {
+    let store = cx.home.store()?;
+    let trusted = store.trusted_version(&store.select(skill)?)?;
+    let version = &trusted.version;
+    let frontmatter = store.frontmatter(&trusted)?;
+    let wanted = Wanted { skill: version.origin.as_str(), pin: None };
+    let facts = log::open(cx)?.facts(filter)?;
+    Ok(Details {
+        uses: uses(&facts, Some(wanted), &[By::Version], &cx.home.config()?.analysis),
+        signed_by: trusted.key.id().into(),
+        allowed_tools: frontmatter.allowed_tools,
+        frontmatter: frontmatter.fields,
+        manifest: trusted.manifest.files().to_vec(),
+        intake: store.intake(version)?,
+        decisions: store.decisions(Some(&version.digest))?,
+        version: trusted.version,
+    })
+}
+
+/// A version that has been written to a folder.
+#[derive(Clone, Debug)]
+pub struct Checkout {
+    /// The version.
+    pub version: Version,
+    /// The files that prove it to be the signed one.
+    pub proof: CheckoutFiles,
+}
+
+/// Writes a version's files and their proof to `folder`, which must be new or empty.
+#[tracing::instrument(level = "debug", skip(cx))]
+pub fn checkout(cx: &Context, skill: &str, folder: &Path) -> Result<Checkout> {
+    let store = cx.home.store()?;
+    let trusted = store.trusted_version(&store.select(skill)?)?;
+    let proof = store.checkout(&trusted, folder)?;
+    Ok(Checkout { version: trusted.version, proof })
+}
+
+/// Checks every signature and every byte of a checkout, or else of the whole store.
+#[tracing::instrument(level = "debug", skip(cx))]
+pub fn verify(cx: &Context, checkout: Option<&Path>) -> Result<Audit> {
+    let store = cx.home.store()?;
+    match checkout {
+        Some(folder) => store
+            .verify_checkout(folder)
+            .with_context(|| format!("cannot verify the checkout in {}", folder.display())),
+        None => Ok(store.verify(&cx.notices.progress("hashing"))?),
+    }
+}
+
+/// Returns the public key that the home signs with, which is made on first use.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn key(cx: &Context) -> Result<PublicKey> {
+    Ok(cx.home.store()?.public_key()?)
+}

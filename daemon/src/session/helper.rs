@@ -1,0 +1,103 @@
+//! Child processes that run lockmount again, each to play one role in a session.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitStatus};
+
+use lockmount_sandbox::sys;
+
+use super::socket::Socket;
+use crate::error::{Error, ErrorKind};
+
+/// The part that a helper process plays. It is started as `lockmount WORD DESCRIPTOR`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Supervises a session for [`super::spawn`].
+    Supervisor,
+    /// Answers the kernel.
+    Server,
+    /// Makes mounts in a command's namespace.
+    Mounter,
+}
+
+impl Role {
+    /// Returns the role that a command line's first argument asks for, if any.
+    pub fn from_word(word: &str) -> Option<Self> {
+        [Self::Supervisor, Self::Server, Self::Mounter].into_iter().find(|role| role.word() == word)
+    }
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Supervisor => "__session",
+            Self::Server => "__serve",
+            Self::Mounter => "__mount",
+        }
+    }
+}
+
+/// The path of this very program, which stays good if an upgrade replaces its file.
+pub(super) const THIS_PROGRAM: &str = "/proc/self/exe";
+
+/// Returns a command that runs this very program.
+pub fn this_program() -> Command {
+    let mut command = Command::new(THIS_PROGRAM);
+    command.arg0("lockmount");
+    command
+}
+
+/// A helper process, and the socket to it. If it is dropped while it runs, it is killed.
+pub(super) struct Helper {
+    pub pid: u32,
+    pub socket: Socket,
+    /// Whether the process is still this value's to wait for.
+    is_owned: bool,
+}
+
+impl Helper {
+    /// Starts `lockmount`, a command with no arguments yet, in `role`.
+    pub fn spawn(mut lockmount: Command, role: Role) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let number = sys::pass_descriptor(&mut lockmount, theirs.into());
+        let pid = lockmount.arg(role.word()).arg(number.to_string()).spawn()?.id();
+        Ok(Self { pid, socket: ours.into(), is_owned: true })
+    }
+
+    /// Waits until the process has ended.
+    pub fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.is_owned = false;
+        sys::wait_for_child(self.pid)
+    }
+
+    /// Sends a signal to the process, unless it has been waited for.
+    pub fn signal(&self, signal: i32) {
+        if self.is_owned {
+            sys::kill(self.pid, signal);
+        }
+    }
+
+    /// Leaves the process running, for the caller to wait for, and returns its id.
+    pub fn release(mut self) -> u32 {
+        self.is_owned = false;
+        self.pid
+    }
+}
+
+impl Drop for Helper {
+    fn drop(&mut self) {
+        if self.is_owned {
+            self.signal(libc::SIGKILL);
+            let _ = self.wait();
+        }
+    }
+}
+
+/// Returns the error for a session's command that cannot be started.
+pub(super) fn cannot_run(program: &OsStr, cause: &io::Error) -> Error {
+    let kind = match cause.kind() {
+        io::ErrorKind::NotFound => ErrorKind::CommandNotFound,
+        _ => ErrorKind::CannotExecute,
+    };
+    Error::new(kind, format!("cannot run `{}`: {cause}", program.display()))
+}

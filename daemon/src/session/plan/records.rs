@@ -1,0 +1,116 @@
+//! Turns a plan into what its view serves, and into what its journal begins with.
+
+use std::collections::BTreeMap;
+
+use lockmount_accesslog::{Arm, Hook, Offer, Start, Time};
+use lockmount_lockfile::catalog::{self, Folders};
+use lockmount_lockfile::{Draw, ServedFile, Skill};
+use lockmount_store::Digest;
+
+use super::Plan;
+use crate::fs::view::{LOCK_FILE, Layout, Offered};
+
+impl Plan {
+    /// Returns the tree to serve: the skills at its root, and the lock beside them.
+    ///
+    /// `folders` say where the harness finds the skills.
+    pub fn layout(&self, folders: &Folders) -> Layout {
+        Layout {
+            skills: self.admitted.skills.iter().map(|skill| offered(skill, folders)).collect(),
+            beside: vec![ServedFile::text(LOCK_FILE, self.admitted.lock.to_yaml())],
+            is_bare: true,
+            extra: None,
+        }
+    }
+
+    /// Returns the record of each skill, in the lock's order.
+    pub fn offers(&self, folders: &Folders) -> Vec<Offer> {
+        let skills = &self.admitted.skills;
+        let entries = catalog::list(&self.profile.catalog, &folders.items(skills));
+        skills.iter().zip(entries).map(|(skill, entry)| self.offer(skill, entry.tokens)).collect()
+    }
+
+    fn offer(&self, skill: &Skill, catalog_tokens: u64) -> Offer {
+        let Skill { locked, version, served, activation, .. } = skill;
+        Offer {
+            skill: locked.name.to_string(),
+            // The origin is the store's, since anyone can edit a lock.
+            origin: version.origin.to_string(),
+            digest: locked.digest.to_string(),
+            label: version.label.clone(),
+            activation: activation.to_string(),
+            layer: locked.layer.to_string(),
+            set: locked.set.clone(),
+            required: locked.required,
+            in_scope: !locked.when.is_empty(),
+            contested: self.survey.contests(locked.name.as_str()).is_some(),
+            in_extra_folder: served.in_extra_folder,
+            since: None,
+            until: None,
+            files: served.files.len(),
+            folders: served.folders(),
+            catalog_tokens,
+            body_tokens: version.body_tokens,
+        }
+    }
+
+    /// Returns the first record of a session that has no hook, and whose command is not confined.
+    pub(in crate::session) fn start_record(
+        &self,
+        labels: &BTreeMap<String, String>,
+        folders: &Folders,
+    ) -> Start {
+        let lock = self.admitted.lock.to_yaml();
+        Start {
+            session: self.id.clone(),
+            time: Time::now(),
+            harness: self.profile.id.clone(),
+            lock_digest: Digest::of(lock.as_bytes()).to_string(),
+            lock,
+            labels: labels.clone(),
+            repository: self.workspace.name(),
+            confined: false,
+            hook: Hook::Off,
+            rules: self.profile.rules.clone(),
+            offers: self.offers(folders),
+            arms: self.draws.iter().map(arm).collect(),
+        }
+    }
+}
+
+fn arm(draw: &Draw) -> Arm {
+    Arm {
+        trial: draw.trial.id.clone(),
+        share: draw.trial.share,
+        is_treated: draw.is_treated,
+        skill: draw.name.to_string(),
+        origin: draw.origin.to_string(),
+        digest: draw.digest.map(|digest| digest.to_string()),
+        usual: draw.usual.to_string(),
+    }
+}
+
+/// Returns a skill as a view takes it.
+pub fn offered(skill: &Skill, folders: &Folders) -> Offered {
+    let Skill { locked, version, served, body, .. } = skill;
+    let name = &locked.name;
+    // A refresh replaces a skill when any of this has changed.
+    let terms = format!(
+        "{name} {} {} {:?} {} {:?}",
+        locked.digest,
+        locked.activation,
+        locked.extends,
+        locked.repository.is_none(),
+        version.imported.then_some(&version.grants)
+    );
+    let folder = folders.of(skill);
+    let preload = body.as_ref().map(|body| {
+        format!("<skill name=\"{name}\" folder=\"{folder}/{name}\">\n{}\n</skill>\n", body.trim())
+    });
+    Offered {
+        served: served.clone(),
+        terms: Digest::of(terms.as_bytes()),
+        extends: locked.extends.clone(),
+        preload,
+    }
+}

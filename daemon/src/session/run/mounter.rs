@@ -1,0 +1,225 @@
+//! The process that makes mounts for a command. The first one makes the namespace and then becomes
+//! the command. Later ones join that namespace for a moment.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, io};
+
+use lockmount_accesslog::SessionId;
+use lockmount_sandbox::mounts::Contents;
+use lockmount_sandbox::namespace::{self, MountRights, Namespaces};
+use nix::mount::{MntFlags, umount2};
+use nix::sys::signal::{SigSet, Signal};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, ResultExt};
+use crate::fs::fuse::mount::Mount;
+use crate::session::helper::cannot_run;
+use crate::session::socket::Socket;
+
+/// The mounts of a command's namespace.
+///
+/// Paths are `OsString`s because JSON has no form for a `PathBuf` that is not UTF-8.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Namespace {
+    pub session: SessionId,
+    /// Where the whole view is mounted.
+    pub view: OsString,
+    /// What goes over which folder, in order.
+    pub mounts: Vec<(Contents, OsString)>,
+    /// The folders that get a cover.
+    pub covers: Vec<OsString>,
+    /// The file at which git commands wait, if any.
+    pub gate: Option<OsString>,
+    /// The home, which is hidden.
+    pub home: OsString,
+    /// Whether the command must be unable to take a mount off.
+    pub is_confined: bool,
+}
+
+/// What a mounter is to do. Each task but `Start` is followed by the namespaces to do it in.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Task {
+    /// Makes the namespace, and executes the command in it.
+    Start { namespace: Namespace, command: Vec<OsString>, environment: Vec<(OsString, OsString)> },
+    /// Mounts the view again, over the dead one.
+    Remount(Namespace),
+    /// Mounts one more cover.
+    Cover { session: SessionId, folder: OsString },
+    /// Takes these covers off.
+    Lift(Vec<OsString>),
+}
+
+/// What a mounter tells the supervisor. After a successful `exec` its socket just closes.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Step {
+    /// It has made a FUSE mount. This is sent with the connection.
+    Mounted,
+    /// It waits for the ids of its new user namespace to be mapped.
+    NeedsIdMaps,
+    /// It is in its last namespaces, whose two descriptors follow.
+    Confined,
+    /// It is about to mount a cover. This is sent with the folder beneath, unless that has gone.
+    Beneath,
+    /// It is about to execute the command. This has the real paths of the mount points, and is
+    /// sent with the table that lists them.
+    Executing(Vec<OsString>),
+    /// It has done its task.
+    Done,
+    Failed(Error),
+}
+
+/// The whole life of a mounter. Its signals stay blocked until it is the command.
+pub fn main(supervisor: &Socket) -> Result<()> {
+    SigSet::all().thread_block()?;
+    let Some(task) = supervisor.receive()? else { return Ok(()) };
+    let last = carry_out(supervisor, task).map_or_else(Step::Failed, |()| Step::Done);
+    // If the supervisor has given up, it has its own error to tell.
+    let _ = supervisor.send(&last);
+    Ok(())
+}
+
+fn carry_out(supervisor: &Socket, task: Task) -> Result<()> {
+    let join = || receive_namespaces(supervisor)?.join();
+    match task {
+        Task::Start { namespace, command, environment } => {
+            make_namespace(supervisor, &namespace)?;
+            return Err(execute(&command, environment));
+        }
+        Task::Remount(namespace) => {
+            join()?;
+            mount_view(supervisor, &namespace)?;
+            for (contents, target) in &namespace.mounts {
+                contents.rebind_at(target.as_ref(), namespace.view.as_ref())?;
+            }
+        }
+        Task::Cover { session, folder } => {
+            join()?;
+            mount_cover(supervisor, &session, folder.as_ref())?;
+        }
+        Task::Lift(folders) => {
+            join()?;
+            for folder in folders {
+                umount2(folder.as_os_str(), MntFlags::MNT_DETACH | MntFlags::UMOUNT_NOFOLLOW)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Sends the handles on a command's namespaces.
+pub(super) fn send_namespaces(socket: &Socket, namespaces: &Namespaces) -> io::Result<()> {
+    socket.send_descriptor(&namespaces.user)?;
+    socket.send_descriptor(&namespaces.mount)
+}
+
+/// Receives what [`send_namespaces`] has sent.
+pub(super) fn receive_namespaces(socket: &Socket) -> io::Result<Namespaces> {
+    Ok(Namespaces { user: socket.receive_descriptor()?, mount: socket.receive_descriptor()? })
+}
+
+/// Waits until the supervisor says to go on.
+fn wait_for(supervisor: &Socket) -> Result<()> {
+    supervisor.receive::<()>()?.ok_or_else(|| Error::failed("the supervisor has gone"))
+}
+
+/// Mounts the view, and returns once it is served.
+fn mount_view(supervisor: &Socket, namespace: &Namespace) -> Result<()> {
+    let mount =
+        Mount { folder: namespace.view.as_ref(), session: &namespace.session, allow_other: true };
+    let device = mount.read_only()?;
+    supervisor.send_with(&Step::Mounted, Some(device.as_fd()))?;
+    drop(device);
+    wait_for(supervisor)
+}
+
+/// Mounts a cover. The folder beneath is opened in the namespace, so that a cover leads to nothing
+/// that the command could not reach.
+fn mount_cover(supervisor: &Socket, session: &SessionId, folder: &Path) -> Result<()> {
+    use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    let beneath = match File::options().read(true).custom_flags(libc::O_DIRECTORY).open(folder) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => {
+            return Ok(supervisor.send(&Step::Beneath)?);
+        }
+        opened => opened.with_context(|| format!("cannot open {}", folder.display()))?,
+    };
+    let device = Mount { folder, session, allow_other: true }.writable()?;
+    supervisor.send_with(&Step::Beneath, Some(beneath.as_fd()))?;
+    Ok(supervisor.send_with(&Step::Mounted, Some(device.as_fd()))?)
+}
+
+fn make_namespace(supervisor: &Socket, namespace: &Namespace) -> Result<()> {
+    let rights = namespace::enter_private_mounts()?;
+    mount_view(supervisor, namespace)?;
+    let mut mount_points = Vec::new();
+    for (contents, target) in &namespace.mounts {
+        contents.mount_at(target.as_ref())?;
+        mount_points.push(Path::new(target).canonicalize()?);
+    }
+    Contents::Empty.mount_at(namespace.home.as_ref())?;
+    enter_directory_again(&mount_points)?;
+
+    // Any user but root loses the right to unmount at `exec`.
+    if namespace.is_confined && nix::unistd::geteuid().is_root() {
+        lock_mounts(supervisor, rights)?;
+    }
+    supervisor.send(&Step::Confined)?;
+    send_namespaces(supervisor, &Namespaces::own()?)?;
+
+    // Covers come last: a new user namespace locks the mounts before it, and a cover must be liftable.
+    let covers: Vec<_> = namespace.covers.iter().map(PathBuf::from).collect();
+    for folder in &covers {
+        mount_cover(supervisor, &namespace.session, folder)?;
+        // Descriptors that are on their way count against the sender's limit.
+        wait_for(supervisor)?;
+    }
+    if let Some(gate) = &namespace.gate {
+        let mount = Mount { folder: gate.as_ref(), session: &namespace.session, allow_other: true };
+        supervisor.send_with(&Step::Mounted, Some(mount.single_file()?.as_fd()))?;
+    }
+    // The command must not start behind a mount that could not be served.
+    wait_for(supervisor)?;
+    enter_directory_again(&covers)?;
+
+    let executing = Step::Executing(mount_points.into_iter().map(OsString::from).collect());
+    supervisor.send_with(&executing, Some(File::open("/proc/self/mounts")?.as_fd()))?;
+    // SIGKILL is the one fatal signal that the supervisor cannot pass on.
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    Ok(SigSet::empty().thread_set_mask()?)
+}
+
+/// Enters one more user namespace, in which not even root can take the mounts so far off.
+fn lock_mounts(supervisor: &Socket, rights: MountRights) -> Result<()> {
+    match rights {
+        MountRights::UserNamespace => Ok(namespace::enter_as_single_user()?),
+        MountRights::Root => {
+            namespace::enter_unmapped()?;
+            supervisor.send(&Step::NeedsIdMaps)?;
+            wait_for(supervisor)
+        }
+    }
+}
+
+/// Becomes the command. It returns only if that fails.
+fn execute(command: &[OsString], environment: Vec<(OsString, OsString)>) -> Error {
+    let Some((program, arguments)) = command.split_first() else {
+        return Error::invalid("there is no command to run");
+    };
+    cannot_run(program, &Command::new(program).args(arguments).envs(environment).exec())
+}
+
+/// Enters the working directory again if it is under a new mount, since it has stayed beneath that.
+fn enter_directory_again(mount_points: &[PathBuf]) -> Result<()> {
+    let Ok(current) = env::current_dir() else { return Ok(()) };
+    let is_covered = mount_points.iter().any(|folder| current.starts_with(folder));
+    if is_covered && env::set_current_dir(&current).is_err() {
+        let message = format!("the mount hides the working directory, {}", current.display());
+        return Err(Error::conflict(message).with_hint("start from another folder"));
+    }
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! The supervisor's side of a [mounter](super::mounter).
+
+use std::os::fd::OwnedFd;
+use std::process::{Command, Stdio};
+
+use lockmount_sandbox::namespace::{self, Namespaces};
+
+use super::mount_watch::MountWatch;
+use super::mounter::{Step, Task, receive_namespaces, send_namespaces};
+use crate::error::{Error, Result, ResultExt};
+use crate::session::helper::{Helper, Role, this_program};
+
+const GONE: &str = "the process that mounts ended without a word";
+
+/// A mounter process. If it is dropped before it has become the command, it is killed.
+pub(super) struct Mounter(Helper);
+
+impl Mounter {
+    /// Starts the mounter that will become the command, with this process's standard streams.
+    pub fn start_command(task: &Task) -> Result<Self> {
+        Self::start(this_program(), task)
+    }
+
+    /// Starts a mounter that joins `namespaces`, and does `task` there.
+    pub fn start_in(namespaces: &Namespaces, task: &Task) -> Result<Self> {
+        let mut lockmount = this_program();
+        lockmount.stdin(Stdio::null());
+        let mounter = Self::start(lockmount, task)?;
+        send_namespaces(&mounter.0.socket, namespaces).context(GONE)?;
+        Ok(mounter)
+    }
+
+    fn start(lockmount: Command, task: &Task) -> Result<Self> {
+        let helper = Helper::spawn(lockmount, Role::Mounter).context("cannot start a process")?;
+        helper.socket.send(task).context(GONE)?;
+        Ok(Self(helper))
+    }
+
+    /// Returns the id of the process.
+    pub fn pid(&self) -> u32 {
+        self.0.pid
+    }
+
+    /// Tells the mounter to go on.
+    pub fn proceed(&self) -> Result<()> {
+        Ok(self.0.socket.send(&())?)
+    }
+
+    fn next_step(&self) -> Result<(Step, Option<OwnedFd>)> {
+        match self.0.socket.receive_with()? {
+            None => Err(Error::failed(GONE)),
+            Some((Step::Failed(error), _)) => Err(error),
+            Some((Step::Mounted, None)) => {
+                Err(Error::failed("there are too many open files; raise `ulimit -Hn`"))
+            }
+            Some(step) => Ok(step),
+        }
+    }
+
+    /// Waits for the mounter's next FUSE mount, and returns its connection.
+    pub fn mounted(&self) -> Result<OwnedFd> {
+        match self.next_step()? {
+            (Step::Mounted, Some(device)) => Ok(device),
+            _ => Err(Error::failed(GONE)),
+        }
+    }
+
+    /// Waits for the next cover. Returns the folder beneath it and its connection, or `None` if the
+    /// folder has gone.
+    pub fn covered(&self) -> Result<Option<(OwnedFd, OwnedFd)>> {
+        match self.next_step()? {
+            (Step::Beneath, Some(beneath)) => Ok(Some((beneath, self.mounted()?))),
+            (Step::Beneath, None) => Ok(None),
+            _ => Err(Error::failed(GONE)),
+        }
+    }
+
+    /// Waits until the mounter has done its task.
+    pub fn finish(self) -> Result<()> {
+        self.next_step().map(drop)
+    }
+
+    /// Lets the mounter go on from its first mount, and returns the namespaces that it ends up in.
+    pub fn confine(&self) -> Result<Namespaces> {
+        loop {
+            self.proceed()?;
+            match self.next_step()? {
+                (Step::NeedsIdMaps, _) => namespace::map_all_users(self.pid())?,
+                (Step::Confined, _) => return Ok(receive_namespaces(&self.0.socket)?),
+                _ => return Err(Error::failed(GONE)),
+            }
+        }
+    }
+
+    /// Lets the mounter become the command, now that all its mounts are served. Returns its id.
+    pub fn execute(self) -> Result<(u32, Option<MountWatch>)> {
+        // If the mounter has failed, it has said why.
+        let _ = self.proceed();
+        let mut watch = None;
+        while let Some((step, table)) = self.0.socket.receive_with()? {
+            match step {
+                Step::Executing(folders) => {
+                    watch = table.map(|table| MountWatch::new(table, folders))
+                }
+                Step::Failed(error) => return Err(error),
+                _ => return Err(Error::failed(GONE)),
+            }
+        }
+        Ok((self.0.release(), watch))
+    }
+}

@@ -1,0 +1,59 @@
+//! What a server tells its supervisor.
+//!
+//! A supervisor can be stopped, as by Ctrl-Z, while readers go on. So events wait in a queue, and
+//! the thread that answers the kernel never waits for room in it.
+
+use std::os::fd::OwnedFd;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+
+use lockmount_accesslog::Access;
+use serde::{Deserialize, Serialize};
+
+use crate::fs::fuse::KernelInit;
+
+/// How many events may wait. Each can hold a file descriptor.
+const MAX_WAITING: usize = 256;
+
+/// One message to the supervisor.
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    /// A read of the mount would now succeed.
+    Ready(KernelInit),
+    /// The journal has grown.
+    Recorded,
+    /// This open has started a script. It is sent with a pidfd of the process.
+    ScriptStarted(Box<Access>),
+    /// Something has failed, and the user must be told.
+    Fault(String),
+    /// Someone asks for the mount to end. It is sent with that caller's socket.
+    Unmount { force: bool },
+    /// The server has written its last record, and exits.
+    Finished,
+}
+
+/// An event, and the descriptor that goes with it.
+pub type Letter = (Event, Option<OwnedFd>);
+
+/// The sending end of the queue.
+#[derive(Clone)]
+pub struct Outbox(SyncSender<Letter>);
+
+impl Outbox {
+    /// Makes a queue, and returns both its ends.
+    pub fn new() -> (Self, Receiver<Letter>) {
+        let (sender, receiver) = mpsc::sync_channel(MAX_WAITING);
+        (Self(sender), receiver)
+    }
+
+    /// Queues an event, or drops it if the queue is full. It never waits.
+    ///
+    /// No record is lost with it, but for the exit of a script, which is then unknown.
+    pub fn post(&self, event: Event, descriptor: Option<OwnedFd>) {
+        let _ = self.0.try_send((event, descriptor));
+    }
+
+    /// Queues an event that must not be lost, and waits for room if there is none.
+    pub fn deliver(&self, event: Event, descriptor: Option<OwnedFd>) {
+        let _ = self.0.send((event, descriptor));
+    }
+}

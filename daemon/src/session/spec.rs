@@ -1,0 +1,94 @@
+//! What a caller asks for. All of it is plain data.
+//!
+//! Paths are `OsString`s because JSON has no form for a `PathBuf` that is not UTF-8. A relative one
+//! starts at the working directory of the session's supervisor.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use lockmount_accesslog::SessionId;
+use serde::{Deserialize, Serialize};
+
+/// Everything that defines a session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spec {
+    /// Its skills, and how it is recorded.
+    pub options: Options,
+    /// Who sees those skills.
+    pub kind: Kind,
+}
+
+/// What sessions of every kind have.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Options {
+    /// Which skills the session gets.
+    pub selection: Selection,
+    /// The id of the harness's profile. With `None`, the command's name decides.
+    pub harness: Option<String>,
+    /// The session's id, which the home must not have seen. With `None`, it is random.
+    pub id: Option<SessionId>,
+    /// The labels to record with the session.
+    pub labels: BTreeMap<String, String>,
+}
+
+/// Which skills a lock is to have. If it names none, the home's defaults apply.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Selection {
+    /// Sets, each by its name in the home or by its file.
+    pub sets: Vec<OsString>,
+    /// Folders that are searched for skills, at any depth.
+    pub folders: Vec<OsString>,
+    /// Skills that the session must have, preloaded.
+    pub required: Vec<String>,
+    /// The file of a saved lock, which takes the place of all the rest.
+    pub saved_lock: Option<OsString>,
+}
+
+impl Selection {
+    /// Returns whether this names a set, a folder or a lock.
+    pub fn names_source(&self) -> bool {
+        self.saved_lock.is_some() || !self.sets.is_empty() || !self.folders.is_empty()
+    }
+}
+
+/// Who sees a session's skills.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Kind {
+    /// One command alone, for as long as it runs.
+    Command(CommandSpec),
+    /// Every process, at a folder, until that is unmounted.
+    Mount(MountSpec),
+}
+
+/// A command that runs in a mount namespace of its own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CommandSpec {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    /// The folders that show the skills. If there are none, the harness's user folder does.
+    pub at: Vec<OsString>,
+    /// Whether root keeps all its powers, and with them a way to the home.
+    pub privileged: bool,
+    /// Whether to install no hook in the harness.
+    pub no_hooks: bool,
+}
+
+/// A mount that every process can see.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct MountSpec {
+    /// The mount point, which is made if it is missing.
+    pub folder: OsString,
+    /// Whether other users may read the mount.
+    pub allow_other: bool,
+}
+
+/// A session whose skills can now be read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ready {
+    /// The session's id.
+    pub session: SessionId,
+    /// How many skills it has.
+    pub skills: usize,
+    /// The folder that shows them.
+    pub folder: OsString,
+}

@@ -1,0 +1,317 @@
+//! Owns a mounted session: its journal, its server, and the scripts whose exits it waits for.
+
+mod exits;
+mod watchdog;
+
+use std::fmt::Display;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::ExitStatus;
+
+use lockmount_accesslog::{Access, End, Journal, Log, Record, SessionId, Start, Time};
+use lockmount_lockfile::catalog::Folders;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signalfd::{SignalFd, siginfo};
+
+use self::exits::Exits;
+use self::watchdog::{News, Recovery, Watchdog};
+use super::control::{self, ControlSocket, Request, Source};
+use super::drainer::Drainer;
+use super::plan::{Plan, StoreHold};
+use super::server::{self, Checkpoint, Event};
+use super::socket::Socket;
+use super::{Exit, Report};
+use crate::error::{Result, ResultExt};
+use crate::fs::view::{Layout, Update};
+use crate::harness::hook::Message;
+use crate::home::{Context, HeldFolder};
+use crate::notice::Notices;
+
+/// The state of a mounted session, in the process that supervises it.
+pub struct Supervisor {
+    session: SessionId,
+    /// The home is held, since the command may rename a folder above it.
+    home: HeldFolder,
+    notices: Notices,
+    journal: Journal,
+    drainer: Drainer,
+    signals: SignalFd,
+    /// `None` once the mount has ended.
+    watchdog: Option<Watchdog>,
+    exits: Exits,
+    dropped: u64,
+    restarts: u64,
+    abnormal: bool,
+    can_resend: bool,
+}
+
+/// Something that has happened, and that the supervisor's caller must decide on.
+pub enum Wake {
+    /// This process has got a signal.
+    Signal(siginfo),
+    /// The descriptor that the caller gave is ready.
+    Ready,
+    /// The file system was unmounted, or no server can be kept on it.
+    ServerEnded,
+    /// The mount is dead. The caller makes another, and gives it to [`Supervisor::remounted`].
+    NeedsMount,
+    /// Someone asks for the mount to end, and waits on this socket for the answer.
+    Unmount { force: bool, caller: Socket },
+}
+
+/// What a supervisor is to serve and record.
+pub struct Service<'a> {
+    /// The connection of a mount that has just been made.
+    pub device: OwnedFd,
+    pub layout: Layout,
+    /// Where the harness finds the skills.
+    pub folders: &'a Folders,
+    /// The journal's first record.
+    pub start: Start,
+}
+
+impl Supervisor {
+    /// Begins the journal and starts the server. Returns once a read of the mount would succeed.
+    pub fn start(
+        cx: &Context,
+        plan: &Plan,
+        hold: StoreHold,
+        signals: SignalFd,
+        Service { device, layout, folders, start }: Service,
+    ) -> Result<Self> {
+        let config = server::Config {
+            session: plan.id.clone(),
+            rules: plan.profile.rules.clone(),
+            source: Source::of(plan, folders),
+        };
+        let checkpoint = Checkpoint::begin(&layout, &config)?;
+        let home = HeldFolder::open(cx.home.path())?;
+        let mut supervisor = Self {
+            session: plan.id.clone(),
+            notices: cx.notices.clone(),
+            journal: Journal::begin(cx.home.path(), &start)?,
+            drainer: Drainer::start(cx.home.path(), home.path(), start)?,
+            home,
+            signals,
+            watchdog: None,
+            exits: Exits::default(),
+            dropped: 0,
+            restarts: 0,
+            abnormal: false,
+            can_resend: false,
+        };
+        match supervisor.start_server(plan, &hold, device, checkpoint) {
+            Ok(()) => Ok(supervisor),
+            Err(error) => {
+                supervisor.cancel();
+                Err(error.context("the server did not start"))
+            }
+        }
+    }
+
+    fn start_server(
+        &mut self,
+        plan: &Plan,
+        hold: &StoreHold,
+        device: OwnedFd,
+        checkpoint: Checkpoint,
+    ) -> Result<()> {
+        let control = ControlSocket::listen(self.home.path(), &self.session)?;
+        // A decision that was made before the socket was there has not reached this session.
+        checkpoint.append(&Request::Update(Update::Revoke(hold.revoked_since(plan)?)))?;
+        let watchdog = Watchdog::start(self.home.path(), device, control, checkpoint)?;
+        self.can_resend = watchdog.can_resend();
+        self.watchdog = Some(watchdog);
+        Ok(())
+    }
+
+    /// Does the session's chores until something happens that the caller must decide on.
+    ///
+    /// `also` is one more descriptor to wait for.
+    pub fn wait(&mut self, also: Option<PollFd>) -> Result<Wake> {
+        loop {
+            let is_ready = self.poll(also.clone())?;
+            while self.watchdog.as_ref().is_some_and(|watchdog| watchdog.socket().is_readable()) {
+                let wake = match self.receive() {
+                    News::Event(event, descriptor) => self.handle(event, descriptor),
+                    News::Died(status) => self.recover(status),
+                    News::Ended => Some(self.end_mount()),
+                };
+                if let Some(wake) = wake {
+                    return Ok(wake);
+                }
+            }
+            self.record_exits(false);
+            if is_ready {
+                return Ok(Wake::Ready);
+            }
+            if let Some(signal) = self.signals.read_signal()? {
+                return Ok(Wake::Signal(signal));
+            }
+        }
+    }
+
+    /// Sleeps until any descriptor is ready. Returns whether `also` is.
+    fn poll(&self, also: Option<PollFd>) -> Result<bool> {
+        let has_also = also.is_some();
+        let mut descriptors = Vec::from_iter(also);
+        descriptors.push(PollFd::new(self.signals.as_fd(), PollFlags::POLLIN));
+        if let Some(watchdog) = &self.watchdog {
+            descriptors.push(PollFd::new(watchdog.socket().as_fd(), PollFlags::POLLIN));
+        }
+        descriptors.extend(self.exits.poll_fds());
+        match poll(&mut descriptors, PollTimeout::NONE) {
+            Ok(_) | Err(Errno::EINTR) => Ok(has_also && descriptors[0].any() == Some(true)),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn receive(&mut self) -> News {
+        self.watchdog.as_mut().map_or(News::Ended, Watchdog::receive)
+    }
+
+    fn handle(&mut self, event: Event, descriptor: Option<OwnedFd>) -> Option<Wake> {
+        // Any event may stand for a `Recorded` that found the server's queue full.
+        self.drainer.wake();
+        match event {
+            Event::Unmount { force } => {
+                return Some(Wake::Unmount { force, caller: descriptor?.into() });
+            }
+            Event::ScriptStarted(open) => {
+                // Scripts that have ended make room.
+                self.record_exits(false);
+                self.exits.watch(*open, descriptor?);
+            }
+            Event::Fault(message) => self.notices.error(message),
+            Event::Ready(_) | Event::Recorded | Event::Finished => {}
+        }
+        None
+    }
+
+    fn recover(&mut self, death: ExitStatus) -> Option<Wake> {
+        self.restarts += 1;
+        match self.watchdog.as_mut()?.recover(death) {
+            Ok(Recovery::Restarted) => None,
+            Ok(Recovery::NeedsMount) => Some(Wake::NeedsMount),
+            Err(error) => {
+                self.fault(format_args!("{error}; reads of the skills will fail"));
+                Some(self.end_mount())
+            }
+        }
+    }
+
+    /// Serves the mount that the caller has made after [`Wake::NeedsMount`], or ends the mount.
+    pub fn remounted(&mut self, device: Result<OwnedFd>) {
+        let Some(watchdog) = &mut self.watchdog else { return };
+        let served =
+            device.context("the server died, and mounting again failed").and_then(|device| {
+                watchdog
+                    .serve_anew(device)
+                    .context("the server died, and no other could be started")
+            });
+        match served {
+            Ok(()) => self.notices.warn(
+                "the server died, and this kernel cannot resend its requests; the skills are \
+                 mounted again, but files and folders that were open must be opened anew",
+            ),
+            Err(error) => {
+                self.fault(error);
+                self.end_mount();
+            }
+        }
+    }
+
+    /// Closes the FUSE connection and the control socket.
+    fn end_mount(&mut self) -> Wake {
+        if let Some(watchdog) = self.watchdog.take() {
+            self.dropped += watchdog.checkpoint.dropped();
+        }
+        Wake::ServerEnded
+    }
+
+    /// Returns whether the mount still has a server.
+    pub fn is_serving(&self) -> bool {
+        self.watchdog.is_some()
+    }
+
+    /// Returns whether [`Self::fault`] has been called.
+    pub fn is_abnormal(&self) -> bool {
+        self.abnormal
+    }
+
+    /// Says that the session is no longer what its lock promised.
+    pub fn fault(&mut self, message: impl Display) {
+        self.notices.error(message);
+        self.abnormal = true;
+    }
+
+    fn record_exits(&mut self, is_last: bool) {
+        for exit in self.exits.collect(is_last) {
+            self.append(exit);
+            self.drainer.wake();
+        }
+    }
+
+    fn append(&mut self, access: Access) {
+        if !self.journal.append(&Record::Access(access)) {
+            self.dropped += 1;
+        }
+    }
+
+    /// Records the messages that the hook had no turn to send.
+    pub fn record(&mut self, messages: Vec<Message>) {
+        if messages.is_empty() {
+            return;
+        }
+        let count = messages.len() as u64;
+        let request = Request::Understand(messages);
+        match control::ask::<Vec<Access>>(self.home.path(), &self.session, &request) {
+            Ok(Some(accesses)) => {
+                for access in accesses {
+                    self.append(Access { time: access.time.min(Time::now()), ..access });
+                }
+            }
+            Ok(None) | Err(_) => self.dropped += count,
+        }
+    }
+
+    fn stop_server(&mut self) {
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.socket().hang_up();
+        }
+        while let News::Event(event, descriptor) = self.receive() {
+            self.handle(event, descriptor);
+        }
+        self.end_mount();
+    }
+
+    /// Ends the session, and reports on it.
+    ///
+    /// The mount is cut off, and not unmounted: a process that is still inside the namespace would
+    /// otherwise see what the mount covered.
+    pub fn finish(mut self, exit: Option<Exit>) -> Report {
+        self.stop_server();
+        self.record_exits(true);
+        let end = End {
+            time: Time::now(),
+            exit_code: exit.map(Exit::shell_code),
+            dropped: self.dropped,
+            restarts: self.restarts,
+            abnormal: self.abnormal,
+        };
+        let log = close(self.journal, self.drainer, &Record::End(end.clone()));
+        let report = Report::new(self.session, &end, log, &self.notices);
+        Report { exit, can_resend: self.can_resend, ..report }
+    }
+
+    /// Ends a session that never began, so that its skills do not count as offered.
+    pub fn cancel(mut self) {
+        self.stop_server();
+        let _ = close(self.journal, self.drainer, &Record::Cancel);
+    }
+}
+
+fn close(journal: Journal, drainer: Drainer, last: &Record) -> Result<Log> {
+    journal.close(last);
+    drainer.finish()
+}

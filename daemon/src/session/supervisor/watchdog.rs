@@ -1,0 +1,171 @@
+//! Keeps a server on the mount: starts one, and another when it dies.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, Result, ResultExt};
+use crate::fs::fuse::KernelInit;
+use crate::home::env;
+use crate::session::control::ControlSocket;
+use crate::session::helper::{Helper, Role, this_program};
+use crate::session::server::{Checkpoint, Event, Handover};
+use crate::session::socket::Socket;
+
+/// After this many servers in a row have died young, the next would too.
+const MAX_FAILURES: u32 = 10;
+
+/// A server that dies sooner than this after its start has died young.
+const MIN_LIFETIME: Duration = Duration::from_secs(1);
+
+/// The running server, and all that is needed to start another.
+pub struct Watchdog {
+    home: PathBuf,
+    /// The FUSE connection. Closing its last copy fails every read, where an open copy with no
+    /// server would leave them waiting.
+    device: Option<OwnedFd>,
+    control: ControlSocket,
+    pub checkpoint: Checkpoint,
+    handover: Handover,
+    server: Server,
+    failures: u32,
+}
+
+struct Server {
+    process: Helper,
+    started: Instant,
+    was_ready: bool,
+}
+
+/// What comes from the server.
+pub enum News {
+    /// An event, with its descriptor.
+    Event(Event, Option<OwnedFd>),
+    /// The file system is unmounted, or the server was told to stop.
+    Ended,
+    Died(ExitStatus),
+}
+
+/// How a session goes on after its server has died.
+pub enum Recovery {
+    /// Another server has taken over the connection.
+    Restarted,
+    /// The kernel cannot hand a request to another server, so the connection is closed.
+    NeedsMount,
+}
+
+impl Server {
+    fn spawn(home: &Path) -> std::io::Result<Self> {
+        let mut lockmount = this_program();
+        lockmount.current_dir(home).stdin(Stdio::null()).stdout(Stdio::null());
+        // A server has nothing to say to the user, and may outlive whoever reads the stream.
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            lockmount.envs(env::log_format_for_helpers());
+        } else {
+            lockmount.stderr(Stdio::null());
+        }
+        let process = Helper::spawn(lockmount, Role::Server)?;
+        Ok(Self { process, started: Instant::now(), was_ready: false })
+    }
+}
+
+impl Watchdog {
+    /// Starts the first server, and returns once a read of the mount would succeed.
+    pub fn start(
+        home: &Path,
+        device: OwnedFd,
+        control: ControlSocket,
+        checkpoint: Checkpoint,
+    ) -> Result<Self> {
+        let mut watchdog = Self {
+            home: home.into(),
+            device: Some(device),
+            control,
+            checkpoint,
+            handover: Handover::default(),
+            server: Server::spawn(home).context("cannot start a process")?,
+            failures: 0,
+        };
+        watchdog.hand_over();
+        match watchdog.receive() {
+            News::Event(Event::Ready(_), _) => Ok(watchdog),
+            News::Event(Event::Fault(cause), _) => Err(Error::failed(cause)),
+            _ => Err(Error::failed("it ended without a word")),
+        }
+    }
+
+    /// Sends the server all that it needs. If it has died, the next [`Self::receive`] shows that.
+    fn hand_over(&self) {
+        let Some(device) = &self.device else { return };
+        let socket = self.socket();
+        let _ = socket.send(&self.handover);
+        let _ = socket.send_descriptor(device);
+        let _ = socket.send_descriptor(&self.checkpoint);
+        let _ = socket.send_descriptor(&self.control.listener);
+    }
+
+    /// Returns the socket to the server.
+    pub fn socket(&self) -> &Socket {
+        &self.server.process.socket
+    }
+
+    /// Returns whether the kernel can hand a dead server's requests to the next server.
+    pub fn can_resend(&self) -> bool {
+        self.handover.init.is_some_and(KernelInit::resends)
+            && env::text(env::TEST_NO_RESEND).is_none()
+    }
+
+    /// Waits for the server's next event, or for its end.
+    pub fn receive(&mut self) -> News {
+        match self.socket().receive_with() {
+            Ok(Some((Event::Finished, _))) => News::Ended,
+            Ok(Some((event, descriptor))) => {
+                if let Event::Ready(init) = event {
+                    self.handover.init = Some(init);
+                    self.server.was_ready = true;
+                }
+                News::Event(event, descriptor)
+            }
+            Ok(None) | Err(_) => {
+                self.socket().hang_up();
+                match self.server.process.wait() {
+                    Ok(status) if !status.success() => News::Died(status),
+                    _ => News::Ended,
+                }
+            }
+        }
+    }
+
+    /// Replaces a server that has died, if the kernel allows that.
+    pub fn recover(&mut self, death: ExitStatus) -> Result<Recovery> {
+        // A server that worked and was then killed from outside is not at fault.
+        let was_killed = self.server.was_ready && death.signal() == Some(libc::SIGKILL);
+        let died_young = !was_killed && self.server.started.elapsed() < MIN_LIFETIME;
+        self.failures = if died_young { self.failures + 1 } else { 0 };
+        if self.failures >= MAX_FAILURES {
+            return Err(Error::failed(format!("the server keeps dying ({death})")));
+        }
+        if !self.can_resend() {
+            self.device = None;
+            return Ok(Recovery::NeedsMount);
+        }
+        self.restart().context("the server died, and no other can start")?;
+        Ok(Recovery::Restarted)
+    }
+
+    /// Starts a server on the connection of a new mount.
+    pub fn serve_anew(&mut self, device: OwnedFd) -> Result<()> {
+        let earlier_connections = self.handover.earlier_connections + 1;
+        self.handover = Handover { earlier_connections, init: None };
+        self.device = Some(device);
+        self.restart()
+    }
+
+    fn restart(&mut self) -> Result<()> {
+        self.server = Server::spawn(&self.home)?;
+        self.hand_over();
+        Ok(())
+    }
+}

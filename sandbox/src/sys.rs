@@ -1,0 +1,187 @@
+//! The system calls that `nix` lacks or cannot make safe. All of the program's `unsafe` is here.
+#![allow(unsafe_code)]
+
+use std::ffi::CString;
+use std::io::{self, IoSliceMut};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sys::signal::SigSet;
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
+
+use crate::confined::PreparedIsolation;
+
+fn has_other_threads() -> io::Result<bool> {
+    // A folder has two links, and one for each folder in it.
+    Ok(std::fs::metadata("/proc/self/task")?.nlink() != 3)
+}
+
+/// Removes a variable from the environment, and wipes the copy that `/proc/PID/environ` shows to
+/// the user's other processes. It must be called before any thread is started.
+pub fn erase_variable(name: &str) {
+    debug_assert!(!has_other_threads().unwrap_or(false));
+    let Ok(c_name) = CString::new(name) else { return };
+    // SAFETY: no other thread reads the environment. `getenv` gives null or a writable string that
+    // ends in NUL, and only the bytes before that NUL are overwritten.
+    unsafe {
+        let value = libc::getenv(c_name.as_ptr());
+        if !value.is_null() {
+            value.write_bytes(0, libc::strlen(value));
+        }
+        libc::unsetenv(c_name.as_ptr());
+    }
+}
+
+/// Takes ownership of a descriptor that the parent left open, and has it close at `exec`.
+///
+/// Returns `None` for a standard stream, and for a descriptor that is closed or that this process
+/// opened or took itself.
+pub fn take_inherited(number: RawFd) -> Option<OwnedFd> {
+    let taken = take_if_inherited(number)?;
+    fcntl(&taken, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).ok()?;
+    Some(taken)
+}
+
+/// Takes ownership of all that the parent left open besides the standard streams. Children still
+/// inherit these descriptors, until they are dropped. A process must call this only once.
+pub fn take_all_inherited() -> Vec<OwnedFd> {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let numbers = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    numbers.filter_map(take_if_inherited).collect()
+}
+
+fn take_if_inherited(number: RawFd) -> Option<OwnedFd> {
+    // SAFETY: `fcntl` touches no memory. All that this program opens closes at `exec`, so nothing
+    // here owns a descriptor that is open without that flag.
+    unsafe {
+        let is_inherited = number > 2 && libc::fcntl(number, libc::F_GETFD) == 0;
+        is_inherited.then(|| OwnedFd::from_raw_fd(number))
+    }
+}
+
+/// Has the child of `command`, and no other, inherit `descriptor`. Returns its number there.
+pub fn pass_descriptor(command: &mut Command, descriptor: OwnedFd) -> RawFd {
+    let number = descriptor.as_raw_fd();
+    let keep_open = move || Ok(fcntl(&descriptor, FcntlArg::F_SETFD(FdFlag::empty())).map(drop)?);
+    // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(keep_open) };
+    number
+}
+
+/// Has the child of `command` start with no signal blocked, whatever its parent has blocked.
+pub fn unblock_signals_in_child(command: &mut Command) {
+    // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
+}
+
+/// The step at which starting an isolated program failed.
+pub(crate) enum SpawnError {
+    Isolate(io::Error),
+    Exec(io::Error),
+}
+
+/// Starts `command`, which applies `isolation` to itself before it executes its program.
+pub(crate) fn spawn_isolated(
+    mut command: Command,
+    isolation: PreparedIsolation,
+) -> Result<Child, SpawnError> {
+    // A child can report only one number, so a failure to isolate is sent as a negative errno.
+    let isolate =
+        move || isolation.apply().map_err(|errno| io::Error::from_raw_os_error(-(errno as i32)));
+    // SAFETY: `apply` only makes system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(isolate) };
+    command.spawn().map_err(|error| match error.raw_os_error() {
+        Some(negative @ ..0) => SpawnError::Isolate(io::Error::from_raw_os_error(-negative)),
+        _ => SpawnError::Exec(error),
+    })
+}
+
+/// Makes the descriptor `number`, which someone else in this process owns, a copy of `file`.
+pub fn redirect(number: RawFd, file: BorrowedFd) -> io::Result<()> {
+    // SAFETY: the number stays open throughout, so its owner still closes it once.
+    Errno::result(unsafe { libc::dup3(file.as_raw_fd(), number, libc::O_CLOEXEC) })?;
+    Ok(())
+}
+
+/// Reads from a Unix socket, with the descriptor that was sent along, if any.
+pub fn receive(socket: BorrowedFd, into: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
+    let (mut buffers, mut space) = ([IoSliceMut::new(into)], nix::cmsg_space!(RawFd));
+    let flags = MsgFlags::MSG_CMSG_CLOEXEC;
+    let message = recvmsg::<()>(socket.as_raw_fd(), &mut buffers, Some(&mut space), flags)?;
+    let mut received = None;
+    for control in message.cmsgs().into_iter().flatten() {
+        if let ControlMessageOwned::ScmRights(fds) = control {
+            // SAFETY: the kernel has just opened these for this process.
+            fds.into_iter().for_each(|fd| received = Some(unsafe { OwnedFd::from_raw_fd(fd) }));
+        }
+    }
+    Ok((message.bytes, received))
+}
+
+/// Opens a handle on a process, which still means that process after its id is reused.
+pub fn pidfd_open(pid: u32) -> io::Result<OwnedFd> {
+    // SAFETY: the call takes two numbers, and touches no memory.
+    let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })?;
+    // SAFETY: the kernel has just opened it for this process.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
+}
+
+/// Returns how a process ended, once its parent has reaped it. Fails before Linux 6.15.
+pub fn pidfd_exit(pidfd: BorrowedFd) -> io::Result<Option<ExitStatus>> {
+    let wanted = u64::from(libc::PIDFD_INFO_EXIT);
+    // SAFETY: the struct holds only integers.
+    let mut info: libc::pidfd_info = unsafe { std::mem::zeroed() };
+    info.mask = wanted;
+    // SAFETY: the request's number holds the struct's size, and the kernel writes no more.
+    Errno::result(unsafe { libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info) })?;
+    Ok((info.mask & wanted != 0).then(|| ExitStatus::from_raw(info.exit_code)))
+}
+
+/// Returns the status of a child that has ended or stopped, without waiting.
+///
+/// `nix` would lose the status of a child that a real-time signal killed.
+pub fn poll_child(pid: u32) -> io::Result<Option<ExitStatus>> {
+    waitpid(pid, libc::WNOHANG | libc::WUNTRACED)
+}
+
+/// Waits until a child has ended.
+pub fn wait_for_child(pid: u32) -> io::Result<ExitStatus> {
+    Ok(waitpid(pid, 0)?.unwrap_or_default())
+}
+
+fn waitpid(pid: u32, flags: i32) -> io::Result<Option<ExitStatus>> {
+    let mut status = 0;
+    // SAFETY: `status` outlives the call.
+    let changed = Errno::result(unsafe { libc::waitpid(pid as i32, &raw mut status, flags) })?;
+    Ok((changed != 0).then(|| ExitStatus::from_raw(status)))
+}
+
+/// Sends any signal: `nix` has no names for the real-time ones.
+pub fn kill(pid: u32, signal: i32) {
+    // SAFETY: the call takes two numbers, and touches no memory.
+    unsafe { libc::kill(pid as i32, signal) };
+}
+
+/// Gives a signal its default action, in case the parent left it ignored.
+pub fn restore_default_action(signal: i32) {
+    // SAFETY: the default action runs none of this program's code.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
+/// Raises a blocked signal with its default action, such as stopping or ending this process.
+pub fn raise_blocked(signal: i32) {
+    restore_default_action(signal);
+    // SAFETY: `sigemptyset` initialises the set, which outlives each call.
+    unsafe {
+        let mut only = std::mem::zeroed();
+        libc::sigemptyset(&raw mut only);
+        libc::sigaddset(&raw mut only, signal);
+        libc::raise(signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const only, std::ptr::null_mut());
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const only, std::ptr::null_mut());
+    }
+}
