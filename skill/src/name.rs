@@ -1,0 +1,95 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
+const MAX_CHARS: usize = 64;
+/// The longest file name that Linux takes.
+const MAX_BYTES: usize = 255;
+
+/// The name that a skill is served under: lower-case letters, digits and single inner hyphens,
+/// and so always safe as a folder's name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct SkillName(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "`{0}` is not a skill's name: use up to 64 lower-case letters, digits and single inner hyphens"
+)]
+pub struct InvalidName(String);
+
+impl SkillName {
+    /// The nearest valid name, if `typed` has any letter or digit.
+    pub fn nearest(typed: &str) -> Option<Self> {
+        let folded = typed.nfkc().collect::<String>().to_lowercase();
+        let mut name = String::new();
+        for c in folded.nfkc() {
+            let in_word = !name.is_empty() && !name.ends_with('-');
+            let kept = if is_combining_mark(c) { in_word } else { c.is_alphanumeric() };
+            if name.chars().count() == MAX_CHARS || name.len() + c.len_utf8() > MAX_BYTES {
+                break;
+            } else if kept {
+                name.push(c);
+            } else if in_word {
+                name.push('-');
+            }
+        }
+        let name = name.trim_end_matches('-');
+        (!name.is_empty()).then(|| Self(name.to_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Names that a person could take for each other have the same.
+pub fn look(name: &str) -> String {
+    // Through upper case, which folds `ß` and a final sigma too.
+    let folded = name.nfkc().collect::<String>().to_uppercase().to_lowercase();
+    unicode_security::skeleton(&folded).collect::<String>().to_lowercase()
+}
+
+impl TryFrom<String> for SkillName {
+    type Error = InvalidName;
+
+    fn try_from(text: String) -> Result<Self, InvalidName> {
+        let is_word = |word: &str| {
+            !word.is_empty() && word.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9'))
+        };
+        // Most names need no Unicode tables, and a start checks each several times.
+        if text.len() <= MAX_CHARS && text.split('-').all(is_word) {
+            return Ok(Self(text));
+        }
+        Self::nearest(&text).filter(|name| name.0 == text).ok_or(InvalidName(text))
+    }
+}
+
+impl fmt::Display for SkillName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn a_valid_name_is_its_own_nearest(typed in "[a-c0-9A_-]{0,8}|[a-z]{60,68}") {
+            let is_nearest = SkillName::nearest(&typed).is_some_and(|name| name.0 == typed);
+            proptest::prop_assert_eq!(SkillName::try_from(typed).is_ok(), is_nearest);
+        }
+
+        /// A stored name is validated again when a lock is read, so it must stay as it is.
+        #[test]
+        fn a_nearest_name_is_valid(typed in "\\PC{0,80}") {
+            if let Some(name) = SkillName::nearest(&typed) {
+                proptest::prop_assert_eq!(SkillName::try_from(name.0.clone()).ok(), Some(name));
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Frontmatter made of awkward pieces.
+
+use lockmount_skill::Frontmatter;
+use proptest::prelude::*;
+use proptest::{collection, sample};
+use serde_json::{Map, json};
+
+const PIECES: &[&str] = &[
+    "\n",
+    "\n",
+    "\n",
+    "\n  ",
+    "\r\n",
+    "\t",
+    " ",
+    ": ",
+    ":",
+    "- ",
+    "---",
+    "...",
+    "#",
+    " #",
+    "name: ",
+    "\nname: ",
+    "\ndescription: ",
+    "\nmetadata:\n  version: ",
+    "\nallowed-tools: ",
+    "x",
+    "é",
+    "技",
+    "1.10",
+    "no",
+    "null",
+    "~",
+    "\"",
+    "'",
+    "`",
+    "\\",
+    "[",
+    "]",
+    "{",
+    "}",
+    ",",
+    "|",
+    ">-",
+    "&a ",
+    "*a",
+    "<<: ",
+    "? ",
+    "!!str ",
+    "%",
+    "\u{a0}",
+    "\u{feff}",
+    "\u{2028}",
+    "\u{85}",
+    "\u{1b}",
+    "(",
+    ")",
+];
+
+fn file() -> impl Strategy<Value = String> {
+    let noise = || collection::vec(sample::select(PIECES), 0..6).prop_map(|it| it.concat());
+    (noise(), noise(), noise())
+        .prop_map(|(a, b, c)| format!("---\n{a}\ndescription: x{b}\n---\nbody{c}"))
+}
+
+proptest! {
+    #[test]
+    fn any_bytes_are_read_or_refused(bytes in collection::vec(any::<u8>(), 0..60)) {
+        for bytes in [bytes.clone(), [b"---\n", &*bytes, b"\n---\n"].concat()] {
+            let _ = Frontmatter::parse(&bytes, "folder");
+        }
+    }
+
+    #[test]
+    fn what_is_read_can_be_rewritten_and_read_again(text in file()) {
+        let Ok(read) = Frontmatter::parse(text.as_bytes(), "folder") else { return Ok(()) };
+        let changes = Map::from_iter([("name".to_owned(), json!("alias"))]);
+        let rewritten = read.rewritten(&changes);
+        let again = Frontmatter::parse(rewritten.as_bytes(), "folder");
+        let again = again.map_err(|problem| TestCaseError::fail(format!("{problem}: {rewritten:?}")))?;
+        prop_assert!(again.is_regular, "{rewritten:?}");
+        prop_assert_eq!((again.name.as_str(), &again.description, &again.body), ("alias", &read.description, &read.body));
+    }
+}

@@ -1,0 +1,4 @@
+//! Tests of the skill format.
+
+mod frontmatter;
+mod fuzz;
