@@ -1,11 +1,12 @@
 //! The gate between a lock and a session: nothing is served that did not pass here.
 
-use lockmount_store::{SkillName, State, Store, Version};
+use lockmount_skill::{Activation, Layer, SkillName, State};
+use lockmount_store::{Store, Version};
 
 use crate::disarm::Disarming;
 use crate::resolve::{Notes, Picked, settle};
 use crate::serve::serve;
-use crate::{Activation, Candidate, Layer, Lock, Locked, ResolveError, Served, Serving};
+use crate::{Candidate, Lock, Locked, ResolveError, Served, Serving};
 
 #[derive(Debug)]
 pub struct Admitted {
@@ -94,9 +95,9 @@ pub fn admit(
                 locked.name, locked.origin, version.origin
             ));
         }
-        match (version.state, locked.activation) {
+        match (version.standing.state, locked.activation) {
             (_, Activation::Off) => {}
-            (State::Allowed, _) if lock.production && version.provisional => {
+            (State::Allowed, _) if lock.production && version.standing.is_provisional => {
                 notes.withhold(
                     locked,
                     "no person has allowed it, and this is a production lock".into(),
@@ -111,7 +112,7 @@ pub fn admit(
                 )?;
             }
             (State::Allowed, _) => active.push(skill),
-            _ => notes.withhold(locked, format!("it is {}", version.standing()))?,
+            _ => notes.withhold(locked, format!("it is {}", version.standing.state.explained()))?,
         }
     }
     settle(&mut active, &mut notes)?;
@@ -135,9 +136,10 @@ pub fn admit(
 /// Whether a version would act unasked if its files were served as they are.
 pub fn needs_disarming(version: &Version, store: &Store, serving: &Serving) -> bool {
     let is_inert = || {
-        let disarming = Disarming { grants: &version.grants, serving };
-        let text = store.trusted_version(version).and_then(|it| store.frontmatter(&it));
+        let disarming = Disarming { grants: &version.standing.grants, serving };
+        let text =
+            store.trusted_version(version).and_then(|trusted| trusted.frontmatter(store.blobs()));
         text.is_ok_and(|mut text| disarming.body(&mut text.body).is_empty())
     };
-    !version.disarmed().is_empty() || (version.imported && !is_inert())
+    !version.disarmed().is_empty() || (version.standing.is_imported && !is_inert())
 }

@@ -1,10 +1,10 @@
 //! What a harness tells its model of each skill, in every session.
 
-use lockmount_store::tokens;
+use lockmount_skill::{Activation, tokens};
 use serde::{Deserialize, Serialize};
 
+use crate::Skill;
 use crate::serve::NO_DESCRIPTION;
-use crate::{Activation, Skill};
 
 /// A harness's format and budget. A profile embeds them.
 #[derive(Clone, Debug, Deserialize)]
@@ -59,7 +59,7 @@ impl Folders {
     pub fn items<'a>(&'a self, skills: &'a [Skill]) -> Vec<Item<'a>> {
         Vec::from_iter(skills.iter().map(|skill| Item {
             name: skill.locked.name.as_str(),
-            description: &skill.version.description,
+            description: &skill.version.content.description,
             activation: skill.activation,
             folder: self.of(skill),
             in_extra_folder: skill.served.in_extra_folder,

@@ -1,8 +1,8 @@
 //! Turns off the routes by which an imported skill would act unasked. It goes by the signed bytes
 //! each time, and not by what the registry noted of them.
 
-use lockmount_store::skill::routes::{SERVER_LIST, is_server_list, without_commands};
-use lockmount_store::skill::{Frontmatter, Route, Routes, SKILL_FILE, without_mentions};
+use lockmount_skill::routes::{SERVER_LIST, is_server_list, without_commands};
+use lockmount_skill::{Frontmatter, Route, Routes, SKILL_FILE, without_mentions};
 use lockmount_store::{Blobs, Result};
 use serde_json::{Map, Value};
 

@@ -10,11 +10,13 @@ mod format;
 mod resolve;
 mod serve;
 mod set;
+pub mod sharing;
 
 pub use admit::{AdmitError, Admitted, Skill, admit, needs_disarming};
-pub use format::{Activation, Layer, LeftOut, Lock, LockError, Locked};
+pub use format::{LeftOut, Lock, LockError, Locked};
 pub use resolve::{
-    Candidate, Claim, Draw, Inventory, Request, Resolution, ResolveError, Supplier, Supply, resolve,
+    Candidate, Claim, Draw, Inventory, Matches, Request, Resolution, ResolveError, SelectError,
+    Supplier, Supply, resolve,
 };
 pub use serve::{Change, Content, Manual, Served, ServedFile, Serving};
 pub use set::{Entry, Set, Trial, matcher};

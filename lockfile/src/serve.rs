@@ -1,12 +1,12 @@
 //! The bytes that a session is served: the signed ones, but for a few small, listed changes.
 
-use lockmount_store::skill::{MANUAL_FIELD, SKILL_FILE};
-use lockmount_store::{Blobs, Digest, FileEntry, SkillName, Store, Trusted, Version, yaml};
+use lockmount_skill::{Activation, Digest, FileEntry, MANUAL_FIELD, SKILL_FILE, SkillName, yaml};
+use lockmount_store::{Blobs, Store, Trusted, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::disarm::Disarming;
-use crate::{Activation, Locked, Skill};
+use crate::{Locked, Skill};
 
 /// What a harness needs of the files. A profile embeds it.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -144,7 +144,7 @@ impl Served {
 fn mode(locked: &Locked, version: &Version, is_served: bool, serving: &Serving) -> Activation {
     match (locked.activation, &serving.manual) {
         (Activation::Preload, _) if serving.preloads && is_served => Activation::Preload,
-        (_, Some(Manual::Frontmatter)) if version.is_manual => Activation::Manual,
+        (_, Some(Manual::Frontmatter)) if version.content.is_manual => Activation::Manual,
         (Activation::Preload, _) => Activation::Auto,
         (Activation::Manual, None) => Activation::NameOnly,
         (mode, _) => mode,
@@ -165,7 +165,9 @@ pub(crate) fn serve(
         digest: locked.digest,
         files: Vec::new(),
         changes: Vec::new(),
-        in_extra_folder: version.imported && signed.is_some() && serving.has_extra_folder,
+        in_extra_folder: version.standing.is_imported
+            && signed.is_some()
+            && serving.has_extra_folder,
     };
     let mut skill = Skill { locked, version: version.clone(), served, activation, body: None };
     if let Some(trusted) = signed {
@@ -182,7 +184,10 @@ fn fill(
 ) -> lockmount_store::Result<()> {
     let Skill { locked, version, served, activation, body } = skill;
     served.files = trusted.manifest.files().iter().map(ServedFile::from).collect();
-    let disarming = version.imported.then_some(Disarming { grants: &version.grants, serving });
+    let disarming = version
+        .standing
+        .is_imported
+        .then_some(Disarming { grants: &version.standing.grants, serving });
     disarming.iter().try_for_each(|it| it.files(served, store.blobs()))?;
     let mut fields = Map::new();
     if locked.name != version.name {
@@ -190,7 +195,7 @@ fn fill(
     }
     match (*activation, &serving.manual) {
         (Activation::NameOnly, _) => _ = fields.insert("description".into(), NO_DESCRIPTION.into()),
-        (Activation::Manual, Some(Manual::Frontmatter)) if !version.is_manual => {
+        (Activation::Manual, Some(Manual::Frontmatter)) if !version.content.is_manual => {
             fields.insert(MANUAL_FIELD.into(), true.into());
         }
         (Activation::Manual, Some(Manual::File { path, key })) => {
@@ -199,8 +204,11 @@ fn fill(
         }
         _ => {}
     }
-    if let Some(mark) = serving.import_mark.as_ref().filter(|_| version.imported) {
-        let own = fields.get("description").and_then(Value::as_str).unwrap_or(&version.description);
+    if let Some(mark) = serving.import_mark.as_ref().filter(|_| version.standing.is_imported) {
+        let own = fields
+            .get("description")
+            .and_then(Value::as_str)
+            .unwrap_or(&version.content.description);
         fields.insert("description".into(), format!("{own}{mark}").into());
     }
     let mut changes =
@@ -211,13 +219,13 @@ fn fill(
             .as_ref()
             .map(|base| format!("its text begins by saying that it extends `{base}`")),
     );
-    if !version.is_regular && (serving.mend || !changes.is_empty()) {
+    if !version.content.is_regular && (serving.mend || !changes.is_empty()) {
         changes.push("its frontmatter is mended, so that any parser reads it".into());
     }
     let needs_body = *activation == Activation::Preload
         || (serving.preloads_later && locked.activation == Activation::Preload);
-    if !changes.is_empty() || needs_body || version.imported {
-        let mut text = store.frontmatter(trusted)?;
+    if !changes.is_empty() || needs_body || version.standing.is_imported {
+        let mut text = trusted.frontmatter(store.blobs())?;
         changes.extend(disarming.iter().flat_map(|it| it.text(&mut text, &mut fields)));
         if let Some(base) = &locked.extends {
             text.body.insert_str(0, &format!(
@@ -227,7 +235,11 @@ fn fill(
         if !changes.is_empty() {
             served.replace(
                 SKILL_FILE,
-                if version.imported { text.flattened(&fields) } else { text.rewritten(&fields) },
+                if version.standing.is_imported {
+                    text.flattened(&fields)
+                } else {
+                    text.rewritten(&fields)
+                },
             );
         }
         *body = needs_body.then_some(text.body);

@@ -3,13 +3,11 @@
 use std::fmt;
 
 use globset::{GlobBuilder, GlobSet};
-use lockmount_store::yaml::{self, Problem, Spanned};
-use lockmount_store::{Digest, SkillName};
+use lockmount_skill::yaml::{self, Problem, Spanned};
+use lockmount_skill::{Activation, Digest, Layer, SkillName};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-
-use crate::{Activation, Layer};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Set {

@@ -1,21 +1,22 @@
-//! From folders to signed versions.
+//! Turns the skills in folders into signed versions.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use lockmount_skill::{Digest, Manifest, Note, Origin};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::attestation::Attestation;
+use crate::blobs::Batch;
+use crate::enter::{Entered, Entering, Entry, enter_all};
 use crate::error::IoContext;
+use crate::folder::{self, Discovery, Failure, Folder, Origins, ReadSkill};
 use crate::keys::PrivateKey;
-use crate::origin::Origins;
-use crate::registry::{Entering, Entry};
-use crate::skill::{self, Folder, Frontmatter, Route, SKILL_FILE, SourceFile};
-use crate::{
-    Digest, Error, FileEntry, Manifest, Note, Origin, Result, State, Store, Version, attestation,
-    former,
-};
+use crate::registry::LastRead;
+use crate::ruling::Basis;
+use crate::{NewVersion, Progress, Result, Store, Version, former};
 
 /// Why skills are being stored. In each case new content is allowed, and known content keeps its
 /// state.
@@ -29,24 +30,43 @@ pub enum Intent {
     Trust,
 }
 
-/// Told how much of the work is done, and how much there is. Called from several threads.
-pub type Progress<'a> = &'a (dyn Fn(usize, usize) + Sync);
+impl Intent {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Vouch => "added by the operator",
+            Self::Session => "given to a session by the operator",
+            Self::Trust => "trusted in its repository",
+        }
+    }
 
+    fn entering(self, actor: &str) -> Entering<'_> {
+        match self {
+            Self::Vouch => Entering { actor, basis: Basis::Operator, moves_head: true },
+            Self::Session => Entering { actor, basis: Basis::Session, moves_head: false },
+            Self::Trust => Entering { actor, basis: Basis::Operator, moves_head: false },
+        }
+    }
+}
+
+/// A skill that was found in a folder.
 #[derive(Clone, Debug, Serialize)]
 pub struct Added {
+    /// The version that the folder holds.
     #[serde(flatten)]
     pub version: Version,
     /// Whether this content had not been seen at this origin.
     pub new: bool,
-    /// The folder that it was read from.
+    /// The folder, as it was reached from the path given.
     #[serde(skip)]
     pub folder: PathBuf,
 }
 
+/// What was found under some paths.
 #[derive(Debug, Default)]
 pub struct AddReport {
-    /// In the order of the paths given, then by folder.
+    /// The skills, in the order of the paths given, and then by folder.
     pub added: Vec<Added>,
+    /// What their authors should know, such as files that were left out.
     pub warnings: Vec<Note>,
     /// Skills that were not stored, each with the cause.
     pub refused: Vec<Note>,
@@ -54,208 +74,182 @@ pub struct AddReport {
     pub empty: Vec<PathBuf>,
 }
 
-impl Store {
-    /// Stores and signs every skill under `paths`, as `actor`. A malformed skill does not stop
-    /// the others, and those enter the registry together or not at all.
-    pub fn add(
-        &mut self,
-        paths: &[PathBuf],
-        intent: Intent,
-        actor: &str,
-        progress: Progress,
-    ) -> Result<AddReport> {
-        let home = self.home.canonicalize().doing("open", &self.home)?;
-        let _lease = self.lease()?;
-        let found = skill::discover(paths, &home)?;
-        let (warnings, refused, empty) = (found.warnings, found.refused, found.empty);
-        let mut report = AddReport { added: Vec::new(), warnings, refused, empty };
-
-        let mut origins = Origins::default();
-        let (mut skills, snapshot) = (Vec::new(), self.registry.0.unchecked_transaction()?);
-        for folder in &found.skills {
-            let origin = origins.of(&folder.real);
-            // `add` reads every byte, since it also mends the store.
-            let last =
-                (intent == Intent::Session).then(|| self.registry.last_read(&folder.real, &origin));
-            skills.push((folder, origin, last.transpose()?.flatten()));
-        }
-        drop(snapshot);
-        let key = PrivateKey::load_or_create(&self.home)?;
-        let (reason, moves_head) = match intent {
-            Intent::Vouch => ("added by the operator", true),
-            Intent::Session => ("given to a session by the operator", false),
-            Intent::Trust => ("trusted in its repository", false),
-        };
-        let batch = self.blobs.batch(intent == Intent::Vouch)?;
-        let reader = Reader { put: &|bytes| batch.put(bytes) };
-        let take = |folder: &Folder,
-                    origin: &Origin,
-                    last: &Option<(Digest, Version)>,
-                    warnings: &mut Vec<Note>| {
-            let sources = skill::list_files(folder, &home, warnings)?;
-            let stamp = skill::stamp(folder, &sources, key.public.id());
-            if let Some((_, version)) = last.as_ref().filter(|(known, _)| Some(*known) == stamp) {
-                return Ok(Taken::Unchanged(version.clone()));
-            }
-            let before = warnings.len();
-            let Read { version, manifest, former } =
-                reader.read(folder, sources, origin, warnings)?;
-            let envelope = attestation::sign_origin(&key, &version.digest, &version.name, origin);
-            // One that earns a warning is read each time, so that the warning is given each time.
-            // So is one with a former digest, which may have been revoked since.
-            let is_settled = warnings.len() == before && former.is_empty();
-            let found = stamp.filter(|_| is_settled).map(|it| (folder.real.clone(), it));
-            Ok(Taken::Read(
-                Entry { version, envelope, found, intake: None, reason: reason.into(), former },
-                manifest,
-            ))
-        };
-        let done = AtomicUsize::new(0);
-        let outcomes = skills.par_iter().map(|(folder, origin, last)| {
-            let mut warnings = Vec::new();
-            let outcome = take(folder, origin, last, &mut warnings);
-            progress(done.fetch_add(1, Ordering::Relaxed) + 1, skills.len());
-            (outcome, warnings)
-        });
-        let outcomes: Vec<_> = outcomes.collect();
-
-        let (mut accepted, mut entries, mut wanted) = (Vec::new(), Vec::new(), HashSet::new());
-        for ((folder, ..), (outcome, warnings)) in skills.iter().zip(outcomes) {
-            report.warnings.extend(warnings);
-            match outcome {
-                Ok(Taken::Unchanged(version)) => accepted.push((Some((version, false)), folder)),
-                Ok(Taken::Read(entry, manifest)) => {
-                    wanted.extend(manifest.files().iter().map(|file| file.sha256));
-                    wanted.insert(entry.version.digest);
-                    entries.push(entry);
-                    accepted.push((None, folder));
-                }
-                Err(Failure::Skill(note)) => report.refused.push(note),
-                Err(Failure::Store(error)) => return Err(error),
-            }
-        }
-        batch.commit(&wanted)?;
-
-        let how = Entering {
-            key_id: key.public.id(),
-            actor,
-            is_passing: intent == Intent::Session,
-            moves_head,
-        };
-        let mut entered = self.registry.enter(&entries, &how)?.into_iter();
-        report.added.extend(accepted.into_iter().filter_map(|(unchanged, folder)| {
-            let (version, new) = unchanged.or_else(|| entered.next())?;
-            Some(Added { version, new, folder: folder.shown.clone() })
-        }));
-        Ok(report)
-    }
-
-    /// Reads the skills under each path where they are, and stores nothing. Content that the store
-    /// does not know counts as allowed.
-    pub fn inspect(&self, paths: &[PathBuf]) -> Result<Vec<AddReport>> {
-        let home = self.home.canonicalize().doing("open", &self.home)?;
-        let mut origins = Origins::default();
-        paths.iter().map(|path| self.inspect_one(path, &home, &mut origins)).collect()
-    }
-
-    fn inspect_one(&self, path: &Path, home: &Path, origins: &mut Origins) -> Result<AddReport> {
-        let found = skill::discover(&[path.to_owned()], home)?;
-        let (warnings, refused, empty) = (found.warnings, found.refused, found.empty);
-        let mut report = AddReport { added: Vec::new(), warnings, refused, empty };
-        let reader = Reader { put: &|bytes| Ok(Digest::of(bytes)) };
-        for folder in found.skills {
-            let sources =
-                skill::list_files(&folder, home, &mut report.warnings).map_err(Failure::from);
-            match sources.and_then(|it| {
-                reader.read(&folder, it, &origins.of(&folder.real), &mut report.warnings)
-            }) {
-                Ok(Read { mut version, former, .. }) => {
-                    let state = self.state(&version.digest)?;
-                    version.state = state.unwrap_or(State::Allowed);
-                    if let Some(known) = self.registry.version(&version.digest, &version.origin)? {
-                        (version.imported, version.grants) = (known.imported, known.grants);
-                    }
-                    former::inherit_in_place(&self.registry.0, &mut version, &former)?;
-                    if version.label.is_empty() {
-                        version.label = "repository".into();
-                    }
-                    report.added.push(Added {
-                        version,
-                        new: state.is_none(),
-                        folder: folder.shown,
-                    });
-                }
-                Err(Failure::Skill(note)) => report.refused.push(note),
-                Err(Failure::Store(error)) => return Err(error),
-            }
-        }
-        Ok(report)
+impl AddReport {
+    /// Starts a report of what was `found`, and returns it with the folders that are to be read.
+    fn start(found: Discovery) -> (Self, Vec<Folder>) {
+        let Discovery { skills, warnings, refused, empty, .. } = found;
+        (Self { added: Vec::new(), warnings, refused, empty }, skills)
     }
 }
 
-enum Taken {
+/// Stores and signs every skill under `paths`, as `actor`.
+///
+/// A malformed skill does not stop the others, and those enter the registry together or not at all.
+pub fn add(
+    store: &Store,
+    paths: &[PathBuf],
+    intent: Intent,
+    actor: &str,
+    progress: Progress,
+) -> Result<AddReport> {
+    let home = real_home(store)?;
+    let _lease = store.locks().lease()?;
+    let (mut report, folders) = AddReport::start(folder::discover(paths, &home)?);
+    let jobs = look_up(store, folders, intent)?;
+    let key = store.keys.signing_key()?;
+    let batch = match intent {
+        Intent::Vouch => store.blobs.repairing_batch()?,
+        Intent::Session | Intent::Trust => store.blobs.batch()?,
+    };
+
+    let stager = Stager { home: &home, key: &key, batch: &batch, intent };
+    let done = AtomicUsize::new(0);
+    let stage = |job| {
+        let mut warnings = Vec::new();
+        let outcome = stager.stage(job, &mut warnings);
+        progress(done.fetch_add(1, Ordering::Relaxed) + 1, jobs.len());
+        (outcome, warnings)
+    };
+    let outcomes: Vec<_> = jobs.par_iter().map(stage).collect();
+
+    // Each accepted folder has its version here if that is unchanged, and else the next of `entries`.
+    let mut accepted = Vec::new();
+    let mut entries = Vec::new();
+    let mut blobs = HashSet::new();
+    for (job, (outcome, warnings)) in jobs.iter().zip(outcomes) {
+        report.warnings.extend(warnings);
+        match outcome {
+            Ok(Staged::Unchanged(version)) => accepted.push((&job.folder, Some(version))),
+            Ok(Staged::Read(entry, manifest)) => {
+                blobs.extend(manifest.files().iter().map(|file| file.sha256));
+                blobs.insert(entry.version.digest);
+                entries.push(entry);
+                accepted.push((&job.folder, None));
+            }
+            Err(Failure::Skill(note)) => report.refused.push(note),
+            Err(Failure::Store(error)) => return Err(error),
+        }
+    }
+    batch.commit(&blobs)?;
+
+    let mut entered = enter_all(&store.registry, &entries, &intent.entering(actor))?.into_iter();
+    for (folder, unchanged) in accepted {
+        let unchanged = unchanged.map(|version| Entered { version, is_new: false });
+        if let Some(Entered { version, is_new }) = unchanged.or_else(|| entered.next()) {
+            report.added.push(Added { version, new: is_new, folder: folder.shown.clone() });
+        }
+    }
+    Ok(report)
+}
+
+/// A folder that is to be stored.
+struct Job {
+    folder: Folder,
+    origin: Origin,
+    /// What it held last time, if it need not be read again while its stamp is the same.
+    last_read: Option<LastRead>,
+}
+
+fn look_up(store: &Store, folders: Vec<Folder>, intent: Intent) -> Result<Vec<Job>> {
+    let mut origins = Origins::default();
+    let to_job = |folder: Folder| {
+        let origin = origins.of(&folder.real);
+        let last_read = match intent {
+            Intent::Session => store.registry.folders().last_read(&folder.real, &origin)?,
+            // These read every byte: a person has asked for what the folder holds now.
+            Intent::Vouch | Intent::Trust => None,
+        };
+        Ok(Job { folder, origin, last_read })
+    };
+    store.registry.read(|| folders.into_iter().map(to_job).collect())
+}
+
+/// Reads folders into one batch of blobs, from several threads.
+struct Stager<'a> {
+    home: &'a Path,
+    key: &'a PrivateKey,
+    batch: &'a Batch<'a>,
+    intent: Intent,
+}
+
+enum Staged {
     Unchanged(Version),
     Read(Entry, Manifest),
 }
 
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error(transparent)]
-    Skill(#[from] Note),
-    #[error(transparent)]
-    Store(#[from] Error),
-}
-
-struct Reader<'a> {
-    put: &'a (dyn Fn(&[u8]) -> Result<Digest> + Sync),
-}
-
-/// A skill that has been read.
-struct Read {
-    version: Version,
-    manifest: Manifest,
-    /// See [`former`].
-    former: Vec<Digest>,
-}
-
-impl Reader<'_> {
-    fn read(
-        &self,
-        folder: &Folder,
-        sources: Vec<SourceFile>,
-        origin: &Origin,
-        warnings: &mut Vec<Note>,
-    ) -> Result<Read, Failure> {
-        let skill_file = folder.shown.join(SKILL_FILE);
-        let not_a_file = || Note::new(&skill_file, skill::NOT_A_FILE);
-        let mut files = Vec::new();
-        let mut fields = None;
-        let mut routes = Vec::new();
-        // `SKILL.md` comes first, so that a malformed skill is refused before the rest is read.
-        let canonical = skill::read_files::<Failure>(folder, sources, warnings, |file| {
-            if file.path.as_str() == SKILL_FILE {
-                let parsed = Frontmatter::parse(&file.bytes, &folder.name());
-                fields = Some(parsed.map_err(|problem| Note::at(&skill_file, problem))?);
-            } else if fields.is_none() {
-                return Err(not_a_file().into());
-            }
-            routes.extend(Route::within(file.path.as_str(), &file.bytes));
-            files.push(FileEntry {
-                size: file.bytes.len() as u64,
-                sha256: (self.put)(&file.bytes)?,
-                path: file.path,
-                executable: file.executable,
-            });
-            Ok(())
-        })?;
-        let fields = fields.ok_or_else(not_a_file)?;
-        warnings
-            .extend(fields.warnings.iter().cloned().map(|problem| Note::at(&skill_file, problem)));
-
-        let manifest = Manifest::new(files);
-        (self.put)(&manifest.to_bytes())?;
-        let mut version = Version::of(&fields, &manifest, origin);
-        version.routes.extend(routes);
-        Ok(Read { version, former: canonical.former_digests(&manifest), manifest })
+impl Stager<'_> {
+    fn stage(&self, job: &Job, warnings: &mut Vec<Note>) -> Result<Staged, Failure> {
+        let Job { folder, origin, last_read } = job;
+        let sources = folder::list_files(folder, self.home, warnings)?;
+        let stamp = folder::stamp(folder, &sources, self.key.public.id());
+        if let Some(last) = last_read.as_ref().filter(|last| Some(last.stamp) == stamp) {
+            return Ok(Staged::Unchanged(last.version.clone()));
+        }
+        let earlier_warnings = warnings.len();
+        let ReadSkill { version, manifest, former } =
+            folder::read_skill(folder, sources, origin, warnings, |bytes| self.batch.put(bytes))?;
+        // A skill that earns a warning is read each time, so that the warning is given each time.
+        // So is a skill with a former digest, which may have been revoked since.
+        let can_be_skipped = warnings.len() == earlier_warnings && former.is_empty();
+        let attestation = Attestation::of_origin(self.key, &version.digest, &version.name, origin);
+        let entry = Entry {
+            version,
+            attestations: vec![attestation],
+            folder: stamp.filter(|_| can_be_skipped).map(|stamp| (folder.real.clone(), stamp)),
+            reason: self.intent.reason().into(),
+            former,
+        };
+        Ok(Staged::Read(entry, manifest))
     }
+}
+
+/// Reads the skills under each of `paths` where they are, stores nothing, and returns a report for
+/// each path. Content that the store does not know counts as allowed.
+pub fn inspect(store: &Store, paths: &[PathBuf]) -> Result<Vec<AddReport>> {
+    let home = real_home(store)?;
+    let mut origins = Origins::default();
+    let mut reports = Vec::new();
+    for path in paths {
+        let found = folder::discover(std::slice::from_ref(path), &home)?;
+        let (mut report, folders) = AddReport::start(found);
+        for folder in folders {
+            let origin = origins.of(&folder.real);
+            match inspect_folder(store, &folder, &origin, &home, &mut report.warnings) {
+                Ok(added) => report.added.push(added),
+                Err(Failure::Skill(note)) => report.refused.push(note),
+                Err(Failure::Store(error)) => return Err(error),
+            }
+        }
+        reports.push(report);
+    }
+    Ok(reports)
+}
+
+fn inspect_folder(
+    store: &Store,
+    folder: &Folder,
+    origin: &Origin,
+    home: &Path,
+    warnings: &mut Vec<Note>,
+) -> Result<Added, Failure> {
+    let sources = folder::list_files(folder, home, warnings)?;
+    let ReadSkill { mut version, former, .. } =
+        folder::read_skill(folder, sources, origin, warnings, |bytes| Ok(Digest::of(bytes)))?;
+    let NewVersion { digest, standing, .. } = &mut version;
+    let state = store.state(digest)?;
+    if let Some(state) = state {
+        standing.state = state;
+    }
+    if let Some(known) = store.registry.versions().at_or_anywhere(digest, origin)? {
+        standing.is_imported = known.standing.is_imported;
+        standing.grants = known.standing.grants;
+    }
+    former::inherit_in_place(&store.registry, &mut version, &former)?;
+    let version = version.preview("repository");
+    Ok(Added { version, new: state.is_none(), folder: folder.shown.clone() })
+}
+
+/// Returns the home's canonical path, which no search for skills enters.
+fn real_home(store: &Store) -> Result<PathBuf> {
+    store.home().canonicalize().doing("open", store.home())
 }

@@ -3,44 +3,123 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use serde::de::DeserializeOwned;
+use lockmount_skill::{Digest, Origin, SkillName};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::keys::PrivateKey;
-use crate::{Digest, Error, Origin, PublicKey, Result, SkillName};
+use crate::{Error, PublicKey, Result};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 
-/// The claim that a version was found at an origin.
-pub(crate) const ORIGIN_PREDICATE: &str = "urn:lockmount:origin:v1";
-
-/// The claim of where exactly it was fetched from, and of what was checked.
-pub(crate) const INTAKE_PREDICATE: &str = "urn:lockmount:intake:v1";
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Envelope {
-    payload_type: String,
-    payload: String,
-    signatures: Vec<EnvelopeSignature>,
+/// What kind of claim an attestation makes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Predicate {
+    /// The version was found at an origin.
+    Origin,
+    /// The version was fetched from an exact place, and went through some checks.
+    Intake,
 }
 
-#[derive(Serialize, Deserialize)]
-struct EnvelopeSignature {
-    keyid: String,
-    sig: String,
+impl Predicate {
+    pub const ALL: [Self; 2] = [Self::Origin, Self::Intake];
+
+    /// Returns the statement's `predicateType`.
+    pub fn uri(self) -> &'static str {
+        match self {
+            Self::Origin => "urn:lockmount:origin:v1",
+            Self::Intake => "urn:lockmount:intake:v1",
+        }
+    }
+}
+
+/// A signed claim, as the registry keeps it.
+pub(crate) struct Attestation {
+    pub predicate: Predicate,
+    pub key_id: String,
+    pub envelope: String,
+}
+
+impl Attestation {
+    /// Signs that a version was found at `origin`. The claim holds no time, so signing it again
+    /// gives the same envelope.
+    pub fn of_origin(key: &PrivateKey, digest: &Digest, name: &SkillName, origin: &Origin) -> Self {
+        Self::sign(key, digest, name, Predicate::Origin, &json!({"origin": origin}))
+    }
+
+    /// Signs any `claim` about a version.
+    pub fn sign(
+        key: &PrivateKey,
+        digest: &Digest,
+        name: &SkillName,
+        predicate: Predicate,
+        claim: &impl Serialize,
+    ) -> Self {
+        let statement = json!({
+            "_type": STATEMENT_TYPE,
+            "subject": [{"name": name, "digest": {"sha256": digest.hex()}}],
+            "predicateType": predicate.uri(),
+            "predicate": claim,
+        });
+        let envelope = seal(key, PAYLOAD_TYPE, statement.to_string().as_bytes());
+        Self { predicate, key_id: key.public.id().into(), envelope }
+    }
+}
+
+/// A claim whose signature has been checked.
+pub(crate) struct Verified<'k> {
+    pub key: &'k PublicKey,
+    pub claim: Value,
+    pub envelope: String,
+}
+
+/// Checks that a `trusted` key has signed `envelope` as a claim of one kind about `digest`.
+pub(crate) fn verify<'k>(
+    envelope: String,
+    predicate: Predicate,
+    digest: &Digest,
+    trusted: &'k [PublicKey],
+) -> Result<Verified<'k>> {
+    let (key, payload) = unseal(&envelope, PAYLOAD_TYPE, trusted).map_err(|fault| match fault {
+        SealFault::Unsigned => Error::Unsigned(*digest),
+        SealFault::UnknownKey(key_id) => Error::UnknownKey { digest: *digest, key_id },
+        SealFault::Broken => Error::BadSignature(*digest),
+    })?;
+    match serde_json::from_slice::<Statement>(&payload) {
+        Ok(statement) if statement.is_about(predicate, digest) => {
+            Ok(Verified { key, claim: statement.predicate, envelope })
+        }
+        _ => Err(Error::BadSignature(*digest)),
+    }
+}
+
+/// Returns the first of `envelopes` that [`verify`] accepts, or `None` if there are no envelopes.
+/// If it accepts none, the error is that of the first.
+pub(crate) fn first_good<'k>(
+    envelopes: Vec<String>,
+    predicate: Predicate,
+    digest: &Digest,
+    trusted: &'k [PublicKey],
+) -> Result<Option<Verified<'k>>> {
+    let mut first_error = None;
+    for envelope in envelopes {
+        match verify(envelope, predicate, digest, trusted) {
+            Ok(verified) => return Ok(Some(verified)),
+            Err(error) => first_error = first_error.or(Some(error)),
+        }
+    }
+    first_error.map_or(Ok(None), Err)
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Statement<P> {
+struct Statement {
     #[serde(rename = "_type")]
     kind: String,
     subject: Vec<Subject>,
     predicate_type: String,
-    predicate: P,
+    predicate: Value,
 }
 
 #[derive(Deserialize)]
@@ -53,111 +132,75 @@ struct Hashes {
     sha256: String,
 }
 
-/// What DSSE signs: lengths keep the type and the payload apart.
-fn signed_bytes(kind: &str, payload: &[u8]) -> Vec<u8> {
-    let head = format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len());
-    [head.as_bytes(), payload].concat()
+impl Statement {
+    fn is_about(&self, predicate: Predicate, digest: &Digest) -> bool {
+        let subject = self.subject.first().and_then(|first| Digest::from_hex(&first.digest.sha256));
+        self.kind == STATEMENT_TYPE
+            && self.predicate_type == predicate.uri()
+            && subject == Some(*digest)
+    }
 }
 
-/// The claim holds no time, so signing it again gives the same envelope.
-pub(crate) fn sign_origin(
-    key: &PrivateKey,
-    digest: &Digest,
-    name: &SkillName,
-    origin: &Origin,
-) -> String {
-    sign(key, digest, name, ORIGIN_PREDICATE, &json!({"origin": origin}))
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope {
+    payload_type: String,
+    payload: String,
+    signatures: Vec<Signature>,
 }
 
-pub(crate) fn sign(
-    key: &PrivateKey,
-    digest: &Digest,
-    name: &SkillName,
-    kind: &str,
-    predicate: &impl Serialize,
-) -> String {
-    let statement = json!({
-        "_type": STATEMENT_TYPE,
-        "subject": [{"name": name, "digest": {"sha256": digest.hex()}}],
-        "predicateType": kind,
-        "predicate": predicate,
-    });
-    seal(key, PAYLOAD_TYPE, statement.to_string().as_bytes())
+#[derive(Serialize, Deserialize)]
+struct Signature {
+    keyid: String,
+    sig: String,
 }
 
-/// An envelope around any kind of payload.
-pub(crate) fn seal(key: &PrivateKey, kind: &str, payload: &[u8]) -> String {
-    let sig = BASE64.encode(key.sign(&signed_bytes(kind, payload)));
+/// Why an envelope is not accepted.
+pub(crate) enum SealFault {
+    Unsigned,
+    /// No trusted key has signed it. This is the id of the first key that has.
+    UnknownKey(String),
+    /// It is malformed, is of another type, or is not what was signed.
+    Broken,
+}
+
+/// Puts a payload of any type in a signed envelope.
+pub(crate) fn seal(key: &PrivateKey, payload_type: &str, payload: &[u8]) -> String {
+    let sig = BASE64.encode(key.sign(&signed_bytes(payload_type, payload)));
     let envelope = Envelope {
-        payload_type: kind.into(),
+        payload_type: payload_type.into(),
         payload: BASE64.encode(payload),
-        signatures: vec![EnvelopeSignature { keyid: key.public.id().into(), sig }],
+        signatures: vec![Signature { keyid: key.public.id().into(), sig }],
     };
     json!(envelope).to_string()
 }
 
-/// An envelope whose signature has yet to be checked.
-struct Signed<'k> {
-    key: &'k PublicKey,
-    payload: Vec<u8>,
-    signature: Vec<u8>,
-}
-
-impl<'k> Signed<'k> {
-    fn by_one_of(
-        trusted: &'k [PublicKey],
-        envelope: &str,
-        kind: &str,
-        digest: &Digest,
-    ) -> Result<Self> {
-        let bad = || Error::BadSignature(*digest);
-        let envelope: Envelope = serde_json::from_str(envelope).map_err(|_| bad())?;
-        let first = envelope.signatures.first().ok_or(Error::Unsigned(*digest))?;
-        let (key, signature) = (envelope.signatures.iter())
-            .find_map(|by| Some((trusted.iter().find(|key| key.id() == by.keyid)?, &by.sig)))
-            .ok_or_else(|| Error::UnknownKey { digest: *digest, key_id: first.keyid.clone() })?;
-        let payload = BASE64.decode(&envelope.payload).map_err(|_| bad())?;
-        let signature = BASE64.decode(signature).map_err(|_| bad())?;
-        (envelope.payload_type == kind).then_some(Self { key, payload, signature }).ok_or_else(bad)
-    }
-
-    fn is_good(&self, kind: &str) -> bool {
-        self.key.verifies(&signed_bytes(kind, &self.payload), &self.signature)
-    }
-
-    /// Only bytes that have been verified are parsed.
-    fn predicate<P: DeserializeOwned>(&self, kind: &str, digest: &Digest) -> Option<P> {
-        let statement: Statement<P> = serde_json::from_slice(&self.payload).ok()?;
-        let fits = statement.kind == STATEMENT_TYPE
-            && statement.predicate_type == kind
-            && Digest::from_hex(&statement.subject.first()?.digest.sha256) == Some(*digest);
-        fits.then_some(statement.predicate)
-    }
-}
-
-/// Returns the trusted key that signed `envelope` as a claim of this kind about `digest`, and the claim.
-pub(crate) fn verify<'k>(
+/// Returns the `trusted` key that has signed an envelope, and the payload.
+pub(crate) fn unseal<'k>(
     envelope: &str,
-    kind: &str,
-    digest: &Digest,
+    payload_type: &str,
     trusted: &'k [PublicKey],
-) -> Result<(&'k PublicKey, Value)> {
-    let signed = Signed::by_one_of(trusted, envelope, PAYLOAD_TYPE, digest)?;
-    let predicate = signed.is_good(PAYLOAD_TYPE).then(|| signed.predicate(kind, digest)).flatten();
-    Ok((signed.key, predicate.ok_or(Error::BadSignature(*digest))?))
+) -> Result<(&'k PublicKey, Vec<u8>), SealFault> {
+    let envelope: Envelope = serde_json::from_str(envelope).map_err(|_| SealFault::Broken)?;
+    let first = envelope.signatures.first().ok_or(SealFault::Unsigned)?;
+    let by_trusted_key = envelope.signatures.iter().find_map(|signature| {
+        let key = trusted.iter().find(|key| key.id() == signature.keyid)?;
+        Some((key, &signature.sig))
+    });
+    let (key, signature) =
+        by_trusted_key.ok_or_else(|| SealFault::UnknownKey(first.keyid.clone()))?;
+    let payload = BASE64.decode(&envelope.payload).map_err(|_| SealFault::Broken)?;
+    let signature = BASE64.decode(signature).map_err(|_| SealFault::Broken)?;
+    if envelope.payload_type != payload_type
+        || !key.verifies(&signed_bytes(payload_type, &payload), &signature)
+    {
+        return Err(SealFault::Broken);
+    }
+    Ok((key, payload))
 }
 
-/// The payload of what [`seal`] made with a trusted key.
-pub(crate) fn unseal(envelope: &str, kind: &str, trusted: &[PublicKey]) -> Result<Vec<u8>> {
-    let digest = Digest::of(envelope.as_bytes());
-    let signed = Signed::by_one_of(trusted, envelope, kind, &digest)?;
-    signed.is_good(kind).then_some(signed.payload).ok_or(Error::BadSignature(digest))
-}
-
-pub(crate) fn verify_origin<'k>(
-    envelope: &str,
-    digest: &Digest,
-    trusted: &'k [PublicKey],
-) -> Result<&'k PublicKey> {
-    Ok(verify(envelope, ORIGIN_PREDICATE, digest, trusted)?.0)
+/// Returns the bytes that DSSE signs. The lengths keep the type and the payload apart.
+fn signed_bytes(payload_type: &str, payload: &[u8]) -> Vec<u8> {
+    let head = format!("DSSEv1 {} {payload_type} {} ", payload_type.len(), payload.len());
+    [head.as_bytes(), payload].concat()
 }

@@ -15,21 +15,25 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use nix::fcntl::OFlag;
+use lockmount_skill::{Digest, FileEntry, Manifest, open_regular};
 use tempfile::TempDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::error::IoContext;
-use crate::{Digest, Error, Result};
+use crate::{Error, Result};
 
-/// Past this many, one `syncfs` beats an `fsync` each, though it also waits for others' data.
+/// The most files that are synced one by one. Past this, one `syncfs` is quicker, though it
+/// also waits for the data of other programs.
 const MAX_SINGLE_SYNCS: usize = 64;
 
+/// The files and manifests of a store. Reading them needs no registry.
 #[derive(Clone, Debug)]
 pub struct Blobs {
     store: PathBuf,
 }
 
 impl Blobs {
+    /// Returns the blobs of the store in `home`.
     pub fn in_home(home: &Path) -> Self {
         Self { store: home.join("store") }
     }
@@ -54,7 +58,7 @@ impl Blobs {
             .is_ok_and(|found| found.is_file() && found.len() == size)
     }
 
-    /// The whole blob, checked against its name.
+    /// Reads a whole blob, and checks it against its digest.
     pub fn read(&self, digest: &Digest) -> Result<Vec<u8>> {
         let (mut file, found) = self.open(digest)?;
         let mut bytes = vec![0; found.len() as usize];
@@ -65,22 +69,40 @@ impl Blobs {
         Ok(bytes)
     }
 
-    pub(crate) fn batch(&self, repair: bool) -> Result<Batch<'_>> {
+    /// Reads the manifest of the version that has `digest`. Its signature is not checked.
+    pub(crate) fn read_manifest(&self, digest: &Digest) -> Result<Manifest> {
+        Ok(Manifest::parse(&self.read(digest)?)?)
+    }
+
+    /// Reads the file that a line of a manifest describes.
+    pub(crate) fn read_file(&self, entry: &FileEntry) -> Result<lockmount_skill::File> {
+        let FileEntry { path, sha256, executable, .. } = entry;
+        let bytes = self.read(sha256)?;
+        Ok(lockmount_skill::File { path: path.clone(), executable: *executable, bytes })
+    }
+
+    /// Lists every file among the blobs, whatever its name.
+    pub(crate) fn list(&self) -> impl Iterator<Item = DirEntry> {
+        WalkDir::new(self.store.join("blobs")).min_depth(2).into_iter().flatten()
+    }
+
+    /// Removes what killed writers have left. No batch may be open in any process.
+    pub(crate) fn remove_leftovers(&self) {
+        // What cannot be removed only takes room, and is tried again next time.
+        let _ = fs::remove_dir_all(self.store.join("tmp"));
+    }
+
+    /// Starts a batch that also compares the blobs which the store has, and replaces damaged ones.
+    pub(crate) fn repairing_batch(&self) -> Result<Batch<'_>> {
+        Ok(Batch { repair: true, ..self.batch()? })
+    }
+
+    /// Starts a batch of new blobs.
+    pub(crate) fn batch(&self) -> Result<Batch<'_>> {
         let tmp = self.store.join("tmp");
         fs::create_dir_all(&tmp).doing("create", &tmp)?;
         let staging = TempDir::new_in(&tmp).doing("write in", &tmp)?;
-        Ok(Batch { blobs: self, staging, staged: Mutex::default(), repair })
-    }
-}
-
-/// Opens a regular file. A FIFO or a link put in its place is an error, and never a wait.
-pub(crate) fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
-    let flags = OFlag::O_NONBLOCK | OFlag::O_NOFOLLOW | OFlag::O_NOCTTY;
-    let file = File::options().read(true).custom_flags(flags.bits()).open(path)?;
-    let found = file.metadata()?;
-    match found.is_file() {
-        true => Ok((file, found)),
-        false => Err(io::Error::other("not a regular file")),
+        Ok(Batch { blobs: self, staging, staged: Mutex::default(), repair: false })
     }
 }
 
@@ -94,6 +116,7 @@ pub(crate) struct Batch<'a> {
 }
 
 impl Batch<'_> {
+    /// Stages `bytes` unless the store or the batch has them, and returns their digest.
     pub fn put(&self, bytes: &[u8]) -> Result<Digest> {
         let digest = Digest::of(bytes);
         if !self.is_stored(&digest, bytes)

@@ -1,11 +1,19 @@
+//! What can go wrong with a store.
+
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{Digest, Version};
+use lockmount_skill::{Digest, ManifestError, SkillName, State};
 
+/// The result of anything that is done to a store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The error of another library, kept as the cause of one of ours.
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// A failure of the store, or of a remote. Each names the object that has failed.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant's message says what it and its fields are")]
 pub enum Error {
     #[error("cannot {action} {}", path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
@@ -15,14 +23,12 @@ pub enum Error {
     LostRegistry(PathBuf),
     #[error("{what} has format version {found}, and this lockmount reads up to {known}")]
     NewerFormat { what: &'static str, found: u32, known: u32 },
-    #[error("{place} is not an Ed25519 key in PEM form: {cause}")]
-    BadKey { place: String, cause: String },
-    #[error("no skill in the store matches `{0}`")]
-    NoSuchSkill(String),
-    #[error("`{asked}` could mean {} versions", choices.len())]
-    Ambiguous { asked: String, choices: Vec<Version> },
-    #[error("{} is {}, and only an allowed version can be promoted", .0.name, .0.state)]
-    NotAllowed(Box<Version>),
+    #[error("{place} is not an Ed25519 key in PEM form")]
+    BadKey { place: String, source: Cause },
+    #[error("the system gives no random bytes")]
+    NoRandomness(#[from] getrandom::Error),
+    #[error("{name} is {state}, and only an allowed version can be promoted")]
+    NotAllowed { name: SkillName, state: State },
     #[error("version {} is missing from the store", .0.short())]
     MissingVersion(Digest),
     #[error("version {} is unsigned", .0.short())]
@@ -35,24 +41,24 @@ pub enum Error {
     MissingBlob(Digest),
     #[error("blob {} is damaged: its bytes do not match its SHA-256", .0.short())]
     DamagedBlob(Digest),
-    #[error("the manifest is not valid: {0}")]
-    BadManifest(String),
-    #[error("git could not {action}: {cause}")]
-    Git { action: String, cause: String },
-    #[error("{source_name} is refused: {cause}")]
-    Refused { source_name: String, cause: String },
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
     #[error("there is no source `{0}`")]
     NoSuchSource(String),
     #[error("there is a source `{0}` already")]
     SourceExists(String),
-    #[error("cannot {action} {url}: {cause}")]
-    Remote { action: &'static str, url: String, cause: String },
+    #[error("cannot {action} {url}")]
+    Remote { action: &'static str, url: String, source: Cause },
     #[error("{0} has no index of skills")]
     NoIndex(String),
-    #[error("the index at {url} is refused: {cause}")]
-    BadIndex { url: String, cause: String },
-    #[error("the index at {url} is refused: {cause}")]
-    OtherIndex { url: String, cause: String },
+    #[error("the index at {url} is refused")]
+    BadIndex { url: String, source: Cause },
+    #[error("the index at {0} is refused: it is not of the remote that was there before")]
+    OtherIndex(String),
+    #[error(
+        "the index at {url} is refused: it is number {found}, and this home has seen number {seen}"
+    )]
+    OlderIndex { url: String, found: u64, seen: u64 },
     #[error("the index at {url} is signed by an unknown key, {key_id}")]
     UnknownPublisher { url: String, key_id: String },
     #[error("this home's key is not that of a publisher of {0}")]
@@ -70,9 +76,12 @@ impl Error {
         matches!(code, Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE))
     }
 
-    pub(crate) fn with_cause(&self) -> String {
-        std::error::Error::source(self)
-            .map_or_else(|| self.to_string(), |cause| format!("{self}: {cause}"))
+    /// Returns the message followed by that of its cause, for a report that lists several failures.
+    pub fn with_cause(&self) -> String {
+        match std::error::Error::source(self) {
+            Some(cause) => format!("{self}: {cause}"),
+            None => self.to_string(),
+        }
     }
 }
 

@@ -4,64 +4,65 @@
 //! line ends. Reading the same skill now gives another digest. Without this, that would bring back
 //! a revoked skill, and serve an imported one armed.
 
-use rusqlite::{Connection, OptionalExtension};
+use lockmount_skill::{Digest, State};
 
-use crate::standing::{Basis, Ruling};
-use crate::{Digest, Result, State, Version};
+use crate::registry::Registry;
+use crate::ruling::{Basis, Ruling};
+use crate::{NewVersion, Result};
 
 /// Enters for `digest`, which is in the registry, the `rulings` that it inherits from `former` ones.
 pub(crate) fn inherit(
-    db: &Connection,
+    registry: &Registry,
     digest: &Digest,
     former: &[Digest],
     rulings: &[Ruling],
 ) -> Result<()> {
     for ruling in rulings {
         // It overrules nothing, so the stricter of it and the version's own decisions holds.
-        ruling.enter(db, false)?;
+        registry.rulings().enter(ruling)?;
     }
-    if was_imported(db, former)? {
-        db.execute("UPDATE version SET is_imported = 1 WHERE digest = ?1", [digest.to_string()])?;
+    if was_imported(registry, former)? {
+        registry.versions().mark_imported(digest)?;
     }
     Ok(())
 }
 
-/// The same for a version that is only looked at, and so gets no decisions of its own.
+/// Gives a version that is only looked at, and so gets no decisions, the standing that it inherits.
 pub(crate) fn inherit_in_place(
-    db: &Connection,
-    version: &mut Version,
+    registry: &Registry,
+    version: &mut NewVersion,
     former: &[Digest],
 ) -> Result<()> {
-    if let Some(ruling) = revocations(db, &version.digest, former)?.pop() {
-        version.state = ruling.state;
+    if let Some(ruling) = revocations(registry, &version.digest, former)?.pop() {
+        version.standing.state = ruling.state;
     }
-    version.imported |= was_imported(db, former)?;
+    version.standing.is_imported |= was_imported(registry, former)?;
     Ok(())
 }
 
-/// The revocations that stand against the `former` digests, made out for `digest`.
+/// Returns the revocations that hold against the `former` digests, made out for `digest`.
 ///
 /// There are none once `digest` has been decided on in its own right: whoever then revokes the
 /// other version, as for the secret in it, means that one alone.
 pub(crate) fn revocations(
-    db: &Connection,
+    registry: &Registry,
     digest: &Digest,
     former: &[Digest],
 ) -> Result<Vec<Ruling>> {
-    let mut rulings = Vec::new();
-    if former.is_empty()
-        || Ruling::standing(db, digest)?.iter().any(|it| it.basis != Basis::Session)
+    let rulings = registry.rulings();
+    let mut inherited = Vec::new();
+    if former.is_empty() || rulings.in_force(digest)?.iter().any(|own| own.basis != Basis::Session)
     {
-        return Ok(rulings);
+        return Ok(inherited);
     }
     for old in former {
-        let standing = Ruling::standing(db, old)?.pop();
-        let Some(original) = standing.filter(|ruling| ruling.state != State::Allowed) else {
+        let Some(original) = rulings.holding(old)?.filter(|ruling| ruling.state != State::Allowed)
+        else {
             continue;
         };
         let reason = format!("as for the same skill at {}. {}", old.short(), original.reason);
-        rulings.push(Ruling {
-            // It is the same in every home that comes to it.
+        inherited.push(Ruling {
+            // The id is derived, so that every home which inherits the ruling gives it the same.
             id: Digest::of(format!("{} {digest}", original.id).as_bytes()).hex()[..32].to_owned(),
             digest: *digest,
             reason: reason.trim_end().to_owned(),
@@ -69,26 +70,30 @@ pub(crate) fn revocations(
             ..original
         });
     }
-    Ok(rulings)
+    Ok(inherited)
 }
 
-/// `version` with a label that no former digest has at its origin, since a set may pin that one by it.
-pub(crate) fn relabelled(db: &Connection, version: &Version, former: &[Digest]) -> Result<Version> {
+/// Returns `version` with a label that no former digest has at its origin, since a set may pin the
+/// former digest by that label.
+pub(crate) fn relabelled(
+    registry: &Registry,
+    version: &NewVersion,
+    former: &[Digest],
+) -> Result<NewVersion> {
     let mut version = version.clone();
-    for old in former {
-        let query = "SELECT 1 FROM sighting WHERE digest = ?1 AND origin = ?2 AND label = ?3";
-        let values = [&old.to_string(), version.origin.as_str(), &version.label];
-        if db.query_row(query, values, |_| Ok(())).optional()?.is_some() {
-            version.label += "+new";
+    if let Some(label) = &mut version.label {
+        for old in former {
+            if registry.versions().label(old, &version.origin)?.as_ref() == Some(label) {
+                *label += "+new";
+            }
         }
     }
     Ok(version)
 }
 
-fn was_imported(db: &Connection, former: &[Digest]) -> Result<bool> {
+fn was_imported(registry: &Registry, former: &[Digest]) -> Result<bool> {
     for old in former {
-        let query = "SELECT is_imported FROM version WHERE digest = ?1";
-        if db.query_row(query, [old.to_string()], |row| row.get(0)).optional()? == Some(true) {
+        if registry.versions().is_imported(old)? {
             return Ok(true);
         }
     }

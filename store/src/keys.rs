@@ -1,4 +1,4 @@
-//! Ed25519 keys.
+//! The Ed25519 keys that a store signs with and trusts.
 //!
 //! ```text
 //! keys/signing.key    the home's private key, PKCS #8 PEM, mode 0600
@@ -7,10 +7,8 @@
 //! The key is written whole under another name and then linked into place, so of several first
 //! users one wins and all read the winner's.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
@@ -19,12 +17,14 @@ use ed25519_dalek::pkcs8::{
     DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes,
 };
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use lockmount_skill::Digest;
 
 use crate::error::IoContext;
-use crate::{Digest, Error, Result};
+use crate::{Error, Result, keep_secret};
 
 const KEY_FILE: &str = "keys/signing.key";
 
+/// A key that verifies signatures.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PublicKey {
     key: VerifyingKey,
@@ -43,14 +43,15 @@ impl PublicKey {
         let lines: Vec<_> = pem.trim().lines().map(str::trim).collect();
         let key = VerifyingKey::from_public_key_pem(&lines.join("\n"));
         key.map(Self::new)
-            .map_err(|cause| Error::BadKey { place: place.into(), cause: cause.to_string() })
+            .map_err(|error| Error::BadKey { place: place.into(), source: error.into() })
     }
 
+    /// Returns the key as SPKI PEM.
     pub fn to_pem(&self) -> String {
         self.key.to_public_key_pem(LineEnding::LF).expect("a key has a fixed, valid encoding")
     }
 
-    /// The OpenSSH fingerprint, which is what `cosign` compares an envelope's `keyid` with.
+    /// Returns the key's OpenSSH fingerprint, which `cosign` compares with an envelope's `keyid`.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -61,57 +62,66 @@ impl PublicKey {
     }
 }
 
+/// The home's own key.
 pub(crate) struct PrivateKey {
     key: SigningKey,
     pub public: PublicKey,
 }
 
 impl PrivateKey {
-    /// The home's key, if it has one yet.
-    pub fn load(home: &Path) -> Result<Option<Self>> {
-        let path = home.join(KEY_FILE);
-        let pem = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            pem => pem.doing("read", &path)?,
-        };
-        let key = SigningKey::from_pkcs8_pem(&pem).map_err(|cause| Error::BadKey {
-            place: path.display().to_string(),
-            cause: cause.to_string(),
-        })?;
-        Ok(Some(Self { public: PublicKey::new(key.verifying_key()), key }))
-    }
-
-    pub fn load_or_create(home: &Path) -> Result<Self> {
-        if let Some(key) = Self::load(home)? {
-            return Ok(key);
-        }
-        let path = home.join(KEY_FILE);
-        create(&path).doing("create", &path)?;
-        Self::load(home)?.ok_or(io::ErrorKind::NotFound).doing("read", &path)
-    }
-
     pub fn sign(&self, message: &[u8]) -> [u8; 64] {
         self.key.sign(message).to_bytes()
     }
 }
 
-fn create(path: &Path) -> io::Result<()> {
-    // Without the public half it is PKCS #8 version 1, the only one that OpenSSL reads.
-    let mut pair = KeypairBytes { secret_key: [0; 32], public_key: None };
-    getrandom::fill(&mut pair.secret_key).map_err(|error| io::Error::other(error.to_string()))?;
-    let pem = pair.to_pkcs8_pem(LineEnding::LF).expect("a key has a fixed, valid encoding");
-    keep_secret(path, &pem)
+/// The keys that a store signs with and trusts.
+pub(crate) struct Keyring {
+    own_file: PathBuf,
+    others: Vec<PublicKey>,
 }
 
-/// Writes a file that only its owner can read. If another process has made it meanwhile, that one stays.
-pub fn keep_secret(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    match file.persist_noclobber(path) {
-        Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
-        _ => File::open(folder)?.sync_all(),
+impl Keyring {
+    pub fn new(home: &Path, others: Vec<PublicKey>) -> Self {
+        Self { own_file: home.join(KEY_FILE), others }
     }
+
+    /// Returns the home's key, which is made on first use.
+    pub fn signing_key(&self) -> Result<PrivateKey> {
+        if let Some(key) = self.load()? {
+            return Ok(key);
+        }
+        create(&self.own_file)?;
+        self.load()?.ok_or(io::ErrorKind::NotFound).doing("read", &self.own_file)
+    }
+
+    /// Returns the id of the home's key, if it has one yet.
+    pub fn own_id(&self) -> Result<Option<String>> {
+        Ok(self.load()?.map(|key| key.public.id))
+    }
+
+    /// Lists the keys whose signatures count, the home's own first.
+    pub fn trusted(&self) -> Result<Vec<PublicKey>> {
+        let own = self.load()?.map(|key| key.public);
+        Ok(own.into_iter().chain(self.others.iter().cloned()).collect())
+    }
+
+    fn load(&self) -> Result<Option<PrivateKey>> {
+        let pem = match fs::read_to_string(&self.own_file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            pem => pem.doing("read", &self.own_file)?,
+        };
+        let key = SigningKey::from_pkcs8_pem(&pem).map_err(|error| Error::BadKey {
+            place: self.own_file.display().to_string(),
+            source: error.into(),
+        })?;
+        Ok(Some(PrivateKey { public: PublicKey::new(key.verifying_key()), key }))
+    }
+}
+
+fn create(path: &Path) -> Result<()> {
+    // Without the public half it is PKCS #8 version 1, the only one that OpenSSL reads.
+    let mut pair = KeypairBytes { secret_key: [0; 32], public_key: None };
+    getrandom::fill(&mut pair.secret_key)?;
+    let pem = pair.to_pkcs8_pem(LineEnding::LF).expect("a key has a fixed, valid encoding");
+    keep_secret(path, &pem).doing("create", path)
 }

@@ -1,58 +1,57 @@
-//! Skills in, verified bytes out.
+//! Keeps skills as signed, content-addressed versions, with what has been decided about each.
 //!
-//! [`Store::add`] finds skills in folders, keeps their files as content-addressed blobs, signs
-//! each version's [`Manifest`] and enters it in the registry. [`Store::trusted`] is the way back
-//! out: it returns a manifest only under a good signature, and a [`Blob`] gives only bytes that
-//! it has hashed. [`Store::sync`] and [`import`] bring skills in from elsewhere, as candidates.
+//! A [`Store`] is three things in a home: [`Blobs`], a registry in SQLite, and a signing key. Each
+//! job that is done to a store is a module of functions:
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | [`add`] | Stores the skills in folders, which [`folder`] finds and reads |
+//! | [`arrival`] | Stores skills that were fetched, each with a signed record of how it came |
+//! | [`remote`] | Pushes to a bucket, and pulls from one |
+//! | [`verify`], [`checkout`], [`collect`] | Audits, writes out and removes versions |
+//!
+//! [`Store::trusted`] is the way back out: it returns a manifest only under a good signature, and a
+//! [`Blob`] gives only bytes that it has hashed.
 
-mod add;
+#![warn(missing_docs)]
+
+pub mod add;
+pub mod arrival;
 mod attestation;
 mod blob;
 mod blobs;
-mod checkout;
-mod collect;
-mod decide;
-mod digest;
+pub mod checkout;
+pub mod collect;
+mod decision;
+mod enter;
 mod error;
-pub mod fetch;
+mod files;
+pub mod folder;
 mod former;
-pub mod import;
-mod intake;
 mod keys;
-pub mod lint;
-mod local_secrets;
-mod manifest;
-mod origin;
+pub mod local_secrets;
+mod locks;
 mod registry;
 pub mod remote;
-mod save;
-mod select;
-pub mod skill;
-mod source;
-mod standing;
+mod ruling;
 mod store;
-pub mod tokens;
-mod verify;
+mod timestamp;
+mod trusted;
+pub mod verify;
 mod version;
-pub mod yaml;
 
-pub use add::{AddReport, Added, Intent, Progress};
 pub use blob::{Blob, BlobReader};
 pub use blobs::Blobs;
-pub use checkout::CheckoutFiles;
-pub use collect::{Collected, Lease, SoleLease};
-pub use decide::{Decision, Promotion};
-pub use digest::Digest;
+pub use decision::{Decision, Promotion};
 pub use error::{Error, Result};
-pub use intake::Intake;
-pub use keys::{PublicKey, keep_secret};
-pub use local_secrets::StoredSecret;
-pub use manifest::{FileEntry, Manifest, SkillPath};
-pub use origin::{Origin, canonical_url, remote};
-pub use save::save;
-pub use select::{Asked, nearest};
-pub use skill::{Note, SkillName};
-pub use source::{Change, Source, Synced};
-pub use store::{Store, Trusted};
-pub use verify::{Audit, Finding};
-pub use version::{State, Version};
+pub use files::{keep_secret, save};
+pub use keys::PublicKey;
+pub use locks::{Lease, Locks, SoleLease, Turn};
+pub use registry::{KnownRemote, Remotes, Source, Sources, Trust};
+pub use store::Store;
+pub use timestamp::Timestamp;
+pub use trusted::Trusted;
+pub use version::{History, NewVersion, Standing, Version};
+
+/// Is told how much of some work is done, and how much there is. It is called from several threads.
+pub type Progress<'a> = &'a (dyn Fn(usize, usize) + Sync);

@@ -1,19 +1,22 @@
 //! Finds local secrets in versions that are stored already, so that those stay in this home.
 
 use std::fmt;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use crate::skill::Secret;
-use crate::skill::secrets::{MAX_SECRET_BYTES, git_ignored, is_private};
-use crate::{Manifest, Result, Store, Version};
+use lockmount_skill::secrets::MAX_SECRET_BYTES;
+use lockmount_skill::{Manifest, Origin, Secret};
+
+use crate::folder::{git_ignored, is_private};
+use crate::{Result, Store, Version};
 
 /// A file of a stored version that is a local secret.
 #[derive(Clone, Debug)]
 pub struct StoredSecret {
     /// The version, as `NAME@LABEL (DIGEST)`.
     pub version: String,
+    /// The file's path within the skill.
     pub path: String,
+    /// Why the file is a secret.
     pub secret: Secret,
 }
 
@@ -24,48 +27,48 @@ impl fmt::Display for StoredSecret {
     }
 }
 
-impl Store {
-    /// The first local secret among a version's files, if it has any.
-    pub fn secret_in(&self, version: &Version) -> Result<Option<StoredSecret>> {
-        let manifest = Manifest::parse(&self.blobs.read(&version.digest)?)?;
-        let found = |path: &str, secret| {
-            let version =
-                format!("{}@{} ({})", version.name, version.label, version.digest.short());
-            Ok(Some(StoredSecret { version, path: path.into(), secret }))
-        };
-        for file in manifest.files() {
-            let is_small = file.size <= MAX_SECRET_BYTES;
-            let bytes = if is_small { self.blobs.read(&file.sha256)? } else { Vec::new() };
-            if let Some(secret) = Secret::in_file(file.path.as_str(), &bytes) {
-                return found(file.path.as_str(), secret);
-            }
-        }
-        // A manifest has no modes, so only the folder that it came from can show these.
-        for folder in self.folders_of(version)? {
-            let paths = manifest.files().iter().map(|file| file.path.as_str());
-            if let Some(path) =
-                git_ignored(&folder, paths.filter(|path| is_private(&folder, path)).collect())
-                    .iter()
-                    .min()
-            {
-                return found(path, Secret::IgnoredAndPrivate);
-            }
-        }
-        Ok(None)
-    }
+/// Returns the first local secret among a version's files, if it has any.
+pub fn first_in(store: &Store, version: &Version) -> Result<Option<StoredSecret>> {
+    let manifest = store.blobs.read_manifest(&version.digest)?;
+    let found = match by_name_or_content(store, &manifest)? {
+        Some(found) => Some(found),
+        None => by_mode(store, &manifest, &version.origin)?,
+    };
+    let version = format!("{}@{} ({})", version.name, version.label, version.digest.short());
+    Ok(found.map(|(path, secret)| StoredSecret { version, path: path.into(), secret }))
+}
 
-    /// The folders of this machine that a version, or another of its origin, was read from.
-    fn folders_of(&self, version: &Version) -> Result<Vec<PathBuf>> {
-        let mut query = self.registry.0.prepare_cached(
-            "SELECT path FROM folder WHERE digest IN (SELECT digest FROM sighting WHERE origin = ?1)",
-        )?;
-        let origin = version.origin.as_str();
-        let path = |row: &rusqlite::Row| row.get(0).map(std::ffi::OsString::from_vec);
-        let mut folders = Vec::new();
-        for folder in query.query_map([origin], path)? {
-            folders.push(PathBuf::from(folder?));
+fn by_name_or_content<'a>(
+    store: &Store,
+    manifest: &'a Manifest,
+) -> Result<Option<(&'a str, Secret)>> {
+    for file in manifest.files() {
+        let is_small = file.size <= MAX_SECRET_BYTES;
+        let bytes = if is_small { store.blobs.read(&file.sha256)? } else { Vec::new() };
+        if let Some(secret) = Secret::in_file(file.path.as_str(), &bytes) {
+            return Ok(Some((file.path.as_str(), secret)));
         }
-        folders.extend(origin.starts_with('/').then(|| origin.into()));
-        Ok(folders)
     }
+    Ok(None)
+}
+
+/// Finds a file that git ignores and that only its owner may read. A manifest has no modes, so only
+/// a folder of this machine that the skill was read from can show that.
+fn by_mode<'a>(
+    store: &Store,
+    manifest: &'a Manifest,
+    origin: &Origin,
+) -> Result<Option<(&'a str, Secret)>> {
+    let mut folders = store.registry.folders().holding(origin)?;
+    if origin.as_str().starts_with('/') {
+        folders.push(PathBuf::from(origin.as_str()));
+    }
+    for folder in folders {
+        let paths = manifest.files().iter().map(|file| file.path.as_str());
+        let private = paths.filter(|path| is_private(&folder, path)).collect();
+        if let Some(path) = git_ignored(&folder, private).into_iter().min() {
+            return Ok(Some((path, Secret::IgnoredAndPrivate)));
+        }
+    }
+    Ok(None)
 }

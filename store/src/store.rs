@@ -1,131 +1,161 @@
+//! Opens a home's store, and answers what it holds.
+
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
+use lockmount_skill::{Digest, Origin, Routes, State};
 
-use crate::attestation::ORIGIN_PREDICATE;
-use crate::keys::PrivateKey;
+use crate::keys::Keyring;
 use crate::registry::Registry;
-use crate::skill::{Frontmatter, SKILL_FILE};
-use crate::{Blobs, Digest, Error, Manifest, Origin, PublicKey, Result, Version, attestation};
+use crate::ruling::{Basis, Ruling};
+use crate::{
+    Blobs, Decision, Error, Locks, Promotion, PublicKey, Remotes, Result, Sources, Timestamp,
+    Trust, Trusted, Version, trusted,
+};
 
 /// The `store/` and `keys/` folders of a home.
 pub struct Store {
-    pub(crate) home: PathBuf,
+    home: PathBuf,
     pub(crate) blobs: Blobs,
     pub(crate) registry: Registry,
-    other_keys: Vec<PublicKey>,
-}
-
-/// A version whose manifest is signed by a trusted key. Its files are checked as they are read.
-#[derive(Clone, Debug)]
-pub struct Trusted {
-    pub version: Version,
-    pub manifest: Manifest,
-    pub key: PublicKey,
-    pub(crate) envelope: String,
+    pub(crate) keys: Keyring,
 }
 
 impl Store {
     /// Opens or creates the store. It trusts its own key and `other_keys`.
     pub fn open(home: &Path, other_keys: Vec<PublicKey>) -> Result<Self> {
-        let registry = Registry::open(&home.join("store"))?;
-        Ok(Self { home: home.to_owned(), blobs: Blobs::in_home(home), registry, other_keys })
+        Ok(Self::new(home, Registry::open(&home.join("store"))?, other_keys))
     }
 
     /// Opens an existing store on a disk that has no room at all, to look a version up. It keeps
     /// every other process out of the registry until it is dropped.
     pub fn open_on_full_disk(home: &Path) -> Result<Self> {
-        let registry = Registry::open_alone(&home.join("store"))?;
-        let blobs = Blobs::in_home(home);
-        Ok(Self { home: home.to_owned(), blobs, registry, other_keys: Vec::new() })
+        Ok(Self::new(home, Registry::open_alone(&home.join("store"))?, Vec::new()))
     }
 
+    fn new(home: &Path, registry: Registry, other_keys: Vec<PublicKey>) -> Self {
+        let keys = Keyring::new(home, other_keys);
+        Self { home: home.to_owned(), blobs: Blobs::in_home(home), registry, keys }
+    }
+
+    /// Returns the home that the store is in.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// Returns the store's files.
     pub fn blobs(&self) -> &Blobs {
         &self.blobs
     }
 
-    /// The public half of the home's key, which is made on first use.
+    /// Returns the locks by which processes take turns at the store.
+    pub fn locks(&self) -> Locks<'_> {
+        Locks::in_home(&self.home)
+    }
+
+    /// Returns the list of the operator's own repositories.
+    pub fn sources(&self) -> Sources<'_> {
+        self.registry.sources()
+    }
+
+    /// Returns the list of remotes that the home has pulled from or pushed to.
+    pub fn remotes(&self) -> Remotes<'_> {
+        self.registry.remotes()
+    }
+
+    /// Returns the list of repositories whose own skills a person has looked at.
+    pub fn trust(&self) -> Trust<'_> {
+        self.registry.trust()
+    }
+
+    /// Returns the public half of the home's key, which is made on first use.
     pub fn public_key(&self) -> Result<PublicKey> {
-        Ok(PrivateKey::load_or_create(&self.home)?.public)
+        Ok(self.keys.signing_key()?.public)
     }
 
-    pub(crate) fn trusted_keys(&self) -> Result<Vec<PublicKey>> {
-        let own = PrivateKey::load(&self.home)?.map(|key| key.public);
-        Ok(own.into_iter().chain(self.other_keys.iter().cloned()).collect())
-    }
-
-    /// Every version, by name and origin, oldest first.
+    /// Lists every stored version, by name and origin, oldest first.
     pub fn versions(&self) -> Result<Vec<Version>> {
-        self.registry.versions(true)
+        self.registry.versions().stored()
     }
 
-    /// Checks one signature for each version, and returns a verdict for each, in order.
+    /// Lists the versions whose files `gc` has removed. Their labels and decisions stay.
+    pub fn collected_versions(&self) -> Result<Vec<Version>> {
+        self.registry.versions().collected()
+    }
+
+    /// Checks one signature for each of the `wanted` versions, and returns a result for each.
     pub fn trusted(&self, wanted: &[(Digest, &Origin)]) -> Result<Vec<Result<Trusted>>> {
-        let (keys, blobs) = (self.trusted_keys()?, &self.blobs);
-        let _snapshot = self.registry.0.unchecked_transaction()?;
-        let claim = |&(digest, origin): &(Digest, &Origin)| {
-            let version = self.registry.version(&digest, origin)?;
-            let envelopes = self.registry.envelopes(ORIGIN_PREDICATE, &digest, origin)?;
-            Ok(Claim { digest, version, envelopes })
-        };
-        let claims = wanted.iter().map(claim).collect::<Result<Vec<_>>>()?;
-        Ok(claims.into_par_iter().map(|claim| claim.verify(&keys, blobs)).collect())
+        trusted::check_all(self, wanted)
     }
 
+    /// Checks the signature of one version.
     pub fn trusted_version(&self, version: &Version) -> Result<Trusted> {
-        let mut verdicts = self.trusted(&[(version.digest, &version.origin)])?;
-        verdicts.pop().unwrap_or(Err(Error::MissingVersion(version.digest)))
+        let mut results = self.trusted(&[(version.digest, &version.origin)])?;
+        results.pop().unwrap_or(Err(Error::MissingVersion(version.digest)))
     }
 
-    /// A version's DSSE envelopes, unchecked, for another to verify.
+    /// Returns a version's DSSE envelopes, one of each kind and unchecked, for another to verify.
     pub fn attestations(&self, digest: &Digest, origin: &Origin) -> Result<Vec<serde_json::Value>> {
-        let all = [
-            self.registry.envelopes(ORIGIN_PREDICATE, digest, origin)?,
-            self.registry.envelopes(attestation::INTAKE_PREDICATE, digest, origin)?,
-        ];
-        Ok(all.iter().filter_map(|of_kind| serde_json::from_str(of_kind.first()?).ok()).collect())
+        trusted::envelopes(self, digest, origin)
     }
 
-    /// Reads the fields of a stored version from its signed `SKILL.md`.
-    pub fn frontmatter(&self, trusted: &Trusted) -> Result<Frontmatter> {
-        let file = trusted.manifest.files().iter().find(|file| file.path.as_str() == SKILL_FILE);
-        let file = file.ok_or_else(|| Error::BadManifest(format!("it has no {SKILL_FILE}")))?;
-        Frontmatter::parse(&self.blobs.read(&file.sha256)?, trusted.version.name.as_str())
-            .map_err(|problem| Error::BadManifest(format!("its {SKILL_FILE}, {problem}")))
+    /// Returns the state of a digest, or `None` if the store has never had it.
+    pub fn state(&self, digest: &Digest) -> Result<Option<State>> {
+        self.registry.versions().state(digest)
     }
-}
 
-/// What the registry has for a digest, none of it checked.
-struct Claim {
-    digest: Digest,
-    version: Option<Version>,
-    envelopes: Vec<String>,
-}
-
-impl Claim {
-    fn verify(self, keys: &[PublicKey], blobs: &Blobs) -> Result<Trusted> {
-        let digest = self.digest;
-        let version = self.version.ok_or(Error::MissingVersion(digest))?;
-        let (envelope, key) = first_good(self.envelopes, &digest, keys)?;
-        let manifest = match blobs.read(&digest) {
-            Err(Error::MissingBlob(_)) => Err(Error::MissingVersion(digest)),
-            bytes => Manifest::parse(&bytes?),
-        }?;
-        Ok(Trusted { version, manifest, key: key.clone(), envelope })
+    /// Lists every digest that may not be served, with its state.
+    pub fn not_allowed(&self) -> Result<Vec<(Digest, State)>> {
+        self.registry.versions().not_allowed()
     }
-}
 
-fn first_good<'a>(
-    envelopes: Vec<String>,
-    digest: &Digest,
-    keys: &'a [PublicKey],
-) -> Result<(String, &'a PublicKey)> {
-    let mut first_error = None;
-    for envelope in envelopes {
-        match attestation::verify_origin(&envelope, digest, keys) {
-            Ok(key) => return Ok((envelope, key)),
-            Err(error) => first_error = first_error.or(Some(error)),
-        }
+    /// Lists the decisions about one digest, or about all, oldest first.
+    pub fn decisions(&self, about: Option<&Digest>) -> Result<Vec<Decision>> {
+        self.registry.rulings().decisions(about)
     }
-    Err(first_error.unwrap_or(Error::Unsigned(*digest)))
+
+    /// Lists every promotion, oldest first.
+    pub fn promotions(&self) -> Result<Vec<Promotion>> {
+        self.registry.rulings().promotions()
+    }
+
+    /// Records a person's decision about a digest. Its `grants` take the place of any earlier ones.
+    pub fn decide(
+        &self,
+        digest: &Digest,
+        state: State,
+        grants: &Routes,
+        actor: &str,
+        reason: &str,
+    ) -> Result<()> {
+        self.state(digest)?.ok_or(Error::MissingVersion(*digest))?;
+        let mut ruling = Ruling::new(*digest, state, Basis::Operator, actor, reason)?;
+        ruling.grants = grants.clone();
+        self.registry.write(|| self.registry.rulings().overrule(ruling))
+    }
+
+    /// Points a channel of a version's skill at that version, which must be allowed.
+    pub fn promote(
+        &self,
+        version: &Version,
+        channel: &str,
+        actor: &str,
+        reason: &str,
+    ) -> Result<()> {
+        let rulings = self.registry.rulings();
+        self.registry.write(|| {
+            let holding = rulings.holding(&version.digest)?;
+            let Some(allowing) = holding.filter(|ruling| ruling.state == State::Allowed) else {
+                let state = self.state(&version.digest)?.unwrap_or(version.standing.state);
+                return Err(Error::NotAllowed { name: version.name.clone(), state });
+            };
+            let mut ruling =
+                Ruling::new(version.digest, State::Allowed, Basis::Operator, actor, reason)?;
+            ruling.channel = Some((version.origin.clone(), channel.into()));
+            ruling.grants = allowing.grants;
+            // It must come after the last promotion, even if another publisher's clock is ahead.
+            let last = rulings.last_promoted(&version.origin, channel)?;
+            ruling.time = ruling.time.max(last.map(Timestamp::next).unwrap_or_default());
+            rulings.enter(&ruling)
+        })
+    }
 }

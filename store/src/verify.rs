@@ -1,125 +1,145 @@
-//! Audits: every signature and every byte, of the store or of a checkout.
+//! Audits every signature and every byte, of the store or of a checkout.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use lockmount_skill::{Digest, FileEntry, Manifest, PROOF_FOLDER, SkillName, open_regular};
 use rayon::prelude::*;
 use serde::Serialize;
 use walkdir::WalkDir;
 
+use crate::attestation::{self, Predicate};
+use crate::checkout::Proof;
 use crate::error::IoContext;
-use crate::skill::{PROOF_FOLDER, is_executable};
-use crate::{
-    CheckoutFiles, Digest, FileEntry, Manifest, Progress, Result, SkillName, Store, attestation,
-};
+use crate::folder::is_executable;
+use crate::{Blobs, Progress, Result, Store, Trusted, arrival};
 
+/// What an audit has covered, and what it has found wrong.
 #[derive(Debug, Default, Serialize)]
 pub struct Audit {
+    /// How many digests were checked.
     pub versions: usize,
+    /// How many files those have.
     pub files: usize,
-    pub findings: Vec<Finding>,
+    /// Everything that is not as it was signed.
+    pub findings: Vec<Damage>,
 }
 
+/// A version or a file that is not as it was signed.
 #[derive(Debug, Serialize)]
-pub struct Finding {
-    /// Unknown for a checkout.
+pub struct Damage {
+    /// The skill's name, which is not known for a checkout.
     pub skill: Option<SkillName>,
+    /// The version's digest.
     pub digest: Digest,
     /// The file, unless the whole version is at fault.
     pub path: Option<String>,
+    /// What is wrong.
     pub problem: String,
 }
 
-impl Store {
-    /// Checks each version's signature, and hashes each blob that a manifest names.
-    pub fn verify(&self, progress: Progress) -> Result<Audit> {
-        let _lease = self.lease()?;
-        let mut versions = self.versions()?;
-        let mut seen = BTreeSet::new();
-        versions.retain(|version| seen.insert(version.digest));
-        let wanted: Vec<_> = versions.iter().map(|v| (v.digest, &v.origin)).collect();
-        let verdicts = self.trusted(&wanted)?;
+/// Checks each stored version's signatures, and hashes each blob that a manifest names.
+pub fn whole_store(store: &Store, progress: Progress) -> Result<Audit> {
+    let _lease = store.locks().lease()?;
+    let mut versions = store.versions()?;
+    let mut seen = BTreeSet::new();
+    versions.retain(|version| seen.insert(version.digest));
+    let wanted: Vec<_> = versions.iter().map(|version| (version.digest, &version.origin)).collect();
+    let checked = store.trusted(&wanted)?;
+    let damaged = damaged_blobs(&store.blobs, checked.iter().flatten(), progress);
 
-        let files = verdicts.iter().flatten().flat_map(|trusted| trusted.manifest.files());
-        let blobs = Vec::from_iter(files.map(|file| file.sha256).collect::<BTreeSet<_>>());
-        let (store, done) = (&self.blobs, AtomicUsize::new(0));
-        let faults = blobs.par_iter().filter_map(|blob| {
-            progress(done.fetch_add(1, Ordering::Relaxed) + 1, blobs.len());
-            store.read(blob).err().map(|error| (*blob, error.with_cause()))
-        });
-        let faults: BTreeMap<_, _> = faults.collect();
-
-        let mut audit = Audit { versions: versions.len(), ..Audit::default() };
-        for (version, verdict) in versions.iter().zip(&verdicts) {
-            let (skill, digest) = (Some(version.name.clone()), version.digest);
-            let finding = |path, problem| Finding { skill: skill.clone(), digest, path, problem };
-            match verdict {
-                Err(error) => audit.findings.push(finding(None, error.with_cause())),
-                Ok(trusted) => {
-                    audit.findings.extend(
-                        self.intake(version)
-                            .err()
-                            .map(|it| finding(None, format!("the record of how it came: {it}"))),
-                    );
-                    audit.files += trusted.manifest.files().len();
-                    audit.findings.extend(trusted.manifest.files().iter().filter_map(|file| {
-                        Some(finding(
-                            Some(file.path.to_string()),
-                            faults.get(&file.sha256)?.clone(),
-                        ))
-                    }));
-                }
-            }
-        }
-        Ok(audit)
-    }
-
-    /// Checks that `folder` holds a signed manifest's files and no others. Only this home's
-    /// trusted keys count: the key inside a checkout proves nothing.
-    pub fn verify_checkout(&self, folder: &Path) -> Result<Audit> {
-        let proof = CheckoutFiles::in_folder(folder);
-        let manifest = read_regular(&proof.manifest).doing("read", &proof.manifest)?;
-        let envelope = read_regular(&proof.envelope).doing("read", &proof.envelope)?;
-        let digest = Digest::of(&manifest);
-        let keys = self.trusted_keys()?;
-        attestation::verify_origin(&String::from_utf8_lossy(&envelope), &digest, &keys)?;
-        let manifest = Manifest::parse(&manifest)?;
-
-        let mut expected: BTreeMap<_, _> =
-            manifest.files().iter().map(|file| (file.path.to_string(), file)).collect();
-        let mut audit = Audit { versions: 1, files: expected.len(), findings: Vec::new() };
-        let mut report = |path, problem: &str| {
-            let (path, problem) = (Some(path), problem.to_owned());
-            audit.findings.push(Finding { skill: None, digest, path, problem });
+    let mut audit = Audit { versions: versions.len(), ..Audit::default() };
+    for (version, trusted) in versions.iter().zip(&checked) {
+        let mut report = |path, problem| {
+            let skill = Some(version.name.clone());
+            audit.findings.push(Damage { skill, digest: version.digest, path, problem });
         };
-        let walk = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
-        for entry in walk.filter_entry(|e| e.depth() > 1 || e.file_name() != PROOF_FOLDER) {
-            let entry = entry.doing("read", folder)?;
-            let path = entry.path().strip_prefix(folder).unwrap_or(entry.path());
-            let path = path.display().to_string();
-            match expected.remove(&path) {
-                Some(file) if is_same(entry.path(), file) => {}
-                Some(_) => report(path, "it differs from the signed file"),
-                None if entry.file_type().is_dir() => {}
-                None => report(path, "it is not in the manifest"),
+        let trusted = match trusted {
+            Ok(trusted) => trusted,
+            Err(error) => {
+                report(None, error.with_cause());
+                continue;
+            }
+        };
+        if let Err(error) = arrival::signed_record(store, version) {
+            report(None, format!("the record of how it came: {error}"));
+        }
+        for file in trusted.manifest.files() {
+            if let Some(problem) = damaged.get(&file.sha256) {
+                report(Some(file.path.to_string()), problem.clone());
             }
         }
-        expected.into_keys().for_each(|path| report(path, "it is missing"));
-        Ok(audit)
+        audit.files += trusted.manifest.files().len();
     }
+    Ok(audit)
 }
 
-fn read_regular(path: &Path) -> std::io::Result<Vec<u8>> {
+/// Hashes each blob of `versions` once, and returns what is wrong with those that fail.
+fn damaged_blobs<'a>(
+    blobs: &Blobs,
+    versions: impl Iterator<Item = &'a Trusted>,
+    progress: Progress,
+) -> BTreeMap<Digest, String> {
+    let files = versions.flat_map(|trusted| trusted.manifest.files());
+    let digests: BTreeSet<_> = files.map(|file| file.sha256).collect();
+    let done = AtomicUsize::new(0);
+    let check = |digest: &Digest| {
+        progress(done.fetch_add(1, Ordering::Relaxed) + 1, digests.len());
+        blobs.read(digest).err().map(|error| (*digest, error.with_cause()))
+    };
+    digests.par_iter().filter_map(check).collect()
+}
+
+/// Checks that `folder` holds a signed manifest's files and no others.
+///
+/// Only this home's trusted keys count: the key inside a checkout proves nothing.
+pub fn checkout(store: &Store, folder: &Path) -> Result<Audit> {
+    let proof = Proof::in_folder(folder);
+    let manifest = read_regular(&proof.manifest).doing("read", &proof.manifest)?;
+    let envelope = read_regular(&proof.envelope).doing("read", &proof.envelope)?;
+    let envelope = String::from_utf8_lossy(&envelope).into_owned();
+    let digest = Digest::of(&manifest);
+    attestation::verify(envelope, Predicate::Origin, &digest, &store.keys.trusted()?)?;
+    let manifest = Manifest::parse(&manifest)?;
+
+    let mut expected: BTreeMap<_, _> =
+        manifest.files().iter().map(|file| (file.path.to_string(), file)).collect();
+    let mut audit = Audit { versions: 1, files: expected.len(), findings: Vec::new() };
+    let mut report = |path, problem: &str| {
+        let problem = problem.to_owned();
+        audit.findings.push(Damage { skill: None, digest, path: Some(path), problem });
+    };
+    let walk = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
+    for entry in walk.filter_entry(|entry| entry.depth() > 1 || entry.file_name() != PROOF_FOLDER) {
+        let entry = entry.doing("read", folder)?;
+        let path = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+        let path = path.display().to_string();
+        match expected.remove(&path) {
+            Some(file) if is_same(entry.path(), file) => {}
+            Some(_) => report(path, "it differs from the signed file"),
+            None if entry.file_type().is_dir() => {}
+            None => report(path, "it is not in the manifest"),
+        }
+    }
+    for path in expected.into_keys() {
+        report(path, "it is missing");
+    }
+    Ok(audit)
+}
+
+fn read_regular(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, _) = open_regular(path)?;
     let mut bytes = Vec::new();
-    std::io::Read::read_to_end(&mut crate::blobs::open_regular(path)?.0, &mut bytes)?;
+    file.read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-fn is_same(path: &Path, file: &FileEntry) -> bool {
-    let fits =
-        |found: fs::Metadata| found.len() == file.size && is_executable(&found) == file.executable;
-    fs::symlink_metadata(path).is_ok_and(fits)
-        && read_regular(path).is_ok_and(|bytes| Digest::of(&bytes) == file.sha256)
+fn is_same(path: &Path, signed: &FileEntry) -> bool {
+    let has_size_and_mode = fs::symlink_metadata(path).is_ok_and(|metadata| {
+        metadata.len() == signed.size && is_executable(&metadata) == signed.executable
+    });
+    has_size_and_mode && read_regular(path).is_ok_and(|bytes| Digest::of(&bytes) == signed.sha256)
 }

@@ -1,106 +1,168 @@
-//! A version of a skill, and its state.
+//! A version of a skill: what it holds, how it came to its origin, and what is decided about it.
 
-use serde::{Deserialize, Serialize};
+use lockmount_skill::{
+    Bundle, Content, Digest, Frontmatter, Manifest, Origin, Pin, Routes, SkillName, State,
+};
+use serde::{Serialize, Serializer};
 
-use crate::skill::{Frontmatter, Route, Routes};
-use crate::{Digest, Manifest, Origin, SkillName, tokens};
+use crate::Timestamp;
 
-/// Only `Allowed` versions are served.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Candidate,
-    Allowed,
-    Held,
-    Blocked,
-    Yanked,
-}
-
-impl std::fmt::Display for State {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// One immutable state of a skill, as found at one origin.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// One set of a skill's files at one origin, as the registry had it when it was asked.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Version {
+    /// The skill's name in this version.
     pub name: SkillName,
-    pub description: String,
+    /// Where it was found.
     pub origin: Origin,
+    /// The digest of its manifest. Copies at several origins have the same.
     pub digest: Digest,
+    /// Its name for people: its own `version` field, or else `r1`, `r2` and so on.
     pub label: String,
-    pub state: State,
-    /// Whether this is what was last added, synced or imported at the origin.
-    pub head: bool,
-    pub files: u64,
-    pub bytes: u64,
-    pub catalog_tokens: u64,
-    pub body_tokens: u64,
-    pub added: String,
-    /// Whether its frontmatter can be read as it is.
-    #[serde(skip)]
-    pub is_regular: bool,
-    /// `metadata.job` and `metadata.extends`.
-    pub job: Option<String>,
-    pub extends: Option<String>,
-    /// Whether its own frontmatter keeps it from the model.
-    #[serde(skip)]
-    pub is_manual: bool,
-    /// Higher for a later head of its origin; none if it never was one.
-    #[serde(skip)]
+    /// What follows from its files, and so never changes.
+    pub content: Content,
+    /// Its place among the versions of its origin.
+    pub history: History,
+    /// What has been decided about its digest.
+    pub standing: Standing,
+}
+
+/// A version's place among the versions of its origin.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct History {
+    /// When it was first found there, or `None` for a [`NewVersion::preview`].
+    pub added: Option<Timestamp>,
+    /// Whether it is what was last added, synced or imported there.
+    pub is_head: bool,
+    /// A number that is higher for a later head, or `None` if the version never was the head.
     pub head_order: Option<u64>,
-    /// Whether a sync has found its origin gone.
-    #[serde(skip)]
+    /// Whether a sync has found the origin gone from its repository.
     pub is_removed: bool,
+}
+
+/// What has been decided about a digest. It holds for every copy, at whatever origin.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    /// Whether it may be served.
+    pub state: State,
     /// Whether it came from a stranger, and so is served disarmed.
-    pub imported: bool,
-    /// Whether it came by `import` or `sync`, and no person has decided on it since.
-    pub provisional: bool,
-    /// How it acts unasked, and how much of that is granted to an imported one.
-    pub routes: Routes,
+    pub is_imported: bool,
+    /// Whether it came by `import` or `source sync`, and no person has decided on it since.
+    pub is_provisional: bool,
+    /// The routes that a person has turned on for an imported version.
     pub grants: Routes,
 }
 
-impl Version {
-    /// As it is before it is entered. Its label is empty if it gives itself none.
-    pub(crate) fn of(fields: &Frontmatter, manifest: &Manifest, origin: &Origin) -> Self {
+impl Standing {
+    /// Returns the standing of a version that the operator hands over.
+    pub fn allowed() -> Self {
         Self {
-            name: fields.name.clone(),
-            description: fields.description.clone(),
-            origin: origin.clone(),
-            digest: Digest::of(&manifest.to_bytes()),
-            label: fields.version.clone().unwrap_or_default(),
             state: State::Allowed,
-            head: false,
-            files: manifest.files().len() as u64,
-            bytes: manifest.files().iter().map(|file| file.size).sum(),
-            catalog_tokens: tokens::catalog_entry(fields.name.as_str(), &fields.description),
-            body_tokens: tokens::estimate(&fields.body),
-            added: String::new(),
-            is_regular: fields.is_regular,
-            job: fields.metadata("job"),
-            extends: fields.metadata("extends"),
-            is_manual: fields.is_manual(),
-            head_order: None,
-            is_removed: false,
-            imported: false,
-            provisional: false,
-            routes: Route::all_of(fields, manifest.files().iter().map(|file| file.path.as_str())),
+            is_imported: false,
+            is_provisional: false,
             grants: Routes::new(),
         }
     }
+}
 
-    /// The routes that are turned off when it is served.
-    pub fn disarmed(&self) -> Routes {
-        self.routes.difference(&self.grants).copied().filter(|_| self.imported).collect()
+impl Version {
+    /// Returns whether it may be served.
+    pub fn is_allowed(&self) -> bool {
+        self.standing.state == State::Allowed
     }
 
-    /// Its state, to follow "it is".
-    pub fn standing(&self) -> String {
-        match self.state {
-            State::Candidate => "a candidate until a person allows it".into(),
-            state => state.to_string(),
+    /// Returns whether `skill` is its name or its origin.
+    pub fn is_called(&self, skill: &str) -> bool {
+        self.name.as_str() == skill || self.origin.as_str() == skill
+    }
+
+    /// Returns whether `pin` is its label, or the start of its digest.
+    pub fn has_pin(&self, pin: Pin) -> bool {
+        pin.matches(&self.label, &self.digest)
+    }
+
+    /// Returns the routes that are turned off when it is served.
+    pub fn disarmed(&self) -> Routes {
+        if !self.standing.is_imported {
+            return Routes::new();
         }
+        self.content.routes.difference(&self.standing.grants).copied().collect()
+    }
+}
+
+/// A version is one flat object in the output of commands.
+impl Serialize for Version {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeStruct;
+        let Self { name, origin, digest, label, content, history, standing } = self;
+        let added = history.added.map(|time| time.to_string()).unwrap_or_default();
+        let mut fields = to.serialize_struct("Version", 18)?;
+        fields.serialize_field("name", name)?;
+        fields.serialize_field("description", &content.description)?;
+        fields.serialize_field("origin", origin)?;
+        fields.serialize_field("digest", digest)?;
+        fields.serialize_field("label", label)?;
+        fields.serialize_field("state", &standing.state)?;
+        fields.serialize_field("head", &history.is_head)?;
+        fields.serialize_field("files", &content.files)?;
+        fields.serialize_field("bytes", &content.bytes)?;
+        fields.serialize_field("catalog_tokens", &content.catalog_tokens)?;
+        fields.serialize_field("body_tokens", &content.body_tokens)?;
+        fields.serialize_field("added", &added)?;
+        fields.serialize_field("job", &content.job)?;
+        fields.serialize_field("extends", &content.extends)?;
+        fields.serialize_field("imported", &standing.is_imported)?;
+        fields.serialize_field("provisional", &standing.is_provisional)?;
+        fields.serialize_field("routes", &content.routes)?;
+        fields.serialize_field("grants", &standing.grants)?;
+        fields.end()
+    }
+}
+
+/// A version that has been read, and is not in the registry yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewVersion {
+    /// The skill's name in this version.
+    pub name: SkillName,
+    /// Where it was found.
+    pub origin: Origin,
+    /// The digest of its manifest.
+    pub digest: Digest,
+    /// The label that it gives itself. Without one, the registry counts its origin's versions.
+    pub label: Option<String>,
+    /// What follows from its files.
+    pub content: Content,
+    /// The standing that it gets if its digest is new to the store.
+    pub standing: Standing,
+}
+
+impl NewVersion {
+    pub(crate) fn new(
+        fields: &Frontmatter,
+        manifest: &Manifest,
+        content: Content,
+        origin: &Origin,
+    ) -> Self {
+        Self {
+            name: fields.name.clone(),
+            origin: origin.clone(),
+            digest: Digest::of(&manifest.to_bytes()),
+            label: fields.version.clone().filter(|label| !label.is_empty()),
+            content,
+            standing: Standing::allowed(),
+        }
+    }
+
+    /// Describes a skill that is in memory, as an allowed version at `origin`.
+    pub fn of(bundle: &Bundle, origin: &Origin) -> Self {
+        let manifest = bundle.manifest();
+        Self::new(&bundle.fields, &manifest, bundle.content(&manifest), origin)
+    }
+
+    /// Returns it as a version to show, without entering it. If it gives itself no label, it has
+    /// the label `unlabelled`.
+    pub fn preview(self, unlabelled: &str) -> Version {
+        let Self { name, origin, digest, label, content, standing } = self;
+        let label = label.unwrap_or_else(|| unlabelled.to_owned());
+        Version { name, origin, digest, label, content, history: History::default(), standing }
     }
 }

@@ -1,6 +1,6 @@
 //! The mount is ordinary files.
 
-use lockmount_store::Digest;
+use lockmount_skill::Digest;
 
 use crate::assert_has;
 use crate::support::Scratch;

@@ -6,7 +6,7 @@ pub mod support;
 
 use std::fs;
 
-use lockmount_store::skill::Frontmatter;
+use lockmount_skill::Frontmatter;
 use serde_json::Value;
 use support::Scratch;
 

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use lockmount_lockfile::Activation;
 use lockmount_lockfile::catalog::Cut;
+use lockmount_skill::Activation;
 
 use super::options::{Format, LockOptions};
 use super::output::{self, Table, success_if};

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use lockmount_store::skill::{Route, Routes};
-use lockmount_store::{Decision, State};
+use lockmount_skill::{Route, Routes, State};
+use lockmount_store::Decision;
 
 use super::options::Format;
 use super::output::{self, Table, or_blank, success_if};
@@ -166,7 +166,7 @@ impl Decisions {
         }
         let rows = decisions.iter().map(|decision| {
             [
-                decision.time.clone(),
+                decision.time.to_string(),
                 or_blank(decision.name.as_ref()),
                 decision.label.clone().unwrap_or_else(|| decision.digest.short()),
                 in_words(decision),

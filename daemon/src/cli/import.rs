@@ -3,9 +3,8 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use lockmount_store::State;
-use lockmount_store::import::{Check, Imported};
-use lockmount_store::skill::Route;
+use lockmount_intake::import::{Check, Imported};
+use lockmount_skill::{Route, State};
 
 use super::options::Format;
 use super::output::{self, success_if};
@@ -56,7 +55,8 @@ impl Import {
 }
 
 fn say_totals(Imports { imported, .. }: &Imports, dry_run: bool) {
-    let in_state = |state| imported.iter().filter(|skill| skill.version.state == state).count();
+    let in_state =
+        |state| imported.iter().filter(|skill| skill.version.standing.state == state).count();
     let candidates = in_state(State::Candidate);
     let held = in_state(State::Held);
     terminal::say(format_args!(
@@ -92,8 +92,9 @@ fn print_imported(imported: &Imported, dry_run: bool) -> Result<()> {
     if !disarmed.is_empty() {
         output::line(format_args!("  served without: {}", Route::list(&disarmed)))?;
     }
-    let mut state = format!("{} {}", if dry_run { "would be" } else { "is" }, version.state);
-    if intake.state != version.state {
+    let mut state =
+        format!("{} {}", if dry_run { "would be" } else { "is" }, version.standing.state);
+    if intake.state != version.standing.state {
         state += &format!(", as it was before; by itself it would be {}", intake.state);
     }
     output::line(format_args!("  it {state}: {}", intake.decision))?;

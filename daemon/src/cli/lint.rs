@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use console::style;
-use lockmount_store::lint::{Finding, Report, Severity, sarif};
+use lockmount_skill::lint::{Finding, Report, Severity, sarif};
 
 use super::options::Format;
 use super::output::{self, Table, success_if};

@@ -33,7 +33,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use lockmount_store::State;
+use lockmount_skill::State;
 
 use self::terminal::Terminal;
 use crate::error::Result;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use comfy_table::{ColumnConstraint, ContentArrangement, Row, presets};
-use lockmount_store::yaml::inert_json;
+use lockmount_skill::yaml::inert_json;
 use serde::Serialize;
 
 use super::terminal::{self, escape};

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use indicatif::HumanBytes;
 use lockmount_accesslog::Time;
-use lockmount_store::remote::Pulled;
 use serde::Serialize;
 
 use super::options::{Format, url};
@@ -14,8 +13,9 @@ use super::terminal;
 use crate::error::Result;
 use crate::home::age::moment;
 use crate::home::{Context, Url};
+use crate::ops::remotes::{self, Pulled};
 use crate::ops::shipping::{self, Sent, Shipment};
-use crate::ops::{remotes, watch};
+use crate::ops::watch;
 use crate::text::{count, some_of};
 
 #[derive(clap::Args)]

@@ -2,8 +2,9 @@
 
 use std::process::ExitCode;
 
-use lockmount_store::lint::Finding;
-use lockmount_store::{Change, State};
+use lockmount_intake::sources::Change;
+use lockmount_skill::State;
+use lockmount_skill::lint::Finding;
 
 use super::options::Format;
 use super::output::{self, Table, or_blank, success_if};
@@ -102,7 +103,7 @@ fn list(cx: &Context, format: &Format) -> Result<()> {
             source.path,
             enters_as.to_string(),
             or_blank(source.commit.as_deref().map(short_commit)),
-            source.synced.unwrap_or("never".into()),
+            source.synced.map_or("never".into(), |time| time.to_string()),
         ]
     });
     Table::new(rows)
@@ -144,7 +145,9 @@ impl Sync {
             Table::new(changed.into_iter().map(row)).print()?;
         }
         let is_removed = |skill: &SyncedSkill| skill.change == Change::Removed;
-        if skills.iter().any(|skill| !is_removed(skill) && skill.version.state == State::Candidate)
+        if skills
+            .iter()
+            .any(|skill| !is_removed(skill) && skill.version.standing.state == State::Candidate)
         {
             terminal::hint("`lockmount allow SKILL` lets a candidate be served");
         }
@@ -163,7 +166,7 @@ fn row(SyncedSkill { version, change, sets }: &SyncedSkill) -> [String; 6] {
         version.name.to_string(),
         version.label.clone(),
         version.digest.short(),
-        version.state.to_string(),
+        version.standing.state.to_string(),
         if sets.is_empty() { String::new() } else { format!("reaches {}", sets.join(", ")) },
     ]
 }

@@ -7,8 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use lockmount_store::skill::is_invisible;
-use lockmount_store::yaml::is_unprintable;
+use lockmount_skill::is_invisible;
+use lockmount_skill::yaml::is_unprintable;
 
 use crate::notice::{Level, Listener, Notice};
 

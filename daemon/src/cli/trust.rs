@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lockmount_store::State;
+use lockmount_skill::State;
 
 use super::options::Format;
 use super::output::{self, Table};

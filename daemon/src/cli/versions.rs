@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use lockmount_store::skill::{Route, Routes};
-use lockmount_store::{Audit, Intake, State, Version};
+use lockmount_intake::Intake;
+use lockmount_skill::{Route, Routes, State};
+use lockmount_store::Version;
+use lockmount_store::verify::Audit;
 use serde_json::json;
 
 use super::options::{Format, Scope};
@@ -32,13 +34,14 @@ impl Add {
             output::json(&added)?;
         } else if !added.is_empty() {
             let rows = added.iter().map(|skill| {
-                let Version { name, label, digest, state, .. } = &skill.version;
+                let Version { name, label, digest, .. } = &skill.version;
+                let state = skill.version.standing.state;
                 let what = if skill.new { "added" } else { "known" };
                 [what.into(), name.to_string(), label.clone(), digest.short(), state.to_string()]
             });
             Table::new(rows).print()?;
         }
-        if added.iter().any(|skill| skill.version.state != State::Allowed) {
+        if added.iter().any(|skill| skill.version.standing.state != State::Allowed) {
             terminal::hint(
                 "`lockmount decisions SKILL` says why one is not allowed, and `lockmount allow` \
                  overrules that",
@@ -65,9 +68,11 @@ impl List {
             return Ok(());
         }
         let rows = all.iter().map(|version| {
-            let Version { name, label, digest, state, description, .. } = version;
-            let head = if version.head { ", head" } else { "" };
-            let imported = if version.imported { ", imported" } else { "" };
+            let Version { name, label, digest, .. } = version;
+            let state = version.standing.state;
+            let description = &version.content.description;
+            let head = if version.history.is_head { ", head" } else { "" };
+            let imported = if version.standing.is_imported { ", imported" } else { "" };
             let state = format!("{state}{head}{imported}");
             [name.to_string(), label.clone(), digest.short(), state, one_line(description)]
         });
@@ -96,7 +101,7 @@ impl Show {
         }
         let version = &details.version;
         output::line(format_args!("{} {}", version.name, version.label))?;
-        output::line(one_line(&version.description))?;
+        output::line(one_line(&version.content.description))?;
         output::line("")?;
         Table::new(facts(&details)).print()?;
         if let Some(intake) = details.intake.as_ref().filter(|intake| !intake.checks.is_empty()) {
@@ -113,7 +118,7 @@ impl Show {
         output::section("files", Table::new(files))?;
         let decisions = details.decisions.iter().map(|decision| {
             let what = decisions::in_words(decision);
-            [decision.time.clone(), what, decision.actor.clone(), decision.reason.clone()]
+            [decision.time.to_string(), what, decision.actor.clone(), decision.reason.clone()]
         });
         output::section("decisions", Table::new(decisions))
     }
@@ -124,12 +129,12 @@ fn facts(details: &Details) -> Vec<[String; 2]> {
     let version = &details.version;
     let tokens = format!(
         "about {} in every session, and {} a load",
-        version.catalog_tokens, version.body_tokens
+        version.content.catalog_tokens, version.content.body_tokens
     );
     let mut facts = vec![
         ["origin".into(), version.origin.to_string()],
         ["digest".into(), version.digest.to_string()],
-        ["state".into(), version.state.to_string()],
+        ["state".into(), version.standing.state.to_string()],
         ["signed by".into(), details.signed_by.clone()],
         ["tokens".into(), tokens],
     ];
@@ -141,14 +146,14 @@ fn facts(details: &Details) -> Vec<[String; 2]> {
     {
         facts.push(["fetched".into(), format!("/{path} of {repository} at {commit}")]);
     }
-    if version.imported {
+    if version.standing.is_imported {
         let list = |routes: &Routes| {
             if routes.is_empty() { "nothing".into() } else { Route::list(routes) }
         };
         let routes = format!(
             "turned off: {}; granted: {}",
             list(&version.disarmed()),
-            list(&version.grants)
+            list(&version.standing.grants)
         );
         facts.push(["imported".into(), routes]);
     }
@@ -177,7 +182,7 @@ impl Checkout {
             "wrote {} {}, {}, to {}",
             version.name,
             version.label,
-            count(version.files, "file"),
+            count(version.content.files, "file"),
             self.folder.display()
         ));
         terminal::say_escaped(format_args!(

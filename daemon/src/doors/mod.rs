@@ -3,7 +3,7 @@
 pub mod mcp;
 pub mod site;
 
-use lockmount_store::skill::{Frontmatter, SKILL_FILE};
+use lockmount_skill::{Frontmatter, SKILL_FILE};
 
 use crate::error::{Error, Result, ResultExt};
 use crate::fs::view::{Listed, Observer, View};

@@ -13,7 +13,8 @@ use std::fs;
 use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 
-use lockmount_store::{Blobs, Digest, SkillName, save};
+use lockmount_skill::{Digest, SkillName};
+use lockmount_store::{Blobs, local_secrets, save};
 use serde::Serialize;
 use serde_json::{Value, json};
 use zip::write::SimpleFileOptions;
@@ -119,7 +120,7 @@ pub fn publish(cx: &Context, request: &Publish) -> Result<Vec<Entry>> {
     // A version that was stored with a local secret stays in this home.
     for skill in std::mem::take(&mut plan.admitted.skills) {
         if skill.locked.repository.is_none()
-            && let Some(secret) = hold.store().secret_in(&skill.version)?
+            && let Some(secret) = local_secrets::first_in(hold.store(), &skill.version)?
         {
             cx.notices.warn(secret);
         } else {

@@ -6,9 +6,11 @@
 use std::io;
 
 use lockmount_accesslog::Error as LogError;
-use lockmount_lockfile::{AdmitError, Claim, LockError, ResolveError};
+use lockmount_intake::Error as IntakeError;
+use lockmount_lockfile::{AdmitError, Claim, LockError, ResolveError, SelectError};
 use lockmount_sandbox::{Error as SandboxError, Obstacle};
-use lockmount_store::{Error as StoreError, SkillName};
+use lockmount_skill::{ManifestError, SkillName};
+use lockmount_store::Error as StoreError;
 
 use super::{Choice, Error, ErrorKind};
 
@@ -54,7 +56,7 @@ macro_rules! always {
     };
 }
 
-always!(Invalid: lockmount_store::Note, lockmount_store::yaml::Problem, globset::Error);
+always!(Invalid: lockmount_skill::Note, lockmount_skill::yaml::Problem, globset::Error);
 always!(Invalid: regex_lite::Error, minijinja::Error, jsonc_parser::errors::ParseError);
 always!(Invalid: object_store::path::Error, shlex::QuoteError);
 always!(Unreachable: reqwest::Error, object_store::Error);
@@ -84,15 +86,17 @@ impl Diagnose for StoreError {
         match self {
             Self::Io { source, .. } => Diagnose::kind(source),
             Self::Registry(_) if self.is_disk_full() => ErrorKind::DiskFull,
-            Self::Registry(_) => ErrorKind::Failed,
-            Self::NewerFormat { .. } => ErrorKind::Unsupported,
-            Self::BadKey { .. } | Self::Refused { .. } => ErrorKind::Invalid,
-            Self::NoSuchSkill(_) | Self::NoSuchSource(_) | Self::NoIndex(_) => ErrorKind::NotFound,
-            Self::Ambiguous { .. } => ErrorKind::Ambiguous,
-            Self::SourceExists(_) | Self::NotEmpty(_) | Self::OtherIndex { .. } => {
-                ErrorKind::Conflict
+            Self::Registry(_) | Self::NoRandomness(_) => ErrorKind::Failed,
+            Self::NewerFormat { .. } | Self::Manifest(ManifestError::NewerFormat { .. }) => {
+                ErrorKind::Unsupported
             }
-            Self::NotAllowed(_)
+            Self::BadKey { .. } => ErrorKind::Invalid,
+            Self::NoSuchSource(_) | Self::NoIndex(_) => ErrorKind::NotFound,
+            Self::SourceExists(_)
+            | Self::NotEmpty(_)
+            | Self::OtherIndex(_)
+            | Self::OlderIndex { .. } => ErrorKind::Conflict,
+            Self::NotAllowed { .. }
             | Self::UnknownKey { .. }
             | Self::UnknownPublisher { .. }
             | Self::NotPublisher(_) => ErrorKind::Denied,
@@ -102,18 +106,16 @@ impl Diagnose for StoreError {
             | Self::BadSignature(_)
             | Self::MissingBlob(_)
             | Self::DamagedBlob(_)
-            | Self::BadManifest(_)
+            | Self::Manifest(ManifestError::Invalid(_))
             | Self::BadIndex { .. } => ErrorKind::Damaged,
-            Self::Git { .. } | Self::Remote { .. } => ErrorKind::Unreachable,
+            Self::Remote { .. } => ErrorKind::Unreachable,
         }
     }
 
     fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::Registry(_) if self.is_disk_full() => MAKE_ROOM,
-            Self::NewerFormat { .. } => UPGRADE,
-            Self::NoSuchSkill(_) => "`lockmount list` shows what the store has",
-            Self::Ambiguous { .. } => "name one as in the first column",
+            Self::NewerFormat { .. } | Self::Manifest(ManifestError::NewerFormat { .. }) => UPGRADE,
             Self::LostRegistry(_) => {
                 "restore it from a backup; or move store/ out of the home, `pull` or `add` again, \
                  and repeat each revocation"
@@ -122,7 +124,7 @@ impl Diagnose for StoreError {
                 "check the URL; a publisher's `lockmount push` makes one, or with --repair one \
                  that is lost"
             }
-            Self::OtherIndex { .. } => {
+            Self::OtherIndex(_) | Self::OlderIndex { .. } => {
                 "a publisher's `lockmount push` mends a remote that was put back; if it was made \
                  anew, `lockmount pull --forget` it"
             }
@@ -148,6 +150,41 @@ impl Diagnose for StoreError {
             }
             Self::NotEmpty(_) => "choose a new or empty folder",
             _ => return None,
+        };
+        Some(hint.into())
+    }
+}
+
+impl Diagnose for IntakeError {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Io { source, .. } => Diagnose::kind(source),
+            Self::Git { .. } => ErrorKind::Unreachable,
+            Self::Refused { .. } => ErrorKind::Invalid,
+            Self::Store(error) => error.kind(),
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::Store(error) => error.hint(),
+            Self::Io { .. } | Self::Git { .. } | Self::Refused { .. } => None,
+        }
+    }
+}
+
+impl Diagnose for SelectError {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::NoSuchSkill(_) => ErrorKind::NotFound,
+            Self::Ambiguous { .. } => ErrorKind::Ambiguous,
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        let hint = match self {
+            Self::NoSuchSkill(_) => "`lockmount list` shows what the store has",
+            Self::Ambiguous { .. } => "name one as in the first column",
         };
         Some(hint.into())
     }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{self, Path, PathBuf};
 
-use crate::error::Result;
-use lockmount_store::skill::SKILL_FILE;
+use lockmount_skill::SKILL_FILE;
 use serde::Deserialize;
 
 use super::settings::Settings;
+use crate::error::Result;
 use crate::home::env;
 use crate::home::paths::expand;
 

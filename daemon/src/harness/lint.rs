@@ -1,8 +1,9 @@
 //! What a profile means to lint.
 
+use lockmount_lockfile::Manual;
 use lockmount_lockfile::catalog::{self, Cut, Item};
-use lockmount_lockfile::{Activation, Manual};
-use lockmount_store::lint::{Finding, Harness, Linted};
+use lockmount_skill::Activation;
+use lockmount_skill::lint::{Finding, Harness, Linted};
 
 use super::Profile;
 

@@ -16,18 +16,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use crate::error::Result;
 use lockmount_accesslog::Rules;
 use lockmount_lockfile::{Serving, catalog};
-use lockmount_store::lint::Limits;
-use lockmount_store::yaml;
+use lockmount_skill::lint::Limits;
+use lockmount_skill::yaml;
 use serde::Deserialize;
 
 pub use self::directions::Directions;
 pub use self::folders::{Folder, Folders, skills_in};
 use self::hook::Hook;
 use self::setup::{Installation, Need, Setup};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::home::{Home, text_file};
 
 pub const GENERIC: &str = "generic";

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use lockmount_accesslog::Time;
-use lockmount_store::{Digest, SkillName, SkillPath};
+use lockmount_skill::{Digest, SkillName, SkillPath};
 use minijinja::value::Serde;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -5,12 +5,12 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
 use lockmount_lockfile::Admitted;
-use lockmount_store::skill::SKILL_FILE;
+use lockmount_skill::SKILL_FILE;
 
 use super::directions::Arguments;
 use super::{Folder, Profile, skills_in};
+use crate::error::Result;
 use crate::home::paths::{name_of, real};
 use crate::notice::{Level, Notice, Notices};
 use crate::text::{count, some_of};

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 use lockmount_accesslog::analysis::{Direction, Settings, Thresholds};
-use lockmount_store::import::Policy;
-use lockmount_store::yaml::Spanned;
-use lockmount_store::{PublicKey, Store, canonical_url};
+use lockmount_intake::import::Policy;
+use lockmount_skill::canonical_url;
+use lockmount_skill::yaml::Spanned;
+use lockmount_store::{PublicKey, Store};
 use serde::Deserialize;
 
-use super::age::{Age, rfc_3339};
+use super::age::Age;
 use super::paths::{expand, real};
 use super::{Url, env, text_file};
 use crate::error::{Error, Result, ResultExt};
@@ -97,7 +98,7 @@ impl Config {
 
     /// Returns whether all the skills of the repository at `root` are trusted, whatever they are.
     pub fn trusts(&self, root: &Path) -> bool {
-        let remote = std::cell::LazyCell::new(|| lockmount_store::remote(root));
+        let remote = std::cell::LazyCell::new(|| lockmount_store::folder::git_remote(root));
         self.trusted_repositories.iter().any(|trusted| match trusted {
             TrustedRepository::Under(folder) => root.starts_with(folder),
             TrustedRepository::WithRemote(glob) => {
@@ -119,14 +120,14 @@ impl Config {
     /// Says why the home may be missing a revocation, if its index is older than `max_index_age`.
     pub fn staleness(&self, store: &Store) -> Result<Option<String>> {
         let Some(max_age) = self.max_index_age else { return Ok(None) };
-        let mut remotes = store.remotes()?;
+        let mut remotes = store.remotes().list()?;
         if let Some(configured) = &self.remote {
             remotes.retain(|known| known.url == configured.as_str());
         }
         let Some(oldest) = remotes.iter().min_by_key(|known| &known.signed) else {
             return Ok(Some("this home has `max_index_age`, and has pulled no index".into()));
         };
-        Ok((oldest.signed < rfc_3339(max_age.ago())).then(|| {
+        Ok((jiff::Timestamp::from(oldest.signed).as_microsecond() < max_age.ago().0).then(|| {
             format!(
                 "the index of {} was signed at {}, which is past `max_index_age`",
                 oldest.url, oldest.signed

@@ -20,7 +20,7 @@ mod url;
 use std::collections::BTreeMap;
 use std::fs::{DirBuilder, File};
 use std::io;
-use std::ops::{Deref, DerefMut};
+use std::ops::Deref;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -130,12 +130,6 @@ impl Deref for DecisionStore {
 
     fn deref(&self) -> &Store {
         &self.store
-    }
-}
-
-impl DerefMut for DecisionStore {
-    fn deref_mut(&mut self) -> &mut Store {
-        &mut self.store
     }
 }
 

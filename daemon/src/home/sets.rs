@@ -1,14 +1,18 @@
-//! Reads sets, from the home's `sets/` and from files elsewhere.
+//! Reads and writes the files of sets, in the home's `sets/` and elsewhere.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use lockmount_lockfile::Set;
-use lockmount_store::{Note, nearest};
+use lockmount_lockfile::sharing::{SetFiles, is_set_file};
+use lockmount_skill::{Note, nearest, yaml};
 
 use super::{Context, Home, text_file};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ResultExt};
 use crate::text::some_of;
 
 /// The name of the set that a session gets when it asks for nothing.
@@ -60,4 +64,43 @@ pub fn all_readable(cx: &Context) -> Result<Vec<Set>> {
         }
     }
     Ok(sets)
+}
+
+/// Reads the text of each set's file, as it is shared with a remote. Returns `None` if the home has
+/// no folder of sets.
+pub fn texts(home: &Home) -> Result<Option<SetFiles>> {
+    let folder = home.path().join(FOLDER);
+    let cannot_read = |path: &Path| format!("cannot read {}", path.display());
+    let entries = match folder.read_dir() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        entries => entries.with_context(|| cannot_read(&folder))?,
+    };
+    let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    let mut texts = SetFiles::new();
+    for name in names.filter(|name| is_set_file(name)) {
+        let path = folder.join(&name);
+        let bytes = fs::read(&path).with_context(|| cannot_read(&path))?;
+        texts.insert(name, yaml::decode(&bytes).with_context(|| cannot_read(&path))?.into_owned());
+    }
+    Ok(Some(texts))
+}
+
+/// Creates or replaces the file `name` among the home's sets, and returns its path.
+pub fn write(home: &Home, name: &str, text: &str) -> Result<PathBuf> {
+    let folder = home.path().join(FOLDER);
+    let path = folder.join(name);
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&folder)
+        .and_then(|()| lockmount_store::save(&path, text))
+        .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o600)))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
+}
+
+/// Removes the file `name` from the home's sets.
+pub fn remove(home: &Home, name: &str) -> Result<()> {
+    let path = home.path().join(FOLDER).join(name);
+    fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))
 }

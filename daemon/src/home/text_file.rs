@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use lockmount_store::{Note, yaml};
+use lockmount_skill::{Note, yaml};
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result, ResultExt};

@@ -2,11 +2,12 @@
 
 use lockmount_accesslog::SessionId;
 use lockmount_lockfile::{Inventory, Set};
-use lockmount_store::skill::{Route, Routes};
-use lockmount_store::{Decision, Digest, SkillName, State, Store, Version};
+use lockmount_skill::{Digest, Route, Routes, SkillName, State};
+use lockmount_store::{Decision, Store, Version};
 use serde::Serialize;
 
 use super::propagate::{self, Change, Propagation, Reach, propagate};
+use super::select::{self, Subject};
 use super::supply;
 pub use super::supply::Replacement;
 use crate::error::{Error, ErrorKind, Result};
@@ -103,7 +104,7 @@ pub fn decide(cx: &Context, request: &Decide) -> Result<Decided> {
         label: version.label,
         digest: version.digest,
         state,
-        was: version.state,
+        was: version.standing.state,
         grants: request.grants.clone(),
         dry_run: request.dry_run,
         sessions: reach.sessions,
@@ -125,27 +126,29 @@ fn record_with_retries(cx: &Context, request: &Decide, sets: &[Set]) -> Result<R
 }
 
 fn record(cx: &Context, request: &Decide, sets: &[Set]) -> Result<Recorded> {
-    let mut store = cx.home.store_for_decisions()?;
+    let store = cx.home.store_for_decisions()?;
     let (version, inventory) = subject(&store, request, sets)?;
     let Decide { state, grants, reason, .. } = request;
-    if !version.imported && !grants.is_empty() {
+    if !version.standing.is_imported && !grants.is_empty() {
         let name = &version.name;
         return Err(Error::invalid(format!(
             "{name} is not imported, so nothing of it is turned off"
         )));
     }
     if !request.dry_run {
-        store.decide_granting(&version.digest, *state, grants, cx.actor.as_str(), reason)?;
+        store.decide(&version.digest, *state, grants, cx.actor.as_str(), reason)?;
     }
     if *state == State::Allowed {
-        let disarmed = Version { grants: grants.clone(), ..version.clone() }.disarmed();
+        let mut granted = version.clone();
+        granted.standing.grants = grants.clone();
+        let disarmed = granted.disarmed();
         if !disarmed.is_empty() {
             cx.notices.note(format_args!(
                 "it is imported, and is served without {}; --grant turns each on",
                 Route::list(&disarmed)
             ));
         }
-        if !version.grants.is_subset(grants) {
+        if !version.standing.grants.is_subset(grants) {
             cx.notices.warn("a running session keeps the earlier grants until it is refreshed");
         }
     }
@@ -154,9 +157,9 @@ fn record(cx: &Context, request: &Decide, sets: &[Set]) -> Result<Recorded> {
 
 /// Finds the version that a decision is about, in the store as it is now.
 fn subject(store: &Store, request: &Decide, sets: &[Set]) -> Result<(Version, Inventory)> {
-    let version = store.select_for_decision(&request.skill)?;
     let inventory = Inventory::of(store)?;
-    if request.state != State::Allowed && !store.is_pinned(&request.skill)? {
+    let Subject { version, is_pinned } = select::for_decision(store, &inventory, &request.skill)?;
+    if request.state != State::Allowed && !is_pinned {
         supply::ensure_only_version(&inventory, sets, &version)?;
     }
     Ok((version, inventory))
@@ -244,8 +247,8 @@ pub struct Promoted {
 /// Moves a channel to a version, which must be allowed.
 #[tracing::instrument(level = "debug", skip(cx, reason))]
 pub fn promote(cx: &Context, skill: &str, channel: Channel, reason: &str) -> Result<Promoted> {
-    let mut store = cx.home.store_for_decisions()?;
-    let version = store.select(skill)?;
+    let store = cx.home.store_for_decisions()?;
+    let version = select::stored(&store, skill)?;
     store.promote(&version, channel.as_str(), cx.actor.as_str(), reason)?;
     let is_announced = propagate(cx, Change::Approved)?.is_complete;
     let is_complete = is_still_allowed(cx, &store, &version)? && is_announced;
@@ -265,9 +268,8 @@ pub fn list(cx: &Context, skill: Option<&str>) -> Result<Vec<Decision>> {
     let store = cx.home.store_for_decisions()?;
     let mut decisions = store.decisions(None)?;
     if let Some(skill) = skill {
-        let versions = store.select_all(skill)?;
-        decisions
-            .retain(|decision| versions.iter().any(|version| version.digest == decision.digest));
+        let digests = select::all_digests(&store, skill)?;
+        decisions.retain(|decision| digests.contains(&decision.digest));
     }
     Ok(decisions)
 }

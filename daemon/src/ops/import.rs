@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use lockmount_lockfile::{Activation, Inventory, Set};
-use lockmount_store::fetch::Place;
-use lockmount_store::import::{self, Imported, Neighbour, Verdict, Wanted};
-use lockmount_store::{Note, State, Store};
+use lockmount_intake::fetch::Place;
+use lockmount_intake::import::{self, Imported, Neighbour, Verdict, Wanted};
+use lockmount_lockfile::{Inventory, Set};
+use lockmount_skill::{Activation, Note};
+use lockmount_store::Store;
 
 use super::propagate::{Change, propagate};
 use crate::error::{Error, Result};
@@ -43,7 +44,7 @@ pub struct Imports {
 /// Fetches skills, puts each through every check, and stores it with the state that it earns.
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn import(cx: &Context, request: &Import) -> Result<Imports> {
-    let mut store = cx.home.store()?;
+    let store = cx.home.store()?;
     let policy = cx.home.config()?.policy;
     let mut wanted = Vec::new();
     let mut refusals = Vec::new();
@@ -60,7 +61,7 @@ pub fn import(cx: &Context, request: &Import) -> Result<Imports> {
         dry_run: request.dry_run,
         progress: &cx.notices.progress("checking"),
     };
-    let report = store.import(&wanted, &surroundings)?;
+    let report = import::import(&store, &wanted, &surroundings)?;
     refusals.extend(report.refused);
     cx.notices.warn_each(&report.warnings);
     for refusal in &refusals {
@@ -74,15 +75,12 @@ pub fn import(cx: &Context, request: &Import) -> Result<Imports> {
 }
 
 fn has_passed(imported: &Imported) -> bool {
-    let is_live = match imported.version.state {
-        State::Allowed | State::Candidate => true,
-        State::Held | State::Blocked | State::Yanked => false,
-    };
-    is_live && imported.intake.checks.iter().all(|check| check.verdict != Verdict::Hold)
+    !imported.version.standing.state.is_revoked()
+        && imported.intake.checks.iter().all(|check| check.verdict != Verdict::Hold)
 }
 
 /// Lists the places to fetch from. A lock file can name several, of which some may be refused.
-fn places(request: &Import) -> Result<Vec<lockmount_store::Result<Wanted>>> {
+fn places(request: &Import) -> Result<Vec<lockmount_intake::Result<Wanted>>> {
     let Import { source, reference, path, skills, .. } = request;
     let file = Path::new(source);
     if !import::is_lock(file) {
@@ -113,7 +111,7 @@ fn neighbours(cx: &Context, store: &Store, asked: &[OsString]) -> Result<Vec<Nei
                 set: set.name.clone(),
                 name: entry.alias.as_ref().unwrap_or(&version.name).to_string(),
                 origin: version.origin.clone(),
-                description: version.description.clone(),
+                description: version.content.description.clone(),
             });
         }
     }

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use lockmount_lockfile::catalog::{self, Cut, Folders};
-use lockmount_lockfile::{Activation, Change, Lock, Skill};
-use lockmount_store::{Digest, SkillName, save};
+use lockmount_lockfile::{Change, Lock, Skill};
+use lockmount_skill::{Activation, Digest, SkillName};
+use lockmount_store::save;
 use serde::Serialize;
 
 use crate::error::{Result, ResultExt};
@@ -123,9 +124,9 @@ fn entry(skill: &Skill, listed: catalog::Entry) -> CatalogEntry {
         text: listed.text,
         cut: listed.cut,
         tokens: listed.tokens,
-        preload_tokens: if is_preloaded { skill.version.body_tokens } else { 0 },
+        preload_tokens: if is_preloaded { skill.version.content.body_tokens } else { 0 },
         changes: skill.served.changes.clone(),
-        imported: skill.version.imported,
-        description: skill.version.description.clone(),
+        imported: skill.version.standing.is_imported,
+        description: skill.version.content.description.clone(),
     }
 }

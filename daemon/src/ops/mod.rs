@@ -15,6 +15,7 @@ pub mod log;
 pub mod outcomes;
 mod propagate;
 pub mod remotes;
+mod select;
 pub mod sessions;
 pub mod shipping;
 pub mod sources;

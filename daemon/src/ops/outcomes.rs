@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use lockmount_accesslog::analysis::{self, Comparison, Direction, Facts, Filter, Wanted};
 use lockmount_accesslog::{Outcome, SessionId, outcome};
-use lockmount_store::nearest;
+use lockmount_skill::nearest;
 
 use super::{log, uses};
 use crate::error::{Error, ErrorKind, Result, ResultExt};

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use lockmount_accesslog::{Refresh, SessionId, Time};
-use lockmount_store::{Digest, SkillName};
+use lockmount_skill::{Digest, SkillName};
 use serde::Serialize;
 
 use super::shipping::{self, Shipment};
@@ -142,7 +142,7 @@ pub fn refresh(cx: &Context, id: &SessionId) -> Result<Vec<Swap>> {
         }
         let name = skill.locked.name.clone();
         plan::warn_of_modes([skill], &cx.notices);
-        if lacks_imports_folder && skill.version.imported {
+        if lacks_imports_folder && skill.version.standing.is_imported {
             cx.notices.warn(format_args!(
                 "`{name}` is imported, but shows among the user's skills: this session began with no extra folder"
             ));

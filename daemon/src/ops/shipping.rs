@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use lockmount_accesslog::{Batch, Error as LogError, Log, Time};
 use lockmount_store::Decision;
-use lockmount_store::remote::{Got, Objects, transfer};
+use lockmount_store::remote::{Got, Objects, Transfers, transfer};
 use serde::Serialize;
 
 use super::{log, remotes};
@@ -115,7 +115,8 @@ fn to_bucket(log: &mut Log, url: &Url, host: &str, is_anew: bool) -> Result<Ship
             // The last file is the one that readers list, so it is written only after the others.
             let (others, last) = files.split_at(files.len() - 1);
             for stage in [others, last] {
-                let (_, outcome) = transfer(stage, |(path, bytes)| bucket.put(path, bytes.clone()));
+                let Transfers { outcome, .. } =
+                    transfer(stage, |(path, bytes)| bucket.put(path, bytes.clone()));
                 outcome?;
             }
             log.delivered(&parcel.batch)?;
@@ -195,7 +196,7 @@ pub fn collect(cx: &Context, url: Option<&Url>, since: Option<Time>) -> Result<C
     let mut batches = 0;
     let mut unreadable = Vec::new();
     for some in due.chunks(BATCHES_AT_ONCE) {
-        let (fetched, outcome) =
+        let Transfers { done: fetched, outcome } =
             transfer(some, |batch| Ok((batch.clone(), fetch(&bucket, batch)?)));
         for (batch, files) in fetched {
             match log.collect(url.as_str(), &batch, files) {

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use lockmount_intake::fetch::Place;
+use lockmount_intake::sources::{self, AddedSource, Change, Synced};
 use lockmount_lockfile::Inventory;
-use lockmount_store::fetch::Place;
-use lockmount_store::lint::{Finding, Rules};
-use lockmount_store::{Change, Source, Store, Synced, Version};
+use lockmount_skill::lint::{Finding, Rules};
+use lockmount_store::{Source, Store, Version};
 use serde::Serialize;
 
 use super::propagate::{self, propagate};
@@ -32,9 +33,9 @@ pub struct NewSource {
 #[tracing::instrument(level = "debug", name = "add_source", skip_all)]
 pub fn add(cx: &Context, new: &NewSource) -> Result<Source> {
     let place = Place::parse(&new.url, new.branch.as_deref(), new.path.as_deref(), Path::new(""))?;
-    let (source, had_secrets) =
-        cx.home.store()?.add_source(&place, new.name.as_deref(), new.allow)?;
-    if had_secrets {
+    let AddedSource { source, had_credentials } =
+        sources::add(&cx.home.store()?, &place, new.name.as_deref(), new.allow)?;
+    if had_credentials {
         cx.notices.warn(
             "the URL's credentials are not kept; give them to git, as by a credential helper",
         );
@@ -45,13 +46,13 @@ pub fn add(cx: &Context, new: &NewSource) -> Result<Source> {
 /// Lists the sources, by name.
 #[tracing::instrument(level = "debug", name = "list_sources", skip_all)]
 pub fn list(cx: &Context) -> Result<Vec<Source>> {
-    Ok(cx.home.store()?.sources()?)
+    Ok(cx.home.store()?.sources().list()?)
 }
 
 /// Forgets a source, and keeps its skills.
 #[tracing::instrument(level = "debug", name = "remove_source", skip(cx))]
 pub fn remove(cx: &Context, name: &str) -> Result<()> {
-    Ok(cx.home.store()?.remove_source(name)?)
+    Ok(cx.home.store()?.sources().remove(name)?)
 }
 
 /// What [`sync`] has done.
@@ -104,15 +105,14 @@ pub struct SyncedSkill {
 /// A source that fails stops no other.
 #[tracing::instrument(level = "debug", skip(cx))]
 pub fn sync(cx: &Context, names: &[String]) -> Result<Syncs> {
-    let mut store = cx.home.store()?;
+    let store = cx.home.store()?;
     let policy = cx.home.config()?.policy;
-    let mut rules = Rules::default();
-    rules.allowed_tools = policy.allowed_tools.as_deref();
+    let rules = Rules { allowed_tools: policy.allowed_tools.as_deref(), ..Rules::default() };
     let mut results = Vec::new();
     let mut is_clean = true;
     for source in chosen(&store, names)? {
         let progress = cx.notices.progress("reading");
-        match store.sync(&source, rules, cx.actor.as_str(), &progress) {
+        match sources::sync(&store, &source, rules, cx.actor.as_str(), &progress) {
             Ok(synced) => {
                 is_clean &= synced.errors.is_empty();
                 results.push(describe(cx, &store, source.name, synced)?);
@@ -130,7 +130,7 @@ pub fn sync(cx: &Context, names: &[String]) -> Result<Syncs> {
 }
 
 fn chosen(store: &Store, names: &[String]) -> Result<Vec<Source>> {
-    let mut sources = store.sources()?;
+    let mut sources = store.sources().list()?;
     if let Some(name) = names.iter().find(|name| sources.iter().all(|source| source.name != **name))
     {
         return Err(lockmount_store::Error::NoSuchSource(name.clone()).into());

@@ -1,9 +1,8 @@
 //! What a decision means for the sets, trials and channels that choose versions for sessions.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use lockmount_lockfile::{Entry, Inventory, Request, Set, Supplier, Supply, resolve};
-use lockmount_store::{Digest, Note, Promotion, State, Version};
+use lockmount_skill::{Digest, State};
+use lockmount_store::Version;
 use serde::Serialize;
 
 use crate::error::{Choice, Error, ErrorKind, Result};
@@ -136,32 +135,4 @@ pub(super) fn sets_giving(sets: &[Set], inventory: &Inventory, digest: Digest) -
         tries_it(set) || entries.any(|entry| gives_it(set, entry))
     };
     sets.iter().filter(reaches).map(|set| set.name.clone()).collect()
-}
-
-/// Returns the first reason why one of `sets`, which are by their files' names, would stop a session
-/// on a host that has `versions`.
-pub(super) fn vet_sets(
-    sets: &BTreeMap<String, String>,
-    versions: Vec<Version>,
-    promotions: Vec<Promotion>,
-) -> Option<String> {
-    let inventory = Inventory::new(versions, promotions);
-    let error = sets.iter().find_map(|(file, text)| vet_set(file, text, &inventory).err())?;
-    Some(match error.hint() {
-        Some(hint) => format!("{error}; {hint}"),
-        None => error.to_string(),
-    })
-}
-
-fn vet_set(file: &str, text: &str, inventory: &Inventory) -> Result<()> {
-    let name = file.rsplit_once('.').map_or(file, |(name, _)| name);
-    let set = Set::parse(name, file, text).map_err(|problem| Note::at(file.as_ref(), problem))?;
-    // It is tried in a workspace that no `when` matches, and in one for each entry that has a `when`.
-    let globs: BTreeSet<_> =
-        set.entries.iter().map(|entry| entry.when.first()).chain([None]).collect();
-    for glob in globs {
-        let matched = glob.cloned().into_iter().collect();
-        resolve(&Request { sets: vec![set.clone()], matched, ..Request::default() }, inventory)?;
-    }
-    Ok(())
 }

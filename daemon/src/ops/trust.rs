@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use lockmount_store::{Digest, Intent, SkillName, State};
+use lockmount_skill::{Digest, SkillName, State};
+use lockmount_store::add::{self, Intent};
 use serde::Serialize;
 
 use crate::error::Result;
@@ -43,27 +44,27 @@ pub struct TrustedSkill {
 #[tracing::instrument(level = "debug", skip(cx))]
 pub fn trust(cx: &Context, folder: &Path, dry_run: bool) -> Result<Trusted> {
     let workspace = Workspace::at(folder)?;
-    let mut store = cx.home.store_for_decisions()?;
+    let store = cx.home.store_for_decisions()?;
     let (found, refused) = repository::skills(&workspace, &cx.home, &store)?;
     for refusal in &refused {
         cx.notices.warn(format_args!("{refusal}; this skill stays hidden"));
     }
-    let before = store.trusted_in(&workspace.root)?;
+    let before = store.trust().within(&workspace.root)?;
     if !dry_run {
         // They are stored too, so that there is a record of who trusted them, and a version to revoke.
         let folders: Vec<_> = found.iter().map(|skill| skill.folder.clone()).collect();
-        store.add(&folders, Intent::Trust, cx.actor.as_str(), &|_, _| ())?;
+        add::add(&store, &folders, Intent::Trust, cx.actor.as_str(), &|_, _| ())?;
         let digests: Vec<_> = found.iter().map(|skill| skill.version.digest).collect();
-        store.trust(&workspace.root, &digests)?;
+        store.trust().replace(&workspace.root, &digests)?;
     }
     let skills = found.into_iter().map(|skill| TrustedSkill {
         path: workspace.shown(&skill.folder),
         new: !before.contains(&skill.version.digest),
         name: skill.version.name,
-        description: skill.version.description,
+        description: skill.version.content.description,
         digest: skill.version.digest,
-        state: skill.version.state,
-        files: skill.version.files,
+        state: skill.version.standing.state,
+        files: skill.version.content.files,
     });
     Ok(Trusted { skills: skills.collect(), root: workspace.root })
 }
@@ -72,7 +73,7 @@ pub fn trust(cx: &Context, folder: &Path, dry_run: bool) -> Result<Trusted> {
 #[tracing::instrument(level = "debug", skip(cx))]
 pub fn distrust(cx: &Context, folder: &Path) -> Result<PathBuf> {
     let root = Workspace::at(folder)?.root;
-    cx.home.store_for_decisions()?.trust(&root, &[])?;
+    cx.home.store_for_decisions()?.trust().replace(&root, &[])?;
     if let Some(main) = main_checkout(&root) {
         cx.notices
             .warn(format_args!("as a worktree, it still has the trust of {}", main.display()));

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use lockmount_accesslog::{Log, Time};
 use lockmount_lockfile::Inventory;
-use lockmount_store::{Collected, Digest, Store};
+use lockmount_skill::Digest;
+use lockmount_store::Store;
+use lockmount_store::collect::{self, Collected};
 use serde::Serialize;
 
 use super::log;
@@ -34,13 +36,13 @@ pub fn gc(cx: &Context, request: &Gc) -> Result<Collected> {
     let home = &cx.home;
     reserve::spend(home.path());
     let used_since = request.keep_used.unwrap_or(home.config()?.keep_used).ago();
-    let mut store = home.store()?;
+    let store = home.store()?;
     let mut log = Log::open(home.path())?;
     if let Some((session, error)) = log.catch_up().pop() {
         return Err(Error::from(error).context(format!("cannot tell what session {session} used")));
     }
     // From here on no version enters, and no session starts.
-    let lease = store.sole_lease()?;
+    let lease = store.locks().sole_lease()?;
     let inventory = Inventory::of(&store)?;
     let mut kept: HashSet<_> = inventory.followed().collect();
     for path in sets::in_home(home)?.values() {
@@ -50,14 +52,14 @@ pub fn gc(cx: &Context, request: &Gc) -> Result<Collected> {
         kept.extend(named_in(file, &inventory)?);
     }
     kept.extend(in_running_sessions(home)?);
-    kept.extend(store.shared()?);
+    kept.extend(store.remotes().shared_digests()?);
     kept.extend(used_lately(&store, &log, used_since)?);
 
     if !request.dry_run {
         clear_leftovers();
         control::clear_unfinished_sockets(home.path(), &lease);
     }
-    Ok(store.collect(&lease, &kept, request.dry_run)?)
+    Ok(collect::collect(&store, &lease, &kept, request.dry_run)?)
 }
 
 /// Lists the versions that a saved lock has, or that a set's file pins.
@@ -86,7 +88,7 @@ fn used_lately(store: &Store, log: &Log, since: Time) -> Result<Vec<Digest>> {
     let since = jiff::Timestamp::from_microsecond(since.0.max(0))?;
     let mut digests = Vec::new();
     for version in store.versions()? {
-        let is_new = version.added.parse().is_ok_and(|added: jiff::Timestamp| added >= since);
+        let is_new = version.history.added.is_some_and(|added| since <= added.into());
         if is_new || offered.contains(&version.digest.to_string()) {
             digests.push(version.digest);
         }

@@ -2,7 +2,7 @@
 
 use lockmount_accesslog::Time;
 use lockmount_accesslog::analysis::{self, By, Facts, Filter, Use, Wanted};
-use lockmount_store::{Asked, nearest};
+use lockmount_skill::{Selector, nearest};
 
 use super::log;
 use crate::error::{Error, Result};
@@ -84,9 +84,9 @@ fn ensure_labels_exist(keys: &[By], facts: &Facts) -> Result<()> {
 /// Parses the name of a skill that some session was offered. Any other name is an error, so that a
 /// typo does not pass for a skill that nobody used.
 pub(super) fn offered<'a>(text: &'a str, facts: &Facts) -> Result<Wanted<'a>> {
-    let Asked { skill, pin } =
-        Asked::parse(text, |skill| !facts.origins(Wanted { skill, pin: None }).is_empty());
-    let wanted = Wanted { skill, pin };
+    let Selector { skill, pin } =
+        Selector::parse(text, |skill| !facts.origins(Wanted { skill, pin: None }).is_empty());
+    let wanted = Wanted { skill, pin: pin.map(|pin| pin.0) };
     if !facts.origins(wanted).is_empty() {
         return Ok(wanted);
     }

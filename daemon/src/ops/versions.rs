@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use lockmount_accesslog::analysis::{By, Filter, Use, Wanted, uses};
-use lockmount_store::{
-    Added, Audit, CheckoutFiles, Decision, FileEntry, Intake, Intent, PublicKey, Version,
-};
+use lockmount_intake::Intake;
+use lockmount_skill::FileEntry;
+use lockmount_store::add::{self, Added, Intent};
+use lockmount_store::checkout::{self, Proof};
+use lockmount_store::verify::{self, Audit};
+use lockmount_store::{Decision, PublicKey, Version};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::log;
 use super::propagate::{Change, propagate};
+use super::{log, select};
 use crate::error::{Result, ResultExt};
 use crate::home::Context;
 
@@ -27,7 +30,7 @@ pub struct Addition {
 #[tracing::instrument(level = "debug", skip(cx))]
 pub fn add(cx: &Context, paths: &[PathBuf]) -> Result<Addition> {
     let progress = cx.notices.progress("storing");
-    let report = cx.home.store()?.add(paths, Intent::Vouch, cx.actor.as_str(), &progress)?;
+    let report = add::add(&cx.home.store()?, paths, Intent::Vouch, cx.actor.as_str(), &progress)?;
     cx.notices.warn_each(&report.warnings);
     for refusal in &report.refused {
         cx.notices.error(refusal);
@@ -72,9 +75,9 @@ pub struct Details {
 #[tracing::instrument(level = "debug", skip(cx, filter))]
 pub fn show(cx: &Context, skill: &str, filter: &Filter) -> Result<Details> {
     let store = cx.home.store()?;
-    let trusted = store.trusted_version(&store.select(skill)?)?;
+    let trusted = store.trusted_version(&select::stored(&store, skill)?)?;
     let version = &trusted.version;
-    let frontmatter = store.frontmatter(&trusted)?;
+    let frontmatter = trusted.frontmatter(store.blobs())?;
     let wanted = Wanted { skill: version.origin.as_str(), pin: None };
     let facts = log::open(cx)?.facts(filter)?;
     Ok(Details {
@@ -83,7 +86,7 @@ pub fn show(cx: &Context, skill: &str, filter: &Filter) -> Result<Details> {
         allowed_tools: frontmatter.allowed_tools,
         frontmatter: frontmatter.fields,
         manifest: trusted.manifest.files().to_vec(),
-        intake: store.intake(version)?,
+        intake: Intake::of(&store, version)?,
         decisions: store.decisions(Some(&version.digest))?,
         version: trusted.version,
     })
@@ -95,15 +98,15 @@ pub struct Checkout {
     /// The version.
     pub version: Version,
     /// The files that prove it to be the signed one.
-    pub proof: CheckoutFiles,
+    pub proof: Proof,
 }
 
 /// Writes a version's files and their proof to `folder`, which must be new or empty.
 #[tracing::instrument(level = "debug", skip(cx))]
 pub fn checkout(cx: &Context, skill: &str, folder: &Path) -> Result<Checkout> {
     let store = cx.home.store()?;
-    let trusted = store.trusted_version(&store.select(skill)?)?;
-    let proof = store.checkout(&trusted, folder)?;
+    let trusted = store.trusted_version(&select::stored(&store, skill)?)?;
+    let proof = checkout::checkout(&store, &trusted, folder)?;
     Ok(Checkout { version: trusted.version, proof })
 }
 
@@ -112,10 +115,9 @@ pub fn checkout(cx: &Context, skill: &str, folder: &Path) -> Result<Checkout> {
 pub fn verify(cx: &Context, checkout: Option<&Path>) -> Result<Audit> {
     let store = cx.home.store()?;
     match checkout {
-        Some(folder) => store
-            .verify_checkout(folder)
+        Some(folder) => verify::checkout(&store, folder)
             .with_context(|| format!("cannot verify the checkout in {}", folder.display())),
-        None => Ok(store.verify(&cx.notices.progress("hashing"))?),
+        None => Ok(verify::whole_store(&store, &cx.notices.progress("hashing"))?),
     }
 }
 

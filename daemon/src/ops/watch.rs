@@ -5,13 +5,14 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use lockmount_store::remote::{Index, Pulled};
+use lockmount_store::remote::{self, Index, PulledIndex};
 
 use super::propagate::{Change, propagate};
 use super::remotes;
 use crate::error::{Error, Result};
 use crate::home::{Context, Url, reserve};
 use crate::notice::Notices;
+use crate::ops::remotes::Pulled;
 use crate::remote::{Bucket, Timeouts};
 use crate::text::some_of;
 
@@ -62,7 +63,7 @@ pub fn watch(
         let mut freshness = Trouble::new(&cx.notices);
         loop {
             let started = Instant::now();
-            if let Some((index, decisions)) =
+            if let Some(PulledIndex { index, new_decisions: decisions }) =
                 reaching.check(pull_index(cx, &for_index, last.as_ref()))
                 && last.as_ref() != Some(&index)
             {
@@ -86,9 +87,9 @@ pub fn watch(
 }
 
 /// The store is opened anew each time, so that a key can be added without a restart.
-fn pull_index(cx: &Context, from: &Bucket, last: Option<&Index>) -> Result<(Index, usize)> {
+fn pull_index(cx: &Context, from: &Bucket, last: Option<&Index>) -> Result<PulledIndex> {
     let _loan = reserve::lend(cx.home.path());
-    Ok(cx.home.store()?.pull_index(from, last)?)
+    Ok(remote::pull_index(&cx.home.store()?, from, last)?)
 }
 
 /// Says why the index is too old, if it is. Other failures show when the index is pulled.
@@ -122,7 +123,8 @@ fn download_once(
     index: &Index,
     on_progress: &dyn Fn(Progress),
 ) -> Result<()> {
-    let pulled = cx.home.store()?.pull_versions(from, index, false, &|_, _| ())?;
+    let pulled =
+        crate::ops::remotes::download(&cx.home, &cx.home.store()?, from, index, false, &|_, _| ())?;
     if pulled.versions > 0 || !pulled.sets.is_empty() {
         on_progress(Progress::Pulled(&pulled));
     }

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
+use lockmount_skill::Digest;
 use lockmount_store::remote::{Got, Objects};
-use lockmount_store::{Digest, Error, Result};
+use lockmount_store::{Error, Result};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
@@ -80,7 +81,7 @@ impl Bucket {
     }
 
     fn failed(&self, action: &'static str, cause: impl ToString) -> Error {
-        Error::Remote { action, url: self.url.to_string(), cause: cause.to_string() }
+        Error::Remote { action, url: self.url.to_string(), source: cause.to_string().into() }
     }
 
     fn wait<T>(

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use lockmount_accesslog::{EventRow, Log, OfferedVersion, SessionRow, Unsent};
+use lockmount_skill::Route;
 use lockmount_store::Decision;
-use lockmount_store::skill::Route;
 use prost::Message;
 use reqwest::StatusCode;
 use reqwest::header::LOCATION;
@@ -168,7 +168,7 @@ pub fn decision_record(it: &Decision) -> Record {
         "lockmount.grants": (!it.grants.is_empty()).then(|| Route::list(&it.grants)),
         "lockmount.reason": it.reason,
     });
-    Record(record(&it.time, "decision", &all))
+    Record(record(&it.time.to_string(), "decision", &all))
 }
 
 /// Returns the record of each event of a session.

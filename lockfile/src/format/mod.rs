@@ -2,8 +2,9 @@
 
 mod text;
 
-use lockmount_store::yaml::{self, Problem};
-use lockmount_store::{Digest, Origin, SkillName, Version};
+use lockmount_skill::yaml::{self, Problem};
+use lockmount_skill::{Activation, Digest, Layer, Origin, SkillName};
+use lockmount_store::Version;
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
@@ -78,41 +79,6 @@ pub struct LeftOut {
     pub reason: String,
 }
 
-/// How a skill is put before the model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Activation {
-    /// Its name and description are listed, and the model decides.
-    Auto,
-    NameOnly,
-    /// Hidden from the model, and there for a person.
-    Manual,
-    /// Its whole text is given at the start.
-    Preload,
-    Off,
-}
-
-/// What chose a skill. A later one wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Layer {
-    Organization,
-    Project,
-    Role,
-    Agent,
-    Harness,
-    PlanItem,
-    /// A folder given for this session.
-    Session,
-    Required,
-}
-
-impl std::fmt::Display for Activation {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum LockError {
     #[error(transparent)]
@@ -165,12 +131,6 @@ impl Lock {
 
     pub fn skills(&self) -> &[Locked] {
         &self.skills
-    }
-}
-
-impl std::fmt::Display for Layer {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
     }
 }
 

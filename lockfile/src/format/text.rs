@@ -4,8 +4,8 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use lockmount_store::SkillName;
-use lockmount_store::yaml::quote;
+use lockmount_skill::SkillName;
+use lockmount_skill::yaml::quote;
 
 use super::{FORMAT, LeftOut, Lock, Locked};
 

@@ -1,4 +1,4 @@
-use lockmount_store::{Digest, Origin, SkillName};
+use lockmount_skill::{Digest, Origin, SkillName};
 
 use super::Picked;
 

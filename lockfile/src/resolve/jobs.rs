@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use lockmount_store::skill::look;
+use lockmount_skill::look;
 
 use super::{Claim, Notes, Picked, ResolveError};
 
 /// By the name that it is served under, else by its own. An extension may share its base's name,
 /// and have an alias.
 fn base_of(skills: &[Picked], at: usize) -> Option<usize> {
-    let wanted = skills[at].version.extends.as_deref()?;
+    let wanted = skills[at].version.content.extends.as_deref()?;
     let others = || (0..skills.len()).filter(|other| *other != at);
     let served = others().find(|other| skills[*other].locked.name.as_str() == wanted);
     let own = || others().find(|other| skills[*other].is_called(wanted));
@@ -22,11 +22,11 @@ pub(super) fn keep_with_bases(
     notes: &mut Notes,
 ) -> Result<(), ResolveError> {
     let lacks_base = |skills: &[Picked], at: usize| {
-        skills[at].version.extends.is_some() && base_of(skills, at).is_none()
+        skills[at].version.content.extends.is_some() && base_of(skills, at).is_none()
     };
     while let Some(at) = (0..skills.len()).find(|at| lacks_base(skills, *at)) {
         let Picked { locked, version, .. } = skills.remove(at);
-        let base = version.extends.as_deref().unwrap_or_default();
+        let base = version.content.extends.as_deref().unwrap_or_default();
         notes.withhold(&locked, format!("it extends `{base}`, which is not in the lock"))?;
     }
     for at in 0..skills.len() {
@@ -53,7 +53,7 @@ pub(super) fn check(skills: &[Picked]) -> Result<(), ResolveError> {
     let lines: Vec<_> = (0..skills.len()).map(lineage).collect::<Result<_, _>>()?;
     let mut by_job = HashMap::<_, Vec<usize>>::new();
     for (at, skill) in skills.iter().enumerate() {
-        let Some(job) = &skill.version.job else { continue };
+        let Some(job) = &skill.version.content.job else { continue };
         let rivals = by_job.entry(look(job)).or_default();
         let is_apart = |rival: &&usize| !lines[at].contains(rival) && !lines[**rival].contains(&at);
         if let Some(rival) = rivals.iter().find(is_apart) {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use lockmount_store::{Asked, Origin, SkillName, nearest};
+use lockmount_skill::{Activation, Origin, Pin, Selector, SkillName, nearest};
 
-use super::inventory::Wanted;
+use super::select::Wanted;
 use super::{Inventory, Notes, Picked, Request, ResolveError};
-use crate::{Activation, Entry, LeftOut, Set, Trial};
+use crate::{Entry, LeftOut, Set, Trial};
 
 /// An entry, and the set that it is in.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ pub(super) struct Choice<'a> {
 
 pub(super) struct Off<'a> {
     pub set: &'a Set,
-    asked: Asked<'a>,
+    asked: Selector<'a>,
 }
 
 impl Off<'_> {
@@ -57,7 +57,7 @@ pub(super) fn merge<'a>(
     for said @ Said { set, entry } in all.iter().copied() {
         let applies =
             entry.when.is_empty() || entry.when.iter().any(|it| request.matched.contains(it));
-        let asked = Asked::parse(&entry.skill, |skill| inventory.has(skill));
+        let asked = Selector::parse(&entry.skill, |skill| inventory.has(skill));
         if entry.activation == Some(Activation::Off) {
             if entry.channel.is_some() {
                 return Err(ResolveError::entry(
@@ -101,7 +101,7 @@ pub(super) fn merge<'a>(
         replace(&mut choice.trial, entry.trial.as_ref(), said, "trials", PartialEq::eq)?;
         let is_same = |a: &Wanted, b: &Wanted| {
             a == b
-                || matches!((a, b), (Wanted::Pin(pin), Wanted::Pin(_)) if version.is_some_and(|it| it.has_pin(pin)))
+                || matches!((a, b), (Wanted::Pin(pin), Wanted::Pin(_)) if version.is_some_and(|it| it.has_pin(*pin)))
         };
         replace(&mut choice.wanted, wanted, said, "versions", is_same)?;
         replace(&mut choice.activation, entry.activation, said, "modes", PartialEq::eq)?;
@@ -178,10 +178,9 @@ impl<'a> Choice<'a> {
         let by = parts.into_iter().flatten().max_by_key(|said| said.set.layer).unwrap_or(self.last);
         let mut picked = Picked::new(version, by.set.layer, &by.place());
         if let Some((trial, by)) = self.trial {
-            let other = trial
-                .version
-                .as_deref()
-                .map(|pin| inventory.version(self.origin, Wanted::Pin(pin), &by.place(), notes));
+            let other = trial.version.as_deref().map(|pin| {
+                inventory.version(self.origin, Wanted::Pin(Pin(pin)), &by.place(), notes)
+            });
             picked.trial = Some((trial, other.transpose()?));
         }
         let locked = &mut picked.locked;

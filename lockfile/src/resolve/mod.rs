@@ -5,19 +5,22 @@ mod inventory;
 mod jobs;
 mod layers;
 mod names;
+mod select;
 mod supply;
 mod trials;
 
 use std::collections::HashSet;
 
-use lockmount_store::{Asked, State, Version};
+use lockmount_skill::{Activation, Layer, Selector, State};
+use lockmount_store::Version;
 
 pub use self::error::{Claim, ResolveError};
 pub use self::inventory::Inventory;
-use self::inventory::Wanted;
+use self::select::Wanted;
+pub use self::select::{Matches, SelectError};
 pub use self::supply::{Supplier, Supply};
 pub use self::trials::Draw;
-use crate::{Activation, Layer, LeftOut, Lock, Locked, Set, Trial};
+use crate::{LeftOut, Lock, Locked, Set, Trial};
 
 /// A version that was found in a folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -147,8 +150,8 @@ pub fn resolve(request: &Request, inventory: &Inventory) -> Result<Resolution, R
                     .push(format!("{} is required, but stays out: {reason}", locked.name));
             }
             notes.leave_out(locked, reason);
-        } else if version.state != State::Allowed {
-            notes.withhold(locked, format!("it is {}", version.standing()))?;
+        } else if version.standing.state != State::Allowed {
+            notes.withhold(locked, format!("it is {}", version.standing.state.explained()))?;
         } else if production && locked.repository.is_none() && !inventory.is_vouched_for(version) {
             notes.withhold(locked, "it was never added, and this is a production lock".into())?;
         } else {
@@ -183,11 +186,11 @@ fn require<'a>(
     const SOURCE: &str = "--require";
     let is_skill =
         |skill: &str| picked.iter().any(|it| it.is_called(skill)) || inventory.has(skill);
-    let Asked { skill, pin } = Asked::parse(text, is_skill);
+    let Selector { skill, pin } = Selector::parse(text, is_skill);
     let by_alias = picked.iter().position(|it| it.locked.name.as_str() == skill);
     let at = match by_alias.or_else(|| picked.iter().position(|it| it.is_called(skill))) {
         Some(at) => {
-            if let Some(pin) = pin.filter(|pin| !picked[at].version.has_pin(pin)) {
+            if let Some(pin) = pin.filter(|pin| !picked[at].version.has_pin(*pin)) {
                 let origin = &picked[at].version.origin;
                 let version = inventory.version(origin, Wanted::Pin(pin), SOURCE, notes)?;
                 picked[at].change_version(version, Layer::Required);

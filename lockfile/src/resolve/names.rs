@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use lockmount_store::skill::look;
+use lockmount_skill::look;
 use unicode_script::{Script, UnicodeScript};
 
 use super::{Claim, Picked, ResolveError};

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use lockmount_store::{Asked, Origin, State, Version};
+use lockmount_skill::{Activation, Origin, Pin, Selector, State};
+use lockmount_store::Version;
 
-use super::inventory::Wanted;
+use super::select::Wanted;
 use super::{Inventory, Notes};
-use crate::{Activation, Entry, Set};
+use crate::{Entry, Set};
 
 /// Something that chooses a version for sessions.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +67,7 @@ impl Inventory {
         if entry.activation == Some(Activation::Off) {
             return None;
         }
-        let Asked { skill, pin } = Asked::parse(&entry.skill, |skill| self.has(skill));
+        let Selector { skill, pin } = Selector::parse(&entry.skill, |skill| self.has(skill));
         let channel = entry.channel.as_deref().map(Wanted::Channel);
         let wanted = pin.map(Wanted::Pin).or(channel).unwrap_or(Wanted::Head);
         let origin = self.origin(skill, wanted, "").ok()?;
@@ -80,7 +81,7 @@ impl Inventory {
             && let Some(pin) = &trial.version
         {
             // A trial pauses while its version is not allowed, and needs the usual one to run at all.
-            let tried = self.stands_for(origin, Wanted::Pin(pin)).and_then(if_allowed);
+            let tried = self.stands_for(origin, Wanted::Pin(Pin(pin))).and_then(if_allowed);
             let supplier = Supplier::Trial { set: set.name.clone(), id: trial.id.clone() };
             supplies.push(Supply { supplier, line, version: usual.map(|it| tried.unwrap_or(it)) });
         }
@@ -93,5 +94,5 @@ impl Inventory {
 }
 
 fn if_allowed(version: &Version) -> Option<Version> {
-    (version.state == State::Allowed).then(|| version.clone())
+    (version.standing.state == State::Allowed).then(|| version.clone())
 }

@@ -1,7 +1,8 @@
 //! Draws a session's side of each trial. Whether a session takes part never depends on its side,
 //! or the two sides would not be alike.
 
-use lockmount_store::{Digest, Origin, SkillName, State, Version};
+use lockmount_skill::{Digest, Origin, SkillName, State};
+use lockmount_store::Version;
 
 use super::{Inventory, Notes, Picked};
 use crate::Trial;
@@ -33,7 +34,7 @@ pub(super) fn draw(
             return true;
         };
         let is_fit = |it: &Version| {
-            it.state == State::Allowed && (!production || inventory.is_vouched_for(it))
+            it.standing.state == State::Allowed && (!production || inventory.is_vouched_for(it))
         };
         if let Some(Version { name, label, .. }) = other.filter(|it| !is_fit(it)) {
             notes

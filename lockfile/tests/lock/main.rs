@@ -1,11 +1,14 @@
 mod properties;
+mod select;
 
 use std::fs;
 
 use lockmount_lockfile::{
     Candidate, Inventory, Lock, LockError, Request, Resolution, ResolveError,
 };
-use lockmount_store::{Intent, State, Store};
+use lockmount_skill::State;
+use lockmount_store::Store;
+use lockmount_store::add::{self, Intent};
 
 fn resolve(folders: impl Into<Vec<Candidate>>) -> Result<Resolution, ResolveError> {
     let mut request = Request::default();
@@ -16,13 +19,14 @@ fn resolve(folders: impl Into<Vec<Candidate>>) -> Result<Resolution, ResolveErro
 /// Stores skills given as folder and body, and offers them in that order.
 fn candidates(skills: &[(&str, &str)]) -> Vec<Candidate> {
     let scratch = tempfile::tempdir().unwrap();
-    let mut store = Store::open(&scratch.path().join("home"), Vec::new()).unwrap();
+    let store = Store::open(&scratch.path().join("home"), Vec::new()).unwrap();
     let mut candidate = |&(source, body): &(&str, &str)| {
         let folder = scratch.path().join(source);
         fs::create_dir_all(&folder).unwrap();
         let text = format!("---\ndescription: x\nversion: 1.10\n---\n{body}");
         fs::write(folder.join("SKILL.md"), text).unwrap();
-        let mut report = store.add(&[folder], Intent::Session, "tester", &|_, _| ()).unwrap();
+        let mut report =
+            add::add(&store, &[folder], Intent::Session, "tester", &|_, _| ()).unwrap();
         Candidate { version: report.added.remove(0).version, source: source.into() }
     };
     skills.iter().map(&mut candidate).collect()
@@ -57,7 +61,7 @@ fn identical_copies_count_once_and_different_ones_clash() {
 #[test]
 fn only_allowed_versions_are_locked() {
     let mut found = candidates(&[("a", "1"), ("b", "2")]);
-    found[0].version.state = State::Yanked;
+    found[0].version.standing.state = State::Yanked;
     let resolution = resolve(found).unwrap();
     assert!(matches!(resolution.lock.skills(), [only] if only.name.as_str() == "b"));
     assert!(resolution.warnings[0].ends_with("it is yanked"));

@@ -3,8 +3,10 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use lockmount_lockfile::{Activation, Inventory, Lock, Request, Set, resolve};
-use lockmount_store::{Intent, State, Store, Version};
+use lockmount_lockfile::{Inventory, Lock, Request, Set, resolve};
+use lockmount_skill::{Activation, State};
+use lockmount_store::add::{self, Intent};
+use lockmount_store::{Store, Version};
 use proptest::prelude::*;
 use proptest::{collection, option, sample};
 
@@ -14,7 +16,7 @@ const NAMES: [&str; 3] = ["a", "b", "c"];
 /// Each skill in `r1`, `r2` and `r3`, added in that order.
 static VERSIONS: LazyLock<Vec<Version>> = LazyLock::new(|| {
     let scratch = tempfile::tempdir().unwrap();
-    let (mut store, skills) = (
+    let (store, skills) = (
         Store::open(&scratch.path().join("home"), Vec::new()).unwrap(),
         scratch.path().join("skills"),
     );
@@ -27,7 +29,8 @@ static VERSIONS: LazyLock<Vec<Version>> = LazyLock::new(|| {
             )
             .unwrap();
         }
-        store.add(std::slice::from_ref(&skills), Intent::Vouch, "tester", &|_, _| ()).unwrap();
+        add::add(&store, std::slice::from_ref(&skills), Intent::Vouch, "tester", &|_, _| ())
+            .unwrap();
     }
     store.versions().unwrap()
 });
@@ -93,7 +96,7 @@ proptest! {
         order in Just(Vec::from_iter(0..LAYERS.len())).prop_shuffle(),
     ) {
         let mut versions = VERSIONS.clone();
-        versions.iter_mut().zip(&allowed).filter(|(_, is)| !**is).for_each(|(it, _)| it.state = State::Yanked);
+        versions.iter_mut().zip(&allowed).filter(|(_, is)| !**is).for_each(|(it, _)| it.standing.state = State::Yanked);
         let inventory = Inventory::new(versions, Vec::new());
         let mut request = Request::default();
         request.sets = order.iter().map(|layer| set(*layer, &said)).collect();

@@ -1,255 +1,280 @@
-//! From a remote to this store. Decisions come first, since they need no transfer and may be urgent.
+//! Takes in what a remote has. Decisions come first, since they need no transfer and may be urgent.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rusqlite::TransactionBehavior;
-use serde::Serialize;
+use lockmount_skill::{Bundle, Digest, MAX_BYTES, MAX_FILES, Manifest, Origin, State};
 
-use super::index::Listed;
-use super::{Got, Index, Objects, path, transfer};
-use crate::attestation::{self, INTAKE_PREDICATE, ORIGIN_PREDICATE};
-use crate::keys::PrivateKey;
-use crate::registry::{insert_content, insert_envelope, insert_sighting};
-use crate::skill::{Bundle, File, MAX_BYTES, MAX_FILES};
-use crate::standing::{Basis, Ruling};
-use crate::{
-    Digest, Error, Manifest, Progress, PublicKey, Result, State, Store, Version, standing,
-};
+use super::objects::Kind;
+use super::{Got, Index, Listed, Objects, Transfers, transfer};
+use crate::attestation::{self, Attestation, Predicate};
+use crate::ruling::Basis;
+use crate::{Blobs, Error, NewVersion, Progress, PublicKey, Result, Store};
 
-/// Of a manifest or an attestation.
+/// The largest manifest or attestation that is fetched.
 const MAX_PROOF_BYTES: u64 = 64 << 20;
 
-#[derive(Debug, Default, Serialize)]
-pub struct Pulled {
-    pub versions: usize,
-    pub files: usize,
-    pub bytes: u64,
-    /// Those that were written or removed.
-    pub sets: Vec<String>,
-    pub warnings: Vec<String>,
-    /// Versions that stay invisible, each with the cause.
-    pub refused: Vec<String>,
-}
-
-/// An error is the cause of refusing one version, and does not stop the others.
+/// A value, or the cause of refusing one version. A refusal does not stop the other versions.
 type Checked<T> = Result<T, String>;
 
-struct Described {
-    manifest: Manifest,
-    bytes: Vec<u8>,
-    /// Each with its predicate and its key's id.
-    envelopes: Vec<(&'static str, String, String)>,
+/// An index that has been taken in.
+pub struct PulledIndex {
+    /// The index.
+    pub index: Index,
+    /// How many of its decisions were new to this home.
+    pub new_decisions: usize,
 }
 
-fn fetch(from: &dyn Objects, folder: &str, digest: &Digest, most: u64) -> Result<Checked<Vec<u8>>> {
-    let path = path(folder, digest);
-    Ok(match from.get(&path, most, None)? {
-        Got::Found { bytes, .. } if Digest::of(&bytes) == *digest => Ok(bytes),
-        Got::Found { .. } => Err(format!("{path} does not match its SHA-256")),
-        _ => Err(format!("{path} is missing")),
-    })
+/// Verifies a remote's index, and takes in its decisions. `last` is the one that was pulled before.
+pub fn pull_index(store: &Store, from: &dyn Objects, last: Option<&Index>) -> Result<PulledIndex> {
+    let url = from.url();
+    // This is read before the request, since another pull may take a later index meanwhile.
+    let seen = store.remotes().get(url)?.map_or(0, |known| known.serial);
+    let index = Index::read(store, from, last)?.ok_or_else(|| Error::NoIndex(url.into()))?;
+    if index.serial < seen {
+        return Err(Error::OlderIndex { url: url.into(), found: index.serial, seen });
+    }
+    let new_decisions = if last == Some(&index) { 0 } else { index.take_in(store, url)? };
+    Ok(PulledIndex { index, new_decisions })
 }
 
-fn describe(from: &dyn Objects, listed: &Listed, keys: &[PublicKey]) -> Result<Checked<Described>> {
-    let mut texts = Vec::new();
-    for digest in &listed.attestations {
-        texts.push(fetch(from, "attestations", digest, MAX_PROOF_BYTES)?);
+/// Counts the decisions that a publisher's home has, and that the latest index at `url` lacks.
+///
+/// The count is 0 for a home that may not push there, and if a later index has been seen.
+pub fn unpushed_decisions(store: &Store, url: &str, index: &Index) -> Result<usize> {
+    let known = store.remotes().get(url)?;
+    if !known.is_some_and(|known| known.is_publisher && known.serial == index.serial) {
+        return Ok(0);
     }
-    let bytes = fetch(from, "manifests", &listed.digest, MAX_PROOF_BYTES)?;
-    Ok((|| {
-        let (mut envelopes, mut failure) = (Vec::new(), Error::Unsigned(listed.digest));
-        for text in texts {
-            let text = String::from_utf8_lossy(&text?).into_owned();
-            let open = |kind| {
-                attestation::verify(&text, kind, &listed.digest, keys)
-                    .map(|(key, _)| (kind, key.id().to_owned()))
-            };
-            match open(ORIGIN_PREDICATE).or_else(|_| open(INTAKE_PREDICATE)) {
-                Ok((kind, key)) => envelopes.push((kind, key, text)),
-                Err(error) => failure = error,
-            }
-        }
-        if !envelopes.iter().any(|(kind, ..)| *kind == ORIGIN_PREDICATE) {
-            return Err(failure.to_string());
-        }
-        let bytes = bytes?;
-        let manifest = Manifest::parse(&bytes).map_err(|error| error.to_string())?;
-        let size = manifest.files().iter().fold(0, |sum, file| file.size.saturating_add(sum));
-        match size <= MAX_BYTES && manifest.files().len() <= MAX_FILES {
-            true => Ok(Described { manifest, bytes, envelopes }),
-            false => Err("it is over the limits of a skill".into()),
-        }
-    })())
+    let listed: HashSet<_> = index.decisions.iter().map(|ruling| &ruling.id).collect();
+    let mut own = store.registry.rulings().all()?;
+    own.retain(|ruling| ruling.basis != Basis::Session && !listed.contains(&ruling.id));
+    Ok(own.len())
 }
 
-impl Store {
-    /// Verifies the remote's index and takes in its decisions. Returns it, and how many were new.
-    pub fn pull_index(
-        &mut self,
-        from: &dyn Objects,
-        last: Option<&Index>,
-    ) -> Result<(Index, usize)> {
-        // Before the request, since another pull may take a later index meanwhile.
-        let (url, known) = (from.url(), self.known(from.url())?);
-        let index = self.read_index(from, last)?.ok_or_else(|| Error::NoIndex(url.into()))?;
-        if let Some(known) = known.filter(|known| known.serial > index.serial) {
-            let cause = format!(
-                "it is number {}, and this home has seen number {}",
-                index.serial, known.serial
-            );
-            return Err(Error::OtherIndex { url: url.into(), cause });
-        }
-        let new = if last == Some(&index) { 0 } else { self.take_index(url, &index)? };
-        Ok((index, new))
-    }
+/// What [`pull_versions`] has fetched.
+#[derive(Debug, Default)]
+pub struct Fetched {
+    /// How many versions are new to the store.
+    pub versions: usize,
+    /// How many files were transferred.
+    pub files: usize,
+    /// The size of those files together.
+    pub bytes: u64,
+    /// Allowed versions that were refused, and so stay invisible, each with the cause.
+    pub refused: Vec<String>,
+    /// Versions that were refused, but would not be served anyway, or are here already.
+    pub warnings: Vec<String>,
+}
 
-    /// Fetches the versions that the store lacks, and then the sets. What was fetched before a failure
-    /// is kept. With `repair`, it checks every byte that the store has, and fetches what is damaged.
-    pub fn pull_versions(
-        &mut self,
-        from: &dyn Objects,
-        index: &Index,
-        repair: bool,
-        progress: Progress,
-    ) -> Result<Pulled> {
-        let mut pulled = self.fetch_versions(from, index, repair, progress)?;
-        // A set may pin a version that was refused.
-        if pulled.refused.is_empty() {
-            self.pull_sets(from.url(), index, &mut pulled)?;
-        }
-        let listed = HashSet::<_>::from_iter(index.decisions.iter().map(|it| &it.id));
-        let unlisted = Ruling::all(&self.registry.0)?
-            .iter()
-            .filter(|it| it.basis != Basis::Session && !listed.contains(&it.id))
-            .count();
-        if unlisted > 0
-            && self
-                .known(from.url())?
-                .is_some_and(|it| it.is_publisher && it.serial == index.serial)
-        {
-            pulled.warnings.push(format!(
-                "the index lacks {unlisted} of this home's decisions, until it pushes"
-            ));
-        }
-        Ok(pulled)
-    }
+/// Fetches the versions of `index` that the store lacks. What was fetched before a failure is kept.
+///
+/// With `repair`, it checks every byte that the store has of them, and fetches what is damaged.
+pub fn pull_versions(
+    store: &Store,
+    from: &dyn Objects,
+    index: &Index,
+    repair: bool,
+    progress: Progress,
+) -> Result<Fetched> {
+    let _lease = store.locks().lease()?;
+    let keys = store.keys.trusted()?;
+    let stored: HashSet<(Digest, Origin)> =
+        store.versions()?.into_iter().map(|version| (version.digest, version.origin)).collect();
+    let is_stored = |listed: &Listed| stored.contains(&(listed.digest, listed.origin.clone()));
+    let envelopes = store.registry.attestations().digests()?;
+    let is_complete = |listed: &Listed| {
+        is_stored(listed) && listed.attestations.last().is_none_or(|last| envelopes.contains(last))
+    };
+    let wanted: Vec<_> =
+        index.versions.iter().filter(|listed| repair || !is_complete(listed)).collect();
 
-    pub(super) fn fetch_versions(
-        &mut self,
-        from: &dyn Objects,
-        index: &Index,
-        repair: bool,
-        progress: Progress,
-    ) -> Result<Pulled> {
-        let (_lease, keys) = (self.lease()?, self.trusted_keys()?);
-        let own_key = PrivateKey::load(&self.home)?.map(|key| key.public.id().to_owned());
-        let had =
-            HashSet::<_>::from_iter(self.versions()?.into_iter().map(|it| (it.digest, it.origin)));
-        let envelopes: HashSet<_> =
-            (self.registry.0.prepare("SELECT envelope FROM attestation")?)
-                .query_map([], |row| Ok(Digest::of(row.get_ref(0)?.as_bytes()?)))?
-                .collect::<Result<_, _>>()?;
-        let is_whole = |it: &Listed| {
-            had.contains(&(it.digest, it.origin.clone()))
-                && it.attestations.last().is_none_or(|it| envelopes.contains(it))
-        };
-        let missing = Vec::from_iter(index.versions.iter().filter(|it| repair || !is_whole(it)));
-        let (described, outcome) =
-            transfer(&missing, |listed| Ok((*listed, describe(from, listed, &keys)?)));
-        outcome?;
+    let proofs = transfer(&wanted, |listed| fetch_proof(from, listed, &keys)).all()?;
+    let files = fetch_files(&store.blobs, from, &proofs, repair, progress)?;
+    let mut fetched = Fetched {
+        files: files.values().flatten().count(),
+        bytes: files.values().flatten().sum(),
+        ..Fetched::default()
+    };
 
-        let manifests = described.iter().filter_map(|(_, it)| it.as_ref().ok());
-        let files = manifests
-            .clone()
-            .flat_map(|it| it.manifest.files())
-            .map(|file| (file.sha256, file.size));
-        let (blobs, batch, done) = (&self.blobs, self.blobs.batch(true)?, AtomicUsize::new(0));
-        let wanted =
-            Vec::from_iter(BTreeMap::from_iter(files).into_iter().filter(|(digest, size)| {
-                !blobs.has(digest, *size) || (repair && blobs.read(digest).is_err())
-            }));
-        let (fetched, outcome) = transfer(&wanted, |(digest, size)| {
-            let bytes = fetch(from, "blobs", digest, *size)?;
-            bytes.iter().try_for_each(|bytes| batch.put(bytes).map(drop))?;
-            progress(done.fetch_add(1, Ordering::Relaxed) + 1, wanted.len());
-            Ok((*digest, bytes.map(|_| *size)))
+    let mut accepted = Vec::new();
+    for (listed, proof) in wanted.into_iter().zip(proofs) {
+        let is_new = !is_stored(listed);
+        let checked = proof.and_then(|proof| {
+            let version = rebuild(&store.blobs, listed, &proof.manifest, &files)?;
+            Ok(Accepted { version, attestations: proof.attestations, is_new })
         });
-        let mut kept = HashSet::from_iter(fetched.iter().map(|(digest, _)| *digest));
-        for Described { bytes, .. } in manifests {
-            kept.insert(batch.put(bytes)?);
-        }
-        batch.commit(&kept)?;
-        outcome?;
-
-        let fetched = BTreeMap::from_iter(fetched);
-        let mut pulled = Pulled {
-            files: fetched.values().flatten().count(),
-            bytes: fetched.values().flatten().sum(),
-            ..Pulled::default()
-        };
-        let mut whole = Vec::new();
-        for (listed, described) in described {
-            match described
-                .and_then(|it| Ok((self.rebuild(listed, &it.manifest, &fetched)?, it.envelopes)))
-            {
-                Ok(version) => whole.push(version),
-                Err(cause) => {
-                    // One that would not be served anyway, or is here already, holds nothing up.
-                    let is_wanted = Ruling::standing(&self.registry.0, &listed.digest)?
-                        .last()
-                        .is_some_and(|it| it.state == State::Allowed)
-                        && (repair || !had.contains(&(listed.digest, listed.origin.clone())));
-                    let all = if is_wanted { &mut pulled.refused } else { &mut pulled.warnings };
-                    all.push(format!("{}@{} is refused: {cause}", listed.name, listed.label));
+        match checked {
+            Ok(version) => accepted.push(version),
+            Err(cause) => {
+                let message = format!("{}@{} is refused: {cause}", listed.name, listed.label);
+                let holding = store.registry.rulings().holding(&listed.digest)?;
+                let is_allowed = holding.is_some_and(|ruling| ruling.state == State::Allowed);
+                if is_allowed && (repair || is_new) {
+                    fetched.refused.push(message);
+                } else {
+                    fetched.warnings.push(message);
                 }
             }
         }
-        let tx = self.registry.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for (version, envelopes) in &whole {
-            insert_content(&tx, version)?;
-            insert_sighting(&tx, version)?;
-            let is_new = !had.contains(&(version.digest, version.origin.clone()));
-            pulled.versions += usize::from(is_new);
-            // What this home has signed since is later than what it once pushed.
-            for (kind, key, text) in
-                envelopes.iter().filter(|(_, key, _)| is_new || Some(key) != own_key.as_ref())
-            {
-                insert_envelope(&tx, version, kind, key, text)?;
-            }
-            standing::settle(&tx, &version.digest)?;
-        }
-        index.align(&tx)?;
-        tx.commit()?;
-        Ok(pulled)
     }
+    fetched.versions = accepted.iter().filter(|version| version.is_new).count();
+    enter(store, &accepted, index)?;
+    Ok(fetched)
+}
 
-    /// From its own bytes, and not from what the index says of them.
-    fn rebuild(
-        &self,
-        listed: &Listed,
-        manifest: &Manifest,
-        fetched: &BTreeMap<Digest, Checked<u64>>,
-    ) -> Checked<Version> {
-        let files = manifest.files().iter().map(|file| {
-            fetched.get(&file.sha256).cloned().transpose()?;
-            let bytes = self.blobs.read(&file.sha256).map_err(|error| error.with_cause())?;
-            Ok(File { path: file.path.clone(), executable: file.executable, bytes })
-        });
-        let bundle = Bundle::new(
-            listed.name.as_str().into(),
-            listed.name.as_str(),
-            files.collect::<Checked<_>>()?,
-        );
-        let version = bundle.map_err(|note| note.to_string())?.version(&listed.origin);
-        (version.digest == listed.digest)
-            .then_some(())
-            .ok_or("its manifest does not describe its files")?;
-        Ok(Version {
-            label: listed.label.clone(),
-            imported: listed.imported,
-            state: State::Candidate,
-            ..version
-        })
+/// A version's manifest, with the attestations that trusted keys have made about it.
+struct Proof {
+    manifest: Manifest,
+    manifest_bytes: Vec<u8>,
+    attestations: Vec<Attestation>,
+}
+
+/// A version whose signature and files have been checked.
+struct Accepted {
+    version: NewVersion,
+    attestations: Vec<Attestation>,
+    /// Whether the store did not have it at its origin.
+    is_new: bool,
+}
+
+/// Fetches one object, and checks it against its digest.
+fn fetch(
+    from: &dyn Objects,
+    kind: Kind,
+    digest: &Digest,
+    max_bytes: u64,
+) -> Result<Checked<Vec<u8>>> {
+    let path = kind.path(digest);
+    Ok(match from.get(&path, max_bytes, None)? {
+        Got::Found { bytes, .. } if Digest::of(&bytes) == *digest => Ok(bytes),
+        Got::Found { .. } => Err(format!("{path} does not match its SHA-256")),
+        Got::Missing | Got::Unchanged => Err(format!("{path} is missing")),
+    })
+}
+
+fn fetch_proof(from: &dyn Objects, listed: &Listed, keys: &[PublicKey]) -> Result<Checked<Proof>> {
+    let mut envelopes = Vec::new();
+    for digest in &listed.attestations {
+        envelopes.push(fetch(from, Kind::Attestation, digest, MAX_PROOF_BYTES)?);
     }
+    let manifest = fetch(from, Kind::Manifest, &listed.digest, MAX_PROOF_BYTES)?;
+    Ok(check_proof(&listed.digest, envelopes, manifest, keys))
+}
+
+fn check_proof(
+    digest: &Digest,
+    envelopes: Vec<Checked<Vec<u8>>>,
+    manifest_bytes: Checked<Vec<u8>>,
+    keys: &[PublicKey],
+) -> Checked<Proof> {
+    let mut attestations = Vec::new();
+    let mut last_failure = Error::Unsigned(*digest);
+    for envelope in envelopes {
+        let envelope = String::from_utf8_lossy(&envelope?).into_owned();
+        let verify_as = |predicate| {
+            let verified = attestation::verify(envelope.clone(), predicate, digest, keys)?;
+            let key_id = verified.key.id().to_owned();
+            Ok(Attestation { predicate, key_id, envelope: verified.envelope })
+        };
+        match verify_as(Predicate::Origin).or_else(|_: Error| verify_as(Predicate::Intake)) {
+            Ok(attestation) => attestations.push(attestation),
+            Err(error) => last_failure = error,
+        }
+    }
+    if !attestations.iter().any(|signed| signed.predicate == Predicate::Origin) {
+        return Err(last_failure.to_string());
+    }
+    let manifest_bytes = manifest_bytes?;
+    let manifest = Manifest::parse(&manifest_bytes).map_err(|error| error.to_string())?;
+    let size = manifest.files().iter().fold(0, |sum, file| file.size.saturating_add(sum));
+    if size > MAX_BYTES || manifest.files().len() > MAX_FILES {
+        return Err("it is over the limits of a skill".into());
+    }
+    Ok(Proof { manifest, manifest_bytes, attestations })
+}
+
+/// Stores the manifests of the good `proofs`, and those of their files that the store lacks.
+/// Returns the size of each file that was asked for, or why it is refused.
+fn fetch_files(
+    blobs: &Blobs,
+    from: &dyn Objects,
+    proofs: &[Checked<Proof>],
+    repair: bool,
+    progress: Progress,
+) -> Result<BTreeMap<Digest, Checked<u64>>> {
+    let files = proofs.iter().flatten().flat_map(|proof| proof.manifest.files());
+    let sizes: BTreeMap<_, _> = files.map(|file| (file.sha256, file.size)).collect();
+    let is_lacking = |(digest, size): &(Digest, u64)| {
+        !blobs.has(digest, *size) || (repair && blobs.read(digest).is_err())
+    };
+    let wanted: Vec<_> = sizes.into_iter().filter(is_lacking).collect();
+
+    let batch = blobs.repairing_batch()?;
+    let count = AtomicUsize::new(0);
+    let Transfers { done, outcome } = transfer(&wanted, |(digest, size)| {
+        let bytes = fetch(from, Kind::Blob, digest, *size)?;
+        if let Ok(bytes) = &bytes {
+            batch.put(bytes)?;
+        }
+        progress(count.fetch_add(1, Ordering::Relaxed) + 1, wanted.len());
+        Ok((*digest, bytes.map(|_| *size)))
+    });
+    let mut kept: HashSet<_> = done.iter().map(|(digest, _)| *digest).collect();
+    for proof in proofs.iter().flatten() {
+        kept.insert(batch.put(&proof.manifest_bytes)?);
+    }
+    batch.commit(&kept)?;
+    outcome?;
+    Ok(done.into_iter().collect())
+}
+
+/// Describes a version from its own bytes, and not from what the index says of them.
+fn rebuild(
+    blobs: &Blobs,
+    listed: &Listed,
+    manifest: &Manifest,
+    fetched: &BTreeMap<Digest, Checked<u64>>,
+) -> Checked<NewVersion> {
+    let mut files = Vec::new();
+    for entry in manifest.files() {
+        if let Some(Err(cause)) = fetched.get(&entry.sha256) {
+            return Err(cause.clone());
+        }
+        files.push(blobs.read_file(entry).map_err(|error| error.with_cause())?);
+    }
+    let name = listed.name.as_str();
+    let bundle = Bundle::new(name.into(), name, files).map_err(|note| note.to_string())?;
+    let mut version = NewVersion::of(&bundle, &listed.origin);
+    if version.digest != listed.digest {
+        return Err("its manifest does not describe its files".into());
+    }
+    version.label = Some(listed.label.clone());
+    version.standing.is_imported = listed.imported;
+    // Only the decisions of the index can allow it.
+    version.standing.state = State::Candidate;
+    Ok(version)
+}
+
+fn enter(store: &Store, accepted: &[Accepted], index: &Index) -> Result<()> {
+    let own_key = store.keys.own_id()?;
+    let registry = &store.registry;
+    registry.write(|| {
+        for Accepted { version, attestations, is_new } in accepted {
+            registry.versions().insert_content(version)?;
+            registry.versions().insert_sighting(version)?;
+            for attestation in attestations {
+                // What this home has signed since is later than what it once pushed.
+                if *is_new || Some(&attestation.key_id) != own_key.as_ref() {
+                    registry.attestations().insert(
+                        &version.digest,
+                        &version.origin,
+                        attestation,
+                    )?;
+                }
+            }
+            registry.rulings().apply(&version.digest)?;
+        }
+        registry.versions().align(&index.versions)
+    })
 }

@@ -4,7 +4,7 @@ use crate::{Scratch, names};
 
 #[test]
 fn skills_are_found_at_any_depth() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     for folder in ["src/a/b/deep", "src/.curated/dotted", "src/.git/no", "src/node_modules/no"] {
         s.skill(folder, "");
     }
@@ -15,7 +15,7 @@ fn skills_are_found_at_any_depth() {
 
 #[test]
 fn a_skill_inside_a_skill_is_one_too_and_stays_in_its_parent() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("outer", "");
     s.skill("outer/parts/inner", "");
     let report = s.add("outer");
@@ -25,7 +25,7 @@ fn a_skill_inside_a_skill_is_one_too_and_stays_in_its_parent() {
 
 #[test]
 fn a_linked_skill_counts_once_and_loops_end() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("src/real", "");
     s.skill("elsewhere/far", "");
     for (link, target) in
@@ -40,7 +40,7 @@ fn a_linked_skill_counts_once_and_loops_end() {
 
 #[test]
 fn only_regular_files_and_links_to_the_skills_own_are_kept() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("demo", "");
     s.write("secret", "no");
     for kept in ["demo/empty", "demo/docs/unlinked.bin"] {
@@ -67,7 +67,7 @@ fn only_regular_files_and_links_to_the_skills_own_are_kept() {
 
 #[test]
 fn a_bad_skill_is_named_and_does_not_stop_the_others() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("src/good", "");
     s.write("src/bare/SKILL.md", "# No frontmatter");
     s.write("src/lower/skill.md", "");
@@ -84,7 +84,7 @@ fn a_bad_skill_is_named_and_does_not_stop_the_others() {
 
 #[test]
 fn limits_are_refused_with_the_cause() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     for name in ["deep", "deepest", "large", "many"] {
         s.skill(&format!("src/{name}"), "");
     }
@@ -103,7 +103,7 @@ fn limits_are_refused_with_the_cause() {
 
 #[test]
 fn a_home_inside_a_skill_is_not_stored() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.write("SKILL.md", "---\nname: top\ndescription: x\n---\n");
     let version = s.add_one(".");
     assert_eq!(s.paths(&version), ["SKILL.md"]);

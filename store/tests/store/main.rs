@@ -1,13 +1,13 @@
 mod folders;
-mod frontmatter;
-mod fuzz;
 mod trust;
 mod versions;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use lockmount_store::{AddReport, Digest, Intent, Store, Version};
+use lockmount_skill::Digest;
+use lockmount_store::add::{self, AddReport, Intent};
+use lockmount_store::{Store, Version};
 
 /// A home and a source folder in one scratch folder.
 struct Scratch {
@@ -40,18 +40,24 @@ impl Scratch {
         std::os::unix::fs::symlink(target, self.root.join(path)).unwrap();
     }
 
-    fn add_as(&mut self, intent: Intent, path: &str) -> AddReport {
-        self.store.add(&[self.root.join(path)], intent, "tester", &|_, _| ()).unwrap()
+    fn add_as(&self, intent: Intent, path: &str) -> AddReport {
+        add::add(&self.store, &[self.root.join(path)], intent, "tester", &|_, _| ()).unwrap()
     }
 
-    fn add(&mut self, path: &str) -> AddReport {
+    fn add(&self, path: &str) -> AddReport {
         self.add_as(Intent::Vouch, path)
     }
 
-    fn add_one(&mut self, path: &str) -> Version {
+    fn add_one(&self, path: &str) -> Version {
         let mut report = self.add(path);
         assert_eq!((report.added.len(), &report.refused), (1, &Vec::new()));
         report.added.remove(0).version
+    }
+
+    fn heads(&self) -> Vec<Version> {
+        let mut versions = self.store.versions().unwrap();
+        versions.retain(|version| version.history.is_head);
+        versions
     }
 
     fn paths(&self, version: &Version) -> Vec<String> {

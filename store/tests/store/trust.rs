@@ -1,7 +1,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use lockmount_store::{BlobReader, Digest, Error, Store};
+use lockmount_skill::Digest;
+use lockmount_store::checkout::checkout;
+use lockmount_store::{BlobReader, Error, Store, verify};
 
 use crate::Scratch;
 
@@ -15,7 +17,7 @@ fn the_key_is_private() {
 
 #[test]
 fn another_homes_key_counts_only_when_it_is_given() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("demo", "");
     let (version, key) = (s.add_one("demo"), s.store.public_key().unwrap());
     fs::remove_dir_all(s.root.join("home/keys")).unwrap();
@@ -27,7 +29,7 @@ fn another_homes_key_counts_only_when_it_is_given() {
 
 #[test]
 fn a_signature_does_not_carry_over_to_another_version() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("one", "");
     s.skill("two", "");
     let (one, two) = (s.add_one("one"), s.add_one("two"));
@@ -40,20 +42,20 @@ fn a_signature_does_not_carry_over_to_another_version() {
 
 #[test]
 fn verify_names_a_damaged_file_and_add_mends_it() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("demo", "");
     s.write("demo/data", "good");
     s.add_one("demo");
     s.damage(b"good", b"evil");
-    let findings = s.store.verify(&|_, _| ()).unwrap().findings;
+    let findings = verify::whole_store(&s.store, &|_, _| ()).unwrap().findings;
     assert_eq!(Vec::from_iter(findings.iter().map(|f| f.path.as_deref())), [Some("data")]);
     s.add_one("demo");
-    assert!(s.store.verify(&|_, _| ()).unwrap().findings.is_empty());
+    assert!(verify::whole_store(&s.store, &|_, _| ()).unwrap().findings.is_empty());
 }
 
 #[test]
 fn a_large_blob_that_is_damaged_while_open_gives_no_bad_byte() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     let good = Vec::from_iter((0..600_000_u32).map(|n| (n % 251) as u8));
     s.skill("demo", "");
     s.write("demo/data", &good);
@@ -70,20 +72,20 @@ fn a_large_blob_that_is_damaged_while_open_gives_no_bad_byte() {
 
 #[test]
 fn a_checkout_verifies_until_it_is_changed() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("demo", "");
     s.write("demo/a", "a");
     s.write("demo/b", "b");
     let version = s.add_one("demo");
     let (trusted, out) = (s.store.trusted_version(&version).unwrap(), s.root.join("out"));
-    s.store.checkout(&trusted, &out).unwrap();
-    assert!(s.store.verify_checkout(&out).unwrap().findings.is_empty());
-    assert!(matches!(s.store.checkout(&trusted, &out), Err(Error::NotEmpty(_))));
+    checkout(&s.store, &trusted, &out).unwrap();
+    assert!(verify::checkout(&s.store, &out).unwrap().findings.is_empty());
+    assert!(matches!(checkout(&s.store, &trusted, &out), Err(Error::NotEmpty(_))));
     assert_eq!(s.add_one("out").digest, version.digest);
 
     s.write("out/a", "A");
     s.write("out/added", "");
     fs::remove_file(out.join("b")).unwrap();
-    let findings = s.store.verify_checkout(&out).unwrap().findings;
+    let findings = verify::checkout(&s.store, &out).unwrap().findings;
     assert_eq!(Vec::from_iter(findings.iter().flat_map(|f| &f.path)), ["a", "added", "b"]);
 }

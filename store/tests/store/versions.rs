@@ -2,13 +2,15 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use lockmount_store::{Digest, Error, Intent, State, Store};
+use lockmount_skill::{Digest, State};
+use lockmount_store::add::{Intent, add};
+use lockmount_store::{Error, Store, verify};
 
 use crate::Scratch;
 
 #[test]
 fn the_digest_is_the_hash_of_the_documented_manifest() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     let text = "---\nname: demo\ndescription: Demo.\n---\nBody\n";
     for (folder, mode) in [("one/demo", 0o755), ("two/other", 0o700)] {
         let file = File::open(s.write(&format!("{folder}/SKILL.md"), text)).unwrap();
@@ -36,59 +38,54 @@ fn the_digest_is_the_hash_of_the_documented_manifest() {
 
 #[test]
 fn adding_known_content_moves_the_head_back_and_decides_nothing() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     let [first, second, again] = ["one", "two", "one"].map(|body| {
         s.skill("demo", body);
         s.add_one("demo")
     });
-    assert_eq!((&*first.label, &*second.label, first.state), ("r1", "r2", State::Allowed));
+    assert_eq!((&*first.label, &*second.label, first.standing.state), ("r1", "r2", State::Allowed));
     assert_eq!(
-        (again.digest, &again.label, &again.added),
-        (first.digest, &first.label, &first.added)
+        (again.digest, &again.label, &again.history.added),
+        (first.digest, &first.label, &first.history.added)
     );
-    assert_eq!(s.store.select("demo").unwrap(), again);
-    assert_eq!(s.store.select("demo@r2").unwrap().digest, second.digest);
-    assert_eq!(s.store.select(&format!("demo@{}", second.digest.short())).unwrap().label, "r2");
+    assert_eq!(s.heads(), [again]);
     let decisions = s.store.decisions(Some(&first.digest)).unwrap();
     assert_eq!(Vec::from_iter(decisions.iter().map(|d| &*d.actor)), ["tester"]);
 }
 
 #[test]
 fn known_content_keeps_its_state_in_any_folder() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("a/demo", "");
     s.skill("b/demo", "");
     s.add_one("a");
     s.registry("UPDATE version SET state = 'blocked'");
-    assert_eq!([s.add_one("a").state, s.add_one("b").state], [State::Blocked; 2]);
+    assert_eq!([s.add_one("a").standing.state, s.add_one("b").standing.state], [State::Blocked; 2]);
 }
 
 #[test]
 fn a_session_moves_no_head() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("demo", "one");
     let head = s.add_one("demo");
     s.skill("demo", "two");
     s.add_as(Intent::Session, "demo");
-    assert_eq!(s.store.select("demo").unwrap(), head);
+    assert_eq!(s.heads(), [head]);
 }
 
 #[test]
 fn two_skills_with_one_name_are_both_stored_and_told_apart_by_origin() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("src/a/demo", "one");
     s.skill("src/b/demo", "two");
-    let report = s.add("src");
-    assert!(
-        matches!(s.store.select("demo"), Err(Error::Ambiguous { choices, .. }) if choices.len() == 2)
-    );
-    let second = &report.added[1].version;
-    assert_eq!(&s.store.select(second.origin.as_str()).unwrap(), second);
+    s.add("src");
+    let origins: Vec<_> = s.heads().iter().map(|head| head.origin.to_string()).collect();
+    assert_eq!(origins, ["a", "b"].map(|folder| format!("{}/src/{folder}/demo", s.root.display())));
 }
 
 #[test]
 fn the_origin_of_a_skill_in_git_is_its_remote_without_credentials() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("repo/skills/demo", "");
     for words in ["init -q", "remote add origin https://me:secret@git.example/acme/web.git"] {
         let mut git = Command::new("git");
@@ -108,12 +105,12 @@ fn concurrent_first_adds_share_one_key_and_lose_nothing() {
         for n in 0..8 {
             let (home, paths) = (&home, [root.join(format!("own/s{n}")), root.join("shared")]);
             scope.spawn(move || {
-                let mut store = Store::open(home, Vec::new()).unwrap();
-                store.add(&paths, Intent::Vouch, "tester", &|_, _| ()).unwrap();
+                let store = Store::open(home, Vec::new()).unwrap();
+                add(&store, &paths, Intent::Vouch, "tester", &|_, _| ()).unwrap();
             });
         }
     });
-    let audit = Store::open(&home, Vec::new()).unwrap().verify(&|_, _| ()).unwrap();
+    let audit = verify::whole_store(&Store::open(&home, Vec::new()).unwrap(), &|_, _| ()).unwrap();
     assert_eq!((audit.versions, audit.findings.len()), (9, 0));
 }
 
@@ -127,22 +124,21 @@ fn a_newer_store_is_refused() {
 
 #[test]
 fn a_change_that_keeps_size_and_time_is_still_seen() {
-    let mut s = Scratch::new();
+    let s = Scratch::new();
     s.skill("demo", "one");
     let folder = s.root.join("demo");
     let file = folder.join("SKILL.md");
-    let mut digest = || {
+    let digest = || {
         // Long enough for the folder to be remembered.
         std::thread::sleep(std::time::Duration::from_millis(60));
-        let mut report = s
-            .store
-            .add(
-                std::slice::from_ref(&folder),
-                lockmount_store::Intent::Session,
-                "tester",
-                &|_, _| (),
-            )
-            .unwrap();
+        let mut report = add(
+            &s.store,
+            std::slice::from_ref(&folder),
+            lockmount_store::add::Intent::Session,
+            "tester",
+            &|_, _| (),
+        )
+        .unwrap();
         report.added.remove(0).version.digest
     };
     let first = digest();

@@ -3,14 +3,13 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::error::Result;
 use lockmount_accesslog::{Signal, SignalKind, Trigger};
-use lockmount_lockfile::Activation;
-use lockmount_store::skill::SKILL_FILE;
+use lockmount_skill::{Activation, SKILL_FILE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::Door;
 use crate::doors::Shown;
+use crate::error::Result;
 use crate::fs::view::{Listed, View};
 use crate::harness::hook::{Message, reply};
 use crate::harness::setup::PRELOAD_LEAD;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lockmount_accesslog::Trigger;
-use lockmount_store::skill::SKILL_FILE;
+use lockmount_skill::SKILL_FILE;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
     GetPromptRequestParams, GetPromptResponse, GetPromptResult, GetSkillRequestParams,

@@ -2,7 +2,7 @@
 
 use lockmount_accesslog::analysis::{By, Filter, uses};
 use lockmount_accesslog::{Log, Time, Trigger};
-use lockmount_store::skill::SKILL_FILE;
+use lockmount_skill::SKILL_FILE;
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 

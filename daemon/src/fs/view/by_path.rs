@@ -2,7 +2,7 @@
 
 use lockmount_accesslog::SignalKind;
 use lockmount_lockfile::{Content, Lock};
-use lockmount_store::Digest;
+use lockmount_skill::Digest;
 
 use super::tree::{Body, Place};
 use super::{Asker, Error, Inode, LOCK_FILE, Observer, Purpose, Result, View};

@@ -3,8 +3,8 @@
 
 use lockmount_accesslog::{Access, Op, Run};
 use lockmount_lockfile::Content;
+use lockmount_skill::SKILL_FILE;
 use lockmount_store::Blob;
-use lockmount_store::skill::SKILL_FILE;
 
 use super::coverage::Coverage;
 use super::tree::{Body, Inode, Node, Place};

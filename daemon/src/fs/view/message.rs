@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 
 use lockmount_accesslog::{Access, Op};
-use lockmount_store::skill::SKILL_FILE;
+use lockmount_skill::SKILL_FILE;
 
 use super::{Observer, View};
 use crate::harness::hook::Message;

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use lockmount_lockfile::{Content, Served, ServedFile};
-use lockmount_store::Digest;
+use lockmount_skill::Digest;
 use proptest::collection::btree_set;
 
 use super::tree::ROOT;
@@ -125,7 +125,7 @@ fn a_swap_leaves_open_files_and_listings_as_they_were() {
         [b"old", b"new"]
     );
 
-    view.apply(Update::Revoke(vec![(Digest::of(b"1"), lockmount_store::State::Yanked)]));
+    view.apply(Update::Revoke(vec![(Digest::of(b"1"), lockmount_skill::State::Yanked)]));
     assert_eq!(
         (view.read(old.0, old.1, 0, 9), view.read(new.0, new.1, 0, 9).is_ok()),
         (Err(Error::Revoked), true)

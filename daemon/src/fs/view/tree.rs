@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lockmount_lockfile::{Content, Served, ServedFile};
-use lockmount_store::{Digest, SkillName};
+use lockmount_skill::{Digest, SkillName};
 use serde::{Deserialize, Serialize};
 
 use crate::harness::hook::{SIGNALS, STATUS_FILE};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lockmount_accesslog::{Access, Op};
 use lockmount_lockfile::{Content, ServedFile};
-use lockmount_store::{Digest, SkillName, State};
+use lockmount_skill::{Digest, SkillName, State};
 use serde::{Deserialize, Serialize};
 
 use super::files::MAX_COUNTED_BYTES;

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use lockmount_accesslog::{Signal, SignalKind, Trigger};
-use lockmount_store::Digest;
-use lockmount_store::skill::SKILL_FILE;
+use lockmount_skill::{Digest, SKILL_FILE};
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,9 +12,7 @@ use serde_json::Value;
 use super::Message;
 use crate::error::{Result, ResultExt};
 use crate::harness::survey::Survey;
-use crate::home::paths::expand;
-use crate::home::paths::name_of;
-use crate::home::paths::real;
+use crate::home::paths::{expand, name_of, real};
 
 /// A field is named by its keys and indices, joined with dots.
 type Field = String;

@@ -8,13 +8,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::error::Result;
 use lockmount_lockfile::{Serving, needs_disarming};
-use lockmount_store::skill::SKILL_FILE;
-use lockmount_store::{Digest, State};
+use lockmount_skill::{Digest, SKILL_FILE, State};
 
 use super::search::Spot;
 use super::trust::{self, Entry, may_hold_skill};
+use crate::error::Result;
 use crate::harness::procfs::Thread;
 use crate::harness::roles::{Role, Roles};
 use crate::home::Home;
@@ -234,7 +233,7 @@ impl Cover {
         };
         let is_shown = |entry: &Entry| {
             let is_fit = entry.skills().iter().all(|skill| {
-                skill.version.state == State::Allowed
+                skill.version.standing.state == State::Allowed
                     && !needs_disarming(&skill.version, &store, serving)
             });
             is_fit

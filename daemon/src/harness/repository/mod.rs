@@ -9,15 +9,16 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
 use lockmount_lockfile::{Candidate, Lock};
-use lockmount_store::{Added, Digest, Note, State, Store};
+use lockmount_skill::{Digest, Note, State};
+use lockmount_store::Store;
+use lockmount_store::add::Added;
 
 use self::cover::Shown;
 use self::search::{Level, Search, Spot, distinct};
 use self::trust::{Entry, Trust, may_hold_skill};
 use self::workspace::{Workspace, main_checkout};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::harness::{Directions, Profile};
 use crate::home::Home;
 use crate::home::config::Config;
@@ -99,7 +100,7 @@ impl Repository {
         let depth = self.search.folders.depth;
         entry.skills().iter().filter(move |skill| {
             entry.is_listed(skill, depth)
-                || skill.version.state != State::Allowed
+                || skill.version.standing.state != State::Allowed
                 || !skill.version.disarmed().is_empty()
         })
     }

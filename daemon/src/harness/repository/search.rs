@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::error::Result;
-use lockmount_store::skill::SKILL_FILE;
+use lockmount_skill::SKILL_FILE;
 
 use super::workspace::Workspace;
+use crate::error::Result;
 use crate::harness::{Folders, skills_in};
 use crate::home::Home;
 use crate::home::paths::{real, user_home};

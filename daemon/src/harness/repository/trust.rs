@@ -5,11 +5,12 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
-use lockmount_store::skill::SKILL_FILE;
-use lockmount_store::{AddReport, Added, Digest, Store};
+use lockmount_skill::{Digest, SKILL_FILE};
+use lockmount_store::Store;
+use lockmount_store::add::{self, AddReport, Added};
 
 use super::workspace::{Workspace, main_checkout};
+use crate::error::Result;
 use crate::home::config::Config;
 use crate::home::paths::real;
 
@@ -34,7 +35,7 @@ impl Trust {
     pub fn of(root: &Path, workspace: &Workspace, store: &Store, config: &Config) -> Result<Self> {
         let mut digests = HashSet::new();
         for root in roots(root).chain((!workspace.is_git).then(|| workspace.root.clone())) {
-            digests.extend(store.trusted_in(&root)?);
+            digests.extend(store.trust().within(&root)?);
         }
         Ok(Self { is_configured: is_configured(root, config), digests })
     }
@@ -54,7 +55,7 @@ pub struct Entry {
 impl Entry {
     pub fn read_all(paths: Vec<PathBuf>, store: &Store) -> Result<Vec<Self>> {
         let (folders, files): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| path.is_dir());
-        let reports = store.inspect(&folders)?.into_iter().map(Some);
+        let reports = add::inspect(store, &folders)?.into_iter().map(Some);
         let all =
             folders.into_iter().zip(reports).chain(files.into_iter().map(|file| (file, None)));
         Ok(all.map(|(path, report)| Self { path, report }).collect())

@@ -6,9 +6,9 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Result, ResultExt};
 use ignore::WalkBuilder;
 
+use crate::error::{Result, ResultExt};
 use crate::harness::Folders;
 
 /// Outside a repository the working directory may be a whole home, or the whole disk.
@@ -34,7 +34,8 @@ impl Workspace {
     /// What analysts know it by.
     pub fn name(&self) -> Option<String> {
         self.is_git.then(|| {
-            lockmount_store::remote(&self.root).unwrap_or_else(|| self.root.display().to_string())
+            lockmount_store::folder::git_remote(&self.root)
+                .unwrap_or_else(|| self.root.display().to_string())
         })
     }
 

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::error::Result;
 use lockmount_accesslog::Time;
 use lockmount_accesslog::analysis::{self, Edit, Facts, Listing, Settings, Stored, Suggestion};
-use lockmount_lockfile::{Activation, Inventory, Set};
-use lockmount_store::skill::missing_paths;
-use lockmount_store::{State, Store, Version};
+use lockmount_lockfile::{Inventory, Set};
+use lockmount_skill::{Activation, Pin, State, missing_paths};
+use lockmount_store::{Store, Version};
 
 use super::patch::{self, Patch};
+use crate::error::Result;
 use crate::home::{Context, sets};
 
 pub struct Advisor {
@@ -35,7 +35,8 @@ impl Advisor {
             {
                 let Some((version, pin, latest)) = inventory.standing_of(entry) else { continue };
                 let is_better = |it: &&Version| {
-                    version.state != State::Allowed || it.head_order > version.head_order
+                    version.standing.state != State::Allowed
+                        || it.history.head_order > version.history.head_order
                 };
                 let pin_of = |it: &Version| {
                     let is_shared = versions.iter().any(|other| {
@@ -52,15 +53,15 @@ impl Advisor {
                     skill: version.name.to_string(),
                     origin: version.origin.to_string(),
                     activation: entry.activation.unwrap_or(Activation::Auto).to_string(),
-                    pin: pin.map(Into::into),
-                    state: version.state.to_string(),
+                    pin: pin.map(|pin| pin.to_string()),
+                    state: version.standing.state.to_string(),
                     is_tried: entry.trial.is_some(),
                     tried: entry.trial.as_ref().and_then(|trial| {
                         let pin = trial.version.clone()?;
                         let tried = versions
                             .iter()
-                            .find(|it| it.origin == version.origin && it.has_pin(&pin))?;
-                        Some((pin, tried.state.to_string()))
+                            .find(|it| it.origin == version.origin && it.has_pin(Pin(&pin)))?;
+                        Some((pin, tried.standing.state.to_string()))
                     }),
                     better: latest.filter(is_better).map(pin_of),
                 };
@@ -79,8 +80,8 @@ impl Advisor {
         let offered = BTreeSet::from_iter(facts.skills().into_iter().map(|skill| skill.digest));
         let mut current = BTreeMap::new();
         // An origin's head, else the version that was last offered.
-        for version in self.versions.iter().filter(|it| it.state == State::Allowed) {
-            if version.head
+        for version in self.versions.iter().filter(|it| it.standing.state == State::Allowed) {
+            if version.history.is_head
                 || (!current.contains_key(&version.origin)
                     && offered.contains(&version.digest.to_string()))
             {
@@ -92,7 +93,7 @@ impl Advisor {
         let stored =
             Vec::from_iter(self.store.trusted(&wanted)?.iter().flatten().filter_map(|trusted| {
                 let (body, version) =
-                    (self.store.frontmatter(trusted).ok()?.body, &trusted.version);
+                    (trusted.frontmatter(self.store.blobs()).ok()?.body, &trusted.version);
                 let files = trusted.manifest.files().iter().map(|file| file.path.as_str());
                 Some(Stored {
                     skill: version.name.to_string(),
@@ -115,13 +116,17 @@ impl Advisor {
     ) -> Vec<Suggestion> {
         let mut stored = BTreeMap::<_, bool>::new();
         for version in &self.versions {
-            *stored.entry(version.name.to_string()).or_default() |= version.state == State::Allowed;
+            *stored.entry(version.name.to_string()).or_default() |=
+                version.standing.state == State::Allowed;
         }
         analysis::gaps(facts, &stored, friction, settings, now)
     }
 
     pub fn descriptions(&self) -> BTreeMap<String, String> {
-        self.versions.iter().map(|it| (it.origin.to_string(), it.description.clone())).collect()
+        self.versions
+            .iter()
+            .map(|it| (it.origin.to_string(), it.content.description.clone()))
+            .collect()
     }
 
     /// The mechanical changes of these suggestions together.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use lockmount_accesslog::analysis::Edit;
 use lockmount_lockfile::Set;
-use lockmount_store::yaml;
+use lockmount_skill::yaml;
 
 /// The changes to one set, as a unified diff.
 #[derive(Clone, Debug)]

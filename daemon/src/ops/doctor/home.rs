@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use indicatif::HumanBytes;
 use lockmount_accesslog::Log;
+use lockmount_store::verify;
 
 use super::{Check, Verdict};
 use crate::error::{Error, Result};
@@ -59,8 +60,8 @@ fn settings(home: &Home) -> Result<String> {
 fn store(home: &Home) -> Result<String> {
     // Settings that cannot be read are another check's to report.
     let audit = match home.store() {
-        Ok(store) => store.verify(&|_, _| ())?,
-        Err(_) => home.store_for_decisions()?.verify(&|_, _| ())?,
+        Ok(store) => verify::whole_store(&store, &|_, _| ())?,
+        Err(_) => verify::whole_store(&*home.store_for_decisions()?, &|_, _| ())?,
     };
     if let Some(first) = audit.findings.first() {
         let faults = count(audit.findings.len(), "fault");
@@ -88,7 +89,7 @@ fn remote(home: &Home) -> Result<String> {
     {
         return Err(Error::failed(staleness));
     }
-    let remotes = store.remotes()?;
+    let remotes = store.remotes().list()?;
     if remotes.is_empty() {
         return Ok("none".into());
     }

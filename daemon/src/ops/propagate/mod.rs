@@ -7,8 +7,9 @@ mod sessions;
 
 use std::thread;
 
+use lockmount_skill::State;
+use lockmount_store::Version;
 use lockmount_store::remote::Scope;
-use lockmount_store::{State, Version};
 
 use self::remotes::{Audience, announce};
 use self::sessions::enforce;

@@ -1,12 +1,12 @@
 //! Pushes what was just decided to each of the home's remotes.
 
 use lockmount_store::Error as StoreError;
-use lockmount_store::remote::{Pushed, Scope};
+use lockmount_store::remote::Scope;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::home::Context;
 use crate::notice::{Level, Notice};
-use crate::ops::supply::vet_sets;
+use crate::ops::remotes::{PushError, Pushed, publish};
 use crate::remote::{Bucket, Timeouts};
 
 /// Whom a change is meant for.
@@ -25,36 +25,6 @@ struct Target {
     is_publisher: Option<bool>,
 }
 
-/// Why a push did not happen.
-enum Failure {
-    NoIndex(Error),
-    NotPublisher(Error),
-    Other(Error),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
-}
-
-impl From<StoreError> for Failure {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::NoIndex(_) => Self::NoIndex(error.into()),
-            StoreError::NotPublisher(_) => Self::NotPublisher(error.into()),
-            _ => Self::Other(error.into()),
-        }
-    }
-}
-
-impl Failure {
-    fn error(&self) -> &Error {
-        let (Self::NoIndex(error) | Self::NotPublisher(error) | Self::Other(error)) = self;
-        error
-    }
-}
-
 /// Pushes to each remote. Returns whether that reached them all, or `None` if there are none.
 pub(super) fn announce(cx: &Context, scope: Scope, audience: Audience) -> Result<Option<bool>> {
     let targets = targets(cx)?;
@@ -67,7 +37,7 @@ pub(super) fn announce(cx: &Context, scope: Scope, audience: Audience) -> Result
 
 /// Lists the remotes that the home has used, and the one in its settings.
 fn targets(cx: &Context) -> Result<Vec<Target>> {
-    let known = cx.home.store_for_decisions()?.remotes()?.into_iter();
+    let known = cx.home.store_for_decisions()?.remotes().list()?.into_iter();
     let mut targets: Vec<_> = known
         .map(|known| Target { url: known.url, is_publisher: Some(known.is_publisher) })
         .collect();
@@ -108,20 +78,20 @@ fn tell(
                 ));
             }
         }
-        Err(Failure::NoIndex(_)) if is_publisher.is_none() => cx.notices.warn(format_args!(
+        Err(PushError::NoIndex(_)) if is_publisher.is_none() => cx.notices.warn(format_args!(
             "this is not pushed: {url} has no index until a publisher's `lockmount push`"
         )),
-        Err(Failure::NotPublisher(error)) if audience == Audience::ThisHost => {
+        Err(PushError::NotPublisher(error)) if audience == Audience::ThisHost => {
             cx.notices.warn(error.context("this holds on this host alone"));
         }
         Err(failure) => {
             let message =
                 format!("NOT PUSHED, so no other host knows of this: {}", failure.error());
             let hint = match failure {
-                Failure::NotPublisher(_) => {
+                PushError::NotPublisher(_) => {
                     "it holds in this home; for the fleet, run this again in a publisher's"
                 }
-                Failure::NoIndex(_) | Failure::Other(_) => {
+                PushError::NoIndex(_) | PushError::Other(_) => {
                     "it holds in this home; run `lockmount push` as soon as you can"
                 }
             };
@@ -132,7 +102,7 @@ fn tell(
     true
 }
 
-fn push(cx: &Context, url: &str, scope: Scope) -> Result<Pushed, Failure> {
+fn push(cx: &Context, url: &str, scope: Scope) -> Result<Pushed, PushError> {
     let bucket = Bucket::open(&url.parse()?, Timeouts::Usual)?;
-    Ok(cx.home.store()?.push(&bucket, scope, &vet_sets, &|_, _| ())?)
+    publish(&cx.home, &cx.home.store()?, &bucket, scope, &|_, _| ())
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use lockmount_accesslog::{Log, SessionId};
-use lockmount_store::{Digest, SkillName, State, Version};
+use lockmount_skill::{Digest, SkillName, State};
+use lockmount_store::Version;
 
 use crate::error::{Error, Result};
 use crate::fs::view::Update;
@@ -76,7 +77,7 @@ pub(super) fn enforce(cx: &Context) -> bool {
 }
 
 fn revoke_all(home: &Home, failures: &mut Vec<Error>) -> Result<()> {
-    let revoked = home.store_for_decisions()?.withdrawn()?;
+    let revoked = home.store_for_decisions()?.not_allowed()?;
     if revoked.is_empty() {
         return Ok(());
     }

@@ -1,10 +1,9 @@
 //! The session's side of its control socket.
 
-use std::fs;
-use std::io;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use lockmount_accesslog::SessionId;
 use lockmount_store::SoleLease;

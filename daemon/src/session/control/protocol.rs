@@ -11,7 +11,7 @@
 
 use lockmount_accesslog::{Refresh, SessionId};
 use lockmount_lockfile::catalog::Folders;
-use lockmount_store::{Digest, SkillName};
+use lockmount_skill::{Digest, SkillName};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -125,7 +125,7 @@ impl SessionState {
 
 #[cfg(test)]
 mod tests {
-    use lockmount_store::State;
+    use lockmount_skill::State;
     use serde_json::json;
 
     use super::*;

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use lockmount_store::import::installed_by_others;
-use lockmount_store::skill::Route;
-use lockmount_store::{Added, Store};
+use lockmount_intake::import::installed_by_others;
+use lockmount_skill::Route;
+use lockmount_store::Store;
+use lockmount_store::add::Added;
 
 use super::inputs::store_folders;
 use crate::error::Result;
@@ -24,7 +25,7 @@ const DEPENDENCY_FOLDERS: [&str; 2] = ["node_modules", ".venv"];
 /// As in the harness, the first skill of a name wins.
 pub(super) fn adopt(
     cx: &Context,
-    store: &mut Store,
+    store: &Store,
     profile: &Profile,
     user_folders: &[PathBuf],
 ) -> Result<Vec<Added>> {
@@ -62,7 +63,9 @@ pub(super) fn adopt(
 
 /// Warns of skills that act unasked, and that another tool may have fetched from anyone.
 fn warn_of_strangers(added: &[Added], notices: &Notices) -> Result<()> {
-    let is_armed = |skill: &&Added| !skill.version.imported && !skill.version.routes.is_empty();
+    let is_armed = |skill: &&Added| {
+        !skill.version.standing.is_imported && !skill.version.content.routes.is_empty()
+    };
     let armed: Vec<_> = added.iter().filter(is_armed).collect();
     if armed.is_empty() {
         return Ok(());
@@ -71,7 +74,7 @@ fn warn_of_strangers(added: &[Added], notices: &Notices) -> Result<()> {
     for Added { version, folder, .. } in armed {
         let name = &version.name;
         if let Some(lock) = locks.get(name.as_str()).or(locks.get(&name_of(folder))) {
-            let routes = Route::list(&version.routes);
+            let routes = Route::list(&version.content.routes);
             let message =
                 format!("another tool installed `{name}`, which acts unasked through {routes}");
             let hint = format!(

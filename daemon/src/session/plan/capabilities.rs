@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 
 use lockmount_lockfile::{Manual, Serving};
-use lockmount_store::Digest;
+use lockmount_skill::Digest;
 
 use crate::harness::Profile;
 use crate::harness::setup::{Need, Setup};

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use lockmount_accesslog::SessionId;
 use lockmount_lockfile::{Candidate, Draw, Inventory, Lock, Request, Set, resolve};
-use lockmount_store::{Added, Intent, Store};
+use lockmount_store::Store;
+use lockmount_store::add::{self, Added, Intent};
 use serde::{Deserialize, Serialize};
 
 use super::adoption;
@@ -87,7 +88,7 @@ impl Inputs {
     pub(super) fn resolve(
         &self,
         cx: &Context,
-        store: &mut Store,
+        store: &Store,
         profile: &Profile,
         workspace: &Workspace,
         repository: &[Candidate],
@@ -122,7 +123,7 @@ impl Inputs {
     fn folder_skills(
         &self,
         cx: &Context,
-        store: &mut Store,
+        store: &Store,
         profile: &Profile,
         sets: &[Set],
     ) -> Result<Vec<Candidate>> {
@@ -158,11 +159,11 @@ pub fn read_lock(path: &Path) -> Result<Lock> {
 /// Stores the skills under `folders` for one session, and warns of those that are left out.
 pub(super) fn store_folders(
     cx: &Context,
-    store: &mut Store,
+    store: &Store,
     folders: &[PathBuf],
 ) -> Result<Vec<Added>> {
     let progress = cx.notices.progress("storing");
-    let report = store.add(folders, Intent::Session, cx.actor.as_str(), &progress)?;
+    let report = add::add(&store, folders, Intent::Session, cx.actor.as_str(), &progress)?;
     cx.notices.warn_each(&report.warnings);
     for refusal in &report.refused {
         cx.notices.warn(format_args!("{refusal}; this skill is left out"));

@@ -11,8 +11,9 @@ mod preload;
 mod records;
 
 use lockmount_accesslog::SessionId;
-use lockmount_lockfile::{Activation, Admitted, Draw, Lock, Skill, admit};
-use lockmount_store::{Digest, Lease, State, Store};
+use lockmount_lockfile::{Admitted, Draw, Lock, Skill, admit};
+use lockmount_skill::{Activation, Digest, State};
+use lockmount_store::{Lease, Store};
 
 pub use self::capabilities::{Capabilities, Preload, RepositorySkills};
 pub use self::inputs::{Inputs, read_lock};
@@ -64,7 +65,7 @@ impl StoreHold {
 
     /// Lists those of the plan's versions that have been revoked since it was made.
     pub fn revoked_since(&self, plan: &Plan) -> Result<Vec<(Digest, State)>> {
-        let mut revoked = self.store.withdrawn()?;
+        let mut revoked = self.store.not_allowed()?;
         let skills = &plan.admitted.skills;
         revoked.retain(|(digest, _)| skills.iter().any(|skill| skill.locked.digest == *digest));
         Ok(revoked)
@@ -95,8 +96,8 @@ pub fn make(
     capabilities: &Capabilities,
 ) -> Result<(Plan, StoreHold)> {
     let config = cx.home.config()?;
-    let mut store = Store::open(cx.home.path(), config.trusted_keys.clone())?;
-    let lease = store.lease()?;
+    let store = Store::open(cx.home.path(), config.trusted_keys.clone())?;
+    let lease = store.locks().lease()?;
     if inputs.is_sealed() {
         profile.ensure_works_here(&capabilities.command)?;
     }
@@ -112,7 +113,7 @@ pub fn make(
         own_skills.retain(|candidate| digests.contains(&candidate.version.digest));
     }
 
-    let (lock, draws) = inputs.resolve(cx, &mut store, &profile, &workspace, &own_skills)?;
+    let (lock, draws) = inputs.resolve(cx, &store, &profile, &workspace, &own_skills)?;
     if repository.is_none() {
         for skill in lock.skills().iter().filter(|skill| skill.repository.is_some()) {
             cx.notices.warn(format_args!(

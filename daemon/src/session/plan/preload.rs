@@ -1,6 +1,7 @@
 //! Keeps the preloaded text within what a harness can be given.
 
-use lockmount_lockfile::{Activation, Skill};
+use lockmount_lockfile::Skill;
+use lockmount_skill::Activation;
 
 /// Room for the lines that are put around a skill's text.
 const FRAME_BYTES: usize = 512;

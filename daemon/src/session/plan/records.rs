@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use lockmount_accesslog::{Arm, Hook, Offer, Start, Time};
 use lockmount_lockfile::catalog::{self, Folders};
 use lockmount_lockfile::{Draw, ServedFile, Skill};
-use lockmount_store::Digest;
+use lockmount_skill::Digest;
 
 use super::Plan;
 use crate::fs::view::{LOCK_FILE, Layout, Offered};
@@ -50,7 +50,7 @@ impl Plan {
             files: served.files.len(),
             folders: served.folders(),
             catalog_tokens,
-            body_tokens: version.body_tokens,
+            body_tokens: version.content.body_tokens,
         }
     }
 
@@ -101,7 +101,7 @@ pub fn offered(skill: &Skill, folders: &Folders) -> Offered {
         locked.activation,
         locked.extends,
         locked.repository.is_none(),
-        version.imported.then_some(&version.grants)
+        version.standing.is_imported.then_some(&version.standing.grants)
     );
     let folder = folders.of(skill);
     let preload = body.as_ref().map(|body| {

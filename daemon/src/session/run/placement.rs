@@ -14,9 +14,10 @@ use std::io;
 use std::path::{self, Path, PathBuf};
 
 use lockmount_accesslog::Hook;
+use lockmount_lockfile::ServedFile;
 use lockmount_lockfile::catalog::Folders;
-use lockmount_lockfile::{Activation, ServedFile};
 use lockmount_sandbox::mounts::Contents;
+use lockmount_skill::Activation;
 use tempfile::TempDir;
 
 use super::hiding::Hiding;

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use lockmount_accesslog::{Access, Journal, Op, Record, Run, SessionId, Signal, SignalKind, Time};
 use lockmount_sandbox::sys;
-use lockmount_store::skill::SKILL_FILE;
+use lockmount_skill::SKILL_FILE;
 
 use super::caller::{self, Callers};
 use super::{Checkpoint, Config, Event, Outbox, resumed};

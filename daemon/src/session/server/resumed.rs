@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use crate::error::Result;
 use lockmount_accesslog::{Log, SessionId};
 use lockmount_store::Store;
 
+use crate::error::Result;
 use crate::harness::hook::Outdated;
 
 /// The hook is waiting, and gives up after a few seconds.
@@ -17,7 +17,7 @@ pub fn outdated(
     session: &SessionId,
     conversation: Option<u32>,
 ) -> Result<Vec<Outdated>> {
-    let withdrawn = Store::open(home, Vec::new())?.withdrawn()?;
+    let withdrawn = Store::open(home, Vec::new())?.not_allowed()?;
     let digests = Vec::from_iter(withdrawn.iter().map(|(digest, _)| digest.to_string()));
     if digests.is_empty() {
         return Ok(Vec::new());

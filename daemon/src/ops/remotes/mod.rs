@@ -1,0 +1,141 @@
+//! Publishes the store to a remote, and takes in what a remote has.
+
+mod download;
+mod publish;
+
+use lockmount_store::Timestamp;
+use lockmount_store::remote::{self, PulledIndex, Scope};
+use serde::Serialize;
+
+pub use self::download::Pulled;
+pub(super) use self::download::download;
+pub use self::publish::Pushed;
+pub(super) use self::publish::{PushError, publish};
+use super::propagate::{Change, propagate};
+use crate::error::{Error, ErrorKind, Result};
+use crate::home::{Context, Home, Url, reserve};
+use crate::notice::{Level, Notice};
+use crate::remote::{Bucket, Timeouts};
+use crate::text::some_of;
+
+/// Returns the remote that is `given`, else the configured one, else the only one that the home has used.
+pub(super) fn choose(home: &Home, given: Option<&Url>) -> Result<Url> {
+    if let Some(url) = given.cloned().or(home.config()?.remote) {
+        return Ok(url);
+    }
+    match &home.store_for_decisions()?.remotes().list()?[..] {
+        [only] => only.url.parse(),
+        [] => Err(Error::not_found("no remote is named")
+            .with_hint("give its URL, or put it under `remote` in config.yaml")),
+        several => {
+            let urls = some_of(several.iter().map(|remote| &remote.url));
+            Err(Error::new(ErrorKind::Ambiguous, format!("this home has several remotes: {urls}"))
+                .with_hint("give one's URL, or `lockmount pull --forget` the others"))
+        }
+    }
+}
+
+/// How to push.
+#[derive(Clone, Debug, Default)]
+pub struct Push {
+    /// The remote, if not the home's.
+    pub url: Option<Url>,
+    /// Whether to write every object again, and replace an index that is gone or refused.
+    pub repair: bool,
+    /// Whether first to sign every version with this home's key too.
+    pub sign: bool,
+}
+
+/// What [`push`] has done.
+#[derive(Debug)]
+pub struct Publication {
+    /// The remote.
+    pub url: Url,
+    /// What was written there.
+    pub pushed: Pushed,
+    /// Whether every set was pushed, and the running sessions know of the remote's decisions.
+    pub is_complete: bool,
+}
+
+/// Publishes the store's versions, decisions and sets.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn push(cx: &Context, request: &Push) -> Result<Publication> {
+    let url = choose(&cx.home, request.url.as_ref())?;
+    let store = cx.home.store()?;
+    if request.sign {
+        remote::sign_again(&store)?;
+    }
+    let bucket = Bucket::open(&url, Timeouts::Usual)?;
+    let scope = if request.repair { Scope::Repair } else { Scope::All };
+    let pushed = publish(&cx.home, &store, &bucket, scope, &cx.notices.progress("pushing"));
+    // Even a push that has failed may have taken in the remote's index.
+    let is_enforced = propagate(cx, Change::Pulled)?.is_complete;
+    let pushed = pushed.map_err(PushError::into_error)?;
+    cx.notices.warn_each(&pushed.left_out);
+    for set in &pushed.conflicts {
+        let message = format!("{set} is not pushed: another publisher has changed it too");
+        let hint = format!("`lockmount pull` takes theirs, and keeps yours as {set}.local");
+        cx.notices.send(Notice::new(Level::Error, message).with_hint(hint));
+    }
+    Ok(Publication { url, is_complete: is_enforced && pushed.conflicts.is_empty(), pushed })
+}
+
+/// What [`pull`] has taken in.
+#[derive(Debug, Serialize)]
+pub struct Pull {
+    /// The remote.
+    #[serde(skip)]
+    pub url: Url,
+    /// The versions and the sets.
+    #[serde(flatten)]
+    pub pulled: Pulled,
+    /// The number of the remote's index.
+    pub serial: u64,
+    /// When that was signed.
+    pub signed: Timestamp,
+    /// How many decisions were new.
+    pub decisions: usize,
+    /// Whether no version was refused, and the running sessions know of the decisions.
+    #[serde(skip)]
+    pub is_complete: bool,
+}
+
+/// Verifies and takes in what a remote has. Decisions come first, since they may be urgent.
+///
+/// With `repair`, it checks every byte that came from there, and fetches again what is damaged.
+#[tracing::instrument(level = "debug", skip(cx))]
+pub fn pull(cx: &Context, url: Option<&Url>, repair: bool) -> Result<Pull> {
+    // What is pulled may be a revocation, which a full disk must not hold up.
+    let _loan = reserve::lend(cx.home.path());
+    let url = choose(&cx.home, url)?;
+    let store = cx.home.store()?;
+    let bucket = Bucket::open(&url, Timeouts::Usual)?;
+    let PulledIndex { index, new_decisions: decisions } =
+        remote::pull_index(&store, &bucket, None)?;
+    let is_enforced = propagate(cx, Change::Pulled)?.is_complete;
+
+    let pulled =
+        download(&cx.home, &store, &bucket, &index, repair, &cx.notices.progress("pulling"))?;
+    cx.notices.warn_each(&pulled.warnings);
+    if let Some((last, others)) = pulled.refused.split_last() {
+        for refusal in others {
+            cx.notices.error(refusal);
+        }
+        let hint = "the sets stay as they were until a publisher yanks it, or runs \
+                    `lockmount push --repair --sign`";
+        cx.notices.send(Notice::new(Level::Error, last).with_hint(hint));
+    }
+    cx.notices.warn_each(cx.home.config()?.staleness(&store)?);
+    let is_complete = is_enforced && pulled.refused.is_empty();
+    Ok(Pull { url, pulled, serial: index.serial, signed: index.signed, decisions, is_complete })
+}
+
+/// Forgets a remote and its latest index, and returns its URL. What came from it stays.
+#[tracing::instrument(level = "debug", skip(cx))]
+pub fn forget(cx: &Context, url: Option<&Url>) -> Result<Url> {
+    let url = choose(&cx.home, url)?;
+    if !cx.home.store_for_decisions()?.remotes().forget(url.as_str())? {
+        return Err(Error::not_found(format!("this home has no index of {url}")));
+    }
+    Ok(url)
+}

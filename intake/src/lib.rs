@@ -1,0 +1,14 @@
+//! Brings skills in from elsewhere, and checks them before they enter the store.
+//!
+//! [`fetch`] reads skills from git, folders and zips. [`sources`] keeps the operator's own
+//! repositories in the store, and [`import`] puts a stranger's skills through every check. Both
+//! sign an [`Intake`] that records how each version came.
+
+mod error;
+pub mod fetch;
+pub mod import;
+mod record;
+pub mod sources;
+
+pub use error::{Error, Result};
+pub use record::Intake;

@@ -1,0 +1,186 @@
+//! Keeps the skills of the operator's own repositories in the store.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+
+use lockmount_skill::links::Places;
+use lockmount_skill::lint::{self, Finding, Severity};
+use lockmount_skill::text::file_name;
+use lockmount_skill::{MAX_BYTES, Note, Origin, State, canonical_url};
+use lockmount_store::arrival::{self, Arrival};
+use lockmount_store::{NewVersion, Progress, Source, Store, Version};
+use serde::Serialize;
+
+use crate::fetch::{Fetched, Holder, Place, Remote, Tree};
+use crate::{Error, Intake, Result};
+
+/// A source that has just been added.
+pub struct AddedSource {
+    /// The source.
+    pub source: Source,
+    /// Whether its URL had credentials, which are not kept.
+    pub had_credentials: bool,
+}
+
+/// Names the repository at `place` as a source. Without a `name`, it has that of the repository.
+pub fn add(store: &Store, place: &Place, name: Option<&str>, allow: bool) -> Result<AddedSource> {
+    let (remote, branch) = match &place.holder {
+        Holder::Git(remote, branch) => (remote.clone(), branch.clone()),
+        Holder::Folder(path) if path.join(".git").exists() => {
+            (Remote::new(&path.to_string_lossy(), Path::new("."))?, None)
+        }
+        other => {
+            let cause = "it is not a git repository".into();
+            return Err(Error::Refused { source_name: other.to_string(), cause });
+        }
+    };
+    let repository = remote.to_string();
+    let source = Source {
+        name: name.unwrap_or(file_name(&repository)).to_owned(),
+        url: remote.without_secrets(),
+        branch,
+        path: place.path.clone(),
+        allow,
+        commit: None,
+        synced: None,
+    };
+    let refused = |cause| Error::Refused { source_name: repository.clone(), cause };
+    let overlaps = |other: &&Source| {
+        let ours = Path::new(&source.path);
+        let theirs = Path::new(&other.path);
+        other.name != source.name
+            && canonical_url(&other.url, Path::new("/")) == repository
+            && (ours.starts_with(theirs) || theirs.starts_with(ours))
+    };
+    if let Some(other) = store.sources().list()?.iter().find(overlaps) {
+        return Err(refused(format!(
+            "the source `{}` has the same skills, and each would move the other's heads; stage a \
+             rollout with channels",
+            other.name
+        )));
+    }
+    if source.name.trim().is_empty() {
+        return Err(refused("its name is empty".into()));
+    }
+    store.sources().add(&source)?;
+    Ok(AddedSource { had_credentials: source.url != remote.with_secrets(), source })
+}
+
+/// How a skill of a source differs from the last sync.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    /// The skill is new.
+    Added,
+    /// It has a new head.
+    Changed,
+    /// Its head is the same.
+    Unchanged,
+    /// It has gone from the repository. The store keeps it.
+    Removed,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What a sync has found.
+#[derive(Debug, Default)]
+pub struct Synced {
+    /// The commit that was read.
+    pub commit: String,
+    /// The head of each skill, by origin, with how it has changed.
+    pub skills: Vec<(Change, Version)>,
+    /// What the skills' authors should know.
+    pub warnings: Vec<Note>,
+    /// Why skills were left out: they could not be read, or failed lint.
+    pub errors: Vec<Finding>,
+}
+
+/// Stores the skills that differ from their heads, as they are at the branch's latest commit.
+pub fn sync(
+    store: &Store,
+    source: &Source,
+    rules: lint::Rules,
+    actor: &str,
+    progress: Progress,
+) -> Result<Synced> {
+    // Two syncs at once could leave the older commit's skills as the heads.
+    let _turn = store.locks().syncing()?;
+    let holder = Holder::Git(Remote::new(&source.url, store.home())?, source.branch.clone());
+    let tree = Tree::open(&holder, store.home(), None)?;
+    let commit = tree.commit.as_ref().map(|commit| commit.id.clone()).unwrap_or_default();
+    let mut synced = Synced { commit, ..Synced::default() };
+    let heads = heads(store)?;
+
+    let places = Places::of(tree.under("").map(|(path, _)| path));
+    let rules = lint::Rules { commit: Some(&places), ..rules };
+    let folders = tree.skills(&source.path, &mut synced.warnings);
+    if folders.is_empty() {
+        synced.warnings.push(Note::new(&tree.shown(&source.path), "there is no SKILL.md under it"));
+    }
+    let mut arrivals = Vec::new();
+    for (folder, done) in folders.iter().zip(1..) {
+        progress(done, folders.len());
+        let arrival = match tree.skill(folder, MAX_BYTES, &mut synced.warnings) {
+            Ok(fetched) => arrival_from(source, fetched),
+            Err(note) => {
+                synced.errors.push(Finding::unreadable(note));
+                continue;
+            }
+        };
+        if let Some(head) = heads.get(&arrival.version.origin)
+            && head.digest == arrival.version.digest
+            && !is_due_to_be_allowed(source, head)
+        {
+            synced.skills.push((Change::Unchanged, head.clone()));
+            continue;
+        }
+        let (_, mut errors) = lint::check(&arrival.bundle, rules);
+        errors.retain(|finding| finding.severity == Severity::Error);
+        if errors.is_empty() {
+            arrivals.push(arrival);
+        }
+        synced.errors.extend(errors);
+    }
+
+    for version in arrival::take_in(store, &arrivals, actor)? {
+        let change =
+            if heads.contains_key(&version.origin) { Change::Changed } else { Change::Added };
+        synced.skills.push((change, version));
+    }
+    let present = folders.iter().map(|folder| tree.origin(folder)).collect();
+    for origin in store.sources().record_sync(&source.name, &synced.commit, &present)? {
+        synced.skills.extend(heads.get(&origin).map(|head| (Change::Removed, head.clone())));
+    }
+    synced.skills.sort_by(|(_, left), (_, right)| left.origin.cmp(&right.origin));
+    Ok(synced)
+}
+
+fn heads(store: &Store) -> Result<HashMap<Origin, Version>> {
+    let heads = store.versions()?.into_iter().filter(|version| version.history.is_head);
+    Ok(heads.map(|version| (version.origin.clone(), version)).collect())
+}
+
+/// Returns whether an unchanged `head` still waits as a candidate, though its source allows at once.
+fn is_due_to_be_allowed(source: &Source, head: &Version) -> bool {
+    source.allow && head.standing.state == State::Candidate && !head.standing.is_imported
+}
+
+/// Gives a fetched skill the standing that its source's skills come with.
+fn arrival_from(source: &Source, fetched: Fetched) -> Arrival<Intake> {
+    let Fetched { bundle, intake, former, .. } = fetched;
+    let mut version = NewVersion::of(&bundle, &intake.origin);
+    let mut reason = format!("synced from the source {}", source.name);
+    if source.allow {
+        reason += ", which allows at once";
+    } else {
+        version.standing.state = State::Candidate;
+        version.standing.is_provisional = true;
+    }
+    let record = Intake { state: version.standing.state, decision: reason.clone(), ..intake };
+    Arrival { bundle, version, reason, record, former }
+}

@@ -1,0 +1,81 @@
+//! Which version a command's `SKILL` means.
+
+use std::fs;
+
+use lockmount_lockfile::{Inventory, SelectError};
+use lockmount_skill::{Routes, State};
+use lockmount_store::add::{Intent, add};
+use lockmount_store::{Store, Version};
+use tempfile::TempDir;
+
+struct Home {
+    folder: TempDir,
+    store: Store,
+}
+
+impl Home {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(&folder.path().join("home"), Vec::new()).unwrap();
+        Self { folder, store }
+    }
+
+    /// Stores a skill called `demo` from the folder `place`.
+    fn store(&self, place: &str, body: &str, intent: Intent) -> Version {
+        let folder = self.folder.path().join(place).join("demo");
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("SKILL.md"), format!("---\ndescription: x\n---\n{body}")).unwrap();
+        add(&self.store, &[folder], intent, "tester", &|_, _| ()).unwrap().added.remove(0).version
+    }
+
+    /// Returns the last folders of the origin, and the label, of the version that `asked` means.
+    fn select(&self, asked: &str) -> Result<String, SelectError> {
+        let inventory = Inventory::of(&self.store).unwrap();
+        let version = inventory.matching(asked, |_| None)?.one()?;
+        let place = version.origin.as_str().rsplit('/').nth(1).unwrap();
+        Ok(format!("{place} {}", version.label))
+    }
+}
+
+#[test]
+fn a_name_means_the_head_whatever_its_state_and_a_pin_means_its_version() {
+    let home = Home::new();
+    let first = home.store("a", "one", Intent::Vouch);
+    let second = home.store("a", "two", Intent::Vouch);
+    home.store("a", "one", Intent::Vouch);
+    home.store.decide(&first.digest, State::Held, &Routes::new(), "tester", "").unwrap();
+
+    assert_eq!(home.select("demo").unwrap(), "a r1");
+    assert_eq!(home.select("demo@r2").unwrap(), "a r2");
+    assert_eq!(home.select(&format!("demo@{}", second.digest.short())).unwrap(), "a r2");
+    assert_eq!(home.select(&second.digest.short()).unwrap(), "a r2");
+    for unknown in ["demos", "demo@r3", "demo@", "demo@sha256:", "sha256:", ""] {
+        assert!(matches!(home.select(unknown), Err(SelectError::NoSuchSkill(_))), "{unknown}");
+    }
+}
+
+#[test]
+fn a_copy_that_was_only_given_to_a_session_stands_for_the_skill_only_if_nothing_else_does() {
+    let home = Home::new();
+    home.store("given", "one", Intent::Session);
+    let given = home.store("given", "two", Intent::Session);
+    assert_eq!(home.select("demo").unwrap(), "given r2");
+
+    home.store("added", "three", Intent::Vouch);
+    assert_eq!(home.select("demo").unwrap(), "added r1");
+    assert_eq!(home.select("demo@r1").unwrap(), "added r1");
+    assert_eq!(home.select(&given.digest.short()).unwrap(), "given r2");
+}
+
+#[test]
+fn two_skills_of_one_name_are_ambiguous_unless_they_are_copies() {
+    let home = Home::new();
+    home.store("a", "one", Intent::Vouch);
+    home.store("b", "one", Intent::Vouch);
+    assert_eq!(home.select("demo").unwrap(), "a r1");
+
+    let changed = home.store("b", "two", Intent::Vouch);
+    let error = home.select("demo").unwrap_err();
+    assert_eq!(error.to_string(), "`demo` could mean 2 versions");
+    assert_eq!(home.select(changed.origin.as_str()).unwrap(), "b r2");
+}

@@ -1,0 +1,103 @@
+//! Enters signed versions in the registry, and decides what that does to their states.
+
+use std::path::PathBuf;
+
+use lockmount_skill::{Digest, State};
+
+use crate::attestation::{Attestation, Predicate};
+use crate::registry::Registry;
+use crate::ruling::{Basis, Ruling};
+use crate::{Error, NewVersion, Result, Version, former};
+
+/// A signed version whose blobs are in the store.
+pub(crate) struct Entry {
+    pub version: NewVersion,
+    pub attestations: Vec<Attestation>,
+    /// The folder that it was read from, with that folder's stamp.
+    pub folder: Option<(PathBuf, Digest)>,
+    /// The reason for its state.
+    pub reason: String,
+    /// Other digests of the same skill. See [`former`].
+    pub former: Vec<Digest>,
+}
+
+/// Who enters versions, and with what effect.
+pub(crate) struct Entering<'a> {
+    pub actor: &'a str,
+    /// The basis of a new version's state, unless that version is provisional.
+    pub basis: Basis,
+    /// Whether each version becomes the head of its origin.
+    pub moves_head: bool,
+}
+
+/// A version as the registry has it after it was entered.
+pub(crate) struct Entered {
+    pub version: Version,
+    /// Whether its origin did not have it before.
+    pub is_new: bool,
+}
+
+/// Enters all of `entries`, or none.
+pub(crate) fn enter_all(
+    registry: &Registry,
+    entries: &[Entry],
+    how: &Entering,
+) -> Result<Vec<Entered>> {
+    if entries.is_empty() {
+        return Ok(Vec::new());
+    }
+    registry.write(|| entries.iter().map(|entry| enter(registry, entry, how)).collect())
+}
+
+fn enter(registry: &Registry, entry: &Entry, how: &Entering) -> Result<Entered> {
+    let Entry { version, attestations, folder, reason, former } = entry;
+    let NewVersion { digest, origin, standing, .. } = version;
+    let versions = registry.versions();
+
+    let basis = if standing.is_provisional { Basis::Rule } else { how.basis };
+    let ruling = Ruling::new(*digest, standing.state, basis, how.actor, reason)?;
+    let inherited = former::revocations(registry, digest, former)?;
+    let was_fetched = attestations.iter().any(|signed| signed.predicate == Predicate::Intake);
+    if versions.insert_content(version)? {
+        // It overrules nothing, so a revocation that was pulled before the version came still holds.
+        registry.rulings().enter(&ruling)?;
+    } else if was_fetched && judge_again(registry, version)? {
+        registry.rulings().overrule(ruling)?;
+    }
+    former::inherit(registry, digest, former, &inherited)?;
+
+    let is_new = versions.insert_sighting(&former::relabelled(registry, version, former)?)?;
+    for attestation in attestations {
+        registry.attestations().insert(digest, origin, attestation)?;
+    }
+    if let Some((folder, stamp)) = folder {
+        registry.folders().remember(folder, stamp, digest)?;
+    }
+    if how.moves_head {
+        versions.make_head(digest, origin)?;
+    }
+    let version = versions.at(digest, origin)?.ok_or(Error::MissingVersion(*digest))?;
+    Ok(Entered { version, is_new })
+}
+
+/// Returns whether the checks' verdict replaces the state of known content that has arrived again
+/// by `import` or `source sync`. It also marks that content as imported, unless a person added it.
+///
+/// What a person added or decided stays as it is, and only a person takes away what a rule allowed.
+fn judge_again(registry: &Registry, new: &NewVersion) -> Result<bool> {
+    let versions = registry.versions();
+    let was_head = versions.was_ever_head(&new.digest)?;
+    if new.standing.is_imported && !was_head {
+        versions.mark_imported(&new.digest)?;
+    }
+    let is_open = match registry.rulings().holding(&new.digest)? {
+        None => false,
+        Some(Ruling { basis, state, .. }) => match basis {
+            // A copy that was only given to a session was never vouched for.
+            Basis::Session => !was_head && !registry.trust().anywhere(&new.digest)?,
+            Basis::Rule => state != State::Allowed && state != new.standing.state,
+            Basis::Operator => false,
+        },
+    };
+    Ok(is_open && versions.is_imported(&new.digest)? == new.standing.is_imported)
+}

@@ -1,0 +1,138 @@
+//! Lists the files that make up a skill. Its limits are checked here, before any content is read.
+
+use std::collections::HashSet;
+use std::fs::{self, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use lockmount_skill::{
+    File, MAX_BYTES, MAX_DEPTH, MAX_FILES, Note, SkillPath, is_litter, open_regular,
+};
+use walkdir::WalkDir;
+
+use super::{Folder, git_ignored};
+
+/// A file of a skill that has been listed, and not yet read.
+pub(crate) struct SourceFile {
+    pub(super) path: SkillPath,
+    /// Where the bytes are. For a link, that is its target.
+    real: PathBuf,
+    pub(super) metadata: Metadata,
+    is_owner_only: bool,
+}
+
+impl SourceFile {
+    /// Reads the file, which must still have the size that was listed.
+    pub(super) fn read(&self, folder: &Folder) -> Result<File, Note> {
+        let bytes = self.bytes().map_err(|error| {
+            Note::new(&folder.shown.join(self.path.as_str()), format!("cannot be read: {error}"))
+        })?;
+        Ok(File { path: self.path.clone(), executable: is_executable(&self.metadata), bytes })
+    }
+
+    /// Returns the path within the skill of the file that has the bytes. For a link, that is its
+    /// target's.
+    pub(super) fn target<'a>(&'a self, folder: &Folder) -> &'a str {
+        let inside = self.real.strip_prefix(&folder.real).ok().and_then(Path::to_str);
+        inside.unwrap_or(self.path.as_str())
+    }
+
+    fn bytes(&self) -> io::Result<Vec<u8>> {
+        let size = self.metadata.len();
+        let mut bytes = Vec::with_capacity(size as usize + 1);
+        let (file, _) = open_regular(&self.real)?;
+        file.take(size + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 != size {
+            return Err(io::Error::other("it changed while it was being read"));
+        }
+        Ok(bytes)
+    }
+}
+
+/// Lists a skill's files, or says why the skill is refused. The folder `avoid` is left out.
+pub(crate) fn list_files(
+    folder: &Folder,
+    avoid: &Path,
+    warnings: &mut Vec<Note>,
+) -> Result<Vec<SourceFile>, Note> {
+    let inside = |path: &Path| path.strip_prefix(&folder.real).unwrap_or(path).to_owned();
+    let note = |path: &Path, message: &str| Note::new(&folder.shown.join(inside(path)), message);
+    let over = |limit: &str| Note::new(&folder.shown, format!("it is over the limit of {limit}"));
+    let is_left_out = |path: &Path| path.starts_with(avoid) || inside(path).iter().any(is_litter);
+
+    let mut files = Vec::new();
+    let mut total_bytes = 0_u64;
+    let walk = WalkDir::new(&folder.real).min_depth(1).sort_by_file_name().into_iter();
+    for entry in walk.filter_entry(|entry| !is_left_out(entry.path())) {
+        let entry = entry.map_err(|error| {
+            let cause = error.io_error().map_or_else(String::new, io::Error::to_string);
+            note(error.path().unwrap_or(&folder.real), &format!("cannot be read: {cause}"))
+        })?;
+        let path = entry.path();
+        if entry.file_type().is_dir() {
+            if entry.depth() > MAX_DEPTH {
+                return Err(over("32 folders deep"));
+            }
+            continue;
+        }
+        let real =
+            if entry.path_is_symlink() { path.canonicalize().ok() } else { Some(path.to_owned()) };
+        let Some(real) = real.filter(|real| real.starts_with(&folder.real) && !is_left_out(real))
+        else {
+            warnings.push(note(path, "left out: a link that is not to a file of this skill"));
+            continue;
+        };
+        let metadata = fs::symlink_metadata(&real)
+            .map_err(|error| note(path, &format!("cannot be read: {error}")))?;
+        if !metadata.is_file() {
+            warnings.push(note(path, "left out: neither a regular file nor a link to one"));
+            continue;
+        }
+        total_bytes = total_bytes.saturating_add(metadata.len());
+        if files.len() == MAX_FILES {
+            return Err(over("10,000 files"));
+        }
+        if total_bytes > MAX_BYTES {
+            return Err(over("256 MiB"));
+        }
+        let name = inside(path).into_os_string().into_string().ok();
+        let name = name.and_then(|name| SkillPath::try_from(name).ok());
+        let path = name.ok_or_else(|| note(path, "its name is not UTF-8; rename it"))?;
+        let is_owner_only = is_owner_only(&folder.real, &real, &metadata);
+        files.push(SourceFile { path, real, metadata, is_owner_only });
+    }
+    Ok(files)
+}
+
+/// Returns the targets of those `files` that git ignores and that only their owner may read.
+pub(super) fn ignored_and_private<'a>(
+    folder: &Folder,
+    files: &'a [SourceFile],
+) -> HashSet<&'a str> {
+    let private = files.iter().filter(|file| file.is_owner_only);
+    git_ignored(&folder.real, private.map(|file| file.target(folder)).collect())
+}
+
+/// Returns whether a file's owner may run it. As in git, the other bits do not count, since they
+/// depend on the umask.
+pub fn is_executable(metadata: &Metadata) -> bool {
+    metadata.permissions().mode() & 0o100 != 0
+}
+
+/// Returns whether only its owner may read the file at `path` within the folder `skill`.
+pub fn is_private(skill: &Path, path: &str) -> bool {
+    let file = skill.join(path);
+    file.metadata().is_ok_and(|metadata| is_owner_only(skill, &file, &metadata))
+}
+
+/// Returns whether neither the group nor others may read `file`, by its own mode or by that of a
+/// folder between it and the `skill` that it is in.
+fn is_owner_only(skill: &Path, file: &Path, metadata: &Metadata) -> bool {
+    let is_inside = |folder: &&Path| *folder != skill && folder.starts_with(skill);
+    let is_closed = |folder: &Path| {
+        folder.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o011 == 0)
+    };
+    metadata.permissions().mode() & 0o044 == 0
+        || file.ancestors().skip(1).take_while(is_inside).any(is_closed)
+}

@@ -1,0 +1,73 @@
+//! The table `attestation`, with one envelope for each digest, origin, kind of claim and key.
+
+use std::collections::HashSet;
+
+use lockmount_skill::{Digest, Origin};
+use rusqlite::{Connection, Row, params};
+
+use crate::attestation::{Attestation, Predicate};
+use crate::{PublicKey, Result};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Attestations<'a> {
+    pub(super) db: &'a Connection,
+}
+
+impl Attestations<'_> {
+    /// Lists the envelopes of a digest's claims of one kind, those about `origin` first.
+    pub fn envelopes(
+        self,
+        predicate: Predicate,
+        digest: &Digest,
+        origin: &Origin,
+    ) -> Result<Vec<String>> {
+        let mut query = self.db.prepare_cached(
+            "SELECT envelope FROM attestation WHERE digest = ?1 AND predicate = ?2
+             ORDER BY origin != ?3, rowid",
+        )?;
+        let values = params![digest.to_string(), predicate.uri(), origin.as_str()];
+        Ok(query.query_map(values, |row| row.get("envelope"))?.collect::<Result<_, _>>()?)
+    }
+
+    /// Lists the envelopes about a digest at `origin` that were made with one of `keys`, oldest first.
+    pub fn signed_by(
+        self,
+        keys: &[PublicKey],
+        digest: &Digest,
+        origin: &Origin,
+    ) -> Result<Vec<String>> {
+        let mut query = self.db.prepare_cached(
+            "SELECT key_id, envelope FROM attestation WHERE digest = ?1 AND origin = ?2
+             ORDER BY rowid",
+        )?;
+        let mut rows = query.query(params![digest.to_string(), origin.as_str()])?;
+        let mut envelopes = Vec::new();
+        while let Some(row) = rows.next()? {
+            let key_id: String = row.get("key_id")?;
+            if keys.iter().any(|key| key.id() == key_id) {
+                envelopes.push(row.get("envelope")?);
+            }
+        }
+        Ok(envelopes)
+    }
+
+    /// Returns the digest of every envelope, which is how a remote's index names them.
+    pub fn digests(self) -> Result<HashSet<Digest>> {
+        let mut query = self.db.prepare("SELECT envelope FROM attestation")?;
+        let read = |row: &Row| Ok(Digest::of(row.get_ref("envelope")?.as_bytes()?));
+        Ok(query.query_map([], read)?.collect::<Result<_, _>>()?)
+    }
+
+    /// Enters an attestation, in the place of any of the same kind and key.
+    pub fn insert(self, digest: &Digest, origin: &Origin, attestation: &Attestation) -> Result<()> {
+        let Attestation { predicate, key_id, envelope } = attestation;
+        let mut insert = self.db.prepare_cached(
+            "INSERT INTO attestation (digest, predicate, origin, key_id, envelope)
+             VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT DO UPDATE SET envelope = ?5 WHERE envelope != ?5",
+        )?;
+        let digest = digest.to_string();
+        insert.execute(params![digest, predicate.uri(), origin.as_str(), key_id, envelope])?;
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! The append-only table `decision`. [`crate::ruling`] says which of its rows hold.
+
+use lockmount_skill::{Digest, Origin, Route};
+use rusqlite::{Connection, Row, named_params, params};
+
+use super::columns::Columns;
+use crate::ruling::{self, Basis, Ruling};
+use crate::{Decision, Promotion, Result, Timestamp};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Rulings<'a> {
+    pub(super) db: &'a Connection,
+}
+
+impl Rulings<'_> {
+    /// Lists every ruling, in the order in which this home learnt of them.
+    pub fn all(self) -> Result<Vec<Ruling>> {
+        let mut query = self.db.prepare("SELECT * FROM decision ORDER BY id")?;
+        Ok(query.query_map([], read_ruling)?.collect::<Result<_, _>>()?)
+    }
+
+    /// Lists the rulings about a digest that no other overrules. The one that holds comes last.
+    pub fn in_force(self, digest: &Digest) -> Result<Vec<Ruling>> {
+        let sql = "SELECT * FROM decision WHERE digest = ?1 AND channel IS NULL";
+        let mut query = self.db.prepare_cached(sql)?;
+        let rulings = query.query_map([digest.to_string()], read_ruling)?;
+        Ok(ruling::in_force(rulings.collect::<Result<_, _>>()?))
+    }
+
+    /// Returns the ruling that gives a digest its state.
+    pub fn holding(self, digest: &Digest) -> Result<Option<Ruling>> {
+        Ok(self.in_force(digest)?.pop())
+    }
+
+    /// Enters a ruling of this home's in the place of all that are in force.
+    pub fn overrule(self, mut ruling: Ruling) -> Result<()> {
+        let earlier = self.in_force(&ruling.digest)?;
+        ruling.overrules = earlier.into_iter().map(|earlier| earlier.id).collect();
+        self.enter(&ruling)
+    }
+
+    /// Enters a ruling of this home's beside those that are in force.
+    pub fn enter(self, ruling: &Ruling) -> Result<()> {
+        self.insert(ruling, false).map(drop)
+    }
+
+    /// Enters a ruling from a remote, and returns whether it is new. Its version need not be here.
+    pub fn enter_pulled(self, ruling: &Ruling) -> Result<bool> {
+        self.insert(ruling, true)
+    }
+
+    fn insert(self, ruling: &Ruling, is_pulled: bool) -> Result<bool> {
+        let mut insert = self.db.prepare_cached(
+            "INSERT OR IGNORE INTO decision (
+                 digest, state, actor, reason, time, origin, channel, grants, uid, basis, overrules,
+                 is_pulled
+             ) VALUES (
+                 :digest, :state, :actor, :reason, :time, :origin, :channel, :grants, :uid, :basis,
+                 :overrules, :is_pulled
+             )",
+        )?;
+        let inserted = insert.execute(named_params! {
+            ":digest": ruling.digest.to_string(),
+            ":state": ruling.state.to_string(),
+            ":actor": ruling.actor,
+            ":reason": ruling.reason,
+            ":time": ruling.time.to_string(),
+            ":origin": ruling.channel.as_ref().map(|(origin, _)| origin.as_str()),
+            ":channel": ruling.channel.as_ref().map(|(_, channel)| channel),
+            ":grants": Route::list(&ruling.grants),
+            ":uid": ruling.id,
+            ":basis": ruling.basis.to_string(),
+            ":overrules": ruling.overrules.join(" "),
+            ":is_pulled": is_pulled,
+        })?;
+        if inserted > 0 {
+            self.apply(&ruling.digest)?;
+        }
+        Ok(inserted > 0)
+    }
+
+    /// Gives a digest the standing that follows from the rulings in force.
+    pub fn apply(self, digest: &Digest) -> Result<()> {
+        let in_force = self.in_force(digest)?;
+        let Some(holding) = in_force.last() else { return Ok(()) };
+        let mut update = self.db.prepare_cached(
+            "UPDATE version SET state = ?2, grants = ?3, is_provisional = ?4 WHERE digest = ?1",
+        )?;
+        update.execute(params![
+            digest.to_string(),
+            holding.state.to_string(),
+            Route::list(&ruling::agreed_grants(&in_force)),
+            holding.basis == Basis::Rule
+        ])?;
+        Ok(())
+    }
+
+    /// Lists every promotion, oldest first.
+    pub fn promotions(self) -> Result<Vec<Promotion>> {
+        let mut query = self.db.prepare(
+            "SELECT origin, channel, digest FROM decision INDEXED BY promotion
+             WHERE channel IS NOT NULL ORDER BY time, uid",
+        )?;
+        let read = |row: &Row| {
+            Ok(Promotion {
+                origin: row.parsed("origin")?,
+                channel: row.get("channel")?,
+                digest: row.parsed("digest")?,
+            })
+        };
+        Ok(query.query_map([], read)?.collect::<Result<_, _>>()?)
+    }
+
+    /// Returns when a skill's channel was last moved.
+    pub fn last_promoted(self, origin: &Origin, channel: &str) -> Result<Option<Timestamp>> {
+        let sql = "SELECT max(time) AS last FROM decision WHERE origin = ?1 AND channel = ?2";
+        Ok(self.db.query_row(sql, [origin.as_str(), channel], |row| row.parsed_or_null("last"))?)
+    }
+
+    /// Lists the decisions about one digest, or about all, each with its version's first name.
+    pub fn decisions(self, about: Option<&Digest>) -> Result<Vec<Decision>> {
+        // With `min`, SQLite takes the name and the label from the row that has the lowest id.
+        let mut query = self.db.prepare(
+            "SELECT d.*, name, label, min(s.id)
+             FROM decision d LEFT JOIN sighting s
+                 ON s.digest = d.digest AND s.origin = coalesce(d.origin, s.origin)
+             WHERE d.digest = coalesce(?1, d.digest) GROUP BY d.id ORDER BY d.id",
+        )?;
+        let decisions = query.query_map([about.map(Digest::to_string)], read_decision)?;
+        Ok(decisions.collect::<Result<_, _>>()?)
+    }
+}
+
+fn read_ruling(row: &Row) -> rusqlite::Result<Ruling> {
+    let origin: Option<Origin> = row.parsed_or_null("origin")?;
+    let overrules = row.get_ref("overrules")?.as_str()?.split_whitespace();
+    Ok(Ruling {
+        id: row.get("uid")?,
+        digest: row.parsed("digest")?,
+        state: row.parsed("state")?,
+        basis: row.parsed("basis")?,
+        actor: row.get("actor")?,
+        reason: row.get("reason")?,
+        time: row.parsed("time")?,
+        channel: origin.zip(row.get("channel")?),
+        grants: row.routes("grants")?,
+        overrules: overrules.map(str::to_owned).collect(),
+    })
+}
+
+fn read_decision(row: &Row) -> rusqlite::Result<Decision> {
+    Ok(Decision {
+        time: row.parsed("time")?,
+        name: row.parsed_or_null("name")?,
+        label: row.get("label")?,
+        digest: row.parsed("digest")?,
+        state: row.parsed("state")?,
+        channel: row.get("channel")?,
+        actor: row.get("actor")?,
+        reason: row.get("reason")?,
+        grants: row.routes("grants")?,
+        id: row.get("uid")?,
+        pulled: row.get("is_pulled")?,
+    })
+}

@@ -1,0 +1,228 @@
+//! The tables `version`, with a row for each digest, and `sighting`, with one for each place where
+//! a digest was found.
+
+use lockmount_skill::{Content, Digest, Origin, Route, State};
+use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
+
+use super::columns::Columns;
+use crate::remote::Listed;
+use crate::{History, NewVersion, Result, Standing, Timestamp, Version};
+
+const SELECT: &str = "
+    SELECT *, coalesce(
+        head_order = (SELECT max(head_order) FROM sighting WHERE origin = s.origin), 0
+    ) AS is_head
+    FROM sighting s JOIN version USING (digest)";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Versions<'a> {
+    pub(super) db: &'a Connection,
+}
+
+impl Versions<'_> {
+    /// Lists the versions whose files are in the store, by name and origin, oldest first.
+    pub fn stored(self) -> Result<Vec<Version>> {
+        self.list(true)
+    }
+
+    /// Lists the versions whose files `gc` has removed, in the same order.
+    pub fn collected(self) -> Result<Vec<Version>> {
+        self.list(false)
+    }
+
+    fn list(self, is_stored: bool) -> Result<Vec<Version>> {
+        let sql = format!("{SELECT} WHERE is_stored = ?1 ORDER BY name, origin, id");
+        Ok(self.db.prepare(&sql)?.query_map([is_stored], read)?.collect::<Result<_, _>>()?)
+    }
+
+    /// Returns a stored version as it was found at `origin`.
+    pub fn at(self, digest: &Digest, origin: &Origin) -> Result<Option<Version>> {
+        let sql = format!("{SELECT} WHERE is_stored AND origin = ?1 AND digest = ?2");
+        let values = params![origin.as_str(), digest.to_string()];
+        Ok(self.db.prepare_cached(&sql)?.query_row(values, read).optional()?)
+    }
+
+    /// Returns a stored version as it was found at `origin`, or else as it was first found anywhere.
+    pub fn at_or_anywhere(self, digest: &Digest, origin: &Origin) -> Result<Option<Version>> {
+        if let Some(version) = self.at(digest, origin)? {
+            return Ok(Some(version));
+        }
+        let sql = format!("{SELECT} WHERE is_stored AND digest = ?1 ORDER BY id");
+        Ok(self.db.query_row(&sql, [digest.to_string()], read).optional()?)
+    }
+
+    /// Returns the label that a digest has at `origin`, also if `gc` has removed it.
+    pub fn label(self, digest: &Digest, origin: &Origin) -> Result<Option<String>> {
+        let sql = "SELECT label FROM sighting WHERE digest = ?1 AND origin = ?2";
+        let values = params![digest.to_string(), origin.as_str()];
+        Ok(self.db.query_row(sql, values, |row| row.get("label")).optional()?)
+    }
+
+    pub fn state(self, digest: &Digest) -> Result<Option<State>> {
+        let mut query = self.db.prepare_cached("SELECT state FROM version WHERE digest = ?1")?;
+        Ok(query.query_row([digest.to_string()], |row| row.parsed("state")).optional()?)
+    }
+
+    pub fn not_allowed(self) -> Result<Vec<(Digest, State)>> {
+        let mut query = self.db.prepare("SELECT digest, state FROM version WHERE state != ?1")?;
+        let read = |row: &Row| Ok((row.parsed("digest")?, row.parsed("state")?));
+        Ok(query.query_map([State::Allowed.to_string()], read)?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn is_imported(self, digest: &Digest) -> Result<bool> {
+        let sql = "SELECT 1 FROM version WHERE digest = ?1 AND is_imported";
+        Ok(self.db.prepare_cached(sql)?.exists([digest.to_string()])?)
+    }
+
+    /// Returns whether a digest has been the head of any origin.
+    pub fn was_ever_head(self, digest: &Digest) -> Result<bool> {
+        let sql = "SELECT 1 FROM sighting WHERE digest = ?1 AND head_order";
+        Ok(self.db.prepare_cached(sql)?.exists([digest.to_string()])?)
+    }
+
+    /// Enters a digest, or marks a known one as stored. Returns whether the digest is new.
+    pub fn insert_content(self, version: &NewVersion) -> Result<bool> {
+        let NewVersion { digest, content, standing, .. } = version;
+        let mut insert = self.db.prepare_cached(
+            "INSERT OR IGNORE INTO version (
+                 digest, description, files, bytes, body_tokens, job, extends, is_manual, state,
+                 is_stored, is_imported, is_provisional, routes, grants, is_shared
+             ) VALUES (
+                 :digest, :description, :files, :bytes, :body_tokens, :job, :extends, :is_manual,
+                 :state, 1, :is_imported, :is_provisional, :routes, '', 0
+             )",
+        )?;
+        let inserted = insert.execute(named_params! {
+            ":digest": digest.to_string(),
+            ":description": content.description,
+            ":files": content.files,
+            ":bytes": content.bytes,
+            ":body_tokens": content.body_tokens,
+            ":job": content.job,
+            ":extends": content.extends,
+            ":is_manual": content.is_manual,
+            ":state": standing.state.to_string(),
+            ":is_imported": standing.is_imported,
+            ":is_provisional": standing.is_provisional,
+            ":routes": Route::list(&content.routes),
+        })?;
+        let restore = "UPDATE version SET is_stored = 1 WHERE digest = ?1 AND NOT is_stored";
+        self.db.prepare_cached(restore)?.execute([digest.to_string()])?;
+        Ok(inserted > 0)
+    }
+
+    /// Enters that a version was found at its origin. Returns whether it is new there.
+    pub fn insert_sighting(self, version: &NewVersion) -> Result<bool> {
+        let mut insert = self.db.prepare_cached(
+            "INSERT OR IGNORE INTO sighting (
+                 origin, digest, name, label, catalog_tokens, added, is_regular
+             ) VALUES (
+                 :origin, :digest, :name,
+                 coalesce(:label, 'r' || (SELECT count(*) + 1 FROM sighting WHERE origin = :origin)),
+                 :catalog_tokens, :added, :is_regular
+             )",
+        )?;
+        let inserted = insert.execute(named_params! {
+            ":origin": version.origin.as_str(),
+            ":digest": version.digest.to_string(),
+            ":name": version.name.as_str(),
+            ":label": version.label,
+            ":catalog_tokens": version.content.catalog_tokens,
+            ":added": Timestamp::now().to_string(),
+            ":is_regular": version.content.is_regular,
+        })?;
+        Ok(inserted > 0)
+    }
+
+    /// Makes a digest the head of `origin`. The order of heads is the time in microseconds, so that
+    /// publishers agree on it, but it always rises.
+    pub fn make_head(self, digest: &Digest, origin: &Origin) -> Result<()> {
+        let mut update = self.db.prepare_cached(
+            "UPDATE sighting SET head_order = max(?3, latest + 1)
+             FROM (SELECT coalesce(max(head_order), 0) AS latest FROM sighting WHERE origin = ?1)
+             WHERE origin = ?1 AND digest = ?2 AND head_order IS NOT latest",
+        )?;
+        let now = jiff::Timestamp::now().as_microsecond();
+        update.execute(params![origin.as_str(), digest.to_string(), now])?;
+        Ok(())
+    }
+
+    pub fn mark_imported(self, digest: &Digest) -> Result<()> {
+        let sql = "UPDATE version SET is_imported = 1 WHERE digest = ?1";
+        self.db.execute(sql, [digest.to_string()])?;
+        Ok(())
+    }
+
+    /// Marks a digest as one whose files are gone. Its labels and decisions stay.
+    pub fn mark_collected(self, digest: &Digest) -> Result<()> {
+        let sql = "UPDATE version SET is_stored = 0 WHERE digest = ?1";
+        self.db.prepare_cached(sql)?.execute([digest.to_string()])?;
+        Ok(())
+    }
+
+    /// Gives those of an index's versions that the store has the labels and heads of that index.
+    pub fn align(self, listed: &[Listed]) -> Result<()> {
+        let mut update_content = self.db.prepare_cached(
+            "UPDATE version SET is_shared = 1, is_imported = is_imported OR ?2
+             WHERE digest = ?1 AND (NOT is_shared OR ?2 > is_imported)",
+        )?;
+        // A home that has sources of its own knows best what has gone from them.
+        let mut update_sighting = self.db.prepare_cached(
+            "UPDATE sighting SET
+                 label = :label,
+                 head_order = nullif(max(coalesce(head_order, 0), coalesce(:head, 0)), 0),
+                 is_removed = iif(
+                     EXISTS (SELECT 1 FROM source),
+                     (is_removed OR :removed) AND origin NOT IN (SELECT origin FROM source_skill),
+                     :removed
+                 )
+             WHERE origin = :origin AND digest = :digest
+                 AND (label != :label OR head_order IS NOT :head OR is_removed != :removed)",
+        )?;
+        for Listed { digest, origin, label, head, imported, removed, .. } in listed {
+            let digest = digest.to_string();
+            update_content.execute(params![digest, imported])?;
+            update_sighting.execute(named_params! {
+                ":origin": origin.as_str(),
+                ":digest": digest,
+                ":label": label,
+                ":head": head,
+                ":removed": removed,
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn read(row: &Row) -> rusqlite::Result<Version> {
+    Ok(Version {
+        name: row.parsed("name")?,
+        origin: row.parsed("origin")?,
+        digest: row.parsed("digest")?,
+        label: row.get("label")?,
+        content: Content {
+            description: row.get("description")?,
+            files: row.get("files")?,
+            bytes: row.get("bytes")?,
+            catalog_tokens: row.get("catalog_tokens")?,
+            body_tokens: row.get("body_tokens")?,
+            is_regular: row.get("is_regular")?,
+            is_manual: row.get("is_manual")?,
+            job: row.get("job")?,
+            extends: row.get("extends")?,
+            routes: row.routes("routes")?,
+        },
+        history: History {
+            added: Some(row.parsed("added")?),
+            is_head: row.get("is_head")?,
+            head_order: row.get("head_order")?,
+            is_removed: row.get("is_removed")?,
+        },
+        standing: Standing {
+            state: row.parsed("state")?,
+            is_imported: row.get("is_imported")?,
+            is_provisional: row.get("is_provisional")?,
+            grants: row.routes("grants")?,
+        },
+    })
+}

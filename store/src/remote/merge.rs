@@ -1,0 +1,84 @@
+//! Adds a home's versions and decisions to an index. What the index has already is never removed.
+
+use std::collections::{HashMap, HashSet};
+
+use lockmount_skill::{Digest, pattern};
+
+use super::{Index, Listed};
+use crate::Version;
+use crate::ruling::{Basis, Ruling};
+
+/// A version that may leave this home, with its envelopes.
+pub(super) struct Publishable {
+    pub version: Version,
+    pub envelopes: Vec<String>,
+}
+
+impl Publishable {
+    /// Returns the digests by which an index names the envelopes.
+    pub fn attestations(&self) -> impl Iterator<Item = Digest> {
+        self.envelopes.iter().map(|envelope| Digest::of(envelope.as_bytes()))
+    }
+}
+
+impl Index {
+    /// Lists each of a home's `own` versions, or brings its line up to date.
+    pub(super) fn merge_versions(&mut self, own: &[Publishable]) {
+        let keys = self.versions.iter().map(|listed| (listed.digest, listed.origin.clone()));
+        let places: HashMap<_, usize> = keys.zip(0..).collect();
+        for publishable in own {
+            let Version { digest, origin, name, history, standing, .. } = &publishable.version;
+            let mut attestations: Vec<_> = publishable.attestations().collect();
+            if let Some(&place) = places.get(&(*digest, origin.clone())) {
+                let listed = &mut self.versions[place];
+                listed.head = listed.head.max(history.head_order);
+                listed.imported |= standing.is_imported;
+                listed.removed = history.is_removed;
+                attestations.retain(|new| !listed.attestations.contains(new));
+                listed.attestations.extend(attestations);
+            } else {
+                self.versions.push(Listed {
+                    digest: *digest,
+                    origin: origin.clone(),
+                    name: name.clone(),
+                    label: self.label_for(&publishable.version),
+                    head: history.head_order,
+                    imported: standing.is_imported,
+                    removed: history.is_removed,
+                    attestations,
+                });
+            }
+        }
+    }
+
+    /// Adds those of a home's `rulings` that the index lacks. That a version was given to a session
+    /// is shared only if the index lists the version.
+    pub(super) fn merge_rulings(&mut self, rulings: Vec<Ruling>) {
+        let known: HashSet<_> = self.decisions.iter().map(|ruling| ruling.id.clone()).collect();
+        let listed: HashSet<_> = self.versions.iter().map(|listed| listed.digest).collect();
+        for ruling in rulings {
+            let is_shared = ruling.basis != Basis::Session || listed.contains(&ruling.digest);
+            if is_shared && !known.contains(&ruling.id) {
+                self.decisions.push(ruling);
+            }
+        }
+    }
+
+    /// Returns the label under which a `new` version is listed.
+    ///
+    /// Each home counts `r1`, `r2` and so on by itself, and a pin must go on meaning one version. So
+    /// a counted label that the index has given to another version becomes the next free one.
+    fn label_for(&self, new: &Version) -> String {
+        let siblings = self.versions.iter().filter(|listed| listed.origin == new.origin);
+        let taken: HashSet<_> = siblings.map(|listed| &listed.label).collect();
+        let mut label = new.label.clone();
+        if pattern!(r"^r\d+$").is_match(&label) {
+            let mut number = taken.len();
+            while taken.contains(&label) {
+                number += 1;
+                label = format!("r{number}");
+            }
+        }
+        label
+    }
+}

@@ -1,0 +1,117 @@
+//! Which of the decisions about a digest holds.
+//!
+//! Each decision names those that it overrules, which are the ones that were in force where it was
+//! made. So two homes can pool theirs in any order, and no clock has a say. Where several are in
+//! force, their makers did not know of each other, and the strictest holds.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use lockmount_skill::{Digest, Origin, Routes, State};
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, Timestamp};
+
+/// What a decision rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Basis {
+    /// The version was only given to a session.
+    Session,
+    /// The checks of `import` or `source sync` decided.
+    Rule,
+    /// A person decided.
+    Operator,
+}
+
+impl fmt::Display for Basis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A decision as it is stored and published. A [`crate::Decision`] is the form that people read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ruling {
+    pub id: String,
+    pub digest: Digest,
+    pub state: State,
+    pub basis: Basis,
+    pub actor: String,
+    pub reason: String,
+    pub time: Timestamp,
+    /// The skill and the channel of a promotion, which leaves the state as it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub channel: Option<(Origin, String)>,
+    #[serde(default, skip_serializing_if = "Routes::is_empty")]
+    pub grants: Routes,
+    /// The ids of the rulings that this one replaces.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overrules: Vec<String>,
+}
+
+/// Returns 32 random hex digits.
+pub(crate) fn random_id() -> Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes)?;
+    Ok(hex::encode(bytes))
+}
+
+impl Ruling {
+    /// Makes a ruling that is dated now, and overrules nothing.
+    pub fn new(
+        digest: Digest,
+        state: State,
+        basis: Basis,
+        actor: &str,
+        reason: &str,
+    ) -> Result<Self> {
+        Ok(Self {
+            id: random_id()?,
+            digest,
+            state,
+            basis,
+            actor: actor.into(),
+            reason: reason.into(),
+            time: Timestamp::now(),
+            channel: None,
+            grants: Routes::new(),
+            overrules: Vec::new(),
+        })
+    }
+
+    /// Ranks rulings that are in force together; the highest holds.
+    ///
+    /// `Candidate` ranks below an explicit `Allowed`, because it means only that nobody has reviewed
+    /// the version yet. Between equal states, a person ranks above a rule.
+    fn rank(&self) -> (u8, bool) {
+        let strictness = match (self.state, self.basis) {
+            (State::Allowed, Basis::Session) => 0,
+            (State::Candidate, _) => 1,
+            (State::Allowed, Basis::Rule | Basis::Operator) => 2,
+            (State::Held, _) => 3,
+            (State::Blocked, _) => 4,
+            (State::Yanked, _) => 5,
+        };
+        (strictness, self.basis == Basis::Operator)
+    }
+}
+
+/// Keeps those of a digest's `rulings` that no other overrules. The one that holds comes last.
+pub(crate) fn in_force(mut rulings: Vec<Ruling>) -> Vec<Ruling> {
+    let overruled: HashSet<String> =
+        rulings.iter().flat_map(|ruling| ruling.overrules.clone()).collect();
+    rulings.retain(|ruling| !overruled.contains(&ruling.id));
+    rulings.sort_by_key(Ruling::rank);
+    rulings
+}
+
+/// Returns the grants that hold: those on which all the highest of the rulings [`in_force`] agree.
+pub(crate) fn agreed_grants(in_force: &[Ruling]) -> Routes {
+    let Some(holding) = in_force.last() else { return Routes::new() };
+    let mut grants = holding.grants.clone();
+    for rival in in_force.iter().filter(|rival| rival.rank() == holding.rank()) {
+        grants.retain(|route| rival.grants.contains(route));
+    }
+    grants
+}
