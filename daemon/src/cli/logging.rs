@@ -4,7 +4,7 @@ use std::fmt::{self, Debug};
 
 use clap::ValueEnum;
 use console::style;
-use tracing::field::Field;
+use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::{FmtSpan, Writer};
@@ -72,13 +72,9 @@ where
         mut to: Writer<'_>,
         event: &Event<'_>,
     ) -> fmt::Result {
-        let mut label = String::new();
-        let mut text = String::new();
-        event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
-            "label" => label = format!("{value:?}").replace('"', "") + ":",
-            "message" => text.insert_str(0, &format!("{value:?}")),
-            name => text += &format!(" {name}={value:?}"),
-        });
+        let mut line = Line::default();
+        event.record(&mut line);
+        let Line { label, text } = line;
         if *event.metadata().level() > Level::INFO {
             return writeln!(to, "debug: {}", escape(spans(context) + &text));
         }
@@ -90,6 +86,29 @@ where
             _ => style(&label),
         };
         writeln!(to, "{} {text}", label.bold().for_stderr())
+    }
+}
+
+/// The fields of one event, as a line of text.
+#[derive(Default)]
+struct Line {
+    /// Such as `warning:`, or empty.
+    label: String,
+    /// The message, followed by any other fields as `key=value`.
+    text: String,
+}
+
+impl Visit for Line {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        match field.name() {
+            "label" => self.label = format!("{value}:"),
+            "message" => self.text.insert_str(0, value),
+            name => self.text += &format!(" {name}={value}"),
+        }
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.record_str(field, &format!("{value:?}"));
     }
 }
 
