@@ -63,7 +63,7 @@ pub fn add(store: &Store, place: &Place, name: Option<&str>, allow: bool) -> Res
     if source.name.trim().is_empty() {
         return Err(refused("its name is empty".into()));
     }
-    store.sources().add(&source)?;
+    store.sources().insert(&source)?;
     Ok(AddedSource { had_credentials: source.url != remote.with_secrets(), source })
 }
 

@@ -1,5 +1,7 @@
 //! The benchmark. Each ratio is of medians, from runs that take turns.
 
+#![expect(clippy::print_stdout, reason = "its table is its result")]
+
 #[path = "../support/history.rs"]
 pub mod history;
 mod log;

@@ -53,7 +53,7 @@ impl Sources<'_> {
     }
 
     /// Adds a source that has never been synced. Its name must be new.
-    pub fn add(self, source: &Source) -> Result<()> {
+    pub fn insert(self, source: &Source) -> Result<()> {
         let Source { name, url, branch, path, allow, .. } = source;
         let inserted = self.db.execute(
             "INSERT OR IGNORE INTO source (name, url, branch, path, allows) VALUES (?, ?, ?, ?, ?)",

@@ -163,7 +163,7 @@ pub(super) fn store_folders(
     folders: &[PathBuf],
 ) -> Result<Vec<Added>> {
     let progress = cx.notices.progress("storing");
-    let report = add::add(&store, folders, Intent::Session, cx.actor.as_str(), &progress)?;
+    let report = add::add(store, folders, Intent::Session, cx.actor.as_str(), &progress)?;
     cx.notices.warn_each(&report.warnings);
     for refusal in &report.refused {
         cx.notices.warn(format_args!("{refusal}; this skill is left out"));
