@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::assert_has;
 use crate::sets::stocked;
 use crate::support::history::{Story, enter, offer, team};
+use crate::support::kernel;
 use crate::support::{Scratch, TESTS};
 
 /// Some fields of each row.
@@ -110,7 +111,7 @@ fn show_sets_versions_side_by_side_and_a_session_has_a_timeline() {
         words("lockmount sessions s"),
         "0.0 s started a, b",
         "s loaded a r2",
-        "s script run a r2 scripts/run.sh, exit 3",
+        &format!("s script run a r2 scripts/run.sh, {}", kernel::exit_text(3)),
         "s ended exit 0"
     );
 }
@@ -120,17 +121,22 @@ fn events_are_followed_as_they_come() {
     let s = Scratch::with(&["a"]);
     let ran = s.meanwhile(
         "--skills skills",
-        "cat $S/a/references/guide.md > /dev/null; pause; $S/a/scripts/run.sh 4 || :",
-        "(lockmount events --follow --session s --json > seen; touch over) & until grep -q file_read seen; do sleep 0.05; done",
+        "cat $S/a/references/guide.md > /dev/null; pause; fails_with 4 $S/a/scripts/run.sh 4",
+        "(lockmount events --follow --session s --json > seen; touch over) &
+         wait_until grep -q file_read seen",
     );
     ran.ok();
-    let seen = s.sh("until test -e over; do sleep 0.05; done; cat seen").ok();
+    let seen = s.sh("wait_until test -e over; cat seen").ok();
     let event = |line| {
         serde_json::from_str::<Value>(line).map(|it| json!([it["event"], it["exit_code"]])).unwrap()
     };
     assert_eq!(
         Value::from_iter(seen.lines().map(event)),
-        json!([["skill_listed", null], ["skill_file_read", null], ["skill_script_run", 4]])
+        json!([
+            ["skill_listed", null],
+            ["skill_file_read", null],
+            ["skill_script_run", kernel::exit_code(4)]
+        ])
     );
 }
 

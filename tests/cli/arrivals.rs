@@ -5,7 +5,7 @@ use crate::repository::{RUN, agent, repository};
 use crate::support::origins::COMMIT;
 
 /// Waits until the folder that it is given has a cover.
-const COVERED: &str = "covered() { until grep -q \"$PWD/$1 \" /proc/mounts; do sleep 0.01; done; }";
+const COVERED: &str = "covered() { wait_until grep -q \"$PWD/$1 \" /proc/mounts; }";
 
 #[test]
 fn a_switch_of_branch_brings_no_skill_to_the_harness() {
@@ -55,7 +55,7 @@ fn a_folder_that_is_replaced_from_outside_is_covered_anew() {
         ),
     );
     let outside = "read _ < paused; rm -r repo/.agents; git -C repo restore .; echo > resumed";
-    let ran = s.sh(&format!("mkfifo paused resumed; ({outside}) & {RUN} ../agent"));
+    let ran = s.sh(&format!("mkfifo paused resumed; ({outside}) & {RUN} ../agent; wait_for $!"));
     assert_eq!(ran.ok(), "[ ]\n");
 }
 
@@ -87,7 +87,7 @@ fn a_revoked_version_is_hidden_from_then_on_even_where_all_is_trusted() {
         if true < .agents/skills/y/references/guide.md; then echo opened; fi; seen .agents/skills",
     );
     let ran = s.sh(&format!(
-        "mkfifo paused resumed; (read _ < paused; lockmount yank y >&2; echo > resumed) & {RUN} ../agent"
+        "mkfifo paused resumed; (read _ < paused; lockmount yank y >&2; echo > resumed) & {RUN} ../agent; wait_for $!"
     ));
     // `z` has no SKILL.md.
     assert_eq!(ran.ok(), "[ x y ]\n[ z ]\n[ x y ]\n[ x ]\n");

@@ -3,8 +3,8 @@
 use std::fs::{self, File};
 
 use crate::assert_has;
-use crate::faults::Running;
 use crate::support::Scratch;
+use crate::support::running::Running;
 
 #[test]
 fn two_hundred_sessions_share_a_home_with_add_yank_gc_and_queries() {
@@ -16,10 +16,10 @@ fn two_hundred_sessions_share_a_home_with_add_yank_gc_and_queries() {
         done");
     let ran = s.sh("mkdir up; exec 9> gate; flock 9; sh -e chores > chores.out 9>&- & chores=$!
         for n in $(seq 200); do lockmount run -q --skills skills -- sh -e agent > /dev/null 9>&- & all=\"$all $!\"; done
-        until test $(ls up | wc -l) = 200; do sleep 0.1; done
+        are_up() { test $(ls up | wc -l) = 200; }; wait_until are_up
         lockmount yank b > /dev/null; flock -u 9
-        for pid in $all; do wait $pid; done; touch done; wait $chores
-        ! grep -E 'warning|error' chores.out; ls home/sessions");
+        wait_for $all; touch done; wait_for $chores
+        fails_with 1 grep -E 'warning|error' chores.out; ls home/sessions");
     assert_eq!((&*ran.err, &*ran.out, ran.code), ("", "", Some(0)));
     let counts = s.rows("SELECT event, count(*) FROM events GROUP BY 1");
     assert_eq!(
@@ -46,7 +46,7 @@ fn a_flood_neither_grows_the_daemon_nor_hides_a_load() {
     let s = Scratch::with(&["a", "b"]);
     (0..300)
         .for_each(|file| s.write(&format!("skills/a/{file}"), vec![file as u8; 120_000 + file]));
-    let session = Running::start(&s, "lockmount run --skills skills", "echo");
+    let session = Running::start(&s, "lockmount run --skills skills", "");
     let (server, view) = (
         session.server().unwrap(),
         fs::read_dir(s.root.join("tmp")).unwrap().next().unwrap().unwrap().file_name(),
@@ -77,6 +77,7 @@ fn a_flood_neither_grows_the_daemon_nor_hides_a_load() {
     assert!(grown < 12 << 10 && supervisor < 128 << 10, "{grown} and {supervisor} KiB");
     assert_has!(session.end(), "the session made too many");
     assert_eq!(s.loads(), ["b unknown inferred"]);
-    let total = "SELECT dropped + (SELECT count(*) FROM accesses) FROM sessions";
-    assert_eq!(s.rows(total), ["1105301"]);
+    let total =
+        "SELECT dropped + (SELECT count(*) FROM accesses) AS recorded_or_dropped FROM sessions";
+    assert_eq!(s.named_rows(total), ["recorded_or_dropped=1105301"]);
 }

@@ -88,11 +88,9 @@ fn frontmatter_that_parsers_would_read_differently_is_flattened() {
 #[test]
 fn the_extra_folder_is_listed_revoked_and_recorded_like_the_other() {
     let s = imported();
-    let inside = "I=$LOCKMOUNT_IMPORTS; ls $S; echo; ls $I; grep -rc x $I $S > /dev/null; test ! -e $S/a; cat $I/a/SKILL.md > /dev/null; pause; ls $I";
-    assert_eq!(
-        s.meanwhile("--harness claude-code", inside, "lockmount yank a >&2").ok(),
-        "own\n\na\n"
-    );
+    let inside = "I=$LOCKMOUNT_IMPORTS; prints own ls $S; prints a ls $I; test ! -e $S/a
+        grep -rc x $I $S > /dev/null; cat $I/a/SKILL.md > /dev/null; pause; prints '' ls $I";
+    s.meanwhile("--harness claude-code", inside, "lockmount yank a >&2").ok();
     assert_eq!(s.events(), ["loaded a", "revoked a"]);
 }
 

@@ -1,84 +1,66 @@
 //! Processes that are killed, and disks and databases that fail.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::io::{self, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde_json::{Value, json};
 
 use crate::assert_has;
-use crate::support::Scratch;
-
-/// A session whose command waits for its input to end, and whose skills this process can read.
-pub struct Running {
-    process: Child,
-    pub skills: PathBuf,
-    command: i32,
-}
-
-impl Running {
-    /// `script` runs first, and must print one line.
-    pub fn start(s: &Scratch, options: &str, script: &str) -> Self {
-        let line = format!("exec env {options} -- sh -ec \"$0\"");
-        let script = format!("S=$LOCKMOUNT_SKILLS; echo $$; {script}; cat > /dev/null; wait");
-        let mut process = s.command(&["sh", "-c", &line, &script]);
-        let mut process = process
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let lines = BufReader::new(process.stdout.take().unwrap()).lines();
-        let command = Vec::from_iter(lines.take(2)).remove(0).unwrap().parse().unwrap();
-        let skills = format!("/proc/{command}/root{}/user/.agents/skills", s.root.display()).into();
-        Self { process, skills, command }
-    }
-
-    pub fn supervisor(&self) -> i32 {
-        self.process.id() as i32
-    }
-
-    pub fn server(&self) -> Option<i32> {
-        let children =
-            fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.supervisor())).unwrap();
-        let is_server = |pid: &&str| {
-            fs::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it == b"lockmount-serve\n")
-        };
-        children.split_whitespace().find(is_server).map(|pid| pid.parse().unwrap())
-    }
-
-    /// Returns once another server answers.
-    fn kill_server(&self) {
-        let server = self.server().unwrap();
-        kill(Pid::from_raw(server), Signal::SIGKILL).unwrap();
-        while self.server() == Some(server) {
-            thread::sleep(Duration::from_millis(1));
-        }
-        nix::sys::statfs::statfs(&self.skills).unwrap();
-    }
-
-    /// What it said on standard error.
-    pub fn end(mut self) -> String {
-        drop(self.process.stdin.take());
-        String::from_utf8(self.process.wait_with_output().unwrap().stderr).unwrap()
-    }
-}
+use crate::support::process::Process;
+use crate::support::running::Running;
+use crate::support::wait::wait_until;
+use crate::support::{Scratch, kernel};
 
 const RUN: &str = "lockmount run --session s --skills skills";
 
-fn read_in_pieces(path: &Path) -> Vec<u8> {
-    let (mut file, mut all, mut piece) = (File::open(path).unwrap(), Vec::new(), [0; 30_000]);
-    while let length @ 1.. = file.read(&mut piece).unwrap() {
+fn read_in_pieces(path: &Path) -> io::Result<Vec<u8>> {
+    let mut file = File::open(path)?;
+    let mut all = Vec::new();
+    let mut piece = [0; 30_000];
+    while let length @ 1.. = file.read(&mut piece)? {
         all.extend(&piece[..length]);
     }
-    all
+    Ok(all)
 }
 
+/// How the reads of one file went.
+#[derive(Debug, Default)]
+struct Reads {
+    whole: u64,
+    failed: u64,
+}
+
+/// Reads a file again and again until `is_done`. A read may fail, but not give wrong bytes.
+fn keep_reading(path: &Path, expected: &[u8], is_done: &AtomicBool) -> Reads {
+    let mut reads = Reads::default();
+    loop {
+        let is_last = is_done.load(Ordering::Relaxed);
+        match read_in_pieces(path) {
+            Ok(bytes) => {
+                assert!(bytes == expected, "{} has wrong bytes", path.display());
+                reads.whole += 1;
+            }
+            Err(error) => {
+                assert!(!kernel::resends() && !is_last, "{}: {error}", path.display());
+                reads.failed += 1;
+            }
+        }
+        if is_last {
+            return reads;
+        }
+        // This keeps the reads well within what one session may record.
+        thread::sleep(Duration::from_micros(500));
+    }
+}
+
+/// Where the kernel cannot resend, what is open or under way fails, and later reads succeed.
 #[test]
 fn two_hundred_kills_of_the_server_fail_no_read_and_lose_no_access() {
     let s = Scratch::with(&["a"]);
@@ -86,24 +68,16 @@ fn two_hundred_kills_of_the_server_fail_no_read_and_lose_no_access() {
         Vec::from_iter((0..50_000 * (file + 1)).map(|at| (at * 7 + at / 251 + file) as u8))
     };
     (0..3).for_each(|file| s.write(&format!("skills/a/{file}"), content(file)));
-    s.write("skills/a/slow.sh", "#!/bin/sh\necho\nread _ < go\nexit 7\n");
-    s.sh("mkfifo go").ok();
-    let session = Running::start(&s, RUN, "$S/a/slow.sh & :");
+    s.write("skills/a/slow.sh", "#!/bin/sh\necho > up\nread _ < go\nexit 7\n");
+    s.sh("mkfifo up go").ok();
+    let session = Running::start(&s, RUN, "$S/a/slow.sh & read _ < up");
     let (mut held, mut start) = (File::open(session.skills.join("a/SKILL.md")).unwrap(), [0; 10]);
     held.read_exact(&mut start).unwrap();
 
     let is_done = AtomicBool::new(false);
     let reads = thread::scope(|scope| {
         let reader = |file: usize| {
-            let (path, expected, mut reads) =
-                (session.skills.join(format!("a/{file}")), content(file), 0);
-            // Well within what one session may record.
-            while !is_done.load(Ordering::Relaxed) {
-                assert!(read_in_pieces(&path) == expected);
-                reads += 1;
-                thread::sleep(Duration::from_micros(500));
-            }
-            format!("{file} {reads} {reads}")
+            keep_reading(&session.skills.join(format!("a/{file}")), &content(file), &is_done)
         };
         let readers = [0, 1, 2].map(|file| scope.spawn(move || reader(file)));
         let killed = scope.spawn(|| (0..200).for_each(|_| session.kill_server())).join();
@@ -112,22 +86,42 @@ fn two_hundred_kills_of_the_server_fail_no_read_and_lose_no_access() {
         readers.map(|reader| reader.join().unwrap())
     });
     let mut whole = start.to_vec();
-    held.read_to_end(&mut whole).unwrap();
-    assert_eq!(whole, fs::read(s.root.join("skills/a/SKILL.md")).unwrap());
+    let rest = held.read_to_end(&mut whole);
     s.sh("echo > go").ok();
-    assert_has!(session.end(), "server restarted 200 times");
-    assert_eq!(s.rows("SELECT path, count(*), sum(read_to_end) FROM accesses WHERE length(path) = 1 GROUP BY 1"), reads);
-    assert_eq!(
-        s.rows("SELECT event, exit_code FROM events WHERE path LIKE '%.%'"),
-        ["skill_script_run 7", "skill_loaded"]
-    );
-    assert_eq!(s.rows("SELECT dropped, abnormal FROM sessions"), ["0 0"]);
+    let said = session.end();
+    if kernel::resends() {
+        rest.unwrap();
+        assert_eq!(whole, fs::read(s.root.join("skills/a/SKILL.md")).unwrap());
+        assert_has!(said, "server restarted 200 times");
+    } else {
+        assert!(rest.is_err(), "a file stayed open although its mount was replaced");
+        assert_eq!(said.matches("mounted again").count(), 200, "{said}");
+    }
+
+    for (file, reads) in reads.iter().enumerate() {
+        let recorded = s.json(&format!(
+            "lockmount sql --json \"SELECT count(*) AS opens, sum(read_to_end) AS whole
+             FROM accesses WHERE path = '{file}'\""
+        ));
+        // A read that failed may have been recorded before it did.
+        let possible = reads.whole..=reads.whole + reads.failed;
+        for column in ["opens", "whole"] {
+            let count = recorded[0][column].as_u64().unwrap();
+            assert!(possible.contains(&count), "file {file}: {reads:?}, but recorded {recorded}");
+        }
+    }
+    let mut events = s.events();
+    events.retain(|event| !event.starts_with("file_read"));
+    let mut expected = vec![kernel::script_run("a slow.sh", 7)];
+    expected.extend(kernel::resends().then(|| "loaded a".to_owned()));
+    assert_eq!(events, expected);
+    assert_eq!(s.named_rows("SELECT dropped, abnormal FROM sessions"), ["dropped=0 abnormal=0"]);
 }
 
 #[test]
 fn a_new_server_keeps_to_revocations_and_refreshes() {
     let s = Scratch::with(&["a", "b"]);
-    let session = Running::start(&s, RUN, "echo");
+    let session = Running::start(&s, RUN, "");
     let mut revoked = File::open(session.skills.join("b/SKILL.md")).unwrap();
     s.sh("echo new > skills/a/new; lockmount yank b; lockmount refresh s").ok();
     (0..3).for_each(|_| session.kill_server());
@@ -137,20 +131,19 @@ fn a_new_server_keeps_to_revocations_and_refreshes() {
     assert_eq!(s.events(), ["revoked b", "lock_refreshed", "file_read a new"]);
 }
 
+/// Kills the server of the supervisor `$PID`, and sets `$server` to a file that goes with it.
 const KILL: &str = "server=$(grep -l lockmount-serve $(sed 's|[0-9][0-9]*|/proc/&/comm|g' /proc/$PID/task/$PID/children)); kill -9 $(echo $server | cut -d/ -f3)";
 
 #[test]
 fn where_the_kernel_cannot_resend_the_skills_are_mounted_again() {
     let await_read = |folder| {
-        format!(
-            "while test -e $server; do sleep 0.01; done; until cat {folder}/a/references/guide.md 2> /dev/null; do sleep 0.01; done"
-        )
+        format!("wait_until test ! -e $server; wait_until cat {folder}/a/references/guide.md")
     };
     for is_plain in [false, true] {
         let s = Scratch::with(&["a"]);
-        s.write(
+        s.script(
             "inside.sh",
-            format!(
+            &format!(
                 "PID=$PPID; S=$LOCKMOUNT_SKILLS; cat $S/a/references/guide.md; {KILL}; {}",
                 await_read("$S")
             ),
@@ -163,7 +156,7 @@ fn where_the_kernel_cannot_resend_the_skills_are_mounted_again() {
     }
     let ran = Scratch::with(&["a"]).as_root(&format!(
         "LOCKMOUNT_TEST_NO_RESEND=1 lockmount mount --skills skills at > id & PID=$!
-         until test -s id; do sleep 0.01; done; {KILL}; {}; lockmount unmount at; wait; ls at",
+         wait_until test -s id; {KILL}; {}; lockmount unmount at; wait_for $PID; ls at",
         await_read("at")
     ));
     assert_has!(ran.err, "mounted again");
@@ -173,71 +166,122 @@ fn where_the_kernel_cannot_resend_the_skills_are_mounted_again() {
 #[test]
 fn a_server_that_keeps_dying_ends_the_mount_with_errors() {
     let s = Scratch::with(&["a"]);
-    let session = Running::start(&s, RUN, "echo");
+    let mut session = Running::start(&s, RUN, "");
     // No server starts without its journal.
     s.sh("mv home/sessions/s.journal aside").ok();
     kill(Pid::from_raw(session.server().unwrap()), Signal::SIGKILL).unwrap();
-    while session.server().is_some() {
-        thread::yield_now();
-    }
+    session.wait_for_warning("the server keeps dying");
     assert!(fs::read(session.skills.join("a/SKILL.md")).is_err());
     s.sh("mv aside home/sessions/s.journal").ok();
-    assert_has!(session.end(), "the server keeps dying", "ended abnormally");
+    assert_has!(session.end(), "ended abnormally");
 }
 
 #[test]
 fn after_everything_is_killed_the_next_command_closes_the_session() {
     let s = Scratch::with(&["a", "b"]);
-    let session = Running::start(&s, RUN, "cat $S/a/SKILL.md > /dev/null; echo");
-    for pid in [session.supervisor(), session.server().unwrap(), session.command] {
-        let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
-    }
-    session.end();
+    let session = Running::start(&s, RUN, "cat $S/a/SKILL.md > /dev/null");
+    session.kill_all();
     s.sh("printf '{\"access\":{\"ti' >> home/sessions/s.journal").ok();
     assert_eq!(s.events(), ["loaded a"]);
-    assert_eq!(s.rows("SELECT abnormal, ended NOT NULL FROM sessions"), ["1 1"]);
+    assert_eq!(
+        s.named_rows("SELECT abnormal, ended NOT NULL AS ended FROM sessions"),
+        ["abnormal=1 ended=1"]
+    );
     assert_eq!(s.sh("lockmount gc; ls home/sessions; ls tmp").ok(), "");
+}
+
+/// Runs `lockmount COMMAND`, and kills it `delay` after it is seen to have a file of the home or a
+/// socket open. Returns whether the kill landed while the command was at work.
+fn kill_at_work(s: &Scratch, command: &str, delay: Duration) -> bool {
+    let words: Vec<_> = ["lockmount"].into_iter().chain(command.split(' ')).collect();
+    let process = Process::spawn(&mut s.command(&words));
+    let folder = format!("/proc/{}", process.id());
+    let is_at_work = || {
+        let descriptors = fs::read_dir(format!("{folder}/fd")).into_iter().flatten().flatten();
+        descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).any(|target| {
+            target.starts_with(s.root.join("home"))
+                || target.to_string_lossy().starts_with("socket:")
+        })
+    };
+    let has_exited = || fs::read_to_string(format!("{folder}/stat")).unwrap().contains(") Z ");
+    let mut was_at_work = false;
+    wait_until(&format!("`{command}` is at work or has exited"), || {
+        was_at_work = is_at_work();
+        was_at_work || has_exited()
+    });
+    thread::sleep(delay);
+    kill(Pid::from_raw(process.id()), Signal::SIGKILL).unwrap();
+    let output = process.finish();
+    let was_killed = output.status.signal() == Some(libc::SIGKILL);
+    assert!(was_killed || output.status.success(), "{command}: {output:?}");
+    was_at_work && was_killed
 }
 
 #[test]
 fn a_kill_at_any_point_of_add_refresh_or_gc_leaves_a_clean_store() {
+    const FILES: usize = 20;
+    const ROUNDS: u64 = 30;
     let s = Scratch::with(&["a", "b", "c"]);
-    let session = Running::start(&s, RUN, "echo");
-    for round in 0..30 {
-        for command in ["add skills", "refresh s", "gc --keep-used 0s"] {
-            (0..20).for_each(|file| {
-                s.write(&format!("skills/a/{file}"), format!("{round} {command} {file}"))
-            });
-            let words = Vec::from_iter(["lockmount"].into_iter().chain(command.split(' ')));
-            let mut child =
-                s.command(&words).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-            thread::sleep(Duration::from_micros(round * round * 100));
-            child.kill().unwrap();
-            child.wait().unwrap();
+    let write_version = |version: &str| {
+        (0..FILES)
+            .for_each(|file| s.write(&format!("skills/a/{file}"), format!("{version} {file}")));
+    };
+    write_version("first");
+    let session = Running::start(&s, RUN, "");
+    let served_version = || {
+        let text = |file| fs::read_to_string(session.skills.join(format!("a/{file}"))).unwrap();
+        let version = text(0).strip_suffix(" 0").unwrap().to_owned();
+        for file in 1..FILES {
+            assert_eq!(text(file), format!("{version} {file}"), "two versions are mixed");
+        }
+        version
+    };
+
+    let commands = ["add skills", "refresh s", "gc --keep-used 0s"];
+    let mut never_interrupted = commands.to_vec();
+    // On a busy machine every kill of the first rounds may come too late, so there may be more.
+    for round in 0..4 * ROUNDS {
+        if round >= ROUNDS && never_interrupted.is_empty() {
+            break;
+        }
+        let delay = Duration::from_micros((round % ROUNDS).pow(2) * 100);
+        for command in commands {
+            write_version(&format!("{round} {command}"));
+            if kill_at_work(&s, command, delay) {
+                never_interrupted.retain(|other| *other != command);
+            }
             s.sh("lockmount verify").ok();
         }
-        // Each kind of refresh leaves a whole version.
-        let mut texts = (0..20)
-            .filter_map(|file| fs::read_to_string(session.skills.join(format!("a/{file}"))).ok());
-        let version = |text: String| text.rsplit_once(' ').unwrap().0.to_owned();
-        let first = texts.next().map(version);
-        assert!(texts.map(version).all(|it| Some(&it) == first.as_ref()));
+        served_version();
     }
+    assert_eq!(never_interrupted, crate::NOTHING, "no kill landed in these commands");
+
+    write_version("last");
+    s.sh("lockmount refresh s").ok();
+    assert_eq!(served_version(), "last");
     session.end();
 }
 
 #[test]
 fn on_a_full_disk_reads_go_on_and_what_is_lost_is_counted() {
     let s = Scratch::with(&["a"]);
-    s.write("agent", "echo > full; read _ < go; for n in $(seq 200); do cat $LOCKMOUNT_SKILLS/a/references/guide.md; done | wc -l");
+    s.script(
+        "agent",
+        "echo > full; read _ < go
+         for n in $(seq 200); do prints 'guide to a' cat $LOCKMOUNT_SKILLS/a/references/guide.md; done",
+    );
     let ran = s.as_root(&format!(
         "mkdir home; mount -t tmpfs -o size=2m none home; mkfifo full go
-         {RUN} -- sh -e agent & cat full; lockmount sessions >&2
-         cat /dev/zero > home/filler || :; echo > go; wait $!
-         rm home/filler; lockmount sql 'SELECT exit_code, abnormal, dropped > 300, loads_observed FROM sessions, offers' | tail -1"
+         {RUN} -- ./agent & read _ < full; lockmount sessions >&2
+         fails_with 1 cat /dev/zero > home/filler; echo > go; wait_for $!; rm home/filler
+         lockmount sql --json 'SELECT exit_code, abnormal, dropped > 300 AS dropped_most, loads_observed
+                               FROM sessions, offers'"
     ));
     assert_has!(ran.err, "could not be written: the disk is full");
-    assert_eq!(Vec::from_iter(ran.ok().split_whitespace()), ["200", "0", "0", "1", "0"]);
+    assert_eq!(
+        serde_json::from_str::<Value>(&ran.ok()).unwrap(),
+        json!([{"exit_code": 0, "abnormal": 0, "dropped_most": 1, "loads_observed": 0}])
+    );
 }
 
 #[test]
@@ -246,13 +290,11 @@ fn a_locked_or_damaged_log_stalls_no_start_no_read_and_no_yank() {
     s.sh("lockmount sessions").ok();
     let db = rusqlite::Connection::open(s.root.join("home/access.db")).unwrap();
     db.execute_batch("BEGIN EXCLUSIVE").unwrap();
-    let session = Running::start(&s, RUN, "cat $S/a/SKILL.md > /dev/null; echo");
-    let mut yank = s.command(&["lockmount", "yank", "b"]).stdout(Stdio::null()).spawn().unwrap();
-    while fs::read_dir(&session.skills).unwrap().count() > 1 {
-        thread::sleep(Duration::from_millis(5));
-    }
+    let session = Running::start(&s, RUN, "cat $S/a/SKILL.md > /dev/null");
+    let yank = Process::spawn(&mut s.command(&["lockmount", "yank", "b"]));
+    wait_until("b has left the mount", || fs::read_dir(&session.skills).unwrap().count() == 1);
     drop(db);
-    assert!(yank.wait().unwrap().success());
+    assert!(yank.finish().status.success());
     session.end();
     assert_eq!(s.events(), ["loaded a", "revoked b"]);
 
@@ -267,6 +309,7 @@ fn a_locked_or_damaged_log_stalls_no_start_no_read_and_no_yank() {
 
 #[test]
 fn a_signal_at_any_point_of_the_start_leaks_nothing() {
+    // The sleep chooses the point at which the signal lands, and any point must do.
     let ran = Scratch::with(&["a"]).as_root(
         "lockmount add skills > /dev/null
          for n in $(seq 0 39); do
@@ -274,15 +317,18 @@ fn a_signal_at_any_point_of_the_start_leaks_nothing() {
                  lockmount $line > /dev/null 2>&1 & sleep 0.0$((n / 10))$((n % 10)); kill $!; wait $! || :
              done
          done
-         grep lockmount /proc/mounts /proc/[0-9]*/comm || :; ls tmp home/sessions | grep -v :$ || :
-         lockmount sql 'SELECT count(*) AS n FROM sessions WHERE abnormal OR ended IS NULL'",
+         fails_with 1 grep lockmount /proc/mounts /proc/[0-9]*/comm >&2
+         prints '' find tmp home/sessions -mindepth 1
+         lockmount sql --json 'SELECT session FROM sessions WHERE abnormal OR ended IS NULL'",
     );
-    assert_eq!(Vec::from_iter(ran.ok().split_whitespace()), ["n", "0"]);
+    assert_eq!(ran.ok(), "[]\n", "these sessions did not end cleanly");
 }
 
 #[test]
 fn a_mount_that_is_taken_away_from_outside_says_so() {
-    let ran = Scratch::with(&["a"]).as_root("lockmount mount --skills skills at > id & until test -s id; do sleep 0.01; done; umount at; wait $!");
+    let ran = Scratch::with(&["a"]).as_root(
+        "lockmount mount --skills skills at > id & wait_until test -s id; umount at; wait $!",
+    );
     assert_has!(ran.err, "was unmounted or removed from outside");
     ran.ok();
 }
@@ -293,7 +339,7 @@ fn on_a_full_disk_a_version_can_be_revoked_and_space_freed() {
     let ran = s.as_root(
         "mkdir home; mount -t tmpfs -o size=6m none home
          for n in 1 2; do echo $n > skills/a/n; lockmount add skills; done; lockmount sessions
-         cat /dev/zero > home/filler || :; lockmount list || :
+         fails_with 1 cat /dev/zero > home/filler; lockmount list || :
          lockmount yank a@r1; lockmount prune; lockmount gc --keep-used 0s",
     );
     assert_has!(ran.err, "hint: the disk is full", "removed 1 version");
@@ -317,31 +363,32 @@ fn a_running_session_follows_a_log_that_is_moved_aside() {
 #[test]
 fn an_allowance_and_the_count_of_what_was_dropped_outlive_kills() {
     let s = Scratch::with(&["a"]);
-    let session = Running::start(&s, RUN, "echo");
+    let session = Running::start(&s, RUN, "");
     for round in 0..2 {
         (0..3000).for_each(|at| assert!(!session.skills.join(format!("n-{round}-{at}")).exists()));
         session.kill_server();
     }
-    for pid in [session.supervisor(), session.server().unwrap(), session.command] {
-        let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
-    }
-    session.end();
-    assert_eq!(s.rows("SELECT dropped, loads_observed FROM sessions, offers"), ["1000 0"]);
+    session.kill_all();
+    assert_eq!(
+        s.named_rows("SELECT dropped, loads_observed FROM sessions, offers"),
+        ["dropped=1000 loads_observed=0"]
+    );
 }
 
 #[test]
 fn scripts_that_never_end_leave_descriptors_for_the_next_server() {
     let s = Scratch::with(&["a"]);
-    s.write("skills/a/wait.sh", "#!/bin/sh\necho; exec cat <&3\n");
-    let script = "exec 3<&0; for n in $(seq 700); do $S/a/wait.sh & done | head -700 | wc -l";
+    s.write("skills/a/wait.sh", "#!/bin/sh\necho >> started; exec cat <&3\n");
+    let script = "exec 3<&0; for n in $(seq 700); do $S/a/wait.sh & done
+        all_started() { test $(wc -l < started) = 700; }; wait_until all_started";
     let session = Running::start(&s, &format!("prlimit --nofile=600 {RUN}"), script);
     session.kill_server();
     assert!(session.skills.join("a/wait.sh").exists());
     session.end();
-    assert_eq!(
-        s.rows("SELECT count(*), count(exit_code) <= 512 FROM events WHERE path = 'wait.sh'"),
-        ["700 1"]
-    );
+    let query = "SELECT count(*) AS runs, count(duration_ms) AS watched, count(exit_code) AS codes
+                 FROM events WHERE path = 'wait.sh'";
+    let codes = if kernel::has_exit_codes() { 512 } else { 0 };
+    assert_eq!(s.named_rows(query), [format!("runs=700 watched=512 codes={codes}")]);
 }
 
 #[test]

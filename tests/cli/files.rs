@@ -4,6 +4,7 @@ use lockmount_skill::Digest;
 
 use crate::assert_has;
 use crate::support::Scratch;
+use crate::support::kernel;
 
 fn noise(bytes: u32) -> Vec<u8> {
     (0..bytes).map(|n| (n.wrapping_mul(2_654_435_761) >> 24) as u8).collect()
@@ -27,8 +28,8 @@ fn common_tools_see_what_they_see_in_the_source() {
          test $(stat -c %h $S/alpha) = 5
          test $(du -k $S/alpha/assets/large.bin | cut -f1) = 9216
          test $(stat -f -c %b $S) -gt 0
-         test -z \"$(find $S -printf '%i\\n' | sort | uniq -d)\"
-         test -z \"$(find $S -newermt now -o ! -newermt 1990-01-01)\"",
+         find $S -printf '%i\\n' > inodes; sort -o inodes inodes; prints '' uniq -d inodes
+         prints '' find $S -newermt now -o ! -newermt 1990-01-01",
     )
     .ok();
 }
@@ -38,7 +39,7 @@ fn a_binary_in_a_skill_runs() {
     let s = Scratch::with(&["alpha"]);
     s.sh("cp /bin/sh skills/alpha/sh").ok();
     assert_eq!(s.inside("$S/alpha/sh -c 'exit 9'").code, Some(9));
-    assert_eq!(s.events(), ["script_run alpha sh 9"]);
+    assert_eq!(s.events(), [kernel::script_run("alpha sh", 9)]);
 }
 
 #[test]
@@ -71,12 +72,16 @@ fn a_blob_that_is_damaged_in_mid_session_is_eio_and_a_message() {
         let s = Scratch::with(&["alpha"]);
         s.write("skills/alpha/data", &content);
         let hex = Digest::of(&content).hex();
+        s.script(
+            "agent",
+            "cd $LOCKMOUNT_SKILLS/alpha; cmp data $OLDPWD/skills/alpha/data
+             echo > $OLDPWD/paused; read _ < $OLDPWD/resumed
+             fails_with 1 cat data; cat references/guide.md",
+        );
         let ran = s.sh(&format!(
-            "mkfifo go; blob=home/store/blobs/{}/{}
-             lockmount run --skills skills -- sh -ec 'cd $LOCKMOUNT_SKILLS/alpha
-                 cmp data $OLDPWD/skills/alpha/data; echo > $OLDPWD/go; read _ < $OLDPWD/go
-                 ! cat data; cat references/guide.md' &
-             read _ < go; chmod u+w $blob; printf X | dd of=$blob seek=3 bs=1 conv=notrunc; echo > go
+            "mkfifo paused resumed; blob=home/store/blobs/{}/{}
+             lockmount run --skills skills -- ./agent & read _ < paused
+             chmod u+w $blob; printf X | dd of=$blob seek=3 bs=1 conv=notrunc; echo > resumed
              wait $!",
             &hex[..2],
             &hex[2..],

@@ -16,9 +16,11 @@ fn own(s: &Scratch, folder: &str) {
 fn the_other_user_folders_are_covered_and_the_user_is_told() {
     let s = Scratch::with(&["a"]);
     [".claude/skills/mine", "xdg/opencode/skill/more"].iter().for_each(|folder| own(&s, folder));
+    s.script("agent", "cd; find . -name SKILL.md; fails_with 1 mkdir .claude/skills/new");
     let ran = s.sh(
-        "XDG_CONFIG_HOME=$HOME/xdg lockmount run --harness opencode --skills skills -- \
-         sh -c 'cd; find . -name SKILL.md; ! mkdir .claude/skills/new'; cd; find . -name SKILL.md | wc -l; test ! -e .opencode",
+        "XDG_CONFIG_HOME=$HOME/xdg lockmount run --harness opencode --skills skills -- ./agent
+         cd; test -f .claude/skills/mine/SKILL.md; test -f xdg/opencode/skill/more/SKILL.md
+         prints '' find .agents -name SKILL.md; test ! -e .opencode",
     );
     assert_has!(
         ran.err,
@@ -27,7 +29,7 @@ fn the_other_user_folders_are_covered_and_the_user_is_told() {
         "skill: more",
         "add `--skills "
     );
-    assert_eq!(ran.ok(), "./.agents/skills/a/SKILL.md\n2\n");
+    assert_eq!(ran.ok(), "./.agents/skills/a/SKILL.md\n");
 }
 
 #[test]
@@ -42,12 +44,11 @@ fn a_user_folder_that_links_to_another_shows_the_lock() {
 fn what_is_written_to_a_cover_is_not_lost() {
     let s = Scratch::with(&["a"]);
     own(&s, "moved/skills/mine");
-    let ran = s.sh(
-        "export CODEX_HOME=~/moved; lockmount run --harness codex --skills skills -- \
-         sh -c 'cd $CODEX_HOME/skills; ls; mkdir .system new'; ls ~/moved/skills tmp/*/cover -1 | grep -v /",
-    );
+    let ran = s.sh("export CODEX_HOME=~/moved; lockmount run --harness codex --skills skills -- \
+         sh -ec 'cd $CODEX_HOME/skills; ls; mkdir .system new'
+         prints mine ls ~/moved/skills; prints new ls tmp/*/cover");
     assert_has!(ran.err, "what the session wrote to");
-    assert_eq!(Vec::from_iter(ran.ok().split_whitespace()).len(), 2);
+    assert_eq!(ran.ok(), "", "the cover was not empty at first");
     s.sh("test -d tmp/*/cover/new").ok();
 }
 
@@ -149,6 +150,7 @@ fn a_harness_that_never_looks_at_its_skills_observes_nothing() {
 fn a_mount_point_that_is_removed_from_outside_is_reported() {
     let s = Scratch::with(&["a"]);
     let ran = s.sh("mkfifo in out; lockmount run --skills skills -- sh -c 'echo > out; cat in' &
-         cat out; rmdir ~/.agents/skills; echo > in; wait");
+         cat out; rmdir ~/.agents/skills; echo > in; wait_for $!");
     assert_has!(ran.err, "the lock no longer holds there", "ended abnormally");
+    ran.ok();
 }

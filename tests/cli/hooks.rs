@@ -80,7 +80,7 @@ fn only_names_leave_the_hook() {
     let script =
         format!("{}hook PostToolUse '{read}'", load("my secret is that I like long sentences"));
     harness(&s, "", "claude", &script).ok();
-    s.sh("! grep -a secret home/access.db*").ok();
+    s.sh("fails_with 1 grep -a secret home/access.db*").ok();
 }
 
 #[test]

@@ -4,8 +4,10 @@ use std::os::unix::net::UnixDatagram;
 
 use serde_json::Value;
 
+use crate::assert_has;
+use crate::support::kernel;
+use crate::support::wait::TIMEOUT;
 use crate::support::{Ran, Scratch};
-use crate::{AWAIT, assert_has};
 
 fn check(ran: &Ran, name: &str) -> String {
     let all: Vec<Value> = serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{ran:?}"));
@@ -22,9 +24,20 @@ fn doctor_mounts_for_real_and_records_nothing_in_the_home() {
     let s = Scratch::empty();
     s.write("bin/codex", "#!/bin/sh\n");
     let ran = s.as_root("PATH=$PWD/bin:$PATH lockmount doctor --json");
-    ["fuse", "mount", "namespaces", "exit codes", "resend", "stale mounts", "home", "store", "log"]
-        .iter()
-        .for_each(|name| assert!(check(&ran, name).starts_with("ok"), "{ran:?}"));
+    for name in ["fuse", "mount", "namespaces", "stale mounts", "home", "store", "log"] {
+        assert!(check(&ran, name).starts_with("ok"), "{name}: {ran:?}");
+    }
+    for (name, is_supported, remedy) in [
+        ("exit codes", kernel::has_exit_codes(), "upgrade to Linux 6.15"),
+        ("resend", kernel::resends(), "upgrade to Linux 6.9"),
+    ] {
+        let said = check(&ran, name);
+        if is_supported {
+            assert!(said.starts_with("ok"), "{name}: {said}");
+        } else {
+            assert!(said.starts_with("warning") && said.ends_with(remedy), "{name}: {said}");
+        }
+    }
     assert_has!(check(&ran, "harnesses"), "codex");
     assert_eq!(
         (ran.code, s.sh("lockmount sessions --json; ls tmp").ok()),
@@ -34,9 +47,8 @@ fn doctor_mounts_for_real_and_records_nothing_in_the_home() {
 
 #[test]
 fn doctor_names_each_failure_with_its_remedy() {
-    let dead = format!(
-        "{AWAIT}; lockmount mount --skills skills at > id & await test -s id; kill -9 $!; dead() {{ ! stat -f at > /dev/null; }}; await dead"
-    );
+    let dead = "lockmount mount --skills skills at > id & wait_until test -s id
+        kill -9 $!; wait_until not stat -f at > /dev/null";
     for (harm, name, said, code) in [
         ("mount -t tmpfs none /dev", "fuse", "failed…modprobe", 1),
         (
@@ -45,7 +57,7 @@ fn doctor_names_each_failure_with_its_remedy() {
             "warning…max_user_namespaces",
             0,
         ),
-        (&dead, "stale mounts", "warning…/at…lockmount unmount", 0),
+        (dead, "stale mounts", "warning…/at…lockmount unmount", 0),
         ("echo 'skils: []' > home/config.yaml", "settings", "failed…config.yaml:1", 1),
         ("rm -f $(grep -rl About home/store/blobs)", "store", "failed…is missing", 1),
         ("seq 9999 > home/access.db", "log", "failed…move access.db", 1),
@@ -79,12 +91,14 @@ fn logs_are_json_on_request_and_can_be_thinned() {
 fn systemd_is_told_only_once_a_read_would_succeed() {
     let s = Scratch::with(&["a"]);
     let socket = UnixDatagram::bind(s.root.join("notify")).unwrap();
-    socket.set_read_timeout(Some(std::time::Duration::from_secs(120))).unwrap();
+    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
     s.sh("mkfifo told").ok();
+    let script = "export NOTIFY_SOCKET=$PWD/notify; fails_with 1 lockmount mount --set none at
+        lockmount mount --skills skills at >&2 & read _ < told; ls at; kill $!; wait_for $!";
     std::thread::scope(|scope| {
-        let ran = scope.spawn(|| s.as_root("export NOTIFY_SOCKET=$PWD/notify; ! lockmount mount --set none at; lockmount mount --skills skills at >&2 & read _ < told; ls at; kill $!; wait $!"));
+        let ran = scope.spawn(|| s.as_root(script));
         let mut said = [0; 8];
-        socket.recv(&mut said).unwrap();
+        socket.recv(&mut said).expect("timed out waiting until systemd is told");
         s.sh("echo > told").ok();
         assert_eq!((&said, ran.join().unwrap().ok()), (b"READY=1\n", "a\n".into()));
     });

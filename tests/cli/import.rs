@@ -23,7 +23,7 @@ fn a_repository_is_pinned_checked_and_signed_and_waits_for_a_person() {
         };
         assert_eq!(check(imported, "pin"), format!("pass skills/a at commit {commit} []"));
     }
-    assert_eq!(s.sh("lockmount list --json; ls tmp; ! ls home/store/blobs").ok(), "[]\n");
+    assert_eq!(s.sh("lockmount list --json; ls tmp; test ! -e home/store/blobs").ok(), "[]\n");
     assert_has!(s.sh("lockmount import acme/up --skill bb").err, "has no skill `bb`");
 
     let printed = s.sh("lockmount import acme/up --skill a").ok();
@@ -75,7 +75,7 @@ fn an_update_shows_its_diff_and_goes_to_the_mirror() {
     assert_eq!(s.states(), ["a r1 allowed", "a r2 candidate"]);
     s.skill("b", "", &format!("ghp_{}", "a".repeat(36)));
     assert_has!(check(&s.import("b")[0], "mirror"), "not-run it has a secret");
-    s.sh("rm -r mirror; ! lockmount import acme/up").ok();
+    s.sh("rm -r mirror; fails_with 1 lockmount import acme/up").ok();
     assert_eq!(s.states()[1], "a r2 held");
 }
 

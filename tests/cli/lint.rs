@@ -20,7 +20,7 @@ fn a_clean_skill_passes_with_its_tokens_and_no_home_is_made() {
     let s = Scratch::with(&["a"]);
     s.skill("skills/b", "", "Use `feat!` for 👩‍💻 and ❤️‍🔥 and 1️⃣ in می‌خواهم. See [it](my%20notes.md#top), [x](url), [y](https://x.example/y.md), `src/*.rs`.\n```\n[z](gone.md)\n```");
     s.write("skills/b/my notes.md", "\u{feff}Notes.");
-    let ran = s.sh("env -u HOME -u LOCKMOUNT_HOME lockmount lint --home nowhere --strict skills; lockmount lint skills; ! ls home nowhere");
+    let ran = s.sh("env -u HOME -u LOCKMOUNT_HOME lockmount lint --home nowhere --strict skills; lockmount lint skills; test ! -e home; test ! -e nowhere");
     assert_has!(ran.err, "2 skills: 0 errors, 0 warnings");
     assert_has!(ran.ok(), "tokens in every session");
 }

@@ -43,6 +43,3 @@ mod terminal;
 mod upkeep;
 
 const NOTHING: [&str; 0] = [];
-
-/// A shell function that waits for a command to succeed.
-const AWAIT: &str = "await() { until \"$@\" 2>/dev/null; do sleep 0.02; done; }";

@@ -1,15 +1,17 @@
 //! `mcp`, spoken to line by line.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
 use crate::support::Scratch;
+use crate::support::process::Process;
+use crate::support::wait::TIMEOUT;
 use crate::{NOTHING, assert_has};
 
-struct Server(Child, BufReader<ChildStdout>);
+struct Server(Process);
 
 fn hello() -> Value {
     json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}})
@@ -23,18 +25,16 @@ impl Server {
     fn start(s: &Scratch, options: &str) -> Self {
         let mut command =
             s.command(&["sh", "-c", &format!("exec lockmount mcp {options} 2> said")]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let output = BufReader::new(child.stdout.take().unwrap());
-        Self(child, output)
+        Self(Process::spawn(command.stdin(Stdio::piped())))
     }
 
     fn line(&mut self) -> String {
-        (&mut self.1).lines().next().unwrap().unwrap()
+        self.0.line()
     }
 
     /// The result, or else the error.
     fn ask(&mut self, method: &str, params: Value) -> Value {
-        writeln!(self.0.stdin.as_ref().unwrap(), "{}", request(method, params)).unwrap();
+        writeln!(self.0.stdin(), "{}", request(method, params)).unwrap();
         let answer: Value = serde_json::from_str(&self.line()).unwrap();
         answer.get("result").unwrap_or(&answer["error"]).clone()
     }
@@ -54,16 +54,9 @@ impl Server {
         self.tool("skills_get", json!({"name": name}))
     }
 
-    fn end(mut self) {
-        drop(self.0.stdin.take());
-        assert!(self.0.wait().unwrap().success());
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+    fn end(self) {
+        let status = self.0.finish().status;
+        assert!(status.success(), "the server ended with {status}");
     }
 }
 
@@ -308,9 +301,10 @@ fn a_skill_beyond_the_extension_is_named_and_only_the_tools_list_it() {
 /// The whole response.
 fn http(address: &str, verb: &str, headers: &str, body: &str) -> String {
     let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     let usual = "Connection: close\r\nAccept: application/json, text/event-stream\r\nContent-Type: application/json";
     write!(stream, "{verb} /mcp HTTP/1.1\r\nHost: proxy.example\r\n{usual}\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).unwrap();
-    stream.read_to_string(&mut response).unwrap();
+    stream.read_to_string(&mut response).expect("the response did not end");
     response
 }
 
@@ -353,7 +347,7 @@ fn over_http_each_client_with_the_token_is_a_session() {
         );
     }
     http(&address, "DELETE", &clients[0].1, "");
-    s.sh(&format!("{}; await grep -q 'loaded  a' said; kill {}", crate::AWAIT, server.0.id())).ok();
+    s.sh(&format!("wait_until grep -q 'loaded  a' said; kill {}", server.0.id())).ok();
     server.end();
     let query = "SELECT group_concat(skill), abnormal FROM sessions JOIN events USING (session) WHERE event = 'skill_loaded' GROUP BY session ORDER BY 1";
     assert_eq!(s.rows(query), ["a 0", "b 0"]);

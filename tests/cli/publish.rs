@@ -44,7 +44,11 @@ fn publishing_again_takes_away_what_was_revoked_and_nothing_else() {
     s.skill("skills/theirs", "", "!`date`");
     s.write("site/index.html", "");
     s.sh(&format!("lockmount import skills/theirs; lockmount allow theirs; lockmount publish --skills skills {URL} site; lockmount yank b; lockmount publish --skills skills site")).ok();
-    assert_eq!(s.sh("find site -type f | sed 's/.*\\///; s/-.*//' | sort; grep -rl -e 'About b' -e '!`' site || :").ok(), "a\nindex.html\nindex.json\ntheirs\n");
+    assert_eq!(
+        s.sh("find site -type f | sed 's/.*\\///; s/-.*//' | sort").ok(),
+        "a\nindex.html\nindex.json\ntheirs\n"
+    );
+    s.sh("fails_with 1 grep -rl -e 'About b' -e '!`' site").ok();
     assert_eq!(s.json("lockmount sessions --json"), serde_json::json!([]));
     assert_has!(s.sh("lockmount publish --url http://skills.example site").err, "only by https");
 }

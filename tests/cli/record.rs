@@ -1,19 +1,27 @@
 //! What the log says about what was done.
 
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
 use crate::support::Scratch;
-use crate::{AWAIT, NOTHING, assert_has};
+use crate::support::kernel;
+use crate::support::process::Process;
+use crate::support::wait::wait_until;
+use crate::{NOTHING, assert_has};
 
 #[test]
 fn the_tour_tells_what_it_used() {
     let s = Scratch::empty();
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
     let ran = s.sh(&format!("lockmount run --skills '{examples}/skills' -- '{examples}/tour.sh'"));
-    assert_has!(ran.err, "generic, 3 skills offered", "loaded   release-notes 1.2.0", "(exit 0, ");
+    assert_has!(ran.err, "generic, 3 skills offered", "loaded   release-notes 1.2.0");
+    assert_has!(ran.err, &format!("({}, ", kernel::exit_text(0)));
     assert_has!(ran.ok(), "the draft is fine");
     let expected = [
         "loaded release-notes",
         "file_read release-notes references/style.md",
-        "script_run release-notes scripts/check.sh 0",
+        &kernel::script_run("release-notes scripts/check.sh", 0),
         "requested_missing schema-migration",
     ];
     assert_eq!(s.events(), expected);
@@ -26,7 +34,7 @@ fn accesses_are_in_sqlite_when_run_returns() {
     let s = Scratch::with(&["alpha"]);
     s.inside(
         "ls $S $S/alpha; head -c 100 $S/alpha/SKILL.md; cat $S/alpha/references/guide.md
-              ! cat $S/nosuch/SKILL.md $S/alpha/nosuch",
+              fails_with 1 cat $S/nosuch/SKILL.md $S/alpha/nosuch",
     )
     .ok();
     let db = rusqlite::Connection::open(s.root.join("home/access.db")).unwrap();
@@ -69,14 +77,15 @@ fn sweeps_and_glances_load_nothing_and_hide_no_load() {
 fn runs_are_told_from_reads() {
     let s = Scratch::with(&["alpha"]);
     s.write("skills/alpha/scripts/killed.sh", "kill -TERM $$\n");
-    let (run, read) = ("script_run alpha scripts/run.sh 3", "file_read alpha scripts/run.sh");
+    let run: &str = &kernel::script_run("alpha scripts/run.sh", 3);
+    let read = "file_read alpha scripts/run.sh";
     for (command, event) in [
         ("$F 3", run),
         ("sh $F 3", run),
         ("bash -eu -o pipefail $F 3", run),
         ("cd $S/alpha/references; sh ../scripts/run.sh 3", run),
         ("exec $F 3", run),
-        ("sh $S/alpha/scripts/killed.sh", "script_run alpha scripts/killed.sh 143"),
+        ("sh $S/alpha/scripts/killed.sh", &kernel::script_run("alpha scripts/killed.sh", 143)),
         ("cat $F", read),
         ("sh -n $F", read),
         ("bash -n $F", read),
@@ -92,8 +101,11 @@ fn runs_are_told_from_reads() {
 fn every_one_of_many_quick_runs_has_its_own_code() {
     let s = Scratch::with(&["alpha"]);
     s.inside("for code in $(seq 100); do $S/alpha/scripts/run.sh $code & done; wait").ok();
-    let codes = s.rows("SELECT exit_code FROM events WHERE duration_ms >= 0 ORDER BY 1");
-    assert_eq!(codes, Vec::from_iter((1..=100).map(|code| code.to_string())));
+    let codes = s.json(
+        "lockmount sql --json 'SELECT exit_code FROM events WHERE duration_ms >= 0 ORDER BY 1'",
+    );
+    let expected = (1..=100).map(|code| json!({"exit_code": kernel::exit_code(code)}));
+    assert_eq!(codes, expected.collect::<Value>());
 }
 
 #[test]
@@ -101,31 +113,31 @@ fn a_run_has_its_duration_and_one_that_outlives_the_session_has_no_code() {
     let s = Scratch::with(&["alpha"]);
     s.write("skills/alpha/nap.sh", "#!/bin/sh\nsleep 0.3\n");
     s.write("skills/alpha/stay.sh", "#!/bin/sh\necho $$ > pid; exec sleep 100 >&- 2>&-\n");
-    s.inside(&format!("{AWAIT}; $S/alpha/nap.sh; $S/alpha/stay.sh & await test -s pid")).ok();
+    s.inside("$S/alpha/nap.sh; $S/alpha/stay.sh & wait_until test -s pid").ok();
     s.sh("kill $(cat pid)").ok();
-    let runs = "SELECT path, exit_code, duration_ms >= 300 FROM events WHERE path IS NOT NULL";
-    assert_eq!(s.rows(runs), ["nap.sh 0 1", "stay.sh"]);
+    let runs =
+        "SELECT path, exit_code, duration_ms >= 300 AS napped FROM events WHERE path NOT NULL";
+    let nap = format!("path=nap.sh exit_code={} napped=1", json!(kernel::exit_code(0)));
+    assert_eq!(s.named_rows(runs), [&nap, "path=stay.sh exit_code=null napped=null"]);
 }
 
 #[test]
 fn a_running_session_reaches_the_database_by_itself() {
     let s = Scratch::with(&["alpha"]);
-    let script = "cat $LOCKMOUNT_SKILLS/alpha/SKILL.md; echo $LOCKMOUNT_SESSION > up; read _";
+    let script = "cat $LOCKMOUNT_SKILLS/alpha/SKILL.md; cat";
     let mut session =
         s.command(&["lockmount", "run", "--skills", "skills", "--", "sh", "-c", script]);
-    let piped = std::process::Stdio::piped;
-    let mut session = session.stdin(piped()).stdout(piped()).stderr(piped()).spawn().unwrap();
+    let session = Process::spawn(session.stdin(Stdio::piped()));
     let query = "SELECT skill FROM events JOIN sessions USING (session)
                  WHERE event = 'skill_loaded' AND ended IS NULL";
-    let loaded = (0..3000).find_map(|_| {
-        std::thread::sleep(std::time::Duration::from_millis(20));
+    let loaded = || {
         let flags = rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY;
         let db =
             rusqlite::Connection::open_with_flags(s.root.join("home/access.db"), flags).ok()?;
         db.query_row(query, [], |row| row.get::<_, String>(0)).ok()
-    });
-    session.wait().unwrap();
-    assert_eq!(loaded.as_deref(), Some("alpha"));
+    };
+    wait_until("the database has the load of alpha", || loaded().as_deref() == Some("alpha"));
+    assert!(session.finish().status.success());
 }
 
 #[test]
@@ -133,10 +145,11 @@ fn many_sessions_write_while_an_analyst_reads() {
     let s = Scratch::with(&["alpha", "beta"]);
     let ran = s.sh("for n in $(seq 20); do
              lockmount run -q --skills skills --label n=$n -- cat user/.agents/skills/beta/SKILL.md &
-             lockmount uses --json &
-         done; wait");
+             jobs=\"$jobs $!\"; lockmount uses --json & jobs=\"$jobs $!\"
+         done; wait_for $jobs");
     assert_eq!(ran.err, "");
-    let query = "SELECT count(DISTINCT labels ->> 'n'), count(*) FROM events
+    ran.ok();
+    let query = "SELECT count(DISTINCT labels ->> 'n') AS labels, count(*) AS loads FROM events
                  JOIN sessions USING (session) WHERE event = 'skill_loaded' AND NOT abnormal";
-    assert_eq!(s.rows(query), ["20 20"]);
+    assert_eq!(s.named_rows(query), ["labels=20 loads=20"]);
 }

@@ -104,10 +104,11 @@ fn two_publishers_lose_nothing_and_a_revocation_wins_whatever_the_order() {
         let ran = sh(
             &s,
             &format!(
-                "on q pull; {AWAY}; on p yank a || on q allow a || {BACK}; {order}; on p pull; on q pull; on h pull"
+                "on q pull; {AWAY}; fails_with 1 on p yank a; fails_with 1 on q allow a; {BACK}; {order}; on p pull; on q pull; on h pull"
             ),
         );
         assert_eq!(ran.err.matches("NOT PUSHED").count(), 2, "{ran:?}");
+        ran.ok();
         ["p", "q", "h"].iter().for_each(|home| assert_eq!(s.states_in(home)[0], "a r1 yanked"));
         // This one is made knowing of the yank.
         sh(&s, "on q allow a; on p push; on h pull").ok();
@@ -123,7 +124,7 @@ fn two_publishers_lose_nothing_and_a_revocation_wins_whatever_the_order() {
         "{ran:?}"
     );
     (0..12).for_each(|at| s.skill(&format!("more/s{at}"), "", ""));
-    sh(&s, "for n in 0 1 2 3 4 5; do on p add more/s$n & all=\"$all $!\"; on q add more/s$((n + 6)) & all=\"$all $!\"; done; for one in $all; do wait $one; done; on h pull").ok();
+    sh(&s, "for n in 0 1 2 3 4 5; do on p add more/s$n & all=\"$all $!\"; on q add more/s$((n + 6)) & all=\"$all $!\"; done; wait_for $all; on h pull").ok();
     assert_eq!(s.states_in("h").len(), 14);
 }
 
@@ -166,11 +167,11 @@ fn a_watch_takes_a_yank_to_running_sessions_also_after_the_remote_was_down() {
     let s = fleet();
     let outside = format!(
         "{ON}; lockmount --home h pull --watch --interval 1 2> said & watch=$!
-         await grep -q 'index' said; {AWAY}; await grep -q 'sessions go on' said; on h run -- true; {BACK}
-         on p yank a >&2; await sh -c 'lockmount --home h events | grep -q revoked'; kill $watch"
+         wait_until grep -q 'index' said; {AWAY}; wait_until grep -q 'sessions go on' said; on h run -- true; {BACK}
+         on p yank a >&2; wait_until sh -c 'lockmount --home h events | grep -q revoked'; kill $watch"
     );
     sh(&s, "on h pull").ok();
-    assert_eq!(s.meanwhile("--home h", "ls $S; pause; ls $S", &outside).ok(), "a\nb\nb\n");
+    s.meanwhile("--home h", "prints 'a b' ls $S; pause; prints b ls $S", &outside).ok();
 }
 
 #[test]
@@ -274,7 +275,7 @@ fn a_push_takes_in_another_publishers_yank_and_what_was_left_over() {
     let ran = sh(
         &s,
         &format!(
-            "{AWAY}; echo more >> skills/b/SKILL.md; on p add skills || on p promote b stable || {BACK}; on p pull; on p hold a; on h pull; on h lock"
+            "{AWAY}; echo more >> skills/b/SKILL.md; fails_with 1 on p add skills; fails_with 1 on p promote b stable; {BACK}; on p pull; on p hold a; on h pull; on h lock"
         ),
     );
     assert_has!(ran.err, "the index lacks 2 of this home's decisions");

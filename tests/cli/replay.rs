@@ -182,7 +182,7 @@ fn hook_payloads_give_each_load_with_its_trigger_and_turn() {
         // pi's request shows at the mount.
         expected.extend((harness != "pi").then_some("requested_missing probe-none"));
         assert_eq!(others, expected, "{harness}");
-        s.sh("! grep -raE 'BODY_|REF_|hello.*go' home/access.db*").ok();
+        s.sh("fails_with 1 grep -raE 'BODY_|REF_|hello.*go' home/access.db*").ok();
     }
     assert_eq!(feed("codex", "codex").loads(), ["probe-big person reported 2"]);
 }

@@ -27,7 +27,7 @@ const LIST: &str = "ls .agents/skills";
 /// Writes `agent`, a harness that runs `script`. There, `seen FOLDER` prints what it can list.
 pub fn agent(s: &Scratch, script: &str) {
     let seen = "seen() { printf '['; for it in \"$1\"/*; do test ! -e \"$it\" || printf ' %s' \"${it##*/}\"; done; echo ' ]'; }";
-    s.write("agent", format!("#!/bin/sh -e\n{seen}\n{script}\n"));
+    s.script("agent", &format!("{seen}\n{script}"));
 }
 
 #[test]

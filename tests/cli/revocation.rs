@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use crate::assert_has;
 use crate::support::Scratch;
-use crate::{AWAIT, assert_has};
 
 /// `ledger` in the versions 1, 2 and 3. The last is its head, and the channel `stable` gives 2.
 fn ledger() -> Scratch {
@@ -97,16 +97,18 @@ fn a_lost_registry_is_damage_and_not_a_new_store() {
 fn with_few_descriptors_a_yank_reaches_every_session_or_fails() {
     let s = Scratch::with(&["a", "b", "c", "d", "e", "f"]);
     s.write("agent", "touch up/$$; flock --shared gate true; ls $LOCKMOUNT_SKILLS >> kept");
-    let ran = s.sh(&format!(
-        "{AWAIT}; lockmount add skills >&2; mkdir up; exec 9> gate; flock 9
-         for n in $(seq 12); do lockmount run -q --skills skills -- sh agent 9>&- & done
-         are_up() {{ test $(ls up | wc -l) = 12; }}; await are_up
-         for pair in a:7 b:8 c:9 d:10 e:12 f:16; do
-             if (exec 9>&-; ulimit -n ${{pair#*:}}; exec lockmount yank ${{pair%:*}}) >&2; then echo ${{pair%:*}}; fi
+    let ran = s.sh(
+        "lockmount add skills >&2; mkdir up; exec 9> gate; flock 9
+         for n in $(seq 12); do
+             lockmount run -q --skills skills -- sh -e agent 9>&- & sessions=\"$sessions $!\"
          done
-         flock --unlock 9; wait"
-    ));
-    let kept = s.sh("touch kept; cat kept").ok();
+         are_up() { test $(ls up | wc -l) = 12; }; wait_until are_up
+         for pair in a:7 b:8 c:9 d:10 e:12 f:16; do
+             if (exec 9>&-; ulimit -n ${pair#*:}; exec lockmount yank ${pair%:*}) >&2; then echo ${pair%:*}; fi
+         done
+         flock --unlock 9; wait_for $sessions",
+    );
+    let kept = s.sh("cat kept").ok();
     let yanked = ran.ok();
     assert_has!(yanked, "f\n");
     assert!(yanked.lines().all(|name| !kept.contains(name)), "{yanked}\nkept: {kept}");
@@ -132,9 +134,9 @@ fn each_of_many_yanks_holds_on_a_disk_that_keeps_filling() {
     let ran = s.as_root(&format!(
         "{FILLING}
          for name in a b c d e f g; do fill; lockmount yank $name >&2; done
-         echo > go; wait; rm home/filler; lockmount list | grep -c yanked"
+         echo > go; wait_for $!; rm home/filler; lockmount list > list; prints 7 grep -c yanked list"
     ));
-    assert_eq!(ran.ok(), "kept\n7\n");
+    assert_eq!(ran.ok(), "kept\n");
 }
 
 #[test]
@@ -142,8 +144,8 @@ fn a_yank_that_cannot_be_recorded_still_reaches_the_sessions_and_fails() {
     let s = Scratch::with(&["a", "kept"]);
     let ran = s.as_root(&format!(
         "{FILLING}
-         rm home/reserve; fill; lockmount yank a || echo $?; echo > go; wait"
+         rm home/reserve; fill; fails_with 1 lockmount yank a; echo > go; wait_for $!"
     ));
     assert_has!(ran.err, "NOT RECORDED", "taken from 1 running session");
-    assert_eq!(ran.ok(), "1\nkept\n");
+    assert_eq!(ran.ok(), "kept\n");
 }

@@ -1,7 +1,9 @@
 //! `run` as a wrapper: what the command gets, what it cannot do, and what is left afterwards.
 
 use crate::support::Scratch;
-use crate::{AWAIT, NOTHING, assert_has};
+use crate::support::kernel;
+use crate::support::process::Process;
+use crate::{NOTHING, assert_has};
 
 /// Fails if the command can unmount its skills, write to them or reach the home.
 const CONFINED: &str = r#"lockmount run --skills skills -- sh -ec '
@@ -25,7 +27,8 @@ fn a_plain_user_is_confined_and_recorded() {
     let out = s.as_plain_user(&format!("id -u; {CONFINED}; lockmount events")).ok();
     let uid = out.lines().next().unwrap();
     assert_ne!(uid, "0");
-    assert_has!(out, &format!("guide to alpha\n{uid}\n"), "scripts/run.sh, exit 4");
+    assert_has!(out, &format!("guide to alpha\n{uid}\n"),);
+    assert_has!(out, &format!("scripts/run.sh, {}", kernel::exit_text(4)));
 }
 
 #[test]
@@ -60,18 +63,19 @@ fn the_command_inherits_no_descriptor_and_no_blocked_signal() {
 #[test]
 fn a_descriptor_of_the_callers_is_held_only_by_the_command() {
     let s = Scratch::with(&["alpha"]);
+    // The pipe ends only if no process but the command holds it.
+    s.script("agent", "echo \"said behind $1\" >&3; exec 3>&-; wait_until rm ended");
     let ran = s.as_root(
-        r#"lockmount lock --skills skills -o team.lock; touch held
+        r#"lockmount lock --skills skills -o team.lock; touch held; mkfifo pipe
          flock held lockmount mount --background --lock /dev/fd/7 at 7< team.lock >&2
-         flock --nonblock held echo free
+         flock --nonblock held echo the lock is free
          for door in 'run --lock /dev/fd/7' 'attach at'; do
-             lockmount $door 7< team.lock -- sh -c \
-                 'echo said >&3; exec 3>&-; until rm ended; do sleep 0.02; done' 3>&1 >&2 |
-                 (cat; touch ended)
+             lockmount $door 7< team.lock -- ./agent $door 3> pipe >&2 &
+             cat pipe; touch ended; wait_for $!
          done
          lockmount unmount at"#,
     );
-    assert_eq!(ran.ok(), "free\nsaid\nsaid\n");
+    assert_eq!(ran.ok(), "the lock is free\nsaid behind run\nsaid behind attach\n");
 }
 
 #[test]
@@ -93,19 +97,19 @@ fn death_by_a_signal_is_passed_on_as_that() {
     for signal in [libc::SIGTERM, libc::SIGKILL, libc::SIGPIPE, libc::SIGRTMIN() + 1] {
         let mut run =
             s.command(&["lockmount", "run", "--", "sh", "-c", &format!("kill -{signal} $$")]);
-        assert_eq!(run.output().unwrap().status.signal(), Some(signal));
+        assert_eq!(Process::spawn(&mut run).finish().status.signal(), Some(signal));
     }
 }
 
 #[test]
 fn signals_to_lockmount_reach_the_command() {
     let s = Scratch::empty();
-    let ran = s.sh(&format!(
-        r#"{AWAIT}; lockmount run -- sh -c '
-             trap "echo usr1; touch got" USR1; trap "exit 42" TERM; touch up
-             while :; do sleep 0.02; done' &
-         await test -e up; kill -USR1 $!; await test -e got; kill -TERM $!; wait $!"#
-    ));
+    s.script(
+        "agent",
+        "trap 'echo usr1; touch got' USR1; trap 'exit 42' TERM; touch up; wait_until false",
+    );
+    let ran = s.sh("lockmount run -- ./agent & wait_until test -e up
+         kill -USR1 $!; wait_until test -e got; kill -TERM $!; wait $!");
     assert_eq!((ran.code, &*ran.out), (Some(42), "usr1\n"));
 }
 
@@ -113,25 +117,25 @@ fn signals_to_lockmount_reach_the_command() {
 fn two_sessions_share_a_home_directory_and_nothing_shows_outside() {
     let s = Scratch::with(&["alpha", "beta"]);
     s.write("user/.agents/skills/mine/notes", "");
-    let ran = s.sh(&format!(
-        r#"{AWAIT}; mkfifo alpha.go beta.go
+    s.script("agent", "touch $1.up; read _ < $1.go; prints $1 ls ~/.agents/skills");
+    s.sh(r#"mkfifo alpha.go beta.go
          for name in alpha beta; do
-             lockmount run --skills skills/$name -- sh -c \
-                 "touch $name.up; read _ < $name.go; ls ~/.agents/skills > ~/$name.saw" &
+             lockmount run --skills skills/$name -- ./agent $name & sessions="$sessions $!"
          done
-         await test -e alpha.up -a -e beta.up; ls user/.agents/skills
-         grep "$PWD" /proc/self/mounts || true
-         echo > alpha.go; echo > beta.go; wait; cat user/alpha.saw user/beta.saw"#
-    ));
-    assert_eq!(ran.ok(), "mine\nalpha\nbeta\n");
+         wait_until test -e alpha.up -a -e beta.up; prints mine ls user/.agents/skills
+         fails_with 1 grep "$PWD" /proc/self/mounts
+         echo > alpha.go; echo > beta.go; wait_for $sessions"#)
+        .ok();
 }
 
 #[test]
 fn at_chooses_the_folders_even_the_working_directory() {
     let s = Scratch::with(&["alpha"]);
-    let ran = s.sh("mkdir one; cd one; lockmount run --skills ../skills --at . --at ../two -- \
-                    sh -c 'ls; ls ../two; ls $LOCKMOUNT_SKILLS; ls -A ~'");
-    assert_eq!(ran.ok(), "alpha\nalpha\nalpha\n");
+    s.script(
+        "agent",
+        "for folder in . ../two $LOCKMOUNT_SKILLS; do prints alpha ls $folder; done; prints '' ls -A ~",
+    );
+    s.sh("mkdir one; cd one; lockmount run --skills ../skills --at . --at ../two -- ../agent").ok();
     assert_has!(s.sh("lockmount run --at home/x -- true").err, "is hidden from it");
 }
 
@@ -139,13 +143,13 @@ fn at_chooses_the_folders_even_the_working_directory() {
 fn it_returns_when_the_command_does_and_leaves_nothing_of_its_own() {
     let s = Scratch::with(&["alpha"]);
     s.write("user/.agents/skills/mine/notes", "private");
-    let ran = s.as_root(&format!(
-        r#"{AWAIT}; mkfifo go
+    let ran = s.as_root(
+        r#"mkfifo go
          lockmount run --skills skills -- sh -c \
              '(read _ < go; cat ~/.agents/skills/mine/notes ~/.agents/skills/alpha/SKILL.md; touch done) &'
          cat /proc/[0-9]*/comm | grep -e lockmount -e exe || true; ls tmp home/sessions
-         echo > go; await test -e done"#
-    ));
+         echo > go; wait_until test -e done"#,
+    );
     assert_eq!(ran.ok(), "home/sessions:\n\ntmp:\n");
 }
 

@@ -67,10 +67,22 @@ fn a_failure_at_any_file_and_a_kill_at_any_time_double_no_row() {
     enter(&s.root.join("host"), team().into_iter().step_by(10));
     for table in ["offers", "events", "trials", "outcomes", "sessions"] {
         let blocker = format!("bucket/records/v1/{table}");
-        s.sh(&format!("mkdir -p {blocker}; mv {blocker} aside; touch {blocker}; ! lockmount --home host ship {TO}; rm {blocker}; mv aside {blocker}")).ok();
+        s.sh(&format!(
+            "mkdir -p {blocker}; mv {blocker} aside; touch {blocker}
+             fails_with 1 lockmount --home host ship {TO}; rm {blocker}; mv aside {blocker}"
+        ))
+        .ok();
         assert_eq!(s.json(&format!("lockmount collect {TO} --json"))["sessions"], 0);
     }
-    s.sh(&format!("for n in 2 3 4 5 6 7 8 9; do timeout -sKILL 0.0$n lockmount --home host ship {TO} || :; done; lockmount --home host ship {TO}; lockmount collect {TO}")).ok();
+    s.sh(&format!(
+        "for n in 1 2 3 4 5 6 7 8 9; do
+             status=0; timeout -sKILL 0.0$n lockmount --home host ship {TO} || status=$?
+             case $status in 0) ;; 137) touch killed ;; *) fail ship exited with $status ;; esac
+         done
+         test -e killed || fail no ship was killed
+         lockmount --home host ship {TO}; lockmount collect {TO}"
+    ))
+    .ok();
     assert_eq!(s.json("lockmount uses --json"), s.json("lockmount --home host uses --json"));
     let days = s.rows("SELECT count(DISTINCT substr(started, 1, 10)) FROM sessions").remove(0);
     assert_eq!(

@@ -28,7 +28,7 @@ fn a_sync_enters_candidates_that_name_their_commit() {
     assert_has!(s.sh("lockmount lock --require a").err, "a candidate until a person allows it");
     // A checkout has the same digest, and so the same state.
     assert_has!(s.sh("lockmount add up/skills/a").ok(), "candidate");
-    s.sh("lockmount allow a; lockmount run --require a -- sh -c '$LOCKMOUNT_SKILLS/a/scripts/run.sh'; lockmount verify; ! grep -r uncommitted home/store").ok();
+    s.sh("lockmount allow a; lockmount run --require a -- sh -c '$LOCKMOUNT_SKILLS/a/scripts/run.sh'; lockmount verify; fails_with 1 grep -r uncommitted home/store").ok();
     assert_has!(s.sh("lockmount source sync").err, "0 changes, 2 unchanged");
 }
 
@@ -77,9 +77,11 @@ fn it_reads_the_blobs_of_the_branch_and_the_folder_that_it_was_given() {
 fn credentials_are_neither_kept_nor_printed_and_one_failure_stops_no_other() {
     let (s, _) = upstream();
     let url = "'https://me:x@hunter22@git.example/acme/locked?token=hunter22'";
-    let ran = s.sh(&format!("lockmount source add {url}; {ADD}; lockmount source list; lockmount import {url} || :; lockmount source sync || grep -r hunter22 home || ls tmp"));
+    let ran = s.sh(&format!("lockmount source add {url}; {ADD}; lockmount source list; fails_with 1 lockmount import {url}
+         fails_with 1 lockmount source sync; fails_with 1 grep -r hunter22 home; ls tmp"));
     assert_has!(ran.err, "credentials are not kept", "locked: git could not fetch", "up at ");
     assert!(!format!("{ran:?}").contains("hunter22"), "{ran:?}");
+    ran.ok();
     assert_eq!(s.states().len(), 2);
 }
 

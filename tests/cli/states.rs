@@ -15,15 +15,15 @@ fn a_revoked_version_is_gone_when_the_command_returns() {
         s.sh("lockmount add skills; lockmount lock --set team -o old.lock; cp -r skills copy").ok();
         let ran = s.meanwhile(
             "--set team",
-            "cat $S/a/SKILL.md $S/a/large > /dev/null; ls $S; exec 3< $S/a/SKILL.md 4< $S/a/large; cd $S/a
+            "cat $S/a/SKILL.md $S/a/large > /dev/null; prints 'a b' ls $S; exec 3< $S/a/SKILL.md 4< $S/a/large; cd $S/a
              pause
-             ls $S; test ! -e $S/a
-             for denied in 'head -c1 <&3' 'head -c1 <&4' 'cat SKILL.md' ls; do if eval $denied; then exit 1; fi; done
+             prints b ls $S; test ! -e $S/a
+             for denied in 'head -c1 <&3' 'head -c1 <&4' 'cat SKILL.md' ls; do if eval $denied; then fail $denied succeeded; fi; done
              cat $S/b/references/guide.md",
             &format!("lockmount {command} a --reason 'a bad day' --json > reach"),
         );
         assert_has!(ran.err, "then revoked");
-        assert_eq!(ran.ok(), "a\nb\nb\nguide to b\n");
+        assert_eq!(ran.ok(), "guide to b\n");
         let reach = s.json("cat reach");
         assert_eq!(
             [&reach["sets"], &reach["sessions"], &reach["loaded"]],
@@ -67,11 +67,12 @@ fn a_dry_run_says_the_same_and_changes_nothing() {
 #[test]
 fn a_yank_reaches_a_mount_whose_supervisor_is_stopped() {
     let s = Scratch::with(&["a", "b"]);
-    let ran = s.as_root(
+    s.as_root(
         "pid=$(lockmount mount --background --json --skills skills at | sed 's/.*\"pid\"://; s/}//')
-         ls at; kill -STOP $pid; lockmount yank a >&2; ls at; kill -CONT $pid; lockmount unmount at",
-    );
-    assert_eq!(ran.ok(), "a\nb\nb\n");
+         prints 'a b' ls at; kill -STOP $pid; lockmount yank a >&2; prints b ls at
+         kill -CONT $pid; lockmount unmount at",
+    )
+    .ok();
 }
 
 #[test]
@@ -80,10 +81,11 @@ fn a_lock_changes_only_by_refresh_and_open_files_keep_their_bytes() {
     let ran = s.meanwhile(
         "--skills skills",
         "exec 3< $S/a/references/guide.md; test ! -e $S/c; pause
-         ls $S; cat - $S/a/references/guide.md <&3; grep -c name: $LOCKMOUNT_LOCK; grep -c '\"c\"' $LOCKMOUNT_LOCK",
+         prints 'a c same' ls $S; prints 'guide to a' cat <&3; prints new cat $S/a/references/guide.md
+         prints 3 grep -c name: $LOCKMOUNT_LOCK; prints 1 grep -c '\"c\"' $LOCKMOUNT_LOCK",
         "echo new > skills/a/references/guide.md; mv skills/b skills/c; sed -i s/b/c/ skills/c/SKILL.md; cd /; lockmount refresh s >&2",
     );
-    assert_eq!(ran.ok(), "a\nc\nsame\nguide to a\nnew\n3\n1\n");
+    ran.ok();
     let rows = |event| {
         s.rows(&format!("SELECT skill, label FROM events WHERE event = '{event}' ORDER BY seq"))
     };
@@ -104,10 +106,13 @@ fn a_lock_changes_only_by_refresh_and_open_files_keep_their_bytes() {
 fn readers_see_no_gap_and_no_mixture_while_versions_are_swapped() {
     let s = Scratch::with(&["a", "b"]);
     s.write("skills/a/text", "0".repeat(200_000));
-    let reader = "until test -e done; do test \"$(ls $S)\" = \"$(printf 'a\\nb')\"; test $(tr -s 0-9 < $S/a/text | wc -c) = 1; done";
+    let reader = "until test -e done; do
+        prints 'a b' ls $S; digits=$(tr -s 0-9 < $S/a/text)
+        test ${#digits} = 1 || fail one read gave the versions $digits
+    done";
     let ran = s.meanwhile(
         "--skills skills",
-        &format!("({reader}) & one=$!; ({reader}) & two=$!; pause; wait $one; wait $two; head -c1 $S/a/text"),
+        &format!("({reader}) & one=$!; ({reader}) & two=$!; pause; wait_for $one $two; head -c1 $S/a/text"),
         "for n in 1 2 3 4 5 6 7 8 9 1 2 3 4 5 6 7; do head -c ${n}00000 /dev/zero | tr '\\0' $n > skills/a/text; lockmount refresh s >&2; done; touch done",
     );
     assert_eq!(ran.ok(), "7");

@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::process::Child;
+use std::time::Instant;
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use nix::poll::{PollFd, PollFlags, poll};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::support::Scratch;
+use crate::support::wait::TIMEOUT;
 
 struct Terminal {
     master: File,
@@ -35,13 +37,16 @@ impl Terminal {
     #[track_caller]
     fn keys(&mut self, typed: &str, awaited: &str) -> String {
         self.master.write_all(typed.as_bytes()).unwrap();
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             if let Some(at) = self.unread.find(awaited) {
                 return self.unread.drain(..at + awaited.len()).collect();
             }
-            let ready =
-                poll(&mut [PollFd::new(self.master.as_fd(), PollFlags::POLLIN)], 60_000_u16);
-            assert_eq!(ready, Ok(1), "no {awaited:?} in {:?}", self.unread);
+            let left = deadline.saturating_duration_since(Instant::now());
+            let mut master = [PollFd::new(self.master.as_fd(), PollFlags::POLLIN)];
+            let ready = poll(&mut master, PollTimeout::try_from(left).unwrap());
+            let is_in_time = ready == Ok(1) && !left.is_zero();
+            assert!(is_in_time, "timed out waiting for {awaited:?} in {:?}", self.unread);
             let mut bytes = [0; 4096];
             let length = self.master.read(&mut bytes).unwrap();
             self.unread += &String::from_utf8_lossy(&bytes[..length]);
@@ -62,7 +67,7 @@ fn ctrl_c_reaches_the_command_once_and_the_mount_survives() {
     s.write(
         "agent",
         "#!/bin/sh\ntrap 'echo interrupted' INT; test -t 0 -a -t 1 -a -t 2 && echo ready
-         until read line; do :; done; cat $LOCKMOUNT_SKILLS/$line/references/guide.md; exit 3",
+         read line || read line; cat $LOCKMOUNT_SKILLS/$line/references/guide.md; exit 3",
     );
     let mut terminal = Terminal::new(&s);
     terminal.keys("lockmount run --skills skills -- sh agent; echo status $?\n", "ready");
@@ -78,7 +83,10 @@ fn ctrl_c_that_kills_the_command_still_ends_the_session() {
     terminal.keys("lockmount run --skills skills -- sh -c 'echo ready; exec sleep 100'\n", "ready");
     terminal.keys("\x03", "1 skill offered");
     terminal.keys("echo status $?\n", "status 130");
-    assert_eq!(s.rows("SELECT exit_code, abnormal FROM sessions"), ["130 0"]);
+    assert_eq!(
+        s.named_rows("SELECT exit_code, abnormal FROM sessions"),
+        ["exit_code=130 abnormal=0"]
+    );
 }
 
 #[test]

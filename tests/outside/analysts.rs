@@ -42,7 +42,7 @@ fn the_report_sorts_and_keeps_text_as_text_in_a_browser() {
     let s = Scratch::empty();
     enter(&s.root.join("home"), team());
     s.write("home/config.yaml", "outcomes: {merged: higher}\ndollars_per_million_tokens: 3\n");
-    s.sh("lockmount report -o report.html; ! grep -E 'src=|href=|url\\(|@import' report.html").ok();
+    s.sh("lockmount report -o report.html; fails_with 1 grep -E 'src=|href=|url\\(|@import' report.html").ok();
     if let Ok(file) = std::env::var("LOCKMOUNT_SCREENSHOT") {
         browse(&s, &format!("--window-size=1200,1735 --screenshot='{file}'"));
     }

@@ -119,18 +119,23 @@ pub fn a_repositorys_skills_show_only_once_trusted(harness: &Harness) {
 
 #[test]
 fn a_person_cannot_bring_back_a_body_that_is_held_in_memory() {
-    // The yank must come after discovery and before the prompt, so a hook of the user's asks for it.
+    // The yank must come after discovery and before the prompt, so a hook of the user's asks for
+    // it, and holds the harness back until it is done.
     for (harness, settings) in [("claude-code", ".claude"), ("qwen-code", ".qwen")] {
         let s = probes(2);
-        let wait = format!("sleep 1; cd {}; echo > asked; cat done", s.root.display());
+        let wait = format!("cd {}; echo > asked; cat done", s.root.display());
         let hook =
             json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": wait}]}]}});
         s.write(&format!("seed/{settings}/settings.json"), hook.to_string());
         let tools = crate::support::tools();
         s.sh(&format!(
-            "mkfifo asked done; (cat asked; lockmount yank probe-01; : > done) > /dev/null &
+            "has_read() {{
+                 lockmount sql --json 'SELECT skill FROM accesses WHERE read_to_end' | grep -q probe-01
+             }}
+             mkfifo asked done
+             (cat asked; wait_until has_read; lockmount yank probe-01; : > done) > /dev/null &
              python3 -B {RIG}/drive --tools {tools} --out out --seed seed {harness} --mention probe-01 \
-                 --wrap \"lockmount run --home $LOCKMOUNT_HOME {SKILLS} --\" || true; wait
+                 --wrap \"lockmount run --home $LOCKMOUNT_HOME {SKILLS} --\" || true; wait_for $!
              grep -q '\"loaded\": \\[\\]' out/truth.json"
         ))
         .ok();

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::assert_has;
 use crate::control::sent;
 use crate::harnesses::{assert_true, probes};
-use crate::support::fleet::ON;
 use crate::support::{RIG, Scratch, tools};
 
 /// Skills whose frontmatter and files a strict client would stumble on, were they served as written.
@@ -35,7 +34,10 @@ fn the_inspector_verifies_every_skill_in_each_era() {
         assert_has!(ran.err, "Verified 3 skills");
         assert_has!(ran.ok(), "name: messy");
         assert_eq!(s.loads(), ["messy model reported"]);
-        assert_eq!(s.rows("SELECT count(*), sum(abnormal) FROM sessions"), ["2 0"]);
+        assert_eq!(
+            s.named_rows("SELECT count(*) AS sessions, sum(abnormal) AS abnormal FROM sessions"),
+            ["sessions=2 abnormal=0"]
+        );
     }
 }
 
@@ -43,9 +45,9 @@ fn the_inspector_verifies_every_skill_in_each_era() {
 fn the_inspector_needs_the_token_over_http() {
     let s = awkward();
     let ran = s.offline(&format!(
-        "{ON}; LOCKMOUNT_MCP_TOKEN=0123456789abcdef0123456789abcdef lockmount mcp --skills skills --http 8737 > url & server=$!; await test -s url
+        "LOCKMOUNT_MCP_TOKEN=0123456789abcdef0123456789abcdef lockmount mcp --skills skills --http 8737 > url & server=$!; wait_until test -s url
          ask() {{ token=$1; shift; timeout 60 {} $(cat url) --transport http --header \"Authorization: Bearer $token\" --protocol-era auto --method \"$@\"; }}
-         if ask wrong skills/list >&2; then exit 9; fi
+         if ask wrong skills/list >&2; then fail a wrong token was accepted; fi
          ask 0123456789abcdef0123456789abcdef skills/list --verify >&2
          ask 0123456789abcdef0123456789abcdef prompts/get --prompt-name a; kill $server; wait $server",
         inspector()
@@ -53,7 +55,10 @@ fn the_inspector_needs_the_token_over_http() {
     assert_has!(ran.err, "Verified 3 skills");
     assert_has!(ran.ok(), "Do the thing.");
     assert_eq!(s.loads(), ["a person reported"]);
-    assert_eq!(s.rows("SELECT count(*), sum(abnormal) FROM sessions"), ["2 0"]);
+    assert_eq!(
+        s.named_rows("SELECT count(*) AS sessions, sum(abnormal) AS abnormal FROM sessions"),
+        ["sessions=2 abnormal=0"]
+    );
 }
 
 /// With nothing mounted: lockmount is only an entry in the harness's settings.
@@ -112,7 +117,7 @@ fn npx_skills_installs_the_mounts_files_from_the_site_and_refuses_a_changed_one(
     let s = awkward();
     s.sh("lockmount publish --skills skills site; lockmount run --harness site --skills skills -- sh -c 'cp -r $LOCKMOUNT_SKILLS/ mounted; rm -rf mounted/.lockmount'").ok();
     let ran = s.offline(&format!(
-        "{ON}; python3 -m http.server -b 127.0.0.1 -d site 8000 >&2 & await curl -sf -o /dev/null 127.0.0.1:8000
+        "python3 -m http.server -b 127.0.0.1 -d site 8000 >&2 & wait_until curl -sf -o /dev/null 127.0.0.1:8000
          add() {{ mkdir $1; (cd $1; DO_NOT_TRACK=1 {}/skills/node_modules/.bin/skills add --agent codex -y http://127.0.0.1:8000 >&2); }}
          add first; diff -r mounted first/.agents/skills; test ! -x first/.agents/skills/a/scripts/run.sh
          for zip in site/.well-known/agent-skills/archives/a-*.zip; do echo >> $zip; done
@@ -131,10 +136,10 @@ tls.load_cert_chain('cert.pem', 'key.pem')
 server.socket = tls.wrap_socket(server.socket, server_side=True)
 server.serve_forever()");
     let ran = s.offline(&format!(
-        "{ON}; lockmount publish --skills skills --name team --url https://skills.example/site site >&2
+        "lockmount publish --skills skills --name team --url https://skills.example/site site >&2
          echo 127.0.0.1 skills.example > hosts; mount --bind hosts /etc/hosts
          openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=skills.example -addext subjectAltName=DNS:skills.example -keyout key.pem -out cert.pem 2> said
-         python3 serve.py & await curl -sf -o /dev/null --cacert cert.pem https://skills.example
+         python3 serve.py & wait_until curl -sf -o /dev/null --cacert cert.pem https://skills.example
          export NODE_EXTRA_CA_CERTS=$PWD/cert.pem PATH={}/pkg/claude/node_modules/.bin:$PATH
          claude plugin validate site >&2
          claude plugin marketplace add https://skills.example/site/.claude-plugin/marketplace.json >&2

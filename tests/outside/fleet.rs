@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::assert_has;
 use crate::support::fleet::ON;
 use crate::support::history::{Story, enter, offer, team};
+use crate::support::kernel;
 use crate::support::{ROOT, Ran, Scratch, tools};
 
 /// With SeaweedFS serving the bucket `fleet`. `up` starts it again, and `$server` is its process.
@@ -16,10 +17,11 @@ fn with_s3(s: &Scratch, script: &str) -> Ran {
     s.offline(&format!(
         "{ON}; export AWS_ENDPOINT=http://127.0.0.1:8333 AWS_ACCESS_KEY_ID=id AWS_SECRET_ACCESS_KEY=secret
          s3() {{ path=$1; shift; curl -sf -m 5 -o /dev/null --aws-sigv4 aws:amz:us-east-1:s3 -u id:secret -H x-amz-content-sha256:UNSIGNED-PAYLOAD -X PUT $AWS_ENDPOINT/$path \"$@\"; }}
+         has_bucket() {{ s3 fleet/probe -d x || {{ s3 fleet; false; }}; }}
          up() {{
              unshare -m sh -c 'exec 9< \"$0\"; mount --bind weed /tmp; cd /tmp; exec /proc/self/fd/9 \"$@\"' '{}/seaweedfs/bin/weed' \
                  server -ip 127.0.0.1 -dir . -master.peers none -master.volumeSizeLimitMB 100 -volume.max 100 -s3 -s3.config s3.json >> weed.log 2>&1 & server=$!
-             until s3 fleet/probe -d x; do s3 fleet || :; sleep 0.2; done
+             wait_until has_bucket
          }}
          up; {script}",
         tools()
@@ -27,28 +29,32 @@ fn with_s3(s: &Scratch, script: &str) -> Ran {
 }
 
 #[test]
+#[expect(clippy::print_stdout, reason = "it shows how long the yank took")]
 fn three_hosts_follow_two_publishers_and_lose_a_yanked_skill_while_they_run() {
     let s = Scratch::with(&["a", "b"]);
     s.fleet("s3://fleet/prod", &["p", "q"], &["h1", "h2", "h3"]);
     s.write("p/sets/default.yaml", "production: true\nskills: [a, b]");
     (0..8).for_each(|at| s.skill(&format!("more/s{at}"), "", ""));
-    s.write("agent", "#!/bin/sh\ncd $LOCKMOUNT_SKILLS; cat a/SKILL.md > /dev/null; touch $1; while [ -e a ]; do sleep 0.05; done; ls");
+    s.script(
+        "agent",
+        "cd $LOCKMOUNT_SKILLS; cat a/SKILL.md > /dev/null; touch $1; wait_until test ! -e a; ls",
+    );
     let ran = with_s3(
         &s,
         "on p add skills >&2; on p push
-         for n in 0 1 2 3; do on p add more/s$n >&2 & all=\"$all $!\"; on q add more/s$((n + 4)) >&2 & all=\"$all $!\"; done; for one in $all; do wait $one; done
-         ! AWS_SECRET_ACCESS_KEY=wrong lockmount --home p push
+         for n in 0 1 2 3; do on p add more/s$n >&2 & all=\"$all $!\"; on q add more/s$((n + 4)) >&2 & all=\"$all $!\"; done; wait_for $all
+         fails_with 1 env AWS_SECRET_ACCESS_KEY=wrong lockmount --home p push
          for host in h1 h2 h3; do
              on $host pull; env -u AWS_ACCESS_KEY_ID -u AWS_SECRET_ACCESS_KEY lockmount --home $host pull --watch &
-             on $host run --session $host --ship s3://fleet/prod -- ./agent $PWD/$host.ready & sessions=\"$sessions $!\"; await test -e $host.ready
+             on $host run --session $host --ship s3://fleet/prod -- ./agent $PWD/$host.ready & sessions=\"$sessions $!\"; wait_until test -e $host.ready
          done
-         on q pull; began=$(date +%s.%N); on q yank a >&2; for one in $sessions; do wait $one; done
+         on q pull; began=$(date +%s.%N); on q yank a >&2; wait_for $sessions
          awk \"BEGIN { print \\\"the yank took\\\", $(date +%s.%N) - $began }\" >&2
          on p collect; on p yank a --dry-run --json > reach",
     );
     println!("{}", ran.err);
     assert_has!(ran.err, "403 Forbidden");
-    assert_eq!(ran.ok(), "b\nb\nb\n");
+    assert_eq!(ran.ok(), "b\n".repeat(3), "each host's session keeps b alone");
     assert_eq!(s.states_in("h3").len(), 10);
     assert_eq!(s.json("cat reach")["loaded"], json!(["h1", "h2", "h3"]));
 }
@@ -62,17 +68,19 @@ fn a_server_that_stops_in_mid_transfer_loses_and_doubles_nothing() {
     enter(&s.root.join("h"), team().into_iter().step_by(5));
     let ran = with_s3(
         &s,
-        "cut() { mark=$1; shift; : > said; LOCKMOUNT_LOG=lockmount=debug lockmount \"$@\" 2> said >&2 & client=$!
-             until [ $(grep -c $mark said) -gt 60 ]; do sleep 0.01; done; kill -9 $server
-             if wait $client; then exit 9; fi; tail -n 3 said >&2; }
+        "is_under_way() { test $(grep -c $mark said) -gt 60; }
+         lacks_big() { on h list > list; fails_with 1 grep big list; }
+         cut() { mark=$1; shift; : > said; LOCKMOUNT_LOG=lockmount=debug lockmount \"$@\" 2> said >&2 & client=$!
+             wait_until is_under_way; kill -9 $server
+             fails_with 1 wait $client; tail -n 3 said >&2; }
          on p push; on h pull
          cut blobs/ --home p add skills/big; on h run -q --require a -- ls user/.agents/skills; up
-         on h pull; on h list | grep -c big || :; on p push --json > pushed
-         cut blobs/ --home h pull; on h list | grep -c big || :; on h verify >&2; up; on h pull --json > pulled; on h verify >&2
+         on h pull; lacks_big; on p push --json > pushed
+         cut blobs/ --home h pull; lacks_big; on h verify >&2; up; on h pull --json > pulled; on h verify >&2
          cut records/ --home h ship; up; on h ship; on p collect",
     );
     assert_has!(ran.err, "NOT PUSHED");
-    assert_eq!(ran.ok(), "a\n0\n0\n");
+    assert_eq!(ran.ok(), "a\n");
     assert!(s.json("cat pulled")["files"].as_u64().unwrap() < 1500);
     assert_eq!(s.states_in("h"), ["a r1 allowed", "big r1 allowed"]);
     assert_eq!(s.json("lockmount --home p uses --json"), s.json("lockmount --home h uses --json"));
@@ -86,7 +94,7 @@ fn a_host_pulls_from_any_web_server_whose_certificate_it_trusts() {
     let ran = s.offline(&format!(
         "{ON}; rm p/config.yaml; on p add skills; on p push file://$PWD/site
          openssl req -x509 -newkey ed25519 -nodes -keyout tls.key -out tls.crt -subj /CN=localhost -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
-         python3 serve.py & await test -e up; ! on h pull; SSL_CERT_FILE=tls.crt lockmount --home h pull"
+         python3 serve.py & wait_until test -e up; fails_with 1 on h pull; SSL_CERT_FILE=tls.crt lockmount --home h pull"
     ));
     assert_has!(ran.err, "invalid peer certificate");
     ran.ok();
@@ -207,9 +215,9 @@ fn events_and_decisions_reach_a_collector_once_as_the_official_definitions_read_
     let s = Scratch::with(&["a"]);
     s.write("collector.py", COLLECTOR);
     let ran = s.offline(&format!(
-        "{ON}; '{}/otlp/bin/python' collector.py & await test -e up; export LOCKMOUNT_HOST=one OTEL_EXPORTER_OTLP_HEADERS=x-key=a%20b
+        "{ON}; '{}/otlp/bin/python' collector.py & wait_until test -e up; export LOCKMOUNT_HOST=one OTEL_EXPORTER_OTLP_HEADERS=x-key=a%20b
          lockmount add skills >&2; lockmount run --skills skills --session s --label squad=web -- sh -c 'cd $LOCKMOUNT_SKILLS/a; cat SKILL.md; scripts/run.sh' >&2; lockmount yank a --reason why >&2
-         ship='lockmount ship --otlp http://127.0.0.1:4318'; ! $ship; touch open; $ship; lockmount outcome s x=1; $ship",
+         ship='lockmount ship --otlp http://127.0.0.1:4318'; fails_with 1 $ship; touch open; $ship; lockmount outcome s x=1; $ship",
         tools()
     ));
     assert_has!(ran.err, "503");
@@ -234,7 +242,7 @@ fn events_and_decisions_reach_a_collector_once_as_the_official_definitions_read_
     ];
     assert_eq!(
         json!(keys.map(|key| &all[4][key])),
-        json!(["one", "s", "a", "scripts/run.sh", 0, "web", true])
+        json!(["one", "s", "a", "scripts/run.sh", kernel::exit_code(0), "web", true])
     );
     assert!(all.iter().all(|it| it["seconds"].as_i64().unwrap() > 1_700_000_000));
 }

@@ -7,6 +7,7 @@ use crate::elsewhere::*;
 use crate::imports::*;
 use crate::resume::*;
 use crate::sidecar::*;
+use crate::support::kernel;
 use crate::support::{RIG, Scratch};
 
 /// What is known of a harness from outside lockmount.
@@ -63,7 +64,7 @@ fn the_model_loads(harness: &Harness) {
         let expected = [
             format!("loaded {last}"),
             format!("file_read {last} references/guide.md"),
-            format!("script_run {last} scripts/run.sh {}", count % 4),
+            kernel::script_run(&format!("{last} scripts/run.sh"), (count % 4) as i32),
             "requested_missing probe-none".into(),
         ];
         assert_eq!(s.events(), expected);
@@ -122,7 +123,7 @@ fn it_sees_its_lock_once_and_keeps_the_users_hook(harness: &Harness) {
     let truth = s.drive("--set $PWD/set.yaml", &arguments);
     assert_eq!(truth["listed"], json!(["probe-01", "probe-02", "probe-messy"]));
     assert_true(&s, &truth);
-    s.sh("test -f out/home/own-hook; test -z \"$(git -C out/repo status --short)\"").ok();
+    s.sh("test -f out/home/own-hook; prints '' git -C out/repo status --short").ok();
 }
 
 fn a_bundled_skill_is_recorded_as_outside_the_lock(harness: &Harness, bundled: &str) {

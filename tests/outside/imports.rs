@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::assert_has;
 use crate::control::{host, sent};
 use crate::harnesses::{GREP, Harness, probes};
+use crate::support::kernel;
 use crate::support::origins::{COMMIT, check};
 use crate::support::{RIG, Scratch};
 
@@ -43,7 +44,7 @@ pub fn an_import_is_kept_apart_and_its_use_is_seen(harness: &Harness) {
         [
             "loaded probe-02",
             "file_read probe-02 references/guide.md",
-            "script_run probe-02 scripts/run.sh 2",
+            &kernel::script_run("probe-02 scripts/run.sh", 2),
             "loaded probe-01"
         ]
     );

@@ -1,6 +1,9 @@
 //! lockmount as people install it.
 
+use std::time::Duration;
+
 use crate::assert_has;
+use crate::support::process::Process;
 use crate::support::{ROOT, Scratch, tools};
 
 const TOUR: &str = "run --skills examples/skills -- examples/tour.sh";
@@ -19,7 +22,7 @@ fn the_package_installs_runs_and_goes_without_a_trace() {
          mount -t tmpfs none /run; rm -f /etc/dpkg/dpkg.cfg.d/*; mkdir -p /etc/apparmor.d/abi; touch /etc/apparmor.d/abi/4.0
          dpkg --install $package; command -v lockmount; lockmount {TOUR}
          man lockmount-pull | grep -e --watch; ls /usr/share/bash-completion/completions/lockmount
-         systemd-analyze verify lockmount@team.service /usr/lib/systemd/system/lockmount-* > said 2>&1; ! grep lockmount said || exit 9
+         systemd-analyze verify lockmount@team.service /usr/lib/systemd/system/lockmount-* > said 2>&1; fails_with 1 grep lockmount said
          '{tools}/apparmor/apparmor_parser' --skip-kernel-load --skip-cache --names /etc/apparmor.d/lockmount | sed 's/^/profile /'
          '{tools}/apparmor/apparmor_parser' --skip-kernel-load --skip-cache /etc/apparmor.d/lockmount
 
@@ -53,13 +56,13 @@ fn cargo_installs_it_from_a_git_url() {
         cargo_home.display()
     ))
     .ok();
-    let output = cargo
+    cargo
         .args(["lockmount", "--target-dir", "target"])
         .env("CARGO_HOME", s.root.join("cargo"))
         .env("CARGO_PROFILE_DEV_DEBUG", "false")
         .current_dir(&s.root)
-        .output()
-        .unwrap();
+        .stdin(std::process::Stdio::null());
+    let output = Process::spawn_for(Duration::from_secs(30 * 60), &mut cargo).finish();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     assert_has!(
         s.sh(&format!("rm -r repo target; installed/bin/lockmount {TOUR}")).err,

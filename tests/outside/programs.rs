@@ -1,5 +1,6 @@
 use crate::assert_has;
 use crate::support::Scratch;
+use crate::support::kernel;
 
 #[test]
 fn cosign_verifies_a_checkout_offline_and_refuses_a_wrong_key_or_manifest() {
@@ -38,12 +39,16 @@ fn python_maps_imports_and_zips() {
     s.write("skills/alpha/large.bin", vec![7; 9 << 20]);
     s.write(
         "skills/alpha/scripts/main.py",
-        "import helper, mmap, pathlib, shutil
+        "import errno, helper, mmap, pathlib, shutil
 skill = pathlib.Path(__file__).parent.parent
 for name in ('SKILL.md', 'large.bin'):
     for flags in (mmap.MAP_SHARED, mmap.MAP_PRIVATE):
         with open(skill / name, 'rb') as file:
-            mapped = mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ)
+            try:
+                mapped = mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ)
+            except OSError as error:
+                print(name, 'shared' if flags == mmap.MAP_SHARED else 'private', errno.errorcode[error.errno])
+                continue
         assert mapped[:] == pathlib.Path('skills/alpha', name).read_bytes()
 shutil.make_archive('alpha', 'zip', skill)
 raise SystemExit(helper.CODE)
@@ -51,7 +56,9 @@ raise SystemExit(helper.CODE)
     );
     let ran = s.inside("python3 -u $S/alpha/scripts/main.py");
     assert_eq!(ran.code, Some(6), "{}", ran.err);
-    assert_eq!(s.events(), ["script_run alpha scripts/main.py 6"]);
+    let refused = if kernel::shares_mappings() { "" } else { "SKILL.md shared ENODEV\n" };
+    assert_eq!(ran.out, refused, "the mappings that were refused");
+    assert_eq!(s.events(), [kernel::script_run("alpha scripts/main.py", 6)]);
 }
 
 #[test]
@@ -62,14 +69,14 @@ fn interpreters_run_scripts_and_checkers_only_read_them() {
     s.write("skills/alpha/x.js", "process.exit(5)\n");
     s.write("skills/alpha/x.pl", "exit 5;\n");
     for (command, event) in [
-        ("./x.py", "script_run alpha x.py 5"),
-        ("python3 x.py", "script_run alpha x.py 5"),
-        ("node x.mjs", "script_run alpha x.mjs 5"),
-        ("node x", "script_run alpha x.js 5"),
-        ("perl -w x.pl", "script_run alpha x.pl 5"),
-        ("PYTHONPYCACHEPREFIX=$TMPDIR python3 -m py_compile x.py", "file_read alpha x.py"),
-        ("node --check x.mjs", "file_read alpha x.mjs"),
-        ("perl -c x.pl", "file_read alpha x.pl"),
+        ("./x.py", kernel::script_run("alpha x.py", 5)),
+        ("python3 x.py", kernel::script_run("alpha x.py", 5)),
+        ("node x.mjs", kernel::script_run("alpha x.mjs", 5)),
+        ("node x", kernel::script_run("alpha x.js", 5)),
+        ("perl -w x.pl", kernel::script_run("alpha x.pl", 5)),
+        ("PYTHONPYCACHEPREFIX=$TMPDIR python3 -m py_compile x.py", "file_read alpha x.py".into()),
+        ("node --check x.mjs", "file_read alpha x.mjs".into()),
+        ("perl -c x.pl", "file_read alpha x.pl".into()),
     ] {
         s.inside(&format!("cd $S/alpha; {command}"));
         assert_eq!(s.events(), [event], "{command}");
@@ -82,7 +89,7 @@ fn a_sandbox_inside_the_session_sees_the_mount_and_is_seen() {
     let sandbox = "bwrap --ro-bind / / --unshare-user --unshare-pid";
     let ran = s.inside(&format!("{sandbox} $S/alpha/scripts/run.sh 4"));
     assert_eq!(ran.code, Some(4), "{}", ran.err);
-    assert_eq!(s.events(), ["script_run alpha scripts/run.sh 4"]);
+    assert_eq!(s.events(), [kernel::script_run("alpha scripts/run.sh", 4)]);
 }
 
 #[test]
@@ -101,6 +108,6 @@ fn sqlite3_reads_the_views_of_a_running_session() {
     let s = Scratch::with(&["alpha"]);
     let ran = s.sh("mkfifo go; lockmount run --skills skills -- cat go &
          query() { sqlite3 -readonly home/access.db 'SELECT skill, ended FROM offers JOIN sessions'; }
-         until query 2> /dev/null | grep .; do sleep 0.1; done; : > go; wait");
+         has_rows() { query | grep .; }; wait_until has_rows; : > go; wait_for $!");
     assert_eq!(ran.ok(), "alpha|\n");
 }

@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use crate::control::{host, sent};
 use crate::harnesses::{Harness, probes};
-use crate::support::{RIG, Scratch, tools};
+use crate::support::{RIG, Scratch, kernel, tools};
 
 const SET: &str = "skills: [probe-01, probe-02, probe-03, {use: probe-04, activation: preload}]";
 
 /// `pod` is a script that mounts at `$ROOT/at`, and runs its arguments behind `attach`.
 fn drive(s: &Scratch, pod: &str, arguments: &str) -> Value {
     s.write("team.yaml", SET);
-    s.write("pod", format!("#!/bin/sh -e\nROOT={}\n{pod}", s.root.display()));
+    s.script("pod", &format!("ROOT={}\n{pod}", s.root.display()));
     s.json(&format!(
         "python3 -B '{RIG}/drive' --tools '{}' --out out {arguments} --wrap \"$PWD/pod\"",
         tools()
@@ -63,10 +63,10 @@ fn claude_code_joins_from_another_user_with_no_privileges() {
         let pod = format!(
             "mount -t tmpfs none $ROOT/own; mknod -m 666 $ROOT/own/fuse c 10 229; mount --bind $ROOT/own/fuse /dev/fuse
              {pids} $ROOT/operator mount --set team.yaml --require probe-03 --harness claude-code --allow-other at > $ROOT/id &
-             until [ -s $ROOT/id ]; do sleep 0.05; done; chown -R 1002 $HOME $TMPDIR .
+             wait_until test -s $ROOT/id; chown -R 1002 $HOME $TMPDIR .
              mkdir $ROOT/own/tools; mount --bind '{tools}' $ROOT/own/tools; PATH=$(echo $PATH | sed 's|{tools}|'$ROOT/own/tools'|g')
              {pids} setpriv --reuid 1002 --regid 1002 --clear-groups --no-new-privs --bounding-set -all $ROOT/lockmount attach $ROOT/at -- \"$@\"
-             $ROOT/operator unmount at",
+             $ROOT/operator unmount at; wait_for $!",
             tools = tools()
         );
         let yank = |skill| format!("'host:{}/operator yank {skill}'", s.root.display());
@@ -94,7 +94,7 @@ fn claude_code_joins_from_another_user_with_no_privileges() {
         );
         let run = format!(
             "script_run probe-01 scripts/run.sh{}",
-            if pids.is_empty() { " 1" } else { "" }
+            if pids.is_empty() && kernel::has_exit_codes() { " 1" } else { "" }
         );
         assert_eq!(
             s.events()[3..],

@@ -2,9 +2,8 @@
 
 use super::Scratch;
 
-/// Shell functions: `on HOME …` is lockmount there, and `await` waits for a command to succeed.
-pub const ON: &str = "on() { home=$1; shift; lockmount --home $home \"$@\"; }
-    await() { until \"$@\" 2>/dev/null; do sleep 0.02; done; }";
+/// A shell function: `on HOME …` is lockmount in that home.
+pub const ON: &str = "on() { home=$1; shift; lockmount --home $home \"$@\"; }";
 
 impl Scratch {
     /// Homes that have `remote` and trust the keys of `publishers`, which are among them.

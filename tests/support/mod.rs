@@ -2,7 +2,11 @@
 
 pub mod fleet;
 pub mod history;
+pub mod kernel;
 pub mod origins;
+pub mod process;
+pub mod running;
+pub mod wait;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -11,9 +15,14 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+use self::process::{MAX_LIFETIME, Process};
+
 pub const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests");
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub const RIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/rig");
+
+/// The shell functions for assertions and waits, which `Scratch` puts before every script.
+pub const FUNCTIONS: &str = include_str!("functions.sh");
 
 const LATEST: &str = "(SELECT session FROM sessions ORDER BY started DESC)";
 
@@ -75,6 +84,11 @@ impl Scratch {
         fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
     }
 
+    /// Writes an executable script for `sh -e`, which has [`FUNCTIONS`].
+    pub fn script(&self, path: &str, script: &str) {
+        self.write(path, format!("#!/bin/sh -e\n{FUNCTIONS}{script}\n"));
+    }
+
     pub fn command(&self, words: &[&str]) -> Command {
         let binaries = Path::new(env!("CARGO_BIN_EXE_lockmount")).parent().unwrap().display();
         let mut command = Command::new(words[0]);
@@ -87,9 +101,11 @@ impl Scratch {
 
     /// Runs `script` with `sh -e`, behind `wrapper`.
     pub fn sh_under(&self, wrapper: &[&str], script: &str) -> Ran {
-        // The limit only turns a hang into a failure.
-        let words = [&["timeout", "-sKILL", "300"], wrapper, &["sh", "-ec", script]].concat();
-        let output = self.command(&words).output().unwrap();
+        // `timeout` ends a script that hangs even if the tests themselves have been interrupted.
+        let seconds = MAX_LIFETIME.as_secs().to_string();
+        let script = format!("{FUNCTIONS}{script}");
+        let words = [&["timeout", "-sKILL", &seconds], wrapper, &["sh", "-ec", &script]].concat();
+        let output = Process::spawn(&mut self.command(&words)).finish();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         Ran { code: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
     }
@@ -109,9 +125,9 @@ impl Scratch {
     pub fn meanwhile(&self, options: &str, inside: &str, outside: &str) -> Ran {
         let pause =
             format!("pause() {{ echo > {0}/paused; read _ < {0}/resumed; }}", self.root.display());
-        self.write("inside.sh", format!("S=$LOCKMOUNT_SKILLS; {pause}\n{inside}"));
+        self.script("inside.sh", &format!("S=$LOCKMOUNT_SKILLS; {pause}\n{inside}"));
         // It is a script of its own, because a shell ignores `-e` in whatever stands before `||`.
-        self.write("outside.sh", outside);
+        self.script("outside.sh", outside);
         self.sh(&format!(
             "rm -f paused resumed; mkfifo paused resumed
              lockmount run --session s {options} -- sh -e inside.sh & session=$!
@@ -141,7 +157,7 @@ impl Scratch {
         if !nix::unistd::geteuid().is_root() {
             return self.sh(script);
         }
-        self.write("as-user.sh", script);
+        self.script("as-user.sh", script);
         self.as_root(
             "mkdir -p own; mount -t tmpfs none own; cp \"$(command -v lockmount)\" own
              mknod -m 666 own/fuse c 10 229; mount --bind own/fuse /dev/fuse
@@ -192,6 +208,18 @@ impl Scratch {
         };
         let rows = self.json(&format!("lockmount sql --json \"{query}\""));
         rows.as_array().unwrap().iter().map(row).collect()
+    }
+
+    /// Each row of a query, as `column=value` pairs, for values that do not explain themselves.
+    #[track_caller]
+    pub fn named_rows(&self, query: &str) -> Vec<String> {
+        let describe = |row: &Value| {
+            let columns = row.as_object().unwrap().iter();
+            let pairs: Vec<_> = columns.map(|(name, value)| format!("{name}={value}")).collect();
+            pairs.join(" ").replace('"', "")
+        };
+        let rows = self.json(&format!("lockmount sql --json \"{query}\""));
+        rows.as_array().unwrap().iter().map(describe).collect()
     }
 
     /// The latest session's loads, each with its trigger, evidence and turn.

@@ -1,0 +1,94 @@
+//! A session that runs beside the test, which reads its skills and kills its processes.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Mutex;
+
+use nix::sys::signal::{Signal, kill};
+use nix::sys::statfs::{FUSE_SUPER_MAGIC, statfs};
+use nix::unistd::Pid;
+
+use super::process::Process;
+use super::wait::wait_until;
+use super::{FUNCTIONS, Scratch, kernel};
+
+/// A session whose command waits for its input to end.
+pub struct Running {
+    /// The id of the supervisor.
+    supervisor: i32,
+    /// The id of the command.
+    command: i32,
+    /// It is behind a lock so that threads can share the session.
+    process: Mutex<Process>,
+    /// The mount, as this process can reach it.
+    pub skills: PathBuf,
+}
+
+impl Running {
+    /// Starts a session with the command line `run`, and returns once `script` has run in it.
+    #[track_caller]
+    pub fn start(s: &Scratch, run: &str, script: &str) -> Self {
+        let line = format!("exec env {run} -- sh -ec \"$0\"");
+        let script =
+            format!("{FUNCTIONS}S=$LOCKMOUNT_SKILLS\n{script}\necho $$; cat > /dev/null; wait");
+        let mut shell = s.command(&["sh", "-c", &line, &script]);
+        let mut process = Process::spawn(shell.stdin(Stdio::piped()));
+        let command = process.line().parse().unwrap();
+        let skills = format!("/proc/{command}/root{}/user/.agents/skills", s.root.display()).into();
+        Self { supervisor: process.id(), command, process: Mutex::new(process), skills }
+    }
+
+    /// Returns the id of the supervisor.
+    pub fn supervisor(&self) -> i32 {
+        self.supervisor
+    }
+
+    /// Returns the id of the server, if there is one at the moment.
+    pub fn server(&self) -> Option<i32> {
+        let children =
+            fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.supervisor)).unwrap();
+        let is_server = |pid: &&str| {
+            fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"lockmount-serve\n")
+        };
+        children.split_whitespace().find(is_server).map(|pid| pid.parse().unwrap())
+    }
+
+    /// Kills the server, and returns once another answers.
+    pub fn kill_server(&self) {
+        let server = self.server().unwrap();
+        kill(Pid::from_raw(server), Signal::SIGKILL).unwrap();
+        wait_until("the killed server is gone", || self.server() != Some(server));
+        let is_served =
+            || statfs(&self.skills).is_ok_and(|mount| mount.filesystem_type() == FUSE_SUPER_MAGIC);
+        if kernel::resends() {
+            assert!(is_served(), "a request failed while the server was replaced");
+        } else {
+            wait_until("the skills are mounted again", is_served);
+        }
+    }
+
+    /// Skips standard error up to a line that holds `text`.
+    #[track_caller]
+    pub fn wait_for_warning(&mut self, text: &str) {
+        self.process.get_mut().unwrap().wait_for_error(text);
+    }
+
+    /// Kills the supervisor, the server and the command.
+    pub fn kill_all(self) {
+        for pid in [self.supervisor, self.server().unwrap(), self.command] {
+            // The server may have followed the supervisor already.
+            let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+        }
+        self.process.into_inner().unwrap().finish();
+    }
+
+    /// Lets the command end, and returns what the session wrote to standard error.
+    #[track_caller]
+    pub fn end(self) -> String {
+        let output = self.process.into_inner().unwrap().finish();
+        let err = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "the session ended with {}:\n{err}", output.status);
+        err
+    }
+}
