@@ -375,13 +375,30 @@ fn an_allowance_and_the_count_of_what_was_dropped_outlive_kills() {
     );
 }
 
+/// Returns how many processes `pid` holds a pidfd of.
+fn count_pidfds(pid: i32) -> usize {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+    let targets = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
+    targets.filter(|target| target.to_string_lossy().contains("pidfd")).count()
+}
+
 #[test]
 fn scripts_that_never_end_leave_descriptors_for_the_next_server() {
     let s = Scratch::with(&["a"]);
     s.write("skills/a/wait.sh", "#!/bin/sh\necho >> started; exec cat <&3\n");
-    let script = "exec 3<&0; for n in $(seq 700); do $S/a/wait.sh & done
-        all_started() { test $(wc -l < started) = 700; }; wait_until all_started";
+    s.sh("mkfifo more; touch started").ok();
+    let script = "exec 3<&0 4<> more
+        (for batch in $(seq 35); do read _ <&4; for n in $(seq 20); do $S/a/wait.sh & done; done; wait) &";
     let session = Running::start(&s, &format!("prlimit --nofile=600 {RUN}"), script);
+    // They start in batches, because the server drops the starts of a burst that its supervisor
+    // cannot keep up with, and their exit codes are then unknown.
+    for started in (20..=700).step_by(20) {
+        s.sh("echo > more").ok();
+        wait_until(&format!("{started} scripts have started, and up to 512 are watched"), || {
+            fs::metadata(s.root.join("started")).unwrap().len() == started as u64
+                && count_pidfds(session.supervisor()) >= started.min(512)
+        });
+    }
     session.kill_server();
     assert!(session.skills.join("a/wait.sh").exists());
     session.end();

@@ -3,7 +3,10 @@
 //! The answers come from the kernel's version and not from lockmount's own probes, so a probe that
 //! breaks fails the tests instead of lowering what they expect.
 
-use std::fs;
+use std::{env, fs};
+
+/// Makes lockmount act as on a kernel that cannot resend. Set for the tests, it holds for all of them.
+pub const NO_RESEND: &str = "LOCKMOUNT_TEST_NO_RESEND";
 
 fn is_at_least(major: u32, minor: u32) -> bool {
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
@@ -19,7 +22,7 @@ pub fn shares_mappings() -> bool {
 
 /// Returns whether a new server gets a dead one's requests. If not, the skills are mounted again.
 pub fn resends() -> bool {
-    is_at_least(6, 9)
+    is_at_least(6, 9) && env::var_os(NO_RESEND).is_none()
 }
 
 /// Returns whether the exit codes of scripts are recorded.

@@ -96,6 +96,7 @@ impl Scratch {
         command.env("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap()));
         command.env("HOME", self.root.join("user")).env("TMPDIR", self.root.join("tmp"));
         command.env("LOCKMOUNT_HOME", self.root.join("home"));
+        command.envs(std::env::var_os(kernel::NO_RESEND).map(|value| (kernel::NO_RESEND, value)));
         command
     }
 

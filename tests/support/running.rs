@@ -29,7 +29,10 @@ impl Running {
     /// Starts a session with the command line `run`, and returns once `script` has run in it.
     #[track_caller]
     pub fn start(s: &Scratch, run: &str, script: &str) -> Self {
-        let line = format!("exec env {run} -- sh -ec \"$0\"");
+        // A confined session is mounted again inside its user namespace, where the kernel would
+        // refuse the reads of this process.
+        let privileged = if kernel::resends() { "" } else { "--privileged" };
+        let line = format!("exec env {run} {privileged} -- sh -ec \"$0\"");
         let script =
             format!("{FUNCTIONS}S=$LOCKMOUNT_SKILLS\n{script}\necho $$; cat > /dev/null; wait");
         let mut shell = s.command(&["sh", "-c", &line, &script]);
