@@ -11,6 +11,7 @@ mod docs;
 mod elsewhere;
 mod faults;
 mod files;
+mod functions;
 mod harnesses;
 mod hooks;
 mod host;

@@ -120,7 +120,7 @@ fn a_version_that_was_stored_with_a_secret_is_neither_published_nor_pushed() {
         assert_has!(ran.err, "leaky@1.0.0 (sha256:", "is left out: it was stored with .env");
         ran.ok();
     }
-    assert_eq!(released.sh("grep -rl made-up-value site new-bucket || :").ok(), "");
+    released.sh("fails_with 1 grep -rl made-up-value site new-bucket").ok();
     assert_eq!(released.sh("grep -rl 'its audit row' site new-bucket | wc -l").ok(), "2\n");
 }
 

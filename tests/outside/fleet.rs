@@ -72,7 +72,7 @@ fn a_server_that_stops_in_mid_transfer_loses_and_doubles_nothing() {
          lacks_big() { on h list > list; fails_with 1 grep big list; }
          cut() { mark=$1; shift; : > said; LOCKMOUNT_LOG=lockmount=debug lockmount \"$@\" 2> said >&2 & client=$!
              wait_until is_under_way; kill -9 $server
-             fails_with 1 wait $client; tail -n 3 said >&2; }
+             fails_with 1 wait $client; grep -v ^debug: said >&2; }
          on p push; on h pull
          cut blobs/ --home p add skills/big; on h run -q --require a -- ls user/.agents/skills; up
          on h pull; lacks_big; on p push --json > pushed
