@@ -390,8 +390,7 @@ fn scripts_that_never_end_leave_descriptors_for_the_next_server() {
     let script = "exec 3<&0 4<> more
         (for batch in $(seq 35); do read _ <&4; for n in $(seq 20); do $S/a/wait.sh & done; done; wait) &";
     let session = Running::start(&s, &format!("prlimit --nofile=600 {RUN}"), script);
-    // They start in batches, because the server drops the starts of a burst that its supervisor
-    // cannot keep up with, and their exit codes are then unknown.
+    // They start in batches, because under this limit the server can queue only 300 starts.
     for started in (20..=700).step_by(20) {
         s.sh("echo > more").ok();
         wait_until(&format!("{started} scripts have started, and up to 512 are watched"), || {
@@ -406,6 +405,19 @@ fn scripts_that_never_end_leave_descriptors_for_the_next_server() {
                  FROM events WHERE path = 'wait.sh'";
     let codes = if kernel::has_exit_codes() { 512 } else { 0 };
     assert_eq!(s.named_rows(query), [format!("runs=700 watched=512 codes={codes}")]);
+}
+
+#[test]
+fn a_burst_of_scripts_loses_no_exit_while_the_supervisor_lags() {
+    let s = Scratch::with(&["a"]);
+    s.inside(
+        "kill -STOP $PPID; for n in $(seq 500); do $S/a/scripts/run.sh; done; kill -CONT $PPID",
+    )
+    .ok();
+    let query = "SELECT count(*) AS runs, count(duration_ms) AS watched, count(exit_code) AS codes
+                 FROM events WHERE path = 'scripts/run.sh'";
+    let codes = if kernel::has_exit_codes() { 500 } else { 0 };
+    assert_eq!(s.named_rows(query), [format!("runs=500 watched=500 codes={codes}")]);
 }
 
 #[test]

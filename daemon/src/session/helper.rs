@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
 
 use lockmount_sandbox::sys;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::socket::Socket;
 use crate::error::{Error, ErrorKind};
@@ -100,4 +101,11 @@ pub(super) fn cannot_run(program: &OsStr, cause: &io::Error) -> Error {
         _ => ErrorKind::CannotExecute,
     };
     Error::new(kind, format!("cannot run `{}`: {cause}", program.display()))
+}
+
+/// Lets this process, and those that it starts from now on, open as many files as the system allows.
+pub(super) fn raise_descriptor_limit() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
 }

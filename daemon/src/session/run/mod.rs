@@ -14,7 +14,6 @@ use std::{mem, thread};
 
 use lockmount_accesslog::Start;
 use lockmount_sandbox::sys;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use self::arrivals::Arrivals;
 use self::covers::Covers;
@@ -67,7 +66,9 @@ pub(super) fn supervise(
         environment: mem::take(&mut placement.environment),
     })?;
     drop(inherited);
-    raise_descriptor_limit();
+    // Each cover takes two descriptors, and one more for each file that is open through it. The
+    // command's process has been started by now, and keeps the user's limit.
+    super::helper::raise_descriptor_limit();
 
     let judge = judge(cx, &plan, spec, mounter.pid());
     let names_at_start = hiding.names();
@@ -106,14 +107,6 @@ pub(super) fn supervise(
         });
         supervisor.finish(Some(exit))
     }))
-}
-
-/// Each cover takes two descriptors, and one more for each file that is open through it. The
-/// command's process has been started by now, and keeps the user's limit.
-fn raise_descriptor_limit() {
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
-    }
 }
 
 /// Returns what decides for all the session's covers. `pid` is the process that will be the command.

@@ -58,6 +58,7 @@ pub(super) fn main(supervisor: Socket) -> Result<()> {
     nix::unistd::setsid()?;
     nix::sys::prctl::set_name(c"lockmount-serve")?;
     drop(sys::take_all_inherited());
+    super::helper::raise_descriptor_limit();
     let supervisor = Arc::new(supervisor);
     serve(&supervisor).inspect_err(|error| {
         let _ = supervisor.send(&Event::Fault(error.to_string()));

@@ -7,12 +7,14 @@ use std::os::fd::OwnedFd;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 
 use lockmount_accesslog::Access;
+use nix::sys::resource::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
 use crate::fs::fuse::KernelInit;
 
-/// How many events may wait. Each can hold a file descriptor.
-const MAX_WAITING: usize = 256;
+/// How many events may wait. It is several times the number of scripts that a supervisor watches, so
+/// that a burst of them loses nothing.
+const MAX_WAITING: u64 = 4096;
 
 /// One message to the supervisor.
 #[derive(Serialize, Deserialize)]
@@ -41,7 +43,9 @@ pub struct Outbox(SyncSender<Letter>);
 impl Outbox {
     /// Makes a queue, and returns both its ends.
     pub fn new() -> (Self, Receiver<Letter>) {
-        let (sender, receiver) = mpsc::sync_channel(MAX_WAITING);
+        // Each event can hold a descriptor, and half of those must stay free for reading skills.
+        let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
+        let (sender, receiver) = mpsc::sync_channel(MAX_WAITING.min(descriptors / 2) as usize);
         (Self(sender), receiver)
     }
 

@@ -13,6 +13,7 @@ use crate::session::Exit;
 /// Half of the usual limit on descriptors: the supervisor needs some to start a server.
 const MAX_WATCHED: usize = 512;
 
+/// The scripts that are running, by their process ids.
 #[derive(Default)]
 pub struct Exits {
     watched: BTreeMap<u32, Watched>,
@@ -26,14 +27,22 @@ struct Watched {
 }
 
 impl Exits {
-    /// Past the limit, the exit stays unknown.
+    /// Returns whether there is room for the script of `open`, and its process id is not taken.
+    pub fn can_watch(&self, open: &Access) -> bool {
+        let is_taken = |caller: &Caller| self.watched.contains_key(&caller.pid);
+        self.watched.len() < MAX_WATCHED && !open.caller.as_ref().is_some_and(is_taken)
+    }
+
+    /// Starts to watch the script that `open` has started. Past the limit, its exit stays unknown.
     pub fn watch(&mut self, open: Access, pidfd: OwnedFd) {
-        let has_room = self.watched.len() < MAX_WATCHED;
-        if let Some(&Caller { pid, .. }) = open.caller.as_ref().filter(|_| has_room) {
-            self.watched.entry(pid).or_insert(Watched { open, pidfd, ended: None });
+        if let Some(Caller { pid, .. }) = open.caller
+            && self.can_watch(&open)
+        {
+            self.watched.insert(pid, Watched { open, pidfd, ended: None });
         }
     }
 
+    /// Returns what to wait for, to hear that a script has ended or has been reaped.
     pub fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
         self.watched.values().map(|process| {
             let wanted =
@@ -42,13 +51,14 @@ impl Exits {
         })
     }
 
-    /// The exits that are now known. The last call also gives those whose code never will be.
+    /// Returns the exits that have become known. The last call also gives those without a code.
     pub fn collect(&mut self, is_last: bool) -> Vec<Access> {
-        let mut fds = Vec::from_iter(self.poll_fds());
+        let mut fds: Vec<_> = self.poll_fds().collect();
         let _ = poll(&mut fds, PollTimeout::ZERO);
-        let events =
-            Vec::from_iter(fds.iter().map(|fd| fd.revents().unwrap_or(PollFlags::empty())));
-        let (mut events, mut exits) = (events.into_iter(), Vec::new());
+        let events: Vec<_> =
+            fds.iter().map(|fd| fd.revents().unwrap_or(PollFlags::empty())).collect();
+        let mut events = events.into_iter();
+        let mut exits = Vec::new();
         self.watched.retain(|_, process| {
             let events = events.next().unwrap_or(PollFlags::empty());
             if events.is_empty() && process.ended.is_none() {

@@ -178,8 +178,10 @@ impl Supervisor {
                 return Some(Wake::Unmount { force, caller: descriptor?.into() });
             }
             Event::ScriptStarted(open) => {
-                // Scripts that have ended make room.
-                self.record_exits(false);
+                if !self.exits.can_watch(&open) {
+                    // Scripts that have ended make room.
+                    self.record_exits(false);
+                }
                 self.exits.watch(*open, descriptor?);
             }
             Event::Fault(message) => self.notices.error(message),
