@@ -1,8 +1,8 @@
 //! What `.gitattributes` does to a file between git's objects and a checkout.
 //!
-//! A version holds each file as a fresh checkout on Linux has it, except that `$Id$` stays empty: an
-//! author's own copy is never filled in. Only the `.gitattributes` files count, and no machine's git
-//! settings, so that a digest is the same everywhere.
+//! A version holds each file as a fresh checkout on Linux has it, except that `$Id$` stays empty,
+//! because an author's own copy is never filled in. Only the `.gitattributes` files count, and no
+//! machine's git settings, so that a digest is the same everywhere.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -16,9 +16,10 @@ use regex::bytes::{NoExpand, Regex};
 
 use crate::open_regular;
 
+/// The name of the files in which git looks for attributes.
 pub const ATTRIBUTES_FILE: &str = ".gitattributes";
 
-/// A larger file of attributes is not read.
+/// The most bytes that are read of one file of attributes.
 pub const MAX_ATTRIBUTES_BYTES: u64 = 1 << 20;
 
 /// The `.gitattributes` files that apply to one skill.
@@ -33,7 +34,7 @@ pub struct Attributes {
 /// How git converts one file.
 #[derive(Default)]
 pub struct Conversion {
-    text: Text,
+    text: TextAttribute,
     /// Whether a checkout has CRLF line ends.
     is_crlf: bool,
     /// Whether a checkout has `$Id$` filled in.
@@ -42,21 +43,24 @@ pub struct Conversion {
     encoding: Option<String>,
 }
 
+/// Whether git takes a file for text, and so converts its line ends.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Text {
+enum TextAttribute {
     #[default]
     No,
     Yes,
-    /// The content decides.
+    /// The file's content decides.
     Auto,
 }
 
 impl Attributes {
-    /// `folder` and the path of each file of attributes start at the repository's root.
+    /// Parses the attributes of the skill in `folder`, from the path and content of each of `files`.
+    ///
+    /// All paths start at the repository's root.
     pub fn new(folder: &Path, mut files: Vec<(PathBuf, Vec<u8>)>) -> Self {
-        let mut this = Self { folder: folder.to_owned(), ..Self::default() };
+        let mut attributes = Self { folder: folder.to_owned(), ..Self::default() };
         if files.is_empty() {
-            return this;
+            return attributes;
         }
         // A later list wins, as the file of a deeper folder does.
         files.sort_by_key(|(path, _)| path.components().count());
@@ -65,15 +69,15 @@ impl Attributes {
         for (path, bytes) in [built_in].into_iter().chain(files) {
             let may_have_macros = path == Path::new(ATTRIBUTES_FILE);
             // It fails only on a path outside the root, and this one is built from the root.
-            let _ = this.search.add_patterns_buffer(
+            let _ = attributes.search.add_patterns_buffer(
                 &bytes,
                 root.join(path),
                 Some(root),
-                &mut this.names,
+                &mut attributes.names,
                 may_have_macros,
             );
         }
-        this
+        attributes
     }
 
     /// Reads the attributes of the skill in the real folder `skill`, which has the files `paths`.
@@ -89,7 +93,7 @@ impl Attributes {
         Self::new(folder, found.into_iter().filter_map(read).collect())
     }
 
-    /// The conversion of the file at `path` within the skill.
+    /// Returns the conversion of the file at `path` within the skill.
     pub fn conversion(&self, path: &str) -> Conversion {
         if self.search.num_pattern_lists() == 0 {
             return Conversion::default();
@@ -104,30 +108,14 @@ impl Attributes {
             Some(false),
             &mut outcome,
         );
-        let state = |name: &str| {
-            let found = outcome.iter().find(|found| found.assignment.name.as_str() == name);
-            found.map_or(StateRef::Unspecified, |found| found.assignment.state)
-        };
-        let value = |name: &str| state(name).as_bstr().map(ToString::to_string);
-        // `crlf` is the older name of `text`.
-        let text = if state("text").is_unspecified() { "crlf" } else { "text" };
-        let text = match state(text) {
-            StateRef::Unset => Text::No,
-            StateRef::Value(_) if value(text).as_deref() == Some("auto") => Text::Auto,
-            StateRef::Unspecified if value("eol").is_none() => Text::No,
-            _ => Text::Yes,
-        };
-        Conversion {
-            text,
-            is_crlf: value("eol").as_deref() == Some("crlf"),
-            has_ident: state("ident") == StateRef::Set,
-            encoding: value("working-tree-encoding"),
-        }
+        Conversion::from_attributes(&outcome)
     }
 }
 
-/// The root of the repository around `skill`, and every place where a file of attributes for the
-/// skill may be. Outside a repository the skill's own folder is the root.
+/// Returns the root of the repository around `skill`, and every path at which a file of attributes
+/// for the skill may be.
+///
+/// `paths` are the skill's own files. Outside a repository, the skill's folder is the root.
 pub fn files_on_disk<'s, 'p>(
     skill: &'s Path,
     paths: impl Iterator<Item = &'p str>,
@@ -135,20 +123,47 @@ pub fn files_on_disk<'s, 'p>(
     let root = skill.ancestors().find(|above| above.join(".git").exists()).unwrap_or(skill);
     let above = skill.ancestors().skip(1).take_while(|above| above.starts_with(root));
     let own = paths.filter(|path| Path::new(path).ends_with(ATTRIBUTES_FILE));
-    let files = above.map(|above| above.join(ATTRIBUTES_FILE));
-    (root, files.chain(own.map(|path| skill.join(path))).collect())
+    let mut files: Vec<PathBuf> = above.map(|folder| folder.join(ATTRIBUTES_FILE)).collect();
+    files.extend(own.map(|path| skill.join(path)));
+    (root, files)
 }
 
 impl Conversion {
-    /// The attributes to hand to git, if the conversion is more than one of line ends.
+    /// Reads the attributes that matched a file.
+    fn from_attributes(outcome: &Outcome) -> Self {
+        let state = |name: &str| {
+            let found = outcome.iter().find(|found| found.assignment.name.as_str() == name);
+            found.map_or(StateRef::Unspecified, |found| found.assignment.state)
+        };
+        let value = |name: &str| state(name).as_bstr().map(ToString::to_string);
+        // `crlf` is the older name of `text`.
+        let text_name = if state("text").is_unspecified() { "crlf" } else { "text" };
+        let text = match state(text_name) {
+            StateRef::Unset => TextAttribute::No,
+            StateRef::Value(_) if value(text_name).as_deref() == Some("auto") => {
+                TextAttribute::Auto
+            }
+            StateRef::Unspecified if value("eol").is_none() => TextAttribute::No,
+            StateRef::Set | StateRef::Value(_) | StateRef::Unspecified => TextAttribute::Yes,
+        };
+        Self {
+            text,
+            is_crlf: value("eol").as_deref() == Some("crlf"),
+            has_ident: state("ident") == StateRef::Set,
+            encoding: value("working-tree-encoding"),
+        }
+    }
+
+    /// Returns the attributes with which git itself must convert the file. Returns `None` if only
+    /// line ends change, which [`checked_out`](Self::checked_out) does without git.
     pub fn for_git(&self) -> Option<String> {
         if !self.has_ident && self.encoding.is_none() {
             return None;
         }
         let mut attributes = vec![match self.text {
-            Text::No => "-text",
-            Text::Yes => "text",
-            Text::Auto => "text=auto",
+            TextAttribute::No => "-text",
+            TextAttribute::Yes => "text",
+            TextAttribute::Auto => "text=auto",
         }];
         attributes.push(if self.is_crlf { "eol=crlf" } else { "eol=lf" });
         attributes.push(if self.has_ident { "ident" } else { "-ident" });
@@ -157,36 +172,39 @@ impl Conversion {
         Some(attributes.join(" "))
     }
 
-    /// The bytes with the line ends, and the empty `$Id$`, that git's objects have.
-    pub fn committed<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    /// Converts a file to the line ends, and the empty `$Id$`, that git's objects have.
+    pub(crate) fn committed<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         static FILLED_ID: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(?-u)\$Id:[^$\n]*\$").expect("the pattern is fixed"));
-        let bytes = match self.has_ident {
-            true => FILLED_ID.replace_all(bytes, NoExpand(b"$Id$")),
-            false => bytes.into(),
+        let bytes = if self.has_ident {
+            FILLED_ID.replace_all(bytes, NoExpand(b"$Id$"))
+        } else {
+            bytes.into()
         };
-        if !self.converts(&bytes) || !bytes.contains(&b'\r') {
+        if !self.converts_line_ends(&bytes) || !bytes.contains(&b'\r') {
             return bytes;
         }
         with_line_ends(&bytes, b"\n").into()
     }
 
-    /// The bytes with the line ends that a checkout of them has.
+    /// Converts a file from git's objects to the line ends that a checkout has.
     pub fn checked_out<'a>(&self, committed: &'a [u8]) -> Cow<'a, [u8]> {
         // With `text=auto`, git leaves a file alone that was committed with a CR.
-        let is_kept = self.text == Text::Auto && committed.contains(&b'\r');
-        if !self.is_crlf || is_kept || !self.converts(committed) {
+        let is_kept = self.text == TextAttribute::Auto && committed.contains(&b'\r');
+        if !self.is_crlf || is_kept || !self.converts_line_ends(committed) {
             return committed.into();
         }
         with_line_ends(committed, b"\r\n").into()
     }
 
-    fn converts(&self, bytes: &[u8]) -> bool {
+    fn converts_line_ends(&self, bytes: &[u8]) -> bool {
+        if self.encoding.is_some() {
+            return false;
+        }
         match self.text {
-            _ if self.encoding.is_some() => false,
-            Text::No => false,
-            Text::Yes => true,
-            Text::Auto => !is_binary(bytes),
+            TextAttribute::No => false,
+            TextAttribute::Yes => true,
+            TextAttribute::Auto => !is_binary(bytes),
         }
     }
 }
@@ -203,7 +221,8 @@ fn with_line_ends(bytes: &[u8], end: &[u8]) -> Vec<u8> {
     converted
 }
 
-/// Git's test: a NUL, a CR that ends no line, or more than one control in 128 characters.
+/// Applies git's test for a binary file: it has a NUL, a CR that ends no line, or more than one
+/// control in 128 characters.
 fn is_binary(bytes: &[u8]) -> bool {
     let bytes = bytes.strip_suffix(b"\x1a").unwrap_or(bytes);
     let has_lone_cr =

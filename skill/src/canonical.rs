@@ -9,7 +9,9 @@ use crate::attributes::Conversion;
 use crate::lfs::Pointer;
 use crate::{Digest, File, FileEntry, Manifest, Note, Secret, SkillPath};
 
-/// Takes a skill's files one at a time, and remembers how they differed from what it returned.
+/// Converts a skill's files, one at a time, to the form that a version holds.
+///
+/// It remembers the other forms of each file, for [`former_digests`](Self::former_digests).
 pub struct Canonical<'a> {
     /// The skill's folder, for messages.
     shown: &'a Path,
@@ -20,12 +22,15 @@ pub struct Canonical<'a> {
 }
 
 impl<'a> Canonical<'a> {
+    /// Starts on the skill whose folder messages call `shown`.
     pub fn new(shown: &'a Path) -> Self {
         Self { shown, as_found: Vec::new(), as_committed: Vec::new() }
     }
 
     /// Returns the file as a version holds it, or `None` for a secret, which a warning names.
-    /// `secret` is what the caller can tell from outside the file, such as from its mode.
+    ///
+    /// `secret` is what the caller can tell from outside the file, such as from its mode. A Git
+    /// LFS pointer is an error.
     pub fn take(
         &mut self,
         found: File,
@@ -46,7 +51,8 @@ impl<'a> Canonical<'a> {
         let committed = conversion.committed(&found.bytes);
         let canonical = conversion.checked_out(&committed);
         if canonical != committed {
-            let (size, sha256) = (committed.len() as u64, Digest::of(&committed));
+            let size = committed.len() as u64;
+            let sha256 = Digest::of(&committed);
             self.as_committed.push(FileEntry { size, sha256, ..found.entry() });
         }
         if *canonical == found.bytes {
@@ -57,21 +63,26 @@ impl<'a> Canonical<'a> {
         Ok(Some(File { bytes, ..found }))
     }
 
-    /// Notes what was found in the place of a file that the caller has converted or fetched.
+    /// Records the original of a file that the caller has itself converted, or fetched from LFS.
     pub fn replaced(&mut self, found: &File) {
         self.as_found.push(found.entry());
     }
 
-    /// The digests that the same skill has with its secrets, or with other line ends. A store may
-    /// know it by one of those, and what was decided about that digest must go on holding.
+    /// Returns the digests that the same skill has with its secrets, or with other line ends.
+    ///
+    /// A store may know the skill by one of those, and a decision about that digest must still hold.
     pub fn former_digests(&self, manifest: &Manifest) -> Vec<Digest> {
-        let with = |changed: &Vec<FileEntry>| {
-            let files = manifest.files().iter().chain(changed).cloned();
-            let by_path: BTreeMap<SkillPath, _> =
-                files.map(|file| (file.path.clone(), file)).collect();
-            Digest::of(&Manifest::new(by_path.into_values().collect()).to_bytes())
-        };
-        let forms = [&self.as_found, &self.as_committed];
-        forms.into_iter().filter(|changed| !changed.is_empty()).map(with).collect()
+        [&self.as_found, &self.as_committed]
+            .into_iter()
+            .filter(|changed| !changed.is_empty())
+            .map(|changed| digest_with(manifest, changed))
+            .collect()
     }
+}
+
+/// Returns the digest that `manifest` would have with the `changed` files added or replaced.
+fn digest_with(manifest: &Manifest, changed: &[FileEntry]) -> Digest {
+    let files = manifest.files().iter().chain(changed);
+    let by_path: BTreeMap<&SkillPath, &FileEntry> = files.map(|file| (&file.path, file)).collect();
+    Digest::of(&Manifest::new(by_path.into_values().cloned().collect()).to_bytes())
 }

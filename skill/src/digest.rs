@@ -1,3 +1,5 @@
+//! The hash by which versions, files and locks are known.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -8,6 +10,7 @@ use sha2::{Digest as _, Sha256};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest([u8; 32]);
 
+/// The error for text that is not a digest.
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not a digest, which is `sha256:` and 64 hex digits")]
 pub struct InvalidDigest(String);
@@ -16,26 +19,31 @@ impl Digest {
     /// What every digest starts with when it is written out.
     pub const PREFIX: &str = "sha256:";
 
+    /// Hashes `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// Returns the raw hash.
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
     }
 
+    /// Returns the 64 hex digits, without the prefix.
     pub fn hex(&self) -> String {
         hex::encode(self.0)
     }
 
-    /// The form for people. Commands accept it after an `@`.
+    /// Returns the prefix and the first 12 digits, for people. Commands accept this after an `@`.
     pub fn short(&self) -> String {
-        format!("sha256:{}", hex::encode(&self.0[..6]))
+        format!("{}{}", Self::PREFIX, hex::encode(&self.0[..6]))
     }
 
+    /// Parses exactly 64 hex digits, without the prefix.
     pub fn from_hex(digits: &str) -> Option<Self> {
         let mut bytes = [0; 32];
-        hex::decode_to_slice(digits, &mut bytes).ok().map(|()| Self(bytes))
+        hex::decode_to_slice(digits, &mut bytes).ok()?;
+        Some(Self(bytes))
     }
 }
 
@@ -54,7 +62,7 @@ impl FromStr for Digest {
     }
 }
 
-/// As its bytes in a binary format.
+/// A digest is written as text in a format for people, and as its 32 bytes in a binary format.
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         if to.is_human_readable() { to.collect_str(self) } else { to.serialize_bytes(&self.0) }
@@ -63,16 +71,17 @@ impl Serialize for Digest {
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        match from.is_human_readable() {
-            true => String::deserialize(from)?.parse().map_err(de::Error::custom),
-            false => <&[u8]>::deserialize(from)?.try_into().map(Self).map_err(de::Error::custom),
+        if from.is_human_readable() {
+            String::deserialize(from)?.parse().map_err(de::Error::custom)
+        } else {
+            <&[u8]>::deserialize(from)?.try_into().map(Self).map_err(de::Error::custom)
         }
     }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sha256:{}", hex::Buffer::<32>::new().format(&self.0))
+        write!(f, "{}{}", Self::PREFIX, hex::Buffer::<32>::new().format(&self.0))
     }
 }
 

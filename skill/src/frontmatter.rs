@@ -1,244 +1,321 @@
-//! The fields at the top of a `SKILL.md`.
+//! Reads the fields at the top of a `SKILL.md`.
+//!
+//! The reader is lenient, because harnesses are. Whatever it has to guess at or repair becomes a
+//! warning, and only a file that cannot be served at all is refused.
 
 use serde_json::{Map, Value};
 
+use crate::lint::codes;
 use crate::value::{self, Node, Shape};
 use crate::yaml::{self, Problem};
-use crate::{MAX_FRONTMATTER_BYTES, SkillName, repair};
+use crate::{MANUAL_FIELD, MAX_FRONTMATTER_BYTES, SkillName, repair};
 
+/// The longest description that the specification allows. A longer one is kept, with a warning.
 pub const MAX_DESCRIPTION_CHARS: usize = 1024;
 
+/// A parsed `SKILL.md`: its fields, and the text that follows them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Frontmatter {
+    /// The name that the skill is served under. It is the nearest valid name to the `name` field,
+    /// or else to the name of the skill's folder.
     pub name: SkillName,
+    /// The description, trimmed. It is never empty.
     pub description: String,
-    /// `metadata.version`, else `version`.
+    /// The author's label for this version: `metadata.version`, or else `version`.
     pub version: Option<String>,
+    /// The tools in `allowed-tools`, whether that is written as a list or as text.
     pub allowed_tools: Vec<String>,
     /// Every field, known or not, with each scalar as the text that was typed.
     pub fields: Map<String, Value>,
-    /// The text after the closing fence.
+    /// The text after the closing `---` line.
     pub body: String,
+    /// What is wrong with the frontmatter, but does not keep the skill from being served.
     pub warnings: Vec<Problem>,
-    /// Whether any parser finds this name and description in the bytes, with no mending.
+    /// Whether any parser finds this name and description in the file as it is, with no repair.
     pub is_regular: bool,
-    /// The YAML, mended, and the line in it of each top-level key.
-    pub(super) source: String,
-    pub(super) keys: Vec<(String, usize)>,
+    /// The YAML, repaired. Blank lines stand for what precedes it, so its lines keep their numbers.
+    pub(crate) source: String,
+    /// Each top-level key, and its line.
+    pub(crate) key_lines: Vec<(String, usize)>,
 }
 
 impl Frontmatter {
-    /// The text of an entry under `metadata`.
-    pub fn metadata(&self, key: &str) -> Option<String> {
-        let text = self.fields.get("metadata")?.get(key)?.as_str()?.trim();
-        (!text.is_empty()).then(|| text.to_owned())
-    }
-
-    /// The line of a top-level field, or else the first.
-    pub fn line(&self, key: &str) -> usize {
-        self.keys.iter().find(|(known, _)| known == key).map_or(1, |(_, line)| *line)
-    }
-
-    pub fn is_manual(&self) -> bool {
-        let value = self.fields.get(crate::MANUAL_FIELD).and_then(Value::as_str);
-        value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
-    }
-
-    /// Its fields as a YAML parser gives them, with numbers and booleans.
-    pub fn typed(&self) -> Map<String, Value> {
-        yaml::parse(&self.source).unwrap_or_else(|_| self.fields.clone())
-    }
-
     /// Reads a whole `SKILL.md`. `folder` names the skill if the file does not.
     pub fn parse(bytes: &[u8], folder: &str) -> Result<Self, Problem> {
         let text = yaml::decode(bytes)?;
-        let (source, body) = split(&text)?;
+        let Parts { source, body } = Parts::split(&text)?;
         let mut warnings = Vec::new();
-        let fields = Fields::parse(source.clone(), &mut warnings)?;
-
-        let description = fields.text("description", &mut warnings)?;
-        let (description, line) = description.ok_or_else(|| {
-            Problem::new(fields.line("description"), "the frontmatter has no description")
-        })?;
-        let length = description.chars().count();
-        if length > MAX_DESCRIPTION_CHARS {
-            let message = format!(
-                "the description has {length} characters; harnesses may cut it at \
-                 {MAX_DESCRIPTION_CHARS}"
-            );
-            warnings.push(Problem::new(line, message).coded("description-too-long"));
-        }
-        let name = choose_name(fields.text("name", &mut warnings)?, folder, &mut warnings)?;
-
+        let document = Document::parse(&source, &mut warnings)?;
+        let description = read_description(&document, &mut warnings)?;
+        let name = choose_name(&document, folder, &mut warnings)?;
         let is_regular = bytes.starts_with(format!("---{source}---\n").as_bytes())
-            && fields.source == source
-            && fields.string("name") == Some(name.as_str())
-            && fields.string("description").is_some();
-        let key = |(key, _): &(Node, Node)| {
-            (value::key_of(key, &fields.source), key.referenced.line() as usize)
-        };
-        let keys = fields.entries.iter().map(key).collect();
-        let (fields, source) = (fields.to_json(), fields.source);
-        let nested = fields.get("metadata").and_then(|metadata| metadata.get("version"));
-        let label =
-            |value: &Value| Some(value.as_str()?.trim().to_owned()).filter(|v| !v.is_empty());
-        let version = nested.and_then(label).or_else(|| fields.get("version").and_then(label));
+            && document.source == source
+            && document.yaml_string("name") == Some(name.as_str())
+            && document.yaml_string("description").is_some();
+        let fields = document.to_json();
         Ok(Self {
             name,
             description,
-            version,
-            allowed_tools: fields.get("allowed-tools").map(tools).unwrap_or_default(),
+            version: version_label(&fields),
+            allowed_tools: fields.get("allowed-tools").map(split_tools).unwrap_or_default(),
             fields,
             body: body.to_owned(),
             warnings,
             is_regular,
-            source,
-            keys,
+            key_lines: document.key_lines(),
+            source: document.source,
         })
     }
+
+    /// Returns the trimmed text of an entry under `metadata`, unless it is missing or empty.
+    pub(crate) fn metadata(&self, key: &str) -> Option<String> {
+        non_empty_text(self.fields.get("metadata")?.get(key)?)
+    }
+
+    /// Returns the line of a top-level field, or 1 if there is no such field.
+    pub(crate) fn line(&self, key: &str) -> usize {
+        self.key_lines.iter().find(|(known, _)| known == key).map_or(1, |(_, line)| *line)
+    }
+
+    /// Returns whether [`MANUAL_FIELD`] is true, which keeps the skill from the model.
+    pub fn is_manual(&self) -> bool {
+        let value = self.fields.get(MANUAL_FIELD).and_then(Value::as_str);
+        value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// Returns the fields as a YAML parser gives them, with numbers and booleans.
+    pub fn typed(&self) -> Map<String, Value> {
+        yaml::parse(&self.source).unwrap_or_else(|_| self.fields.clone())
+    }
 }
 
-/// The YAML and the body. The YAML starts at the top of the file, so its lines keep their numbers.
-fn split(text: &str) -> Result<(String, &str), Problem> {
-    let is_fence = |line: &str| line.trim_end() == "---";
-    let too_long = |line| Problem::new(line, "the frontmatter is over the limit of 64 KiB");
-    let mut lines = text.split_inclusive('\n').zip(1..).scan(0, |end, (line, number)| {
-        *end += line.len();
-        Some((line, number, *end))
-    });
-    let (_, first, start) = (lines.find(|(line, ..)| !line.trim().is_empty()))
-        .filter(|(line, ..)| is_fence(line))
-        .ok_or_else(|| Problem::new(1, "there is no frontmatter: it starts with a `---` line"))?;
-    if start > MAX_FRONTMATTER_BYTES {
-        return Err(too_long(first));
-    }
-    let (fence, _, end) = (lines.find(|(line, ..)| is_fence(line)))
-        .ok_or_else(|| Problem::new(first, "the frontmatter has no closing `---` line"))?;
-    let source = &text[start..end - fence.len()];
-    if source.len() > MAX_FRONTMATTER_BYTES {
-        return Err(too_long(first));
-    }
-    Ok(("\n".repeat(first) + source, &text[end..]))
+/// The two parts of a `SKILL.md`.
+struct Parts<'a> {
+    /// The YAML, after a blank line for each line that precedes it in the file.
+    source: String,
+    body: &'a str,
 }
 
-struct Fields {
+impl<'a> Parts<'a> {
+    /// Splits a file at its `---` lines. Only blank lines may precede the first.
+    fn split(text: &'a str) -> Result<Self, Problem> {
+        let mut lines = Line::all(text);
+        let opening = lines.find(|line| !line.text.trim().is_empty()).filter(Line::is_fence);
+        let Some(opening) = opening else {
+            return Err(Problem::new(1, "there is no frontmatter: it starts with a `---` line"));
+        };
+        let refuse = |message| Err(Problem::new(opening.number, message));
+        let too_long = "the frontmatter is over the limit of 64 KiB";
+        if opening.end() > MAX_FRONTMATTER_BYTES {
+            return refuse(too_long);
+        }
+        let Some(closing) = lines.find(Line::is_fence) else {
+            return refuse("the frontmatter has no closing `---` line");
+        };
+        let yaml = &text[opening.end()..closing.start];
+        if yaml.len() > MAX_FRONTMATTER_BYTES {
+            return refuse(too_long);
+        }
+        Ok(Self { source: "\n".repeat(opening.number) + yaml, body: &text[closing.end()..] })
+    }
+}
+
+/// A line of a file, with its line end.
+struct Line<'a> {
+    text: &'a str,
+    /// Counted from 1.
+    number: usize,
+    /// Its byte offset in the file.
+    start: usize,
+}
+
+impl<'a> Line<'a> {
+    fn all(file: &'a str) -> impl Iterator<Item = Self> {
+        let mut start = 0;
+        file.split_inclusive('\n').zip(1..).map(move |(text, number)| {
+            let line = Self { text, number, start };
+            start = line.end();
+            line
+        })
+    }
+
+    fn end(&self) -> usize {
+        self.start + self.text.len()
+    }
+
+    fn is_fence(&self) -> bool {
+        self.text.trim_end() == "---"
+    }
+}
+
+/// The frontmatter as a YAML map, with the place of each key and value.
+struct Document {
+    /// The text that was parsed, which has been repaired if it had to be.
     source: String,
     entries: Vec<(Node, Node)>,
 }
 
-impl Fields {
-    fn parse(mut source: String, warnings: &mut Vec<Problem>) -> Result<Self, Problem> {
-        let root: Node = yaml::parse(&source).or_else(|_| {
-            source = repair::quote_broken_values(&source, warnings);
-            yaml::parse(&source)
-        })?;
-        let line = root.referenced.line().max(1) as usize;
+impl Document {
+    fn parse(source: &str, warnings: &mut Vec<Problem>) -> Result<Self, Problem> {
+        let mut source = source.to_owned();
+        let root: Node = match yaml::parse(&source) {
+            Ok(root) => root,
+            Err(_) => {
+                source = repair::quote_broken_values(&source, warnings);
+                yaml::parse(&source)?
+            }
+        };
         match root.value {
             Shape::Map(entries) => Ok(Self { source, entries }),
             Shape::Null => Ok(Self { source, entries: Vec::new() }),
-            _ => Err(Problem::new(line, "the frontmatter is not made of `key: value` lines")),
+            Shape::Text(_) | Shape::Typed | Shape::List(_) => {
+                let line = root.referenced.line().max(1) as usize;
+                Err(Problem::new(line, "the frontmatter is not made of `key: value` lines"))
+            }
         }
     }
 
-    fn find(&self, key: &str) -> Option<&(Node, Node)> {
-        self.entries.iter().find(|(found, _)| matches!(&found.value, Shape::Text(k) if k == key))
+    fn entry(&self, key: &str) -> Option<&(Node, Node)> {
+        let is_key = |node: &Node| matches!(&node.value, Shape::Text(text) if text == key);
+        self.entries.iter().find(|(found, _)| is_key(found))
     }
 
-    /// The value of a field that YAML itself reads as text.
-    fn string(&self, key: &str) -> Option<&str> {
-        match &self.find(key)?.1.value {
-            Shape::Text(text) => Some(text),
-            _ => None,
-        }
+    fn value(&self, key: &str) -> Option<&Node> {
+        self.entry(key).map(|(_, value)| value)
     }
 
+    /// Returns the line of a field, or 1 if there is no such field.
     fn line(&self, key: &str) -> usize {
-        self.find(key).map_or(1, |(key, _)| key.referenced.line() as usize)
+        self.entry(key).map_or(1, |(key, _)| key.referenced.line() as usize)
     }
 
-    /// The trimmed text of a field that is not empty, and its line.
-    fn text(
-        &self,
-        key: &str,
-        warnings: &mut Vec<Problem>,
-    ) -> Result<Option<(String, usize)>, Problem> {
-        let Some((_, node)) = self.find(key) else { return Ok(None) };
-        let line = self.line(key);
-        let text = match value::to_json(node, &self.source) {
-            Value::Null => return Ok(None),
-            Value::String(text) => text.trim().to_owned(),
-            _ => return Err(Problem::new(line, format!("`{key}` must be text; quote it"))),
-        };
-        if let Some((typed, after)) = value::split(node, &self.source)
-            && key == "description"
-            && !typed.starts_with(['"', '\''])
-            && !typed.ends_with('\n')
-            && after.trim_start_matches([' ', '\t']).starts_with('#')
-        {
-            let message = "` #` starts a comment and cut the description short; quote the value";
-            warnings.push(Problem::new(line, message).coded("description-cut"));
+    /// Returns the value of a field only if YAML itself reads it as a string.
+    fn yaml_string(&self, key: &str) -> Option<&str> {
+        match &self.value(key)?.value {
+            Shape::Text(text) => Some(text),
+            Shape::Null | Shape::Typed | Shape::List(_) | Shape::Map(_) => None,
         }
-        Ok((!text.is_empty()).then_some((text, line)))
+    }
+
+    /// Returns the trimmed text of a scalar field, unless the field is missing or empty.
+    fn text(&self, key: &str) -> Result<Option<String>, Problem> {
+        let Some(node) = self.value(key) else { return Ok(None) };
+        let value = value::to_json(node, &self.source);
+        if !value.is_string() && !value.is_null() {
+            return Err(Problem::new(self.line(key), format!("`{key}` must be text; quote it")));
+        }
+        Ok(non_empty_text(&value))
+    }
+
+    /// Returns whether a field's value has no quotes and is followed by a comment. Its author then
+    /// probably meant the `#` as a part of the value.
+    fn is_cut_by_comment(&self, key: &str) -> bool {
+        let spelling = self.value(key).and_then(|node| value::spelling(node, &self.source));
+        spelling.is_some_and(|spelling| {
+            !spelling.text.starts_with(['"', '\''])
+                && !spelling.text.ends_with('\n')
+                && spelling.after.trim_start_matches([' ', '\t']).starts_with('#')
+        })
+    }
+
+    fn key_lines(&self) -> Vec<(String, usize)> {
+        self.entries
+            .iter()
+            .map(|(key, _)| (value::key_text(key, &self.source), key.referenced.line() as usize))
+            .collect()
     }
 
     fn to_json(&self) -> Map<String, Value> {
-        let entry = |(key, node): &(Node, Node)| {
-            (value::key_of(key, &self.source), value::to_json(node, &self.source))
-        };
-        self.entries.iter().map(entry).collect()
+        let source = &self.source;
+        self.entries
+            .iter()
+            .map(|(key, node)| (value::key_text(key, source), value::to_json(node, source)))
+            .collect()
     }
 }
 
+fn read_description(document: &Document, warnings: &mut Vec<Problem>) -> Result<String, Problem> {
+    let line = document.line("description");
+    let Some(description) = document.text("description")? else {
+        return Err(Problem::new(line, "the frontmatter has no description"));
+    };
+    if document.is_cut_by_comment("description") {
+        let message = "` #` starts a comment and cut the description short; quote the value";
+        warnings.push(Problem::new(line, message).with_code(codes::DESCRIPTION_CUT));
+    }
+    let length = description.chars().count();
+    if length > MAX_DESCRIPTION_CHARS {
+        let message = format!(
+            "the description has {length} characters; harnesses may cut it at \
+             {MAX_DESCRIPTION_CHARS}"
+        );
+        warnings.push(Problem::new(line, message).with_code(codes::DESCRIPTION_TOO_LONG));
+    }
+    Ok(description)
+}
+
+/// Chooses the name to serve the skill under, and warns if the field or the folder says otherwise.
 fn choose_name(
-    typed: Option<(String, usize)>,
+    document: &Document,
     folder: &str,
     warnings: &mut Vec<Problem>,
 ) -> Result<SkillName, Problem> {
-    let (typed, line) = typed.map_or((None, 1), |(text, line)| (Some(text), line));
-    let name = (typed.as_deref().and_then(SkillName::nearest))
-        .or_else(|| SkillName::nearest(folder))
-        .ok_or_else(|| Problem::new(line, "neither `name` nor the folder gives a usable name"))?;
-    let mut warn = |code, message| warnings.push(Problem::new(line, message).coded(code));
+    let typed = document.text("name")?;
+    let line = if typed.is_some() { document.line("name") } else { 1 };
+    let from_field = typed.as_deref().and_then(SkillName::nearest);
+    let Some(name) = from_field.or_else(|| SkillName::nearest(folder)) else {
+        return Err(Problem::new(line, "neither `name` nor the folder gives a usable name"));
+    };
+    let mut warn = |code, message| warnings.push(Problem::new(line, message).with_code(code));
     match typed {
         None => warn(
-            "name-invalid",
+            codes::NAME_INVALID,
             format!("there is no `name`; served as `{name}`, after its folder"),
         ),
         Some(typed) if typed != name.as_str() => {
-            warn("name-invalid", format!("`{typed}` is not a valid name; served as `{name}`"));
+            warn(codes::NAME_INVALID, format!("`{typed}` is not a valid name; served as `{name}`"));
         }
-        Some(typed) if typed != folder => {
-            warn(
-                "name-differs",
-                format!("the name differs from the folder's, `{folder}`; served as `{name}`"),
-            );
-        }
+        Some(typed) if typed != folder => warn(
+            codes::NAME_DIFFERS,
+            format!("the name differs from the folder's, `{folder}`; served as `{name}`"),
+        ),
         Some(_) => {}
     }
     if !name.as_str().is_ascii() {
         warn(
-            "name-not-portable",
+            codes::NAME_NOT_PORTABLE,
             format!("the name `{name}` is not portable: some harnesses take only ASCII"),
         );
     }
     Ok(name)
 }
 
-/// Splits at commas and spaces, but not inside parentheses: `Bash(gh issue:*)` is one tool.
-fn tools(value: &Value) -> Vec<String> {
+fn version_label(fields: &Map<String, Value>) -> Option<String> {
+    let nested = fields.get("metadata").and_then(|metadata| metadata.get("version"));
+    nested.and_then(non_empty_text).or_else(|| fields.get("version").and_then(non_empty_text))
+}
+
+fn non_empty_text(value: &Value) -> Option<String> {
+    let text = value.as_str()?.trim();
+    (!text.is_empty()).then(|| text.to_owned())
+}
+
+/// Splits `allowed-tools` at commas and spaces, but not inside parentheses: `Bash(gh issue:*)` is
+/// one tool.
+fn split_tools(value: &Value) -> Vec<String> {
     let mut depth = 0_usize;
-    let separates = |c: char| {
-        match c {
+    let is_separator = |character: char| {
+        match character {
             '(' => depth += 1,
             ')' => depth = depth.saturating_sub(1),
             _ => {}
         }
-        depth == 0 && (c == ',' || c.is_whitespace())
+        depth == 0 && (character == ',' || character.is_whitespace())
     };
     match value {
-        Value::Array(items) => items.iter().flat_map(tools).collect(),
+        Value::Array(items) => items.iter().flat_map(split_tools).collect(),
         Value::String(text) => {
-            text.split(separates).filter(|tool| !tool.is_empty()).map(str::to_owned).collect()
+            text.split(is_separator).filter(|tool| !tool.is_empty()).map(str::to_owned).collect()
         }
         _ => Vec::new(),
     }

@@ -5,10 +5,12 @@
 //! [`Bundle`] holds a whole skill in memory, and [`lint`] finds what is wrong with one.
 //!
 //! This crate opens no database and starts no process.
+#![warn(missing_docs)]
 
 pub mod attributes;
 mod bundle;
 mod canonical;
+mod commands;
 mod content;
 mod digest;
 mod frontmatter;
@@ -22,6 +24,7 @@ mod modes;
 mod name;
 mod note;
 mod origin;
+mod placeholders;
 mod regular_file;
 mod repair;
 mod rewrite;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Digest;
 
+/// The version of the format that is written, and the newest that is read.
 const FORMAT: u32 = 1;
 
 /// Why a manifest cannot be read.
@@ -29,6 +30,7 @@ pub enum ManifestError {
 pub struct SkillPath(String);
 
 impl SkillPath {
+    /// Returns the path as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -39,10 +41,10 @@ impl TryFrom<String> for SkillPath {
 
     fn try_from(path: String) -> Result<Self, ManifestError> {
         let is_name = |name: &str| !matches!(name, "" | "." | "..") && !name.contains('\0');
-        match path.split('/').all(is_name) {
-            true => Ok(Self(path)),
-            false => Err(ManifestError::Invalid(format!("`{path}` is not a path inside a skill"))),
+        if !path.split('/').all(is_name) {
+            return Err(ManifestError::Invalid(format!("`{path}` is not a path inside a skill")));
         }
+        Ok(Self(path))
     }
 }
 
@@ -52,15 +54,21 @@ impl fmt::Display for SkillPath {
     }
 }
 
+/// What a manifest says about one file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileEntry {
+    /// Its path within the skill.
     pub path: SkillPath,
+    /// Its size in bytes.
     pub size: u64,
+    /// The hash of its content.
     #[serde(with = "bare_hex")]
     pub sha256: Digest,
+    /// Whether it may be run. No other part of its mode is kept.
     pub executable: bool,
 }
 
+/// The list of a version's files.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {
     version: u32,
@@ -68,48 +76,50 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// Makes the manifest of `files`, which may be in any order.
     pub fn new(mut files: Vec<FileEntry>) -> Self {
-        files.sort_by(|a, b| a.path.cmp(&b.path));
+        files.sort_by(|left, right| left.path.cmp(&right.path));
         Self { version: FORMAT, files }
     }
 
+    /// Parses a manifest, and checks that its paths are sorted and can form a tree.
     pub fn parse(bytes: &[u8]) -> Result<Self, ManifestError> {
         let manifest: Self = serde_json::from_slice(bytes)
             .map_err(|error| ManifestError::Invalid(error.to_string()))?;
         if manifest.version > FORMAT {
-            let found = manifest.version;
-            return Err(ManifestError::NewerFormat { found });
+            return Err(ManifestError::NewerFormat { found: manifest.version });
         }
-        if !manifest.files.is_sorted_by(|a, b| a.path < b.path) {
+        if !manifest.files.is_sorted_by(|left, right| left.path < right.path) {
             return Err(ManifestError::Invalid("its paths are repeated or out of order".into()));
         }
-        let files = &manifest.files;
-        // In sorted order, all that begins with a path comes right after it.
-        let is_folder = |(at, file): &(usize, &FileEntry)| {
-            let mut rests =
-                files[at + 1..].iter().map_while(|it| it.path.0.strip_prefix(&file.path.0));
-            rests.any(|rest| rest.starts_with('/'))
-        };
-        if let Some((_, both)) = files.iter().enumerate().find(is_folder) {
-            return Err(ManifestError::Invalid(format!(
-                "`{}` is both a file and a folder",
-                both.path
-            )));
+        if let Some(path) = manifest.file_that_is_also_a_folder() {
+            return Err(ManifestError::Invalid(format!("`{path}` is both a file and a folder")));
         }
         Ok(manifest)
     }
 
+    /// Returns the canonical bytes, whose hash is the version's digest.
     pub fn to_bytes(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("a manifest holds only strings, numbers and booleans")
     }
 
-    /// Sorted by the bytes of their paths.
+    /// Returns the files, sorted by the bytes of their paths.
     pub fn files(&self) -> &[FileEntry] {
         &self.files
     }
+
+    /// Finds a file that other files lie under. The files must be sorted.
+    fn file_that_is_also_a_folder(&self) -> Option<&SkillPath> {
+        self.files.iter().enumerate().find_map(|(index, file)| {
+            // In sorted order, all paths that start with this one come right after it.
+            let later = self.files[index + 1..].iter();
+            let mut suffixes = later.map_while(|other| other.path.0.strip_prefix(&file.path.0));
+            suffixes.any(|suffix| suffix.starts_with('/')).then_some(&file.path)
+        })
+    }
 }
 
-/// A hash as `sha256sum` prints it.
+/// Writes and reads a digest without its prefix, as `sha256sum` prints it.
 mod bare_hex {
     use serde::de::{Deserialize, Deserializer, Error};
 
@@ -127,13 +137,15 @@ mod bare_hex {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn parse(version: u32, paths: &[&str]) -> Result<Manifest, ManifestError> {
         let sha256 = Digest::of(b"").hex();
-        let file = |path| serde_json::json!({"path": path, "size": 0, "sha256": sha256, "executable": false});
+        let file = |path| json!({"path": path, "size": 0, "sha256": sha256, "executable": false});
         let files: Vec<_> = paths.iter().map(file).collect();
-        let manifest = serde_json::json!({"version": version, "files": files});
+        let manifest = json!({"version": version, "files": files});
         Manifest::parse(manifest.to_string().as_bytes())
     }
 

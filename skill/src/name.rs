@@ -1,10 +1,14 @@
+//! The names that skills are served under.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
+/// The longest name that the specification allows.
 const MAX_CHARS: usize = 64;
+
 /// The longest file name that Linux takes.
 const MAX_BYTES: usize = 255;
 
@@ -14,6 +18,7 @@ const MAX_BYTES: usize = 255;
 #[serde(try_from = "String")]
 pub struct SkillName(String);
 
+/// The error for text that is not a skill's name.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "`{0}` is not a skill's name: use up to 64 lower-case letters, digits and single inner hyphens"
@@ -21,17 +26,21 @@ pub struct SkillName(String);
 pub struct InvalidName(String);
 
 impl SkillName {
-    /// The nearest valid name, if `typed` has any letter or digit.
+    /// Returns the valid name that is nearest to `typed`, if `typed` has any letter or digit.
+    ///
+    /// Letters become lower case, and each run of other characters becomes one hyphen.
     pub fn nearest(typed: &str) -> Option<Self> {
         let folded = typed.nfkc().collect::<String>().to_lowercase();
         let mut name = String::new();
-        for c in folded.nfkc() {
-            let in_word = !name.is_empty() && !name.ends_with('-');
-            let kept = if is_combining_mark(c) { in_word } else { c.is_alphanumeric() };
-            if name.chars().count() == MAX_CHARS || name.len() + c.len_utf8() > MAX_BYTES {
+        for character in folded.nfkc() {
+            if name.chars().count() == MAX_CHARS || name.len() + character.len_utf8() > MAX_BYTES {
                 break;
-            } else if kept {
-                name.push(c);
+            }
+            let in_word = !name.is_empty() && !name.ends_with('-');
+            let is_kept =
+                if is_combining_mark(character) { in_word } else { character.is_alphanumeric() };
+            if is_kept {
+                name.push(character);
             } else if in_word {
                 name.push('-');
             }
@@ -40,14 +49,16 @@ impl SkillName {
         (!name.is_empty()).then(|| Self(name.to_owned()))
     }
 
+    /// Returns the name as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
-/// Names that a person could take for each other have the same.
+/// Returns a key that is equal for names which a person could take for each other, such as `deploy`
+/// with a Latin and with a Cyrillic `e`.
 pub fn look(name: &str) -> String {
-    // Through upper case, which folds `ß` and a final sigma too.
+    // Going through upper case also folds `ß` and a final sigma.
     let folded = name.nfkc().collect::<String>().to_uppercase().to_lowercase();
     unicode_security::skeleton(&folded).collect::<String>().to_lowercase()
 }
@@ -57,9 +68,10 @@ impl TryFrom<String> for SkillName {
 
     fn try_from(text: String) -> Result<Self, InvalidName> {
         let is_word = |word: &str| {
-            !word.is_empty() && word.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9'))
+            !word.is_empty() && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
         };
-        // Most names need no Unicode tables, and a start checks each several times.
+        // Most names are ASCII and need no Unicode tables. A session checks each name several times
+        // as it starts.
         if text.len() <= MAX_CHARS && text.split('-').all(is_word) {
             return Ok(Self(text));
         }

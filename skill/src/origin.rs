@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Origin(String);
 
 impl Origin {
-    /// Returns the origin of the folder `path` in the repository whose [`canonical_url`] is `remote`.
+    /// Returns the origin of the folder `path` in a repository. `remote` is a [`canonical_url`].
     pub fn in_git(remote: &str, path: &str) -> Self {
         match path {
             "" => Self(format!("git+{remote}")),
@@ -36,24 +36,36 @@ impl fmt::Display for Origin {
     }
 }
 
-/// One spelling for a remote, without credentials: origins are printed, signed and shared.
+/// Returns the one spelling of a git remote that origins use. A relative path starts at `root`.
+///
+/// The result has no credentials, because origins are printed, signed and shared.
 pub fn canonical_url(url: &str, root: &Path) -> String {
-    let (scheme, rest) = match (url.split_once("://"), url.split_once(':')) {
-        (Some((scheme, rest)), _) => (scheme, rest.to_owned()),
-        (None, Some((host, path))) if !host.contains('/') => {
-            ("ssh", format!("{host}/{}", path.trim_start_matches('/')))
+    let url = with_scheme(url, root);
+    let (scheme, address) = url.split_once("://").unwrap_or_default();
+    // In a local path, `@`, `?` and `#` are ordinary characters.
+    let address = if scheme == "file" { address } else { without_credentials(address) };
+    let address = address.trim_end_matches('/');
+    let address = address.strip_suffix(".git").unwrap_or(address).trim_end_matches('/');
+    format!("{scheme}://{address}")
+}
+
+/// Spells out git's two short forms of a remote: `host:path` for SSH, and a local path.
+fn with_scheme(url: &str, root: &Path) -> String {
+    if url.contains("://") {
+        return url.to_owned();
+    }
+    match url.split_once(':') {
+        Some((host, path)) if !host.contains('/') => {
+            format!("ssh://{host}/{}", path.trim_start_matches('/'))
         }
-        _ => ("file", root.join(url).display().to_string()),
-    };
-    let rest = match scheme {
-        "file" => &rest,
-        _ => {
-            let rest = rest.rsplit_once('@').map_or(&*rest, |(_, after)| after);
-            rest.split(['?', '#']).next().unwrap_or(rest)
-        }
-    };
-    let rest = rest.trim_end_matches('/');
-    format!("{scheme}://{}", rest.strip_suffix(".git").unwrap_or(rest).trim_end_matches('/'))
+        _ => format!("file://{}", root.join(url).display()),
+    }
+}
+
+/// Removes a user and a password, and any query or fragment, which may hold a token.
+fn without_credentials(address: &str) -> &str {
+    let address = address.rsplit_once('@').map_or(address, |(_, after)| after);
+    address.split(['?', '#']).next().unwrap_or(address)
 }
 
 #[cfg(test)]

@@ -7,7 +7,9 @@ use std::path::Path;
 
 use nix::fcntl::OFlag;
 
-/// Opens a regular file for reading. A FIFO or a link in its place is an error, and never a wait.
+/// Opens a regular file for reading, and returns it with its metadata.
+///
+/// A link or a FIFO in its place is an error. The call does not wait for a FIFO's writer.
 pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
     let flags = OFlag::O_NONBLOCK | OFlag::O_NOFOLLOW | OFlag::O_NOCTTY;
     let file = File::options().read(true).custom_flags(flags.bits()).open(path)?;

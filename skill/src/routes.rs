@@ -1,21 +1,30 @@
 //! The ways in which a skill makes a harness act, with no model or person asking.
 
 use std::collections::BTreeSet;
+use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::commands::commands;
+pub use crate::commands::without_commands;
 use crate::mentions::mentions;
 use crate::text::file_name;
 use crate::{Frontmatter, SKILL_FILE, yaml};
 
+/// One way in which a skill makes a harness act unasked.
+///
+/// An imported skill is served without its routes, except those that a person has granted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Route {
-    /// Commands in the text, which run when it loads.
+    /// Commands in the text, which run when the skill loads.
     Shell,
+    /// Commands in the frontmatter, which run at the harness's events.
     Hooks,
+    /// Tools that the model may then use without asking for permission.
     AllowedTools,
     /// The choice of a model, or of an agent to hand the work to.
     Model,
@@ -25,9 +34,10 @@ pub enum Route {
     Mentions,
 }
 
+/// A set of routes, such as those that a skill has or those that were granted.
 pub type Routes = BTreeSet<Route>;
 
-/// Keys in lower case, and with only their letters.
+/// The frontmatter fields that are routes. Each key is in lower case, with no punctuation.
 const FIELDS: [(&str, Route); 9] = [
     ("shell", Route::Shell),
     ("hooks", Route::Hooks),
@@ -40,7 +50,8 @@ const FIELDS: [(&str, Route); 9] = [
     ("mcpservers", Route::Plugins),
 ];
 
-const MANIFESTS: [&str; 7] = [
+/// The names of the files from which some harness loads a plugin, hooks or servers.
+const PLUGIN_FILES: [&str; 7] = [
     "plugin.json",
     "gemini-extension.json",
     "qwen-extension.json",
@@ -50,55 +61,75 @@ const MANIFESTS: [&str; 7] = [
     ".lsp.json",
 ];
 
-/// A file that may stay, and its key that names servers to install.
+/// The path of a file that may name servers to install, and the key under which it does so.
+///
+/// The rest of that file is harmless, so only the key is a route.
 pub const SERVER_LIST: (&str, &str) = ("agents/openai.yaml", "dependencies");
 
+/// Returns whether `path` is the [`SERVER_LIST`] of a skill, or of a skill inside it.
 pub fn is_server_list(path: &str) -> bool {
-    std::path::Path::new(path).ends_with(SERVER_LIST.0)
+    let (list_path, _) = SERVER_LIST;
+    Path::new(path).ends_with(list_path)
 }
 
 impl Route {
+    /// Returns the route that a frontmatter field is, whatever the case and punctuation of `key`.
     pub fn of_field(key: &str) -> Option<Self> {
-        let letters = String::from_iter(key.chars().filter(|c| c.is_alphanumeric())).to_lowercase();
-        FIELDS.iter().find(|(known, _)| *known == letters).map(|(_, route)| *route)
+        let bare: String = key.chars().filter(|character| character.is_alphanumeric()).collect();
+        let bare = bare.to_lowercase();
+        FIELDS.iter().find(|(known, _)| *known == bare).map(|(_, route)| *route)
     }
 
+    /// Returns the route that a file is by its path alone.
     pub fn of_file(path: &str) -> Option<Self> {
         let in_plugin =
             path.split('/').any(|name| name.starts_with('.') && name.ends_with("plugin"));
-        (in_plugin || MANIFESTS.contains(&file_name(path))).then_some(Self::Plugins)
+        (in_plugin || PLUGIN_FILES.contains(&file_name(path))).then_some(Self::Plugins)
     }
 
+    /// Returns the routes in a `SKILL.md`, and in the paths of the skill's `files`.
     pub fn all_of<'a>(fields: &Frontmatter, files: impl Iterator<Item = &'a str>) -> Routes {
-        let shell = commands(&fields.body, false).next().map(|_| Self::Shell);
-        let mentions = mentions(&fields.body, false).next().map(|_| Self::Mentions);
-        let of_fields = fields.fields.keys().filter_map(|key| Self::of_field(key));
-        of_fields.chain(files.filter_map(Self::of_file)).chain(shell).chain(mentions).collect()
+        let mut routes: Routes =
+            fields.fields.keys().filter_map(|key| Self::of_field(key)).collect();
+        routes.extend(files.filter_map(Self::of_file));
+        if commands(&fields.body, false).next().is_some() {
+            routes.insert(Self::Shell);
+        }
+        if mentions(&fields.body, false).next().is_some() {
+            routes.insert(Self::Mentions);
+        }
+        routes
     }
 
-    /// Those in the text of a file other than the skill's own `SKILL.md`.
+    /// Returns the routes in the content of one file: a nested `SKILL.md`, or a [`SERVER_LIST`].
+    ///
+    /// It finds none in the skill's own `SKILL.md`, which is read with its frontmatter.
     pub fn within(path: &str, bytes: &[u8]) -> Routes {
-        if path.contains('/') && file_name(path) == SKILL_FILE {
-            Frontmatter::parse(bytes, "inner")
-                .map(|it| Self::all_of(&it, std::iter::empty()))
-                .unwrap_or_default()
-        } else if is_server_list(path) {
-            let all: Value =
-                yaml::decode(bytes).and_then(|text| yaml::parse(&text)).unwrap_or_default();
-            all.get(SERVER_LIST.1).map(|_| Self::Plugins).into_iter().collect()
+        let is_nested_skill = path.contains('/') && file_name(path) == SKILL_FILE;
+        if is_nested_skill && let Ok(nested) = Frontmatter::parse(bytes, "inner") {
+            Self::all_of(&nested, std::iter::empty())
+        } else if is_server_list(path) && names_servers(bytes) {
+            Routes::from([Self::Plugins])
         } else {
             Routes::new()
         }
     }
 
-    /// As `--grant` takes them.
+    /// Joins routes with commas, as `--grant` takes them.
     pub fn list<'a>(routes: impl IntoIterator<Item = &'a Self>) -> String {
-        Vec::from_iter(routes.into_iter().map(Self::to_string)).join(",")
+        let names: Vec<String> = routes.into_iter().map(Self::to_string).collect();
+        names.join(",")
     }
 }
 
-impl std::fmt::Display for Route {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+fn names_servers(server_list: &[u8]) -> bool {
+    let (_, key) = SERVER_LIST;
+    let parsed = yaml::decode(server_list).and_then(|text| yaml::parse::<Value>(&text));
+    parsed.is_ok_and(|fields| fields.get(key).is_some())
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
 }
@@ -108,78 +139,5 @@ impl FromStr for Route {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         serde_json::from_value(text.trim().into())
-    }
-}
-
-/// Harnesses fill in `$1` and its like before they look for commands, often with nothing.
-fn is_in_placeholder(c: char) -> bool {
-    c.is_alphanumeric() || "$_-{}[]".contains(c)
-}
-
-pub(super) fn before_placeholder(text: &str) -> &str {
-    let rest = text.trim_end_matches(is_in_placeholder);
-    text[rest.len()..].find('$').map_or(text, |at| &text[..rest.len() + at])
-}
-
-fn starts_with_backtick(text: &str) -> bool {
-    text.strip_prefix('$')
-        .map_or(text, |it| it.trim_start_matches(is_in_placeholder))
-        .starts_with('`')
-}
-
-fn ends_with_fence(text: &str) -> bool {
-    (0..3).try_fold(text, |text, _| before_placeholder(text).strip_suffix('`')).is_some()
-}
-
-/// The offset of each `!` that starts a command. It must start a word, unless `anywhere`.
-pub fn commands(body: &str, anywhere: bool) -> impl Iterator<Item = usize> {
-    body.match_indices('!').map(|(at, _)| at).filter(move |at| {
-        let (before, after) = (&body[..*at], &body[at + 1..]);
-        let starts_word = before_placeholder(before)
-            .chars()
-            .next_back()
-            .is_none_or(|c| c.is_whitespace() || c == '\u{feff}');
-        ends_with_fence(before)
-            || (starts_with_backtick(after) && (anywhere || starts_word || before.ends_with("-->")))
-    })
-}
-
-/// `body` with spaces that make each command plain text.
-pub fn without_commands(body: &str, anywhere: bool) -> String {
-    let (mut text, mut done) = (String::new(), 0);
-    for at in commands(body, anywhere) {
-        text += &body[done..at];
-        // No more spaces than it takes, since one could start a word with the next `!`.
-        text += if ends_with_fence(&body[..at]) { " !" } else { "!" };
-        text += if starts_with_backtick(&body[at + 1..]) { " " } else { "" };
-        done = at + 1;
-    }
-    text + &body[done..]
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::pattern;
-
-    #[test]
-    fn a_space_that_ends_one_command_starts_no_other() {
-        assert_eq!(without_commands("```!!`x` ```!`y`", false), "``` !!`x` ``` ! `y`");
-    }
-
-    proptest! {
-        #[test]
-        fn no_command_is_left_whatever_the_arguments_vanish_into(
-            pieces in prop::collection::vec(prop::sample::select(vec!["!", "!", "`", "`", "```", " ", "\n", "x", "$1", "$ARGUMENTS"]), 0..14),
-            anywhere: bool,
-        ) {
-            let served = without_commands(&pieces.concat(), anywhere);
-            for text in [served.replace("$1", "").replace("$ARGUMENTS", ""), served] {
-                prop_assert!(!pattern!(r"(^|\s)!`|```!").is_match(&text), "{text:?}");
-                prop_assert!(!(anywhere && text.contains("!`")), "{text:?}");
-            }
-        }
     }
 }

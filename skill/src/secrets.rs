@@ -28,6 +28,7 @@ impl Secret {
         Self::by_name(path).or_else(|| Self::by_content(path, bytes))
     }
 
+    /// Judges a file by its path within the skill alone.
     pub fn by_name(path: &str) -> Option<Self> {
         let name = file_name(path).to_lowercase();
         let is_environment = pattern!(
@@ -43,7 +44,7 @@ impl Secret {
             Some(Self::Environment)
         } else if is_credentials.is_match(path) {
             Some(Self::Credentials)
-        } else if ["p12", "pfx", "jks", "keystore"].contains(&&*extension(path)) {
+        } else if matches!(extension(path).as_str(), "p12" | "pfx" | "jks" | "keystore") {
             Some(Self::PrivateKey)
         } else {
             None
@@ -65,26 +66,31 @@ impl Secret {
     }
 }
 
-/// Whether `text` is a key in PEM form (alone or among certificates), a PuTTY or age key, or a
-/// service account's JSON file.
+/// Returns whether `text` is a key in PEM form (alone or among certificates), a service account's
+/// JSON file, or a key of PuTTY or age.
 fn is_private_key(path: &str, text: &str) -> bool {
-    let has_pem_key = |text| pattern!(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY").is_match(text);
-    // Tools put comments and a certificate's fields before a key, but not in a document or a program.
-    let may_be_pem = pattern!(r"^(pem|key|crt|cer|cert|priv|p8|pk8|asc|ovpn|bak|old|)$")
-        .is_match(&extension(path));
-    let starts_a_line = pattern!(r"(?m)^-----BEGIN [A-Z0-9 ]*PRIVATE KEY");
-    if text.starts_with("-----BEGIN ")
-        || text.starts_with("Bag Attributes")
-        || (may_be_pem && starts_a_line.is_match(text))
-    {
-        has_pem_key(text)
+    let has_pem_key = || pattern!(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY").is_match(text);
+    if is_pem_file(path, text) {
+        has_pem_key()
     } else if text.starts_with('{') {
-        has_pem_key(text) && text.contains("\"private_key\"")
+        has_pem_key() && text.contains("\"private_key\"")
+    } else if text.starts_with("# created:") || text.starts_with("AGE-") {
+        text.contains("AGE-SECRET-KEY-1")
     } else {
         text.starts_with("PuTTY-User-Key-File-")
-            || ((text.starts_with("# created:") || text.starts_with("AGE-"))
-                && text.contains("AGE-SECRET-KEY-1"))
     }
+}
+
+/// Tells a PEM file from a document or a program that quotes one.
+///
+/// Tools may put comments and a certificate's fields before a key. So a key further down counts
+/// too, but only in a file that is named as key files are.
+fn is_pem_file(path: &str, text: &str) -> bool {
+    let key_extension = pattern!(r"^(pem|key|crt|cer|cert|priv|p8|pk8|asc|ovpn|bak|old|)$");
+    let key_line = pattern!(r"(?m)^-----BEGIN [A-Z0-9 ]*PRIVATE KEY");
+    text.starts_with("-----BEGIN ")
+        || text.starts_with("Bag Attributes")
+        || (key_extension.is_match(&extension(path)) && key_line.is_match(text))
 }
 
 impl fmt::Display for Secret {

@@ -1,4 +1,4 @@
-//! A file as text, for checks that point at a line.
+//! Helpers for checks that search text and point at a line of it.
 
 use std::borrow::Cow;
 
@@ -16,8 +16,8 @@ macro_rules! pattern {
     }};
 }
 
-/// Compiles the text of a [`pattern!`]. Its `\b` knows only ASCII, since that of Unicode would rule
-/// out the fast engine.
+/// Compiles the text of a [`pattern!`]. Its `\b` knows only ASCII, since a Unicode word boundary
+/// would keep `regex` from using its fastest engine.
 #[doc(hidden)]
 pub fn compile(parts: &[&str]) -> Regex {
     let text = parts.concat().replace(r"\b", r"(?-u:\b)");
@@ -30,54 +30,66 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     let typed = typed.to_lowercase();
     let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&typed, word), word));
     let alike = scored.filter(|(score, _)| *score > MIN_LIKENESS);
-    alike.max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, word)| word)
+    alike.max_by(|(left, _), (right, _)| left.total_cmp(right)).map(|(_, word)| word)
 }
 
+/// A file of a skill as text, with an index of its lines.
 pub struct Text<'a> {
+    /// The file's path within the skill.
     pub path: &'a str,
+    /// The file's content.
     pub text: Cow<'a, str>,
-    /// Where each line starts.
-    starts: Vec<usize>,
+    /// The byte offset at which each line starts.
+    line_starts: Vec<usize>,
 }
 
 impl<'a> Text<'a> {
+    /// Decodes `file` as [`yaml::decode`] does. Returns `None` if the file is not text.
     pub fn of(file: &'a File) -> Option<Self> {
         Some(Self::new(file.path.as_str(), yaml::decode(&file.bytes).ok()?))
     }
 
+    /// Indexes text that is already decoded.
     pub fn new(path: &'a str, text: Cow<'a, str>) -> Self {
-        let starts =
-            [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Self { path, text, starts }
+        let mut line_starts = vec![0];
+        line_starts.extend(text.match_indices('\n').map(|(offset, _)| offset + 1));
+        Self { path, text, line_starts }
     }
 
-    pub fn is_markdown(&self) -> bool {
-        ["md", "markdown", "mdx"].contains(&&*extension(self.path))
+    /// Returns whether the file has an extension of Markdown.
+    pub(crate) fn is_markdown(&self) -> bool {
+        matches!(extension(self.path).as_str(), "md" | "markdown" | "mdx")
     }
 
-    /// From 1.
+    /// Returns the number of the line that holds the byte at `offset`, counted from 1.
     pub fn line_at(&self, offset: usize) -> usize {
-        self.starts.partition_point(|start| *start <= offset)
+        self.line_starts.partition_point(|start| *start <= offset)
     }
 
-    pub fn line(&self, number: usize) -> &str {
-        let start = number.checked_sub(1).and_then(|index| self.starts.get(index));
+    /// Returns a line by its number, without its line end. It is empty if there is no such line.
+    pub(crate) fn line(&self, number: usize) -> &str {
+        let start = number.checked_sub(1).and_then(|index| self.line_starts.get(index));
         start.and_then(|start| self.text[*start..].lines().next()).unwrap_or_default()
     }
 }
 
+/// Returns what follows the last `/` of `path`.
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// In lower case, and empty if there is none.
+/// Returns what follows the last `.` of a file's name, in lower case. It is empty if there is no `.`.
 pub fn extension(path: &str) -> String {
-    file_name(path).rsplit_once('.').map(|(_, it)| it.to_lowercase()).unwrap_or_default()
+    match file_name(path).rsplit_once('.') {
+        Some((_, extension)) => extension.to_lowercase(),
+        None => String::new(),
+    }
 }
 
-/// Enough of a text to know it by, on one line.
-pub fn excerpt(text: &str, most_chars: usize) -> String {
-    let mut chars = text.trim().chars().map(|c| if c == '\n' || c == '\t' { ' ' } else { c });
-    let start = String::from_iter(chars.by_ref().take(most_chars));
-    if chars.next().is_some() { start + "…" } else { start }
+/// Returns the first `max_chars` characters of `text` on one line, and `…` if there are more.
+pub fn excerpt(text: &str, max_chars: usize) -> String {
+    let mut characters = text.trim().chars();
+    let start: String = characters.by_ref().take(max_chars).collect();
+    let start = start.replace(['\n', '\t'], " ");
+    if characters.next().is_some() { start + "…" } else { start }
 }

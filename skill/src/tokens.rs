@@ -1,9 +1,35 @@
-//! Token estimates. A real tokenizer costs more to load than a whole session, and each model
-//! has its own, so this counts the pieces that such tokenizers cut text into.
+//! Estimates of how many tokens a text costs.
+//!
+//! A real tokenizer takes longer to load than a session takes to start, and each model has its own.
+//! So this module cuts a text into runs of one class of character, much as tokenizers do, and gives
+//! each run a cost. The weights are fitted to `o200k_base`.
 
-/// Hundredths of a token, to keep the sum exact. The other weights are fitted to `o200k_base`.
-const WHOLE: usize = 100;
+/// The cost of one token. Costs are in hundredths of a token, which keeps their sum exact.
+const TOKEN: usize = 100;
 
+/// Estimates how many tokens `text` costs a model.
+pub fn estimate(text: &str) -> u64 {
+    let mut rest = text;
+    let mut previous = Class::Newline;
+    let mut total = 0;
+    while let Some(class) = rest.chars().next().map(Class::of) {
+        let end = rest.find(|character| Class::of(character) != class).unwrap_or(rest.len());
+        let (run, after) = rest.split_at(end);
+        let next = after.chars().next().map(Class::of);
+        total += Run { text: run, class, previous, next }.cost();
+        previous = class;
+        rest = after;
+    }
+    ((total + TOKEN / 2) / TOKEN) as u64
+}
+
+/// Estimates the tokens of a skill's line in a catalog, which every session pays for.
+pub fn catalog_entry(name: &str, description: &str) -> u64 {
+    let words: Vec<_> = description.split_whitespace().collect();
+    estimate(&format!("- {name}: {}\n", words.join(" ")))
+}
+
+/// A kind of character that tokenizers seldom put in one token with another kind.
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
     Letter,
@@ -11,70 +37,86 @@ enum Class {
     Space,
     Newline,
     Symbol,
-    /// Letters that are mostly written without spaces.
+    /// Letters of scripts that are mostly written without spaces.
     Wide,
     /// Arrows, box lines, emoji and wide punctuation.
     Picture,
 }
 
-fn class(c: char) -> Class {
-    match c {
-        '\n' | '\r' => Class::Newline,
-        ' ' | '\t' => Class::Space,
-        '0'..='9' => Class::Digit,
-        _ if c.len_utf8() > 2 && c.is_alphabetic() => Class::Wide,
-        _ if c.len_utf8() > 2 => Class::Picture,
-        _ if c.is_alphabetic() => Class::Letter,
-        _ => Class::Symbol,
+impl Class {
+    fn of(character: char) -> Self {
+        match character {
+            '\n' | '\r' => Self::Newline,
+            ' ' | '\t' => Self::Space,
+            '0'..='9' => Self::Digit,
+            _ if character.len_utf8() > 2 && character.is_alphabetic() => Self::Wide,
+            _ if character.len_utf8() > 2 => Self::Picture,
+            _ if character.is_alphabetic() => Self::Letter,
+            _ => Self::Symbol,
+        }
     }
 }
 
-/// About how many tokens `text` costs a model.
-pub fn estimate(text: &str) -> u64 {
-    let (mut rest, mut before, mut sum) = (text, Class::Newline, 0);
-    while let Some(kind) = rest.chars().next().map(class) {
-        let run;
-        (run, rest) = rest.split_at(rest.find(|c| class(c) != kind).unwrap_or(rest.len()));
-        let count = |is: fn(char) -> bool| run.chars().filter(|c| is(*c)).count();
-        let pairs = || run.chars().zip(run.chars().skip(1));
-        let (length, is_spaced) = (run.chars().count(), before == Class::Space);
-        sum += match kind {
-            Class::Letter => {
-                let humps = pairs().filter(|(a, b)| a.is_lowercase() && b.is_uppercase()).count();
-                let bare = if is_spaced { 0 } else { length.saturating_sub(4) };
-                let capitals = count(char::is_uppercase).saturating_sub(2);
-                WHOLE
-                    + 5 * length.saturating_sub(8)
-                    + 16 * bare
-                    + 43 * humps
-                    + 20 * capitals
-                    + 30 * count(|c| !c.is_ascii())
-            }
-            Class::Digit => WHOLE * (length.div_ceil(3) + usize::from(is_spaced)),
+/// Characters of one class in a row, and the classes on either side of them.
+struct Run<'a> {
+    text: &'a str,
+    class: Class,
+    previous: Class,
+    next: Option<Class>,
+}
+
+impl Run<'_> {
+    fn cost(&self) -> usize {
+        let length = self.text.chars().count();
+        match self.class {
+            Class::Letter => self.word_cost(length),
+            // Digits go in threes, and do not absorb the space before them as a word does.
+            Class::Digit => TOKEN * (length.div_ceil(3) + usize::from(self.follows_space())),
             Class::Space if length == 1 => 0,
-            Class::Newline if matches!(before, Class::Symbol | Class::Picture) => 0,
-            Class::Space | Class::Newline => WHOLE,
-            Class::Symbol
-                if length == 1 && !is_spaced && rest.starts_with(|c| class(c) == Class::Letter) =>
-            {
-                27
-            }
-            Class::Symbol => {
-                let kinds = run.bytes().fold(0_u128, |seen, byte| seen | 1 << (byte & 127));
-                WHOLE + 83 * (kinds.count_ones() as usize).saturating_sub(2).min(10)
-            }
+            Class::Newline if matches!(self.previous, Class::Symbol | Class::Picture) => 0,
+            Class::Space | Class::Newline => TOKEN,
+            Class::Symbol => self.symbols_cost(length),
             Class::Wide => 20 + 76 * length,
             Class::Picture => {
-                134 + 209 * (pairs().filter(|(a, b)| a != b).count() + count(|c| c.len_utf8() > 3))
+                let changes = self.pairs().filter(|(left, right)| left != right).count();
+                134 + 209 * (changes + self.count(|character| character.len_utf8() > 3))
             }
-        };
-        before = kind;
+        }
     }
-    ((sum + WHOLE / 2) / WHOLE) as u64
-}
 
-/// The cost of a skill's line in a catalog, which every session pays.
-pub fn catalog_entry(name: &str, description: &str) -> u64 {
-    let words: Vec<_> = description.split_whitespace().collect();
-    estimate(&format!("- {name}: {}\n", words.join(" ")))
+    /// A common word is one token. Whatever makes a word rarer adds to that.
+    fn word_cost(&self, length: usize) -> usize {
+        let long = length.saturating_sub(8);
+        let unspaced = if self.follows_space() { 0 } else { length.saturating_sub(4) };
+        let camel_humps = self
+            .pairs()
+            .filter(|(left, right)| left.is_lowercase() && right.is_uppercase())
+            .count();
+        let capitals = self.count(char::is_uppercase).saturating_sub(2);
+        let non_ascii = self.count(|character| !character.is_ascii());
+        TOKEN + 5 * long + 16 * unspaced + 43 * camel_humps + 20 * capitals + 30 * non_ascii
+    }
+
+    fn symbols_cost(&self, length: usize) -> usize {
+        // The `.` of `file.md` mostly shares a token with the word after it.
+        if length == 1 && !self.follows_space() && self.next == Some(Class::Letter) {
+            return 27;
+        }
+        let seen = self.text.bytes().fold(0_u128, |seen, byte| seen | 1 << (byte & 127));
+        let distinct = seen.count_ones() as usize;
+        TOKEN + 83 * distinct.saturating_sub(2).min(10)
+    }
+
+    fn follows_space(&self) -> bool {
+        self.previous == Class::Space
+    }
+
+    fn count(&self, is_counted: fn(char) -> bool) -> usize {
+        self.text.chars().filter(|character| is_counted(*character)).count()
+    }
+
+    /// Returns each character with the one that follows it.
+    fn pairs(&self) -> impl Iterator<Item = (char, char)> {
+        self.text.chars().zip(self.text.chars().skip(1))
+    }
 }

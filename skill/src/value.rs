@@ -6,36 +6,51 @@ use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor}
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-pub(super) type Node = Spanned<Shape>;
+/// A YAML value, and its place in the source.
+pub(crate) type Node = Spanned<Shape>;
 
-pub(super) enum Shape {
+/// What kind of value a [`Node`] is, and what it holds.
+pub(crate) enum Shape {
     Null,
     Text(String),
-    /// A number or a boolean, whose spelling is still in the source.
+    /// A number or a boolean. Its spelling is read from the source.
     Typed,
     List(Vec<Node>),
     Map(Vec<(Node, Node)>),
 }
 
-/// The part of `source` that `node` was read from, and all that follows it.
-pub(super) fn split<'s>(node: &Node, source: &'s str) -> Option<(&'s str, &'s str)> {
-    let span = node.defined.span();
-    source.get(span.byte_offset()? as usize..)?.split_at_checked(span.byte_len()? as usize)
+/// A node as it stands in the source.
+pub(crate) struct Spelling<'s> {
+    /// The node's own text, with any quotes.
+    pub(crate) text: &'s str,
+    /// All of the source that follows the node.
+    pub(crate) after: &'s str,
 }
 
-pub(super) fn to_json(node: &Node, source: &str) -> Value {
+/// Finds the text that `node` was read from. For an alias, that is the text at its anchor.
+pub(crate) fn spelling<'s>(node: &Node, source: &'s str) -> Option<Spelling<'s>> {
+    let span = node.defined.span();
+    let from_node = source.get(span.byte_offset()? as usize..)?;
+    let (text, after) = from_node.split_at_checked(span.byte_len()? as usize)?;
+    Some(Spelling { text, after })
+}
+
+/// Converts a node to JSON in which every scalar but null is a string.
+pub(crate) fn to_json(node: &Node, source: &str) -> Value {
     match &node.value {
         Shape::Null => Value::Null,
         Shape::Text(text) => text.as_str().into(),
-        Shape::Typed => split(node, source).map(|(typed, _)| typed).into(),
+        Shape::Typed => spelling(node, source).map(|spelling| spelling.text).into(),
         Shape::List(items) => items.iter().map(|item| to_json(item, source)).collect(),
-        Shape::Map(entries) => {
-            entries.iter().map(|(key, node)| (key_of(key, source), to_json(node, source))).collect()
-        }
+        Shape::Map(entries) => entries
+            .iter()
+            .map(|(key, value)| (key_text(key, source), to_json(value, source)))
+            .collect(),
     }
 }
 
-pub(super) fn key_of(key: &Node, source: &str) -> String {
+/// Returns a map's key as text. YAML also allows a list or a map there, which becomes its JSON.
+pub(crate) fn key_text(key: &Node, source: &str) -> String {
     match to_json(key, source) {
         Value::String(text) => text,
         other => other.to_string(),
@@ -50,6 +65,7 @@ impl<'de> Deserialize<'de> for Shape {
 
 struct ShapeVisitor;
 
+/// Defines methods of [`Visitor`] that drop their value and return [`Shape::Typed`].
 macro_rules! typed {
     ($($visit:ident: $type:ty),*) => {$(
         fn $visit<E: Error>(self, _: $type) -> Result<Shape, E> {

@@ -1,16 +1,16 @@
-//! The one way in for YAML that people write: frontmatter, locks, settings.
+//! Reads the YAML that people write (frontmatter, sets, locks and settings), and quotes text for
+//! the YAML that lockmount writes.
 
 use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::{NonFiniteFloatPolicy, UserMessageFormatter};
-
 pub use serde_saphyr::Spanned;
+use serde_saphyr::{MessageFormatter, NonFiniteFloatPolicy, UserMessageFormatter};
 
 const NO_BREAK_SPACE: char = '\u{a0}';
 
-/// The parser's words for the commonest slips, and ours.
-const PLAINER: [(&str, &str); 4] = [
+/// How the parser's messages for the commonest mistakes start, and what is said in their place.
+const PLAINER_MESSAGES: [(&str, &str); 4] = [
     ("invalid u", "this must be a whole number, with no quotes"),
     ("expected sequence start", "this must be a list: `[a, b]`, or a line `- a` for each"),
     ("expected mapping start", "this must be made of `key: value` lines"),
@@ -21,41 +21,65 @@ const PLAINER: [(&str, &str); 4] = [
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {message}")]
 pub struct Problem {
+    /// The line, counted from 1.
     pub line: usize,
+    /// What is wrong there.
     pub message: String,
-    /// Its code in lint, if it has one of its own.
-    pub code: Option<&'static str>,
+    /// The code that lint reports the problem under, if it is not just invalid YAML.
+    pub(crate) code: Option<&'static str>,
 }
 
 impl Problem {
+    /// Makes a problem at `line`.
     pub fn new(line: usize, message: impl Into<String>) -> Self {
         Self { line, message: message.into(), code: None }
     }
 
-    pub fn coded(self, code: &'static str) -> Self {
+    pub(crate) fn with_code(self, code: &'static str) -> Self {
         Self { code: Some(code), ..self }
     }
 }
 
-/// UTF-8, or what a byte-order mark says, with every line ending in `\n`.
+/// Decodes a file as UTF-8, or as its byte-order mark says.
+///
+/// Every line end becomes `\n`, and no-break spaces become plain ones where YAML needs those.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
-    let (mut text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let (mut text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").replace('\r', "\n").into();
     }
     if text.contains(NO_BREAK_SPACE) {
         text = text.split_inclusive('\n').map(with_plain_spaces).collect::<String>().into();
     }
-    match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
-        None => Ok(text),
-        Some(at) => {
-            let line = text[..at].matches('\n').count() + 1;
-            Err(Problem::new(line, "these bytes are not text; save the file as UTF-8"))
-        }
+    let is_binary =
+        |character| character == '\0' || (is_malformed && character == char::REPLACEMENT_CHARACTER);
+    if let Some(offset) = text.find(is_binary) {
+        let line = text[..offset].matches('\n').count() + 1;
+        return Err(Problem::new(line, "these bytes are not text; save the file as UTF-8"));
     }
+    Ok(text)
 }
 
-/// Parses within a budget, so that aliases and nesting cannot exhaust time or memory.
+/// Replaces the no-break spaces in a line's indentation, after a list's dash and after a key.
+///
+/// Text that was pasted from a web page has them there. Those inside a value stay.
+fn with_plain_spaces(line: &str) -> String {
+    let mut value = line.trim_start_matches([' ', '-', NO_BREAK_SPACE]);
+    if let Some((key, after_key)) = value.split_once(':')
+        && key.chars().all(is_key_char)
+    {
+        value = after_key;
+    }
+    let (before_value, value) = line.split_at(line.len() - value.trim_start().len());
+    before_value.replace(NO_BREAK_SPACE, " ") + value
+}
+
+/// Returns whether `character` is one that people use in a key without quotes.
+pub(crate) fn is_key_char(character: char) -> bool {
+    character.is_alphanumeric() || "-_./".contains(character)
+}
+
+/// Parses `text` within a budget, so that aliases and nesting cannot exhaust time or memory.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
     let options = serde_saphyr::options! {
         strict_booleans: true,
@@ -64,73 +88,83 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
         budget: serde_saphyr::budget! { max_depth: 32, max_total_scalar_bytes: 16 << 20 },
     };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        use serde_saphyr::MessageFormatter;
         let line = error.location().map_or(1, |place| place.line().max(1) as usize);
         let message = UserMessageFormatter.format_message(error.without_snippet());
-        if let Some((_, plain)) = PLAINER.iter().find(|(start, _)| message.starts_with(start)) {
-            return Problem::new(line, *plain);
-        }
-        match suggestion(&message) {
-            Some(meant) => Problem::new(line, format!("{message}; did you mean `{meant}`?")),
-            None => Problem::new(line, message),
-        }
+        Problem::new(line, reworded(&message))
     })
 }
 
-/// The nearest of the words that serde says it expected.
-fn suggestion(message: &str) -> Option<&str> {
-    let (typed, expected) = message.strip_prefix("unknown ")?.split_once('`')?.1.split_once('`')?;
-    let expected = expected.split_once("expected")?.1.trim_start().trim_start_matches("one of");
-    crate::nearest(typed, expected.split([',', '`', ' ']).filter(|word| !["", "or"].contains(word)))
+/// Puts a message of the parser in plainer words, or adds a suggestion for a typo.
+fn reworded(message: &str) -> String {
+    if let Some((_, plain)) = PLAINER_MESSAGES.iter().find(|(start, _)| message.starts_with(start))
+    {
+        return (*plain).to_owned();
+    }
+    match suggestion(message) {
+        Some(meant) => format!("{message}; did you mean `{meant}`?"),
+        None => message.to_owned(),
+    }
 }
 
-/// The top-level `version` of a file, whatever else is in it.
+/// Returns the word that was probably meant, given a message such as
+/// ``unknown field `nmae`, expected one of `name`, `mode` ``.
+fn suggestion(message: &str) -> Option<&str> {
+    let (_, from_typed) = message.strip_prefix("unknown ")?.split_once('`')?;
+    let (typed, after_typed) = from_typed.split_once('`')?;
+    let (_, expected) = after_typed.split_once("expected")?;
+    let expected = expected.trim_start().trim_start_matches("one of");
+    let words = expected.split([',', '`', ' ']).filter(|word| !["", "or"].contains(word));
+    crate::nearest(typed, words)
+}
+
+/// Returns the top-level `version` of a file, whatever else is in it.
 pub fn format_version(text: &str) -> Option<u32> {
     #[derive(serde::Deserialize)]
     struct Versioned {
         version: u32,
     }
-    parse::<Versioned>(text).ok().map(|head| head.version)
+    parse::<Versioned>(text).ok().map(|file| file.version)
 }
 
-/// Text pasted from a page has no-break spaces where YAML needs plain ones: in the indentation,
-/// after a list's dash and after a key. Those inside a value stay.
-fn with_plain_spaces(line: &str) -> String {
-    let value = line.trim_start_matches([' ', '-', NO_BREAK_SPACE]);
-    let is_key = |key: &str| key.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
-    let value = value.split_once(':').filter(|(key, _)| is_key(key)).map_or(value, |(_, v)| v);
-    let (head, value) = line.split_at(line.len() - value.trim_start().len());
-    head.replace(NO_BREAK_SPACE, " ") + value
-}
-
-/// `text` as a double-quoted scalar on one line, with no character that a terminal would act on.
+/// Writes `text` as a double-quoted scalar on one line, with no character that a terminal acts on.
 pub fn quote(text: &str) -> String {
-    let mut quoted = String::with_capacity(text.len() + 2) + "\"";
-    for c in text.chars() {
-        match c {
-            '"' | '\\' => quoted.extend(['\\', c]),
-            _ if is_unprintable(c) => quoted += &format!("\\u{:04x}", u32::from(c)),
-            _ => quoted.push(c),
+    let mut quoted = String::with_capacity(text.len() + 2);
+    quoted.push('"');
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => quoted.extend(['\\', character]),
+            _ if is_unprintable(character) => quoted += &escape(character),
+            _ => quoted.push(character),
         }
     }
-    quoted + "\""
+    quoted.push('"');
+    quoted
 }
 
-/// Controls, line separators, the marks that reorder text, and what YAML forbids.
-pub fn is_unprintable(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
-        || matches!(c, '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
-}
-
-/// JSON must escape only the first 32 characters, and a terminal acts on more.
+/// Escapes the characters in `json` that a terminal acts on, except its line ends.
+///
+/// A JSON writer escapes only the first 32 code points, which is not enough.
 pub fn inert_json(json: &str) -> String {
     let mut inert = String::with_capacity(json.len());
-    for c in json.chars() {
-        match c != '\n' && is_unprintable(c) {
-            true => inert += &format!("\\u{:04x}", u32::from(c)),
-            false => inert.push(c),
+    for character in json.chars() {
+        if character != '\n' && is_unprintable(character) {
+            inert += &escape(character);
+        } else {
+            inert.push(character);
         }
     }
     inert
+}
+
+/// Returns whether `character` must be escaped in output: a control, a line separator, a mark that
+/// reorders text, or a character that YAML forbids.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(character, '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// Writes an unprintable character as YAML and JSON both read it. Each fits in four digits.
+fn escape(character: char) -> String {
+    format!("\\u{:04x}", u32::from(character))
 }

@@ -1,71 +1,96 @@
-//! What hides from a reader, and what fails once a skill is served read-only from elsewhere.
+//! Checks for text that hides from a reader, and for habits that fail once a skill is served
+//! read-only from another folder.
 
-use super::{Linter, Severity};
-use crate::text::{Text, file_name};
+use super::linter::Linter;
+use super::{Severity, codes};
+use crate::text::{Regex, Text, file_name};
 use crate::{hidden, pattern};
 
-/// How a shell command names the skill's folder.
-const OWN: &str = r#"["']?(?:\$\{?(?:\w*SKILL_(?:DIR|ROOT|PATH)|SCRIPT_DIR)\}?|\{baseDir\}|<skill[-_ ]?(?:dir|directory|path)>|\$\(dirname [^)\n]*\)|\S*\.\w+/skills/[\w-]+)"#;
-const INSTALL: &str =
-    r"\b(?:(?:npm|pnpm|bun) (?:install|ci|i)|yarn install|uv sync|python3? -m venv)\b";
-/// How a program does.
-const BESIDE: &str =
+/// The ways in which a shell command names the skill's folder.
+const FOLDER_IN_SHELL: &str = concat!(
+    r#"["']?(?:\$\{?(?:\w*SKILL_(?:DIR|ROOT|PATH)|SCRIPT_DIR)\}?|\{baseDir\}"#,
+    r"|<skill[-_ ]?(?:dir|directory|path)>|\$\(dirname [^)\n]*\)|\S*\.\w+/skills/[\w-]+)",
+);
+
+/// The ways in which a program names its own folder.
+const FOLDER_IN_PROGRAM: &str =
     r"(?:__file__|__dirname|import\.meta\.(?:url|dirname)|\b(?:SKILL|SCRIPT)_(?:DIR|ROOT))";
 
+/// The commands that install packages into the working directory.
+const INSTALL_COMMAND: &str =
+    r"\b(?:(?:npm|pnpm|bun) (?:install|ci|i)|yarn install|uv sync|python3? -m venv)\b";
+
 impl Linter<'_> {
-    pub(super) fn hidden(&mut self, file: &Text) {
-        let mut last = 0;
-        // A script may need such characters, as a test of them does.
-        let severity = if file.is_markdown() { Severity::Error } else { Severity::Warning };
-        for (line, c) in hidden::characters(&file.text).map(|(at, c)| (file.line_at(at), c)) {
-            if std::mem::replace(&mut last, line) != line {
-                let message =
-                    format!("a model reads U+{:04X}, which a person does not see", u32::from(c));
-                self.add(severity, "hidden-unicode", line, message);
+    /// Reports the first hidden character on each line of `text`, whose lines are the file's.
+    pub(super) fn check_hidden(&mut self, text: &Text) {
+        // A script may need such characters, for example to test how they are handled.
+        let severity = if text.is_markdown() { Severity::Error } else { Severity::Warning };
+        let mut reported_line = None;
+        for (offset, character) in hidden::characters(&text.text) {
+            let line = text.line_at(offset);
+            if reported_line == Some(line) {
+                continue;
             }
+            reported_line = Some(line);
+            let code_point = u32::from(character);
+            let message = format!("a model reads U+{code_point:04X}, which a person does not see");
+            self.add(severity, codes::HIDDEN_UNICODE, line, message);
         }
     }
 
-    pub(super) fn habits(&mut self) {
-        let file = self.file;
-        self.hidden(file);
-        let installed = pattern!(
+    /// Warns of each path that holds only where one harness installs skills.
+    pub(super) fn check_install_paths(&mut self) {
+        let install_path = pattern!(
             r"(?:~|\$\{?HOME\}?|/(?:home|Users)/[\w.-]+)/\.[\w./-]+/skills\b",
             r"|\$\{?(?:CODEX_HOME|CLAUDE_CONFIG_DIR)[^\s/]*(?:/\.\w+\})?/skills\b|/mnt/skills/",
             r"|\.(?:claude|agents|codex|gemini|cursor|github|opencode|qwen)/skills/[\w-]+/",
         );
-        for found in installed.find_iter(&file.text) {
+        let file = self.file;
+        for found in install_path.find_iter(&file.text) {
             let message = format!(
-                "`{}` is only one of the places where a skill is installed; use a path relative to the skill",
+                "`{}` is only one of the places where a skill is installed; use a path relative \
+                 to the skill",
                 found.as_str()
             );
-            self.warn("install-path", file.line_at(found.start()), message);
-        }
-
-        let writes = pattern!(
-            r"(?:\s>>? ?|\b(?:tee|touch|mkdir)(?: -\w+)* |--prefix[ =]|--out(?:put)?[ =])",
-            OWN,
-            r"|\bcd ",
-            OWN,
-            r"[^\n]*\n?[^\n]*",
-            INSTALL,
-            r"|",
-            BESIDE,
-            r#"[^\n]*(?:\.(?:write_text|write_bytes|mkdir|touch)\(|, *["'][wa]b?["'])"#,
-            r"|\b(?:writeFile|appendFile|mkdir|makedirs|createWriteStream)\w*\([^\n]*",
-            BESIDE,
-            r"|(?i:\b(?:write|save|store|append|record|install)s?(?: \S+){0,5} (?:in|to|into|inside) (?:this|the) skill(?:'s)? (?:own )?(?:folder|directory))",
-        );
-        let has_packages = self.bundle.paths().any(|path| file_name(path) == "package.json");
-        let installs = pattern!(r"(?m)\b(?:npm|pnpm|bun|yarn) (?:install|ci|i) *(?:$|[`&;#])")
-            .find_iter(&file.text)
-            .filter(|_| has_packages);
-        for found in writes.find_iter(&file.text).chain(installs) {
-            self.warn(
-                "writes-to-itself",
-                file.line_at(found.end() - 1),
-                "this writes to the skill's own folder, which is read-only where it is served",
-            );
+            self.warn(codes::INSTALL_PATH, file.line_at(found.start()), message);
         }
     }
+
+    /// Warns of each command, call or instruction that writes to the skill's own folder.
+    pub(super) fn check_writes(&mut self) {
+        let mut patterns = vec![write_to_own_folder()];
+        if self.bundle.paths().any(|path| file_name(path) == "package.json") {
+            // An install that names no package is that of the skill's own `package.json`.
+            patterns.push(pattern!(r"(?m)\b(?:npm|pnpm|bun|yarn) (?:install|ci|i) *(?:$|[`&;#])"));
+        }
+        let file = self.file;
+        let message =
+            "this writes to the skill's own folder, which is read-only where it is served";
+        for found in patterns.iter().flat_map(|pattern| pattern.find_iter(&file.text)) {
+            self.warn(codes::WRITES_TO_ITSELF, file.line_at(found.end() - 1), message);
+        }
+    }
+}
+
+fn write_to_own_folder() -> &'static Regex {
+    pattern!(
+        // A shell command whose output goes there.
+        r"(?:\s>>? ?|\b(?:tee|touch|mkdir)(?: -\w+)* |--prefix[ =]|--out(?:put)?[ =])",
+        FOLDER_IN_SHELL,
+        // A `cd` there, and an install on the same line or the next.
+        r"|\bcd ",
+        FOLDER_IN_SHELL,
+        r"[^\n]*\n?[^\n]*",
+        INSTALL_COMMAND,
+        // A program that makes a path there and then writes to it.
+        r"|",
+        FOLDER_IN_PROGRAM,
+        r#"[^\n]*(?:\.(?:write_text|write_bytes|mkdir|touch)\(|, *["'][wa]b?["'])"#,
+        // A call that writes, with such a path as its argument.
+        r"|\b(?:writeFile|appendFile|mkdir|makedirs|createWriteStream)\w*\([^\n]*",
+        FOLDER_IN_PROGRAM,
+        // An instruction to the model.
+        r"|(?i:\b(?:write|save|store|append|record|install)s?(?: \S+){0,5} (?:in|to|into|inside) ",
+        r"(?:this|the) skill(?:'s)? (?:own )?(?:folder|directory))",
+    )
 }

@@ -1,85 +1,103 @@
-//! Links and paths that lead nowhere, or too far.
+//! Checks for links and paths that lead nowhere, or too far.
 
 use std::collections::HashSet;
 
-use super::{Linter, Severity};
+use super::linter::Linter;
+use super::{Severity, codes};
 use crate::links::{Link, Places, links, resolve};
 use crate::text::extension;
 use crate::{Bundle, SKILL_FILE};
 
-pub(super) struct Map<'a> {
+/// What the links in a skill can lead to.
+pub(super) struct LinkTargets<'a> {
     places: Places<'a>,
-    /// What `SKILL.md` itself points at.
+    /// `SKILL.md`, and the files and folders that it points at itself.
     direct: HashSet<String>,
 }
 
-impl<'a> Map<'a> {
-    pub fn of(bundle: &'a Bundle) -> Self {
+impl<'a> LinkTargets<'a> {
+    pub(super) fn of(bundle: &'a Bundle) -> Self {
         let places = Places::of(bundle.paths());
-        let direct = links(&bundle.fields.body).filter_map(|link| places.find(SKILL_FILE, &link));
-        Self { direct: direct.chain([SKILL_FILE.into()]).collect(), places }
+        let mut direct = HashSet::from([SKILL_FILE.to_owned()]);
+        direct.extend(links(&bundle.fields.body).filter_map(|link| places.find(SKILL_FILE, &link)));
+        Self { places, direct }
     }
 }
 
 impl Linter<'_> {
-    pub(super) fn paths(&mut self, map: &Map) {
-        let (file, start) = (self.file, self.body_start());
-        for link in links(if file.is_markdown() { &file.text[start..] } else { "" }) {
-            self.link(&link, file.line_at(start + link.offset), map);
+    /// Checks each link, and each path in a code span, if the file is Markdown.
+    pub(super) fn check_links(&mut self, targets: &LinkTargets) {
+        let file = self.file;
+        if !file.is_markdown() {
+            return;
+        }
+        let start = self.body_start();
+        for link in links(&file.text[start..]) {
+            let line = file.line_at(start + link.offset);
+            match targets.places.find(file.path, &link) {
+                Some(_) if link.is_code => {}
+                Some(path) => self.check_depth(&link.target, &path, line, targets),
+                None if link.is_code => self.report_missing_path(&link, line, targets),
+                None => self.report_broken_link(&link.target, line),
+            }
         }
     }
 
-    fn link(&mut self, link: &Link, line: usize, map: &Map) {
-        let (from, target) = (self.file.path, &link.target);
-        let in_workspace = |path: &str| {
-            let path = path.trim_start_matches('/');
-            self.rules.workspace.is_some_and(|root| root.join(path).exists())
-                || self
-                    .rules
-                    .commit
-                    .is_some_and(|all| resolve("", path).is_some_and(|it| all.has(&it)))
-        };
-        match map.places.find(from, link) {
-            Some(_) if link.is_code => {}
-            Some(path) if self.is_main() && path.matches('/').count() > 1 => {
-                self.warn("link-deep", line, format!("{target} is more than one folder deep"));
-            }
-            Some(path)
-                if extension(&path) == "md"
-                    && !map.direct.contains(&path)
-                    && map.direct.contains(from) =>
-            {
-                self.warn("link-deep", line, format!("{target} is reached only through this file, and models seldom follow two links; name it in SKILL.md"));
-            }
-            Some(_) => {}
-            None if resolve(from, target).is_none() => {
-                if !link.is_code {
-                    self.warn(
-                        "link-outside",
-                        line,
-                        format!("{target} is outside the skill, and does not come with it"),
-                    );
-                }
-            }
-            None if in_workspace(target) => {}
-            None if !link.is_code => {
-                // The other files are often templates, whose links are examples.
-                let severity = if self.is_main() { Severity::Error } else { Severity::Warning };
-                self.add(severity, "link-missing", line, format!("the skill has no {target}"));
-            }
-            None if map.places.claims(link) => {
-                if self.is_main() {
-                    self.warn("path-missing", line, format!("the skill has no {target}"));
-                }
-            }
-            None => {
-                let first = target.trim_start_matches("./").split('/').next().unwrap_or_default();
-                let is_file = extension(target).starts_with(char::is_alphabetic)
-                    && !first.trim_start_matches('.').contains('.');
-                if self.rules.workspace.is_some() && (is_file || in_workspace(first)) {
-                    self.warn("path-stale", line, format!("the workspace has no {target}"));
-                }
-            }
+    /// Warns if `path`, which a link to `target` leads to, is further away than models look.
+    fn check_depth(&mut self, target: &str, path: &str, line: usize, targets: &LinkTargets) {
+        let is_second_link =
+            targets.direct.contains(self.file.path) && !targets.direct.contains(path);
+        if self.is_skill_file() && path.matches('/').count() > 1 {
+            self.warn(codes::LINK_DEEP, line, format!("{target} is more than one folder deep"));
+        } else if is_second_link && extension(path) == "md" {
+            let message = format!(
+                "{target} is reached only through this file, and models seldom follow two links; \
+                 name it in SKILL.md"
+            );
+            self.warn(codes::LINK_DEEP, line, message);
         }
+    }
+
+    /// Reports a link that leads to none of the skill's files.
+    fn report_broken_link(&mut self, target: &str, line: usize) {
+        if resolve(self.file.path, target).is_none() {
+            let message = format!("{target} is outside the skill, and does not come with it");
+            self.warn(codes::LINK_OUTSIDE, line, message);
+        } else if !self.is_in_workspace(target) {
+            // The other files are often templates, whose links are examples.
+            let severity = if self.is_skill_file() { Severity::Error } else { Severity::Warning };
+            self.add(severity, codes::LINK_MISSING, line, format!("the skill has no {target}"));
+        }
+    }
+
+    /// Reports a path in a code span that is none of the skill's files, unless it seems to be only
+    /// an example.
+    fn report_missing_path(&mut self, link: &Link, line: usize, targets: &LinkTargets) {
+        let target = &link.target;
+        if resolve(self.file.path, target).is_none() || self.is_in_workspace(target) {
+            return;
+        }
+        if targets.places.is_meant_as_own(link) {
+            if self.is_skill_file() {
+                self.warn(codes::PATH_MISSING, line, format!("the skill has no {target}"));
+            }
+        } else if self.rules.workspace.is_some() && self.is_meant_for_workspace(target) {
+            self.warn(codes::PATH_STALE, line, format!("the workspace has no {target}"));
+        }
+    }
+
+    /// Returns whether `path` looks like a file's, or starts with a folder that the workspace has.
+    fn is_meant_for_workspace(&self, path: &str) -> bool {
+        let first = path.trim_start_matches("./").split('/').next().unwrap_or_default();
+        let starts_with_host = first.trim_start_matches('.').contains('.');
+        let is_file = extension(path).starts_with(char::is_alphabetic) && !starts_with_host;
+        is_file || self.is_in_workspace(first)
+    }
+
+    fn is_in_workspace(&self, path: &str) -> bool {
+        let path = path.trim_start_matches('/');
+        let in_commit = |commit: &Places| resolve("", path).is_some_and(|path| commit.has(&path));
+        self.rules.workspace.is_some_and(|root| root.join(path).exists())
+            || self.rules.commit.is_some_and(in_commit)
     }
 }

@@ -1,3 +1,5 @@
+//! Frontmatter as people really write it.
+
 use lockmount_skill::Frontmatter;
 use serde_json::json;
 
@@ -143,15 +145,23 @@ fn refusals_give_the_line_and_the_cause() {
 
 #[test]
 fn aliases_cannot_be_made_to_explode() {
-    let level = |n: u32| format!("k{n}: &k{n} [{}]\n", vec![format!("*k{}", n - 1); 9].join(", "));
-    let text =
-        format!("---\ndescription: x\nk0: &k0 a\n{}---\n", String::from_iter((1..12).map(level)));
+    let mut text = String::from("---\ndescription: x\nk0: &k0 a\n");
+    for level in 1..12 {
+        let aliases = vec![format!("*k{}", level - 1); 9].join(", ");
+        text += &format!("k{level}: &k{level} [{aliases}]\n");
+    }
+    text += "---\n";
     assert!(Frontmatter::parse(text.as_bytes(), "demo").is_err());
 }
 
 proptest::proptest! {
     #[test]
-    fn no_frontmatter_panics(fields in "((name|description|é|  a): ?[-:#&*!|>\\[\\]{}'\"`é1 a\t]{0,12}\r?\n){0,5}") {
-        let _ = Frontmatter::parse(format!("---\n{fields}---\n").as_bytes(), "demo");
+    fn odd_fields_give_a_description_or_a_reason(
+        fields in "((name|description|é|  a): ?[-:#&*!|>\\[\\]{}'\"`é1 a\t]{0,12}\r?\n){0,5}",
+    ) {
+        match Frontmatter::parse(format!("---\n{fields}---\n").as_bytes(), "demo") {
+            Ok(parsed) => proptest::prop_assert!(!parsed.description.is_empty()),
+            Err(problem) => proptest::prop_assert!(problem.line > 0 && !problem.message.is_empty()),
+        }
     }
 }

@@ -59,16 +59,20 @@ const PIECES: &[&str] = &[
 ];
 
 fn file() -> impl Strategy<Value = String> {
-    let noise = || collection::vec(sample::select(PIECES), 0..6).prop_map(|it| it.concat());
-    (noise(), noise(), noise())
-        .prop_map(|(a, b, c)| format!("---\n{a}\ndescription: x{b}\n---\nbody{c}"))
+    let noise = || collection::vec(sample::select(PIECES), 0..6).prop_map(|pieces| pieces.concat());
+    (noise(), noise(), noise()).prop_map(|(before, after, body)| {
+        format!("---\n{before}\ndescription: x{after}\n---\nbody{body}")
+    })
 }
 
 proptest! {
     #[test]
     fn any_bytes_are_read_or_refused(bytes in collection::vec(any::<u8>(), 0..60)) {
         for bytes in [bytes.clone(), [b"---\n", &*bytes, b"\n---\n"].concat()] {
-            let _ = Frontmatter::parse(&bytes, "folder");
+            match Frontmatter::parse(&bytes, "folder") {
+                Ok(read) => prop_assert!(!read.description.is_empty()),
+                Err(problem) => prop_assert!(problem.line > 0 && !problem.message.is_empty()),
+            }
         }
     }
 
@@ -78,8 +82,11 @@ proptest! {
         let changes = Map::from_iter([("name".to_owned(), json!("alias"))]);
         let rewritten = read.rewritten(&changes);
         let again = Frontmatter::parse(rewritten.as_bytes(), "folder");
-        let again = again.map_err(|problem| TestCaseError::fail(format!("{problem}: {rewritten:?}")))?;
+        prop_assert!(again.is_ok(), "{again:?}: {rewritten:?}");
+        let again = again.unwrap();
         prop_assert!(again.is_regular, "{rewritten:?}");
-        prop_assert_eq!((again.name.as_str(), &again.description, &again.body), ("alias", &read.description, &read.body));
+        prop_assert_eq!(again.name.as_str(), "alias");
+        prop_assert_eq!(again.description, read.description);
+        prop_assert_eq!(again.body, read.body);
     }
 }
