@@ -1,145 +1,215 @@
 //! The gate between a lock and a session: nothing is served that did not pass here.
+//!
+//! A lock is a file that anyone may have written, at any time. So only its digests choose versions,
+//! and all that is known about those versions comes from the store, as it is at this moment.
 
-use lockmount_skill::{Activation, Layer, SkillName, State};
-use lockmount_store::{Store, Version};
+use std::collections::HashMap;
 
-use crate::disarm::Disarming;
-use crate::resolve::{Notes, Picked, settle};
+use lockmount_skill::{Activation, Digest, Layer, SkillName, State};
+use lockmount_store::{Store, Trusted, Version};
+
+use crate::disarm::needs_disarming;
+use crate::resolve::{Notes, Picked, check_together};
 use crate::serve::serve;
 use crate::{Candidate, Lock, Locked, ResolveError, Served, Serving};
 
+/// What a session gets of a lock.
 #[derive(Debug)]
 pub struct Admitted {
-    /// The lock as it holds for this session.
+    /// The lock as it holds for this session. What was not admitted is under `left_out`.
     pub lock: Lock,
-    /// In its order.
+    /// The admitted skills, in the order of that lock.
     pub skills: Vec<Skill>,
+    /// What the user should be told, such as why a skill was left out.
     pub warnings: Vec<String>,
 }
 
+/// One skill of a session, ready to be served.
 #[derive(Debug)]
 pub struct Skill {
+    /// Its entry in the lock.
     pub locked: Locked,
+    /// The version as the store knows it. Its origin and label hold, whatever the lock says.
     pub version: Version,
-    /// With no files for a skill of the repository, which stays where it is.
+    /// Its folder as the session sees it. A repository's skill stays where it is, and has no files
+    /// here.
     pub served: Served,
-    /// The mode that it really has in this harness.
+    /// The mode that it really has, which differs from the lock's where the harness lacks that one.
     pub activation: Activation,
-    /// Its text, if it is preloaded.
+    /// The text after its frontmatter, if it is to be preloaded.
     pub body: Option<String>,
 }
 
+/// Why a session cannot start with a lock.
 #[derive(Debug, thiserror::Error)]
 pub enum AdmitError {
+    /// A version is missing, damaged, unsigned, or signed by a key that is not trusted.
     #[error("the lock's skill `{name}` cannot be served")]
-    Untrusted { name: SkillName, source: lockmount_store::Error },
+    Untrusted {
+        /// The name that the lock gives the skill.
+        name: SkillName,
+        /// What the store found wrong with it.
+        source: lockmount_store::Error,
+    },
+    /// A required skill is not allowed, or the skills break a rule that holds for every lock.
     #[error(transparent)]
     Unsound(#[from] ResolveError),
+    /// The store itself has failed.
     #[error(transparent)]
     Store(#[from] lockmount_store::Error),
 }
 
-/// Checks one signature a skill, and each version's state as it is now. `repository` holds the
-/// trusted skills of this workspace, which need not be the one that the lock was made in.
+/// Checks the signature and the present state of each version in `lock`, and prepares its files.
+///
+/// A bad signature refuses the whole lock. A version that is not allowed is left out with a warning,
+/// unless it is required. `repository` holds the trusted skills of this session's workspace, which
+/// need not be the workspace that the lock was made in.
 pub fn admit(
     lock: &Lock,
     repository: &[Candidate],
     store: &Store,
     serving: &Serving,
 ) -> Result<Admitted, AdmitError> {
-    let stored = Vec::from_iter(lock.skills().iter().filter(|skill| skill.repository.is_none()));
-    let wanted = Vec::from_iter(stored.iter().map(|skill| (skill.digest, &skill.origin)));
-    let mut trusted = Vec::new();
-    for (skill, verdict) in stored.iter().zip(store.trusted(&wanted)?) {
-        trusted.push(
-            verdict.map_err(|source| AdmitError::Untrusted { name: skill.name.clone(), source })?,
-        );
-    }
+    let signed = check_signatures(lock, store)?;
+    let mut picked: Vec<Picked> = signed.iter().map(Signed::pick).collect();
+    add_repository_skills(&mut picked, repository, lock);
 
     let mut notes = Notes { left_out: lock.left_out().to_vec(), warnings: Vec::new() };
-    let from_store = stored.iter().zip(&trusted).map(|(locked, trusted)| Picked {
-        locked: (*locked).clone(),
-        version: &trusted.version,
-        source: "the lock".into(),
-        trial: None,
-    });
-    let mut picked = Vec::from_iter(from_store);
-    for Candidate { version, source } in repository {
-        let is_out = lock.left_out().iter().any(|out| {
-            out.digest == Some(version.digest)
-                || (out.set.is_none() && out.digest.is_some() && out.name == version.name.as_str())
-        });
-        if !is_out
-            && !picked
-                .iter()
-                .any(|it| it.locked.digest == version.digest && it.locked.name == version.name)
-        {
-            let known = lock
-                .skills()
-                .iter()
-                .find(|it| it.digest == version.digest && it.repository.is_some());
-            let mut found = Picked::new(version, Layer::Project, source);
-            found.locked = Locked {
-                repository: Some(source.clone()),
-                ..known.cloned().unwrap_or(found.locked)
-            };
-            picked.push(found);
-        }
-    }
     let mut active = Vec::new();
     for skill in picked {
-        let (locked, version) = (&skill.locked, skill.version);
-        if locked.origin != version.origin && locked.repository.is_none() {
-            notes.warnings.push(format!(
-                "the lock has `{}` from {}; it is recorded as from {}, where this store found it",
-                locked.name, locked.origin, version.origin
-            ));
+        notes.warnings.extend(origin_warning(&skill));
+        if skill.locked.activation == Activation::Off {
+            continue;
         }
-        match (version.standing.state, locked.activation) {
-            (_, Activation::Off) => {}
-            (State::Allowed, _) if lock.production && version.standing.is_provisional => {
-                notes.withhold(
-                    locked,
-                    "no person has allowed it, and this is a production lock".into(),
-                )?;
-            }
-            (State::Allowed, _)
-                if locked.repository.is_some() && needs_disarming(version, store, serving) =>
-            {
-                notes.withhold(
-                    locked,
-                    "it is imported, and the repository's copy cannot be disarmed".into(),
-                )?;
-            }
-            (State::Allowed, _) => active.push(skill),
-            _ => notes.withhold(locked, format!("it is {}", version.standing.state.explained()))?,
+        match reason_to_withhold(&skill, lock, store, serving) {
+            Some(reason) => notes.withhold(&skill.locked, reason)?,
+            None => active.push(skill),
         }
     }
-    settle(&mut active, &mut notes)?;
-    active.sort_by(|a, b| a.locked.name.cmp(&b.locked.name));
+    check_together(&mut active, &mut notes)?;
+    active.sort_by(|left, right| left.locked.name.cmp(&right.locked.name));
 
-    let by_digest: std::collections::HashMap<_, _> =
-        trusted.iter().map(|it| (it.version.digest, it)).collect();
-    let mut skills = Vec::new();
-    for Picked { locked, version, .. } in active {
-        let name = locked.name.clone();
-        let signed = by_digest.get(&locked.digest).copied().filter(|_| locked.repository.is_none());
-        let skill = serve(locked, version, signed, store, serving);
-        skills.push(skill.map_err(|source| AdmitError::Untrusted { name, source })?);
-    }
-    let mut admitted =
-        Lock::new(skills.iter().map(|skill| skill.locked.clone()).collect(), notes.left_out);
-    (admitted.production, admitted.budget) = (lock.production, lock.budget);
+    let skills = serve_all(active, &signed, store, serving)?;
+    let entries = skills.iter().map(|skill| skill.locked.clone()).collect();
+    let mut admitted = Lock::new(entries, notes.left_out);
+    admitted.production = lock.production;
+    admitted.budget = lock.budget;
     Ok(Admitted { lock: admitted, skills, warnings: notes.warnings })
 }
 
-/// Whether a version would act unasked if its files were served as they are.
-pub fn needs_disarming(version: &Version, store: &Store, serving: &Serving) -> bool {
-    let is_inert = || {
-        let disarming = Disarming { grants: &version.standing.grants, serving };
-        let text =
-            store.trusted_version(version).and_then(|trusted| trusted.frontmatter(store.blobs()));
-        text.is_ok_and(|mut text| disarming.body(&mut text.body).is_empty())
-    };
-    !version.disarmed().is_empty() || (version.standing.is_imported && !is_inert())
+/// An entry of the lock whose signature is good.
+struct Signed<'a> {
+    locked: &'a Locked,
+    trusted: Trusted,
+}
+
+impl Signed<'_> {
+    fn pick(&self) -> Picked<'_> {
+        Picked {
+            locked: self.locked.clone(),
+            version: &self.trusted.version,
+            source: "the lock".into(),
+            trial: None,
+        }
+    }
+}
+
+/// Checks one signature for each skill that is served from the store.
+fn check_signatures<'a>(lock: &'a Lock, store: &Store) -> Result<Vec<Signed<'a>>, AdmitError> {
+    let stored = || lock.skills().iter().filter(|locked| locked.repository.is_none());
+    let wanted: Vec<_> = stored().map(|locked| (locked.digest, &locked.origin)).collect();
+    let mut signed = Vec::new();
+    for (locked, result) in stored().zip(store.trusted(&wanted)?) {
+        let trusted =
+            result.map_err(|source| AdmitError::Untrusted { name: locked.name.clone(), source })?;
+        signed.push(Signed { locked, trusted });
+    }
+    Ok(signed)
+}
+
+/// Adds the workspace's own skills, but for those that the lock leaves out or already has.
+///
+/// A repository's skill that the lock lists keeps the lock's entry, and so its mode.
+fn add_repository_skills<'a>(
+    picked: &mut Vec<Picked<'a>>,
+    repository: &'a [Candidate],
+    lock: &Lock,
+) {
+    for Candidate { version, source } in repository {
+        let is_picked = picked.iter().any(|skill| {
+            skill.locked.digest == version.digest && skill.locked.name == version.name
+        });
+        if is_picked || is_left_out(lock, version) {
+            continue;
+        }
+        let mut skill = Picked::new(version, Layer::Project, source);
+        let mut listed = lock.skills().iter().filter(|locked| locked.repository.is_some());
+        if let Some(locked) = listed.find(|locked| locked.digest == version.digest) {
+            skill.locked = locked.clone();
+        }
+        skill.locked.repository = Some(source.clone());
+        picked.push(skill);
+    }
+}
+
+/// Returns whether `lock` leaves out a repository's `version`.
+///
+/// A skill that was left out and came from no set is matched by name too, so that an edit to the
+/// repository's copy does not bring it back.
+fn is_left_out(lock: &Lock, version: &Version) -> bool {
+    lock.left_out().iter().any(|left_out| {
+        let came_from_folder = left_out.set.is_none() && left_out.digest.is_some();
+        left_out.digest == Some(version.digest)
+            || (came_from_folder && left_out.name == version.name.as_str())
+    })
+}
+
+fn origin_warning(Picked { locked, version, .. }: &Picked) -> Option<String> {
+    (locked.origin != version.origin && locked.repository.is_none()).then(|| {
+        format!(
+            "the lock has `{}` from {}; it is recorded as from {}, where this store found it",
+            locked.name, locked.origin, version.origin
+        )
+    })
+}
+
+/// Returns why `skill` may not be in the session, if it may not.
+fn reason_to_withhold(
+    Picked { locked, version, .. }: &Picked,
+    lock: &Lock,
+    store: &Store,
+    serving: &Serving,
+) -> Option<String> {
+    match version.standing.state {
+        state @ (State::Candidate | State::Held | State::Blocked | State::Yanked) => {
+            Some(format!("it is {}", state.explained()))
+        }
+        State::Allowed if lock.production && version.standing.is_provisional => {
+            Some("no person has allowed it, and this is a production lock".into())
+        }
+        State::Allowed
+            if locked.repository.is_some() && needs_disarming(version, store, serving) =>
+        {
+            Some("it is imported, and the repository's copy cannot be disarmed".into())
+        }
+        State::Allowed => None,
+    }
+}
+
+fn serve_all(
+    active: Vec<Picked>,
+    signed: &[Signed],
+    store: &Store,
+    serving: &Serving,
+) -> Result<Vec<Skill>, AdmitError> {
+    let by_digest: HashMap<Digest, &Trusted> =
+        signed.iter().map(|Signed { locked, trusted }| (locked.digest, trusted)).collect();
+    let mut skills = Vec::new();
+    for Picked { locked, version, .. } in active {
+        let name = locked.name.clone();
+        let trusted = by_digest.get(&locked.digest).filter(|_| locked.repository.is_none());
+        let skill = serve(locked, version, trusted.copied(), store.blobs(), serving);
+        skills.push(skill.map_err(|source| AdmitError::Untrusted { name, source })?);
+    }
+    Ok(skills)
 }

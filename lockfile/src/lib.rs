@@ -1,7 +1,10 @@
-//! What a session gets.
+//! Decides which skills a session gets, and with which bytes.
 //!
-//! [`resolve`] turns sets and versions into a [`Lock`], without touching a disk. [`admit`] checks a
-//! lock against the store and returns the files to serve.
+//! A [`Set`] says what people want. [`resolve()`] turns sets and a store's [`Inventory`] into a
+//! [`Lock`], without touching a disk. [`admit()`] checks a lock against the store, and returns each
+//! skill's files as they are to be [`Served`] to one harness. [`catalog`] predicts what that harness
+//! tells its model about them, and [`sharing`] keeps a home's sets in step with a remote's.
+#![warn(missing_docs)]
 
 mod admit;
 pub mod catalog;
@@ -12,11 +15,12 @@ mod serve;
 mod set;
 pub mod sharing;
 
-pub use admit::{AdmitError, Admitted, Skill, admit, needs_disarming};
+pub use admit::{AdmitError, Admitted, Skill, admit};
+pub use disarm::needs_disarming;
 pub use format::{LeftOut, Lock, LockError, Locked};
 pub use resolve::{
-    Candidate, Claim, Draw, Inventory, Matches, Request, Resolution, ResolveError, SelectError,
-    Supplier, Supply, resolve,
+    Candidate, Claim, Draw, EntryVersion, Inventory, Matches, Request, Resolution, ResolveError,
+    SelectError, Supplier, Supply, resolve,
 };
 pub use serve::{Change, Content, Manual, Served, ServedFile, Serving};
 pub use set::{Entry, Set, Trial, matcher};

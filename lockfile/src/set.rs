@@ -1,74 +1,157 @@
-//! A set: a list of skills with pins and modes, at a layer.
+//! Reads a set: a list of skills with pins and modes, at a layer.
 
 use std::fmt;
+use std::marker::PhantomData;
 
-use globset::{GlobBuilder, GlobSet};
+use globset::{Glob, GlobBuilder, GlobSet};
 use lockmount_skill::yaml::{self, Problem, Spanned};
 use lockmount_skill::{Activation, Digest, Layer, SkillName};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+/// A named list of the skills that sessions should get.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Set {
+    /// The name by which a lock credits it.
     pub name: String,
     /// Its file, for messages.
     pub file: String,
+    /// Its place among other sets. A later layer's entries win.
     pub layer: Layer,
+    /// Whether its sessions get only versions that an operator has added, promoted or allowed.
     pub production: bool,
     /// The most tokens that its sessions may spend before any skill is asked for.
     pub budget: Option<u64>,
+    /// Its entries, in the order of the file.
     pub entries: Vec<Entry>,
 }
 
+/// What a set says about one skill. A part that it does not give is left to earlier layers.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
+    /// The line of the set's file on which the entry starts.
     #[serde(skip)]
     pub line: usize,
     /// A name or an origin, with an optional pin.
     #[serde(rename = "use")]
     pub skill: String,
+    /// How the skill is put before the model.
     pub activation: Option<Activation>,
+    /// The channel to follow, in the place of the head.
     pub channel: Option<String>,
+    /// Another name to serve the skill under.
     #[serde(rename = "as")]
     pub alias: Option<SkillName>,
-    /// Globs, one of which must match a path of the workspace.
-    #[serde(default, deserialize_with = "globs")]
+    /// Globs. If there are any, the entry applies only where one matches a path of the workspace.
+    #[serde(default, deserialize_with = "one_or_more_globs")]
     pub when: Vec<String>,
+    /// The trial that the skill is in.
     pub trial: Option<Trial>,
 }
 
-/// Offers a skill, or another version of it, to a random share of sessions.
+/// An experiment that gives a skill, or another version of it, to a random share of sessions.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Trial {
+    /// The name that its results go by. A new id draws every session's arm anew.
     pub id: String,
-    /// In percent.
+    /// The percentage of sessions that are treated.
     pub share: f64,
-    /// A pin. Without one, the others do not get the skill.
+    /// The pin of the version that treated sessions get. With `None`, they get the entry's version,
+    /// and the controls do not get the skill.
     pub version: Option<String>,
 }
 
 impl Trial {
-    /// The same session always draws the same, and another trial draws anew.
+    /// Returns whether the session with this id is in the treated arm.
+    ///
+    /// The arm follows from a hash of both ids. So a session always draws the same arm, and its arms
+    /// in two trials are independent.
     pub fn treats(&self, session: &str) -> bool {
         let hash = Digest::of(format!("{}\0{session}", self.id).as_bytes());
-        let draw =
-            hash.as_bytes()[..4].iter().fold(0.0, |sum, byte| sum * 256.0 + f64::from(*byte));
-        draw / 2_f64.powi(32) * 100.0 < self.share
+        let [first, second, third, fourth, ..] = *hash.as_bytes();
+        let draw = u32::from_be_bytes([first, second, third, fourth]);
+        f64::from(draw) / 2_f64.powi(32) * 100.0 < self.share
     }
 }
 
+impl Set {
+    /// The version of the format of a set's file.
+    pub const FORMAT: u32 = 1;
+
+    /// Parses the `text` of the set `name`, which messages say is in `file`.
+    pub fn parse(name: &str, file: &str, text: &str) -> Result<Self, Problem> {
+        let written = yaml::parse::<Option<SetFile>>(text)?.unwrap_or_default();
+        let entries = written.skills.into_iter().flatten().map(Entry::from_written);
+        Ok(Self {
+            name: name.into(),
+            file: file.into(),
+            layer: written.layer.map_or(Layer::Project, Layer::from),
+            production: written.production,
+            budget: written.budget,
+            entries: entries.collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl Entry {
+    fn from_written(written: Spanned<TextOr<Self>>) -> Result<Self, Problem> {
+        let mut entry = match written.value {
+            TextOr::Text(skill) => Self { skill, ..Self::default() },
+            TextOr::Long(entry) => entry,
+        };
+        entry.line = written.referenced.line() as usize;
+        entry.skill = entry.skill.trim().into();
+        entry.validate()?;
+        Ok(entry)
+    }
+
+    /// Checks what can be checked without a store.
+    fn validate(&self) -> Result<(), Problem> {
+        let refuse = |message: &str| Err(Problem::new(self.line, message));
+        if let Some(trial) = &self.trial
+            && (trial.id.is_empty() || !(0.0..=100.0).contains(&trial.share))
+        {
+            return refuse("a trial needs an `id`, and a `share` from 0 to 100");
+        }
+        if self.when.iter().any(|glob| glob.starts_with('!')) {
+            return refuse("`when` has no `!`; use another entry with `activation: off`");
+        }
+        match matcher(&self.when) {
+            Ok(_) => Ok(()),
+            Err(error) => refuse(&format!("`when`: {error}")),
+        }
+    }
+}
+
+/// Compiles `when` globs, to match paths that start at the workspace.
+///
+/// As in `.gitignore`, a glob with no `/` matches at any depth.
+pub fn matcher<'a>(globs: impl IntoIterator<Item = &'a String>) -> Result<GlobSet, globset::Error> {
+    let globs: Result<Vec<Glob>, _> = globs.into_iter().map(|text| compile_glob(text)).collect();
+    GlobSet::new(globs?)
+}
+
+fn compile_glob(text: &str) -> Result<Glob, globset::Error> {
+    let text = text.trim_end_matches('/');
+    let any_depth = if text.contains('/') { "" } else { "**/" };
+    let relative = text.trim_start_matches("./").trim_start_matches('/');
+    GlobBuilder::new(&format!("{any_depth}{relative}")).literal_separator(true).build()
+}
+
+/// A set's file, as it is written.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Typed {
+struct SetFile {
+    /// The caller compares this with [`Set::FORMAT`] first, since a newer file may not parse.
     #[serde(rename = "version")]
     _version: Option<u32>,
     layer: Option<SetLayer>,
     production: bool,
     budget: Option<u64>,
-    skills: Option<Vec<Spanned<Either<Entry>>>>,
+    skills: Option<Vec<Spanned<TextOr<Entry>>>>,
 }
 
 /// The layers that a set can be at.
@@ -96,95 +179,46 @@ impl From<SetLayer> for Layer {
     }
 }
 
-impl Set {
-    pub const FORMAT: u32 = 1;
-
-    pub fn parse(name: &str, file: &str, text: &str) -> Result<Self, Problem> {
-        let typed = yaml::parse::<Option<Typed>>(text)?.unwrap_or_default();
-        let entry = |entry: Spanned<Either<Entry>>| {
-            let line = entry.referenced.line() as usize;
-            let entry = match entry.value {
-                Either::Text(skill) => Entry { skill, line, ..Entry::default() },
-                Either::Whole(entry) => Entry { line, ..entry },
-            };
-            if entry
-                .trial
-                .as_ref()
-                .is_some_and(|it| !(0.0..=100.0).contains(&it.share) || it.id.is_empty())
-            {
-                return Err(Problem::new(
-                    line,
-                    "a trial needs an `id`, and a `share` from 0 to 100",
-                ));
-            }
-            if entry.when.iter().any(|glob| glob.starts_with('!')) {
-                return Err(Problem::new(
-                    line,
-                    "`when` has no `!`; use another entry with `activation: off`",
-                ));
-            }
-            matcher(&entry.when).map_err(|error| Problem::new(line, format!("`when`: {error}")))?;
-            Ok(Entry { skill: entry.skill.trim().into(), ..entry })
-        };
-        Ok(Self {
-            name: name.into(),
-            file: file.into(),
-            layer: typed.layer.map_or(Layer::Project, Layer::from),
-            production: typed.production,
-            budget: typed.budget,
-            entries: typed.skills.into_iter().flatten().map(entry).collect::<Result<_, _>>()?,
-        })
-    }
-}
-
-/// As in `.gitignore`, a glob with no `/` matches at any depth.
-pub fn matcher<'a>(globs: impl IntoIterator<Item = &'a String>) -> Result<GlobSet, globset::Error> {
-    let glob = |text: &String| {
-        let text = text.trim_end_matches('/');
-        let below = if text.contains('/') { "" } else { "**/" };
-        let text = format!("{below}{}", text.trim_start_matches("./").trim_start_matches('/'));
-        GlobBuilder::new(&text).literal_separator(true).build()
-    };
-    GlobSet::new(globs.into_iter().map(glob).collect::<Result<Vec<_>, _>>()?)
-}
-
-fn globs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
-    Ok(match Either::deserialize(from)? {
-        Either::Text(glob) => vec![glob],
-        Either::Whole(globs) => globs,
+fn one_or_more_globs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    Ok(match TextOr::deserialize(from)? {
+        TextOr::Text(glob) => vec![glob],
+        TextOr::Long(globs) => globs,
     })
 }
 
-/// A value with a short form. Unlike an untagged enum, it keeps the long form's errors.
-enum Either<T> {
+/// A value that is written as plain text, or in its long form as a map or a list.
+///
+/// The visitor hands the parser's own errors through. `#[serde(untagged)]` drops them, and the
+/// `serde-untagged` crate turns them into text, so that each is reported on the entry's first line.
+enum TextOr<T> {
     Text(String),
-    Whole(T),
+    Long(T),
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Either<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(EitherVisitor(std::marker::PhantomData))
+        from.deserialize_any(TextOrVisitor(PhantomData))
     }
 }
 
-struct EitherVisitor<T>(std::marker::PhantomData<T>);
+struct TextOrVisitor<T>(PhantomData<T>);
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for EitherVisitor<T> {
-    type Value = Either<T>;
+impl<'de, T: Deserialize<'de>> Visitor<'de> for TextOrVisitor<T> {
+    type Value = TextOr<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("text; put it in quotes")
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
-        Ok(Either::Text(text.into()))
+        Ok(TextOr::Text(text.into()))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-        T::deserialize(MapAccessDeserializer::new(map)).map(Either::Whole)
+        T::deserialize(MapAccessDeserializer::new(map)).map(TextOr::Long)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
-        T::deserialize(SeqAccessDeserializer::new(list)).map(Either::Whole)
+        T::deserialize(SeqAccessDeserializer::new(list)).map(TextOr::Long)
     }
 }

@@ -106,7 +106,9 @@ fn neighbours(cx: &Context, store: &Store, asked: &[OsString]) -> Result<Vec<Nei
     let mut neighbours = Vec::new();
     for set in &sets {
         for entry in set.entries.iter().filter(|entry| entry.activation != Some(Activation::Off)) {
-            let Some((version, ..)) = inventory.standing_of(entry) else { continue };
+            let Some(version) = inventory.version_of(entry).map(|found| found.version) else {
+                continue;
+            };
             neighbours.push(Neighbour {
                 set: set.name.clone(),
                 name: entry.alias.as_ref().unwrap_or(&version.name).to_string(),

@@ -1,4 +1,4 @@
-//! The lock file. The same skills always give the same bytes.
+//! The lock, and how its file is read. The same skills always give the same bytes.
 
 mod text;
 
@@ -7,6 +7,7 @@ use lockmount_skill::{Activation, Digest, Layer, Origin, SkillName};
 use lockmount_store::Version;
 use serde::{Deserialize, Serialize};
 
+/// The version of the format, and the only one that is read.
 const FORMAT: u32 = 1;
 
 /// The list of versions that one session runs with: sorted by name, and each name once.
@@ -14,9 +15,11 @@ const FORMAT: u32 = 1;
 #[serde(deny_unknown_fields)]
 pub struct Lock {
     version: u32,
+    /// Whether one of its sets is for production. It then admits no version that only a check has
+    /// allowed.
     #[serde(default)]
     pub production: bool,
-    /// The lowest of its sets' budgets.
+    /// The lowest of its sets' budgets, in tokens.
     #[serde(default)]
     pub budget: Option<u64>,
     skills: Vec<Locked>,
@@ -24,33 +27,45 @@ pub struct Lock {
     left_out: Vec<LeftOut>,
 }
 
+/// One skill's entry in a lock.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Locked {
+    /// The name that the skill is served under.
     pub name: SkillName,
+    /// Where the skill lives, according to the store that the lock was made from.
     pub origin: Origin,
+    /// The version. This alone chooses what is served.
     pub digest: Digest,
+    /// The version's label in the store that the lock was made from.
     pub label: String,
+    /// The mode that is asked for.
     pub activation: Activation,
+    /// The layer that chose the skill.
     pub layer: Layer,
+    /// The name of the set that chose the skill, if a set did.
     #[serde(default)]
     pub set: Option<String>,
-    /// Its own name, if `name` is an alias.
+    /// The skill's own name, if `name` is an alias.
     #[serde(default)]
     pub alias_of: Option<SkillName>,
-    /// The name that its base is served under.
+    /// The name that its base is served under, if it extends another skill.
     #[serde(default)]
     pub extends: Option<SkillName>,
+    /// Whether a session must refuse to start if the skill cannot be served.
     #[serde(default)]
     pub required: bool,
+    /// The `when` globs of the set's entry. They are a record, and are not matched again.
     #[serde(default)]
     pub when: Vec<String>,
-    /// For a skill of the repository, which is not served: its path there.
+    /// The skill's path in the repository, if it is the repository's own. The harness then reads it
+    /// there, and it is not served.
     #[serde(default)]
     pub repository: Option<String>,
 }
 
 impl Locked {
+    /// Makes the entry of a version under its own name, in the mode `auto`.
     pub(crate) fn new(version: &Version, layer: Layer) -> Self {
         Self {
             name: version.name.clone(),
@@ -73,25 +88,34 @@ impl Locked {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LeftOut {
+    /// The name that the skill would have had, or the name or origin that a set asked for.
     pub name: String,
+    /// The version, or `None` if the skill was left out before one was chosen.
     pub digest: Option<Digest>,
+    /// The name of the set that asked for the skill, if a set did.
     pub set: Option<String>,
+    /// Why the skill is not in the lock.
     pub reason: String,
 }
 
+/// Why a lock's file cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum LockError {
+    /// The file is not a lock in YAML or JSON.
     #[error(transparent)]
     Malformed(#[from] Problem),
+    /// The file has this other version of the format.
     #[error("it has format version {0}, and this lockmount reads only version {FORMAT}")]
     OtherFormat(u32),
+    /// Two entries have this name.
     #[error("it lists `{0}` twice")]
     RepeatedName(SkillName),
 }
 
 impl Lock {
+    /// Makes a lock that is not for production and has no budget. Both lists may be in any order.
     pub(crate) fn new(mut skills: Vec<Locked>, mut left_out: Vec<LeftOut>) -> Self {
-        skills.sort_by(|a, b| a.name.cmp(&b.name));
+        skills.sort_by(|left, right| left.name.cmp(&right.name));
         left_out.sort();
         left_out.dedup();
         Self { version: FORMAT, production: false, budget: None, skills, left_out }
@@ -109,10 +133,11 @@ impl Lock {
         if let Some(other) = version.filter(|version| *version != FORMAT) {
             return Err(LockError::OtherFormat(other));
         }
-        parsed?.ordered()
+        parsed?.normalized()
     }
 
-    fn ordered(self) -> Result<Self, LockError> {
+    /// Sorts a lock that was read from a file, and refuses a name that it has twice.
+    fn normalized(self) -> Result<Self, LockError> {
         let Self { production, budget, skills, left_out, .. } = self;
         let lock = Self { production, budget, ..Self::new(skills, left_out) };
         match lock.skills.windows(2).find(|pair| pair[0].name == pair[1].name) {
@@ -121,14 +146,17 @@ impl Lock {
         }
     }
 
+    /// Writes the lock in its one canonical form.
     pub fn to_yaml(&self) -> String {
         text::Yaml(self).to_string()
     }
 
+    /// Returns the skills that were asked for and are not in the lock, sorted by name.
     pub fn left_out(&self) -> &[LeftOut] {
         &self.left_out
     }
 
+    /// Returns the entries, sorted by name.
     pub fn skills(&self) -> &[Locked] {
         &self.skills
     }
@@ -142,23 +170,25 @@ mod tests {
         #[test]
         fn whatever_is_written_is_read_back(
             texts in proptest::collection::vec("(?s).{0,12}|[-: \"\\\\a\u{a0}\n#]{0,6}", 4),
-            counts in (0..3_usize, 0..3_usize),
+            skill_count in 0..3_usize,
+            left_out_count in 0..3_usize,
             production: bool,
             budget: Option<u64>,
         ) {
             let digest = Digest::of(b"");
-            let skills = Vec::from_iter((0..counts.0).map(|at| serde_json::json!({
-                "name": format!("s{at}"), "origin": texts[0], "digest": digest, "label": texts[1],
+            let skills = (0..skill_count).map(|index| serde_json::json!({
+                "name": format!("s{index}"), "origin": texts[0], "digest": digest, "label": texts[1],
                 "activation": "name-only", "layer": "plan-item", "set": texts[2], "alias_of": "no",
-                "extends": "1", "required": production, "when": texts[..at], "repository": texts[3],
-            })));
-            let left_out = (0..counts.1).map(|at| LeftOut {
-                name: texts[at].clone(),
+                "extends": "1", "required": production, "when": texts[..index],
+                "repository": texts[3],
+            }));
+            let left_out = (0..left_out_count).map(|index| LeftOut {
+                name: texts[index].clone(),
                 digest: production.then_some(digest),
                 set: None,
                 reason: texts[3].clone(),
             });
-            let skills = serde_json::from_value(skills.into()).unwrap();
+            let skills = serde_json::from_value(skills.collect()).unwrap();
             let lock = Lock { production, budget, ..Lock::new(skills, left_out.collect()) };
             let text = lock.to_yaml();
             proptest::prop_assert_eq!(Lock::parse(text.as_bytes()).unwrap(), lock);

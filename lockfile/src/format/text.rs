@@ -1,6 +1,7 @@
-//! The one form in which a lock is written. It comes from no serializer: a lock's digest must not move
-//! with a library's taste in quoting. Every free text is quoted, so no reader takes `no` or `1.10`
-//! for anything else.
+//! Writes a lock in its one canonical form.
+//!
+//! No serializer is used, because a lock's digest must not change when a library changes how it
+//! quotes. All free text is quoted, so that no reader takes `no` or `1.10` for anything but text.
 
 use std::fmt::{Display, Formatter, Result};
 
@@ -9,6 +10,7 @@ use lockmount_skill::yaml::quote;
 
 use super::{FORMAT, LeftOut, Lock, Locked};
 
+/// Displays a lock as YAML.
 pub(super) struct Yaml<'a>(pub &'a Lock);
 
 impl Display for Yaml<'_> {
@@ -22,16 +24,21 @@ impl Display for Yaml<'_> {
             writeln!(to, "budget: {budget}")?;
         }
         writeln!(to, "skills:{}", if skills.is_empty() { " []" } else { "" })?;
-        skills.iter().try_for_each(|it| locked(to, it))?;
+        for skill in skills {
+            write_locked(to, skill)?;
+        }
         if !left_out.is_empty() {
             writeln!(to, "left_out:")?;
         }
-        left_out.iter().try_for_each(|it| left(to, it))
+        for skill in left_out {
+            write_left_out(to, skill)?;
+        }
+        Ok(())
     }
 }
 
-fn locked(to: &mut Formatter, skill: &Locked) -> Result {
-    let when = Vec::from_iter(skill.when.iter().map(|glob| quote(glob))).join(", ");
+fn write_locked(to: &mut Formatter, skill: &Locked) -> Result {
+    let when: Vec<String> = skill.when.iter().map(|glob| quote(glob)).collect();
     writeln!(to, "  - name: {}", quote(skill.name.as_str()))?;
     field(to, "origin", Some(quote(skill.origin.as_str())))?;
     field(to, "digest", Some(skill.digest))?;
@@ -42,17 +49,18 @@ fn locked(to: &mut Formatter, skill: &Locked) -> Result {
     field(to, "alias_of", skill.alias_of.as_ref().map(SkillName::as_str).map(quote))?;
     field(to, "extends", skill.extends.as_ref().map(SkillName::as_str).map(quote))?;
     field(to, "required", skill.required.then_some(true))?;
-    field(to, "when", (!when.is_empty()).then(|| format!("[{when}]")))?;
+    field(to, "when", (!when.is_empty()).then(|| format!("[{}]", when.join(", "))))?;
     field(to, "repository", skill.repository.as_deref().map(quote))
 }
 
-fn left(to: &mut Formatter, out: &LeftOut) -> Result {
-    writeln!(to, "  - name: {}", quote(&out.name))?;
-    field(to, "digest", out.digest)?;
-    field(to, "set", out.set.as_deref().map(quote))?;
-    field(to, "reason", Some(quote(&out.reason)))
+fn write_left_out(to: &mut Formatter, skill: &LeftOut) -> Result {
+    writeln!(to, "  - name: {}", quote(&skill.name))?;
+    field(to, "digest", skill.digest)?;
+    field(to, "set", skill.set.as_deref().map(quote))?;
+    field(to, "reason", Some(quote(&skill.reason)))
 }
 
+/// Writes a field of an entry, unless it has no value.
 fn field(to: &mut Formatter, key: &str, value: Option<impl Display>) -> Result {
     value.map_or(Ok(()), |value| writeln!(to, "    {key}: {value}"))
 }

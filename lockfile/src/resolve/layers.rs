@@ -1,195 +1,304 @@
 //! Merges the entries of all sets into one choice for each skill.
+//!
+//! An entry may give a version, a mode, an alias and a trial. For each of those the latest layer
+//! that gives one wins, and two entries at one layer must agree.
 
 use std::collections::BTreeMap;
 
 use lockmount_skill::{Activation, Origin, Pin, Selector, SkillName, nearest};
+use lockmount_store::Version;
 
+use super::picked::PendingTrial;
 use super::select::Wanted;
 use super::{Inventory, Notes, Picked, Request, ResolveError};
 use crate::{Entry, LeftOut, Set, Trial};
 
-/// An entry, and the set that it is in.
-#[derive(Clone, Copy)]
-struct Said<'a> {
-    set: &'a Set,
-    entry: &'a Entry,
+/// What all sets together ask for.
+pub(super) struct Merged<'a> {
+    /// One version of each skill that an entry asks for, in the order of their origins.
+    pub picked: Vec<Picked<'a>>,
+    /// What is turned off. That holds for skills from folders and from `--require` too.
+    pub exclusions: Vec<Exclusion<'a>>,
 }
 
-impl Said<'_> {
-    fn place(&self) -> String {
-        format!("{}:{}", self.set.file, self.entry.line)
-    }
-}
-
-/// Each part is as the latest layer to give one has it.
-pub(super) struct Choice<'a> {
-    origin: &'a Origin,
-    last: Said<'a>,
-    wanted: Option<(Wanted<'a>, Said<'a>)>,
-    activation: Option<(Activation, Said<'a>)>,
-    alias: Option<(&'a SkillName, Said<'a>)>,
-    trial: Option<(&'a Trial, Said<'a>)>,
-}
-
-pub(super) struct Off<'a> {
+/// An entry with `activation: off` that applies to this workspace.
+pub(super) struct Exclusion<'a> {
     pub set: &'a Set,
-    asked: Selector<'a>,
+    selector: Selector<'a>,
 }
 
-impl Off<'_> {
-    pub fn covers(&self, skill: &Picked) -> bool {
-        skill.is_called(self.asked.skill)
-            && self.asked.pin.is_none_or(|pin| skill.version.has_pin(pin))
+impl Exclusion<'_> {
+    /// Returns whether this turns off `skill`. With a pin, it turns off only that version.
+    pub(super) fn covers(&self, skill: &Picked) -> bool {
+        skill.is_called(self.selector.skill)
+            && self.selector.pin.is_none_or(|pin| skill.version.has_pin(pin))
     }
 }
 
+/// Merges the request's sets.
+///
+/// A mistake in an entry is an error even if a later layer overrides that entry, or if its `when`
+/// does not match, so that a set which works in one place works in all.
 pub(super) fn merge<'a>(
     request: &'a Request,
     inventory: &'a Inventory,
     notes: &mut Notes,
-) -> Result<(Vec<Choice<'a>>, Vec<Off<'a>>), ResolveError> {
-    let mut sets = Vec::from_iter(&request.sets);
-    sets.sort_by_key(|set| (set.layer, &set.name, &set.file));
-    let all = Vec::from_iter(
-        sets.iter().flat_map(|set| set.entries.iter().map(|entry| Said { set, entry })),
-    );
-    let (mut choices, mut offs, mut unmatched) = (BTreeMap::new(), Vec::new(), Vec::new());
-    for said @ Said { set, entry } in all.iter().copied() {
-        let applies =
-            entry.when.is_empty() || entry.when.iter().any(|it| request.matched.contains(it));
-        let asked = Selector::parse(&entry.skill, |skill| inventory.has(skill));
-        if entry.activation == Some(Activation::Off) {
-            if entry.channel.is_some() {
-                return Err(ResolveError::entry(
-                    &said.place(),
-                    "a channel cannot be turned off".into(),
-                    "name the skill alone, or pin a version",
-                ));
-            } else if let Some(pin) =
-                asked.pin.map(Wanted::Pin).filter(|_| inventory.has(asked.skill))
-            {
-                let origin = inventory.origin(asked.skill, pin, &said.place())?;
-                inventory.version(origin, pin, &said.place(), &mut Notes::default())?;
+) -> Result<Merged<'a>, ResolveError> {
+    let entries = in_layer_order(&request.sets);
+    let mut choices: BTreeMap<&Origin, Choice> = BTreeMap::new();
+    let mut exclusions = Vec::new();
+    let mut unmatched = Vec::new();
+    for &by in &entries {
+        let selector = inventory.selector(by.entry);
+        if by.is_off() {
+            check_exclusion(by, selector, inventory)?;
+            if !inventory.has(selector.skill) {
+                notes.warnings.extend(unknown_exclusion_warning(by, selector, &entries, request));
             }
-            check_off(asked.skill, said, &all, request, inventory, notes);
-            offs.extend(applies.then_some(Off { set, asked }));
+            if by.applies(request) {
+                exclusions.push(Exclusion { set: by.set, selector });
+            }
             continue;
         }
-        let wanted = match (asked.pin, entry.channel.as_deref()) {
-            (Some(_), Some(_)) => {
-                let problem = format!("`{}` has both a pin and a channel", asked.skill);
-                return Err(ResolveError::entry(&said.place(), problem, "keep one of them"));
-            }
-            (pin, channel) => pin.map(Wanted::Pin).or(channel.map(Wanted::Channel)),
-        };
-        let origin =
-            inventory.origin(asked.skill, wanted.unwrap_or(Wanted::Head), &said.place())?;
-        // A mistake is one also in an entry that loses, or that does not apply here.
-        let version =
-            wanted.map(|it| inventory.version(origin, it, &said.place(), &mut Notes::default()));
-        let version = version.transpose()?;
-        if !applies {
-            unmatched.push((origin, asked.skill, said));
-            continue;
+        let ask = Ask::check(by, selector, inventory)?;
+        if by.applies(request) {
+            choices.entry(ask.origin).or_insert_with(|| Choice::new(ask.origin, by)).take(&ask)?;
+        } else {
+            unmatched.push(ask);
         }
-        let blank =
-            Choice { origin, last: said, wanted: None, activation: None, alias: None, trial: None };
-        let choice: &mut Choice = choices.entry(origin).or_insert(blank);
-        choice.last = said;
-        // A later layer that names the skill wants it for all its sessions.
-        choice.trial.take_if(|(_, by)| by.set.layer < set.layer);
-        replace(&mut choice.trial, entry.trial.as_ref(), said, "trials", PartialEq::eq)?;
-        let is_same = |a: &Wanted, b: &Wanted| {
-            a == b
-                || matches!((a, b), (Wanted::Pin(pin), Wanted::Pin(_)) if version.is_some_and(|it| it.has_pin(*pin)))
-        };
-        replace(&mut choice.wanted, wanted, said, "versions", is_same)?;
-        replace(&mut choice.activation, entry.activation, said, "modes", PartialEq::eq)?;
-        replace(&mut choice.alias, entry.alias.as_ref(), said, "aliases", PartialEq::eq)?;
     }
-    for (_, name, said) in
-        unmatched.into_iter().filter(|(origin, ..)| !choices.contains_key(origin))
-    {
-        let reason = format!("nothing in the workspace matches {}", said.entry.when.join(" or "));
-        let set = Some(said.set.name.clone());
-        notes.left_out.push(LeftOut { name: name.into(), digest: None, set, reason });
+    for ask in unmatched.iter().filter(|ask| !choices.contains_key(ask.origin)) {
+        notes.left_out.push(ask.as_unmatched());
     }
-    Ok((choices.into_values().collect(), offs))
+    let picked = choices.into_values().map(|choice| choice.pick(inventory, notes));
+    Ok(Merged { picked: picked.collect::<Result<_, _>>()?, exclusions })
 }
 
-/// Within a layer nothing comes later, so two entries there must agree.
-fn replace<'a, T>(
-    known: &mut Option<(T, Said<'a>)>,
-    new: Option<T>,
-    said: Said<'a>,
-    what: &str,
-    is_same: impl Fn(&T, &T) -> bool,
-) -> Result<(), ResolveError> {
-    let Some(new) = new else { return Ok(()) };
-    if let Some((_, other)) =
-        known.as_ref().filter(|(old, by)| by.set.layer == said.set.layer && !is_same(old, &new))
-    {
-        let (skill, other) = (&said.entry.skill, other.place());
-        let problem = format!("`{skill}` and {other} give one skill two {what} at one layer");
-        return Err(ResolveError::entry(
-            &said.place(),
-            problem,
-            "make them agree, or move one to a later layer",
-        ));
+/// Lists all entries, the earliest layer's first. The order does not depend on that of `sets`.
+fn in_layer_order(sets: &[Set]) -> Vec<SetEntry<'_>> {
+    let mut sets: Vec<&Set> = sets.iter().collect();
+    sets.sort_by_key(|set| (set.layer, &set.name, &set.file));
+    sets.into_iter()
+        .flat_map(|set| set.entries.iter().map(move |entry| SetEntry { set, entry }))
+        .collect()
+}
+
+/// An entry, and the set that it is in.
+#[derive(Clone, Copy)]
+struct SetEntry<'a> {
+    set: &'a Set,
+    entry: &'a Entry,
+}
+
+impl SetEntry<'_> {
+    /// Returns the file and the line, for messages.
+    fn place(self) -> String {
+        format!("{}:{}", self.set.file, self.entry.line)
     }
-    *known = Some((new, said));
+
+    fn is_off(self) -> bool {
+        self.entry.activation == Some(Activation::Off)
+    }
+
+    /// Returns whether the entry has no `when`, or one that matches the workspace.
+    fn applies(self, request: &Request) -> bool {
+        let when = &self.entry.when;
+        when.is_empty() || when.iter().any(|glob| request.matched.contains(glob))
+    }
+
+    fn error(self, problem: String, hint: &str) -> ResolveError {
+        ResolveError::entry(&self.place(), problem, hint)
+    }
+}
+
+/// Refuses an entry that turns off a channel, or a version that its skill does not have.
+fn check_exclusion(
+    by: SetEntry,
+    selector: Selector,
+    inventory: &Inventory,
+) -> Result<(), ResolveError> {
+    if by.entry.channel.is_some() {
+        let problem = "a channel cannot be turned off".into();
+        return Err(by.error(problem, "name the skill alone, or pin a version"));
+    }
+    if let Some(pin) = selector.pin
+        && inventory.has(selector.skill)
+    {
+        let origin = inventory.origin(selector.skill, Wanted::Pin(pin), &by.place())?;
+        inventory.version(origin, Wanted::Pin(pin), &by.place(), &mut Notes::default())?;
+    }
     Ok(())
 }
 
-/// A skill that this home lacks may well be turned off, but a slip must not leave one on unnoticed.
-fn check_off(
-    skill: &str,
-    said: Said,
-    all: &[Said],
+/// Warns of an entry that turns off a name which the store lacks, unless a folder or an alias has it.
+///
+/// It is no error, since a shared set may turn off a skill that only other homes have. But a typo
+/// must not leave a skill on unnoticed.
+fn unknown_exclusion_warning(
+    by: SetEntry,
+    Selector { skill, .. }: Selector,
+    entries: &[SetEntry],
     request: &Request,
-    inventory: &Inventory,
-    notes: &mut Notes,
-) {
-    let found =
-        request.folders.iter().chain(&request.repository).map(|it| it.version.name.as_str());
-    let aliases = all.iter().filter_map(|it| it.entry.alias.as_ref()).map(SkillName::as_str);
-    let known = Vec::from_iter(found.chain(aliases));
-    if !inventory.has(skill) && !known.contains(&skill) {
-        let used = all.iter().filter(|it| it.entry.activation != Some(Activation::Off));
-        let meant = nearest(skill, used.map(|it| it.entry.skill.as_str()).chain(known));
-        let meant = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
-        notes
-            .warnings
-            .push(format!("{}: there is no skill `{skill}` to turn off{meant}", said.place()));
+) -> Option<String> {
+    let in_folders = request.folders.iter().chain(&request.repository);
+    let aliases = entries.iter().filter_map(|other| other.entry.alias.as_ref());
+    let other_names: Vec<&str> =
+        in_folders.map(|found| &found.version.name).chain(aliases).map(SkillName::as_str).collect();
+    if other_names.contains(&skill) {
+        return None;
+    }
+    let mut warning = format!("{}: there is no skill `{skill}` to turn off", by.place());
+    let used = entries.iter().filter(|other| !other.is_off()).map(|other| &*other.entry.skill);
+    if let Some(meant) = nearest(skill, used.chain(other_names)) {
+        warning += &format!("; did you mean `{meant}`?");
+    }
+    Some(warning)
+}
+
+/// An entry that asks for a skill, once the store is known to have that skill.
+struct Ask<'a> {
+    by: SetEntry<'a>,
+    /// The name or origin as the entry has it, without any pin.
+    skill: &'a str,
+    origin: &'a Origin,
+    /// The entry's pin or channel, if it has one.
+    wanted: Option<Wanted<'a>>,
+    /// The version that the pin or channel stands for.
+    version: Option<&'a Version>,
+}
+
+impl<'a> Ask<'a> {
+    fn check(
+        by: SetEntry<'a>,
+        Selector { skill, pin }: Selector<'a>,
+        inventory: &'a Inventory,
+    ) -> Result<Self, ResolveError> {
+        let channel = by.entry.channel.as_deref();
+        if pin.is_some() && channel.is_some() {
+            let problem = format!("`{skill}` has both a pin and a channel");
+            return Err(by.error(problem, "keep one of them"));
+        }
+        let wanted = pin.map(Wanted::Pin).or(channel.map(Wanted::Channel));
+        let origin = inventory.origin(skill, wanted.unwrap_or(Wanted::Head), &by.place())?;
+        // Only the entry that wins warns of a fallback, when its version is picked.
+        let find = |wanted| inventory.version(origin, wanted, &by.place(), &mut Notes::default());
+        let version = wanted.map(find).transpose()?;
+        Ok(Self { by, skill, origin, wanted, version })
+    }
+
+    /// Returns whether an earlier entry's pin or channel asks for what this entry does. A label and
+    /// a digest agree if they name one version.
+    fn agrees_with(&self, earlier: Wanted) -> bool {
+        match (earlier, self.wanted) {
+            (Wanted::Pin(pin), Some(Wanted::Pin(_))) => {
+                self.version.is_some_and(|version| version.has_pin(pin))
+            }
+            _ => self.wanted == Some(earlier),
+        }
+    }
+
+    /// Returns the record of the skill being left out because the entry's `when` does not match.
+    fn as_unmatched(&self) -> LeftOut {
+        LeftOut {
+            name: self.skill.into(),
+            digest: None,
+            set: Some(self.by.set.name.clone()),
+            reason: format!("nothing in the workspace matches {}", self.by.entry.when.join(" or ")),
+        }
     }
 }
 
+/// A value, and the entry that gave it.
+#[derive(Clone, Copy)]
+struct Given<'a, T> {
+    value: T,
+    by: SetEntry<'a>,
+}
+
+/// What the entries so far ask of one skill. Each part is as the latest entry to give it has it.
+struct Choice<'a> {
+    origin: &'a Origin,
+    /// The latest entry that names the skill.
+    last: SetEntry<'a>,
+    wanted: Option<Given<'a, Wanted<'a>>>,
+    activation: Option<Given<'a, Activation>>,
+    alias: Option<Given<'a, &'a SkillName>>,
+    trial: Option<Given<'a, &'a Trial>>,
+}
+
 impl<'a> Choice<'a> {
-    pub fn pick(
-        self,
-        inventory: &'a Inventory,
-        notes: &mut Notes,
-    ) -> Result<Picked<'a>, ResolveError> {
-        let (wanted, by) = self.wanted.unwrap_or((Wanted::Head, self.last));
-        let version = inventory.version(self.origin, wanted, &by.place(), notes)?;
-        // The set that chose it is the last to have had a say.
-        let parts =
-            [self.wanted.map(|it| it.1), self.activation.map(|it| it.1), self.alias.map(|it| it.1)];
-        let by = parts.into_iter().flatten().max_by_key(|said| said.set.layer).unwrap_or(self.last);
-        let mut picked = Picked::new(version, by.set.layer, &by.place());
-        if let Some((trial, by)) = self.trial {
-            let other = trial.version.as_deref().map(|pin| {
-                inventory.version(self.origin, Wanted::Pin(Pin(pin)), &by.place(), notes)
-            });
-            picked.trial = Some((trial, other.transpose()?));
+    fn new(origin: &'a Origin, first: SetEntry<'a>) -> Self {
+        Self { origin, last: first, wanted: None, activation: None, alias: None, trial: None }
+    }
+
+    /// Takes in an entry of the same or a later layer.
+    fn take(&mut self, ask: &Ask<'a>) -> Result<(), ResolveError> {
+        let by = ask.by;
+        self.last = by;
+        // A later layer that names the skill wants it for all its sessions.
+        self.trial.take_if(|trial| trial.by.set.layer < by.set.layer);
+        overrule(&mut self.trial, by.entry.trial.as_ref(), by, "trials", PartialEq::eq)?;
+        let agrees = |earlier: &Wanted, _: &Wanted| ask.agrees_with(*earlier);
+        overrule(&mut self.wanted, ask.wanted, by, "versions", agrees)?;
+        overrule(&mut self.activation, by.entry.activation, by, "modes", PartialEq::eq)?;
+        overrule(&mut self.alias, by.entry.alias.as_ref(), by, "aliases", PartialEq::eq)
+    }
+
+    /// Finds the version, and makes the skill's entry for the lock.
+    fn pick(self, inventory: &'a Inventory, notes: &mut Notes) -> Result<Picked<'a>, ResolveError> {
+        let wanted = self.wanted.unwrap_or(Given { value: Wanted::Head, by: self.last });
+        let version = inventory.version(self.origin, wanted.value, &wanted.by.place(), notes)?;
+        let chooser = self.chooser();
+        let mut picked = Picked::new(version, chooser.set.layer, &chooser.place());
+        if let Some(Given { value: trial, by }) = self.trial {
+            let wanted = trial.version.as_deref().map(|pin| Wanted::Pin(Pin(pin)));
+            let find = |wanted| inventory.version(self.origin, wanted, &by.place(), notes);
+            picked.trial = Some(PendingTrial { trial, tried: wanted.map(find).transpose()? });
         }
         let locked = &mut picked.locked;
-        locked.set = Some(by.set.name.clone());
-        locked.activation = self.activation.map_or(Activation::Auto, |(mode, _)| mode);
+        locked.set = Some(chooser.set.name.clone());
+        locked.activation = self.activation.map_or(Activation::Auto, |mode| mode.value);
         locked.when = self.last.entry.when.clone();
-        if let Some((alias, _)) = self.alias.filter(|(alias, _)| **alias != version.name) {
-            locked.alias_of = Some(std::mem::replace(&mut locked.name, alias.clone()));
+        if let Some(alias) = self.alias.filter(|alias| *alias.value != version.name) {
+            locked.name = alias.value.clone();
+            locked.alias_of = Some(version.name.clone());
         }
         Ok(picked)
     }
+
+    /// Returns the entry that the lock credits with the skill: the latest to give a version, a mode
+    /// or an alias, or else the latest to name the skill.
+    fn chooser(&self) -> SetEntry<'a> {
+        let givers = [
+            self.wanted.map(|given| given.by),
+            self.activation.map(|given| given.by),
+            self.alias.map(|given| given.by),
+        ];
+        givers.into_iter().flatten().max_by_key(|by| by.set.layer).unwrap_or(self.last)
+    }
+}
+
+/// Replaces `earlier` by the value that the entry `by` gives, if it gives one.
+///
+/// Within a layer no entry is later than another, so there the two values must agree. `plural` names
+/// the kind of value in the error.
+fn overrule<'a, T>(
+    earlier: &mut Option<Given<'a, T>>,
+    value: Option<T>,
+    by: SetEntry<'a>,
+    plural: &str,
+    agree: impl Fn(&T, &T) -> bool,
+) -> Result<(), ResolveError> {
+    let Some(value) = value else { return Ok(()) };
+    if let Some(earlier) = earlier
+        && earlier.by.set.layer == by.set.layer
+        && !agree(&earlier.value, &value)
+    {
+        let skill = &by.entry.skill;
+        let other = earlier.by.place();
+        let problem = format!("`{skill}` and {other} give one skill two {plural} at one layer");
+        return Err(by.error(problem, "make them agree, or move one to a later layer"));
+    }
+    *earlier = Some(Given { value, by });
+    Ok(())
 }

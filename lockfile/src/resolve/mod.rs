@@ -1,211 +1,232 @@
-//! From what a session asks for to its lock, as a pure function.
+//! Turns what a session asks for into its lock, as a pure function.
+//!
+//! [`resolve`] lists the steps, and `docs/sets.md` gives their rules as a user sees them.
 
+mod entries;
 mod error;
 mod inventory;
 mod jobs;
 mod layers;
 mod names;
+mod picked;
 mod select;
 mod supply;
 mod trials;
 
 use std::collections::HashSet;
 
-use lockmount_skill::{Activation, Layer, Selector, State};
+use lockmount_skill::{Activation, Layer, Selector};
 use lockmount_store::Version;
 
+pub use self::entries::EntryVersion;
 pub use self::error::{Claim, ResolveError};
 pub use self::inventory::Inventory;
+use self::layers::Exclusion;
+pub(crate) use self::picked::{Notes, Picked};
 use self::select::Wanted;
 pub use self::select::{Matches, SelectError};
 pub use self::supply::{Supplier, Supply};
 pub use self::trials::Draw;
-use crate::{LeftOut, Lock, Locked, Set, Trial};
+use crate::{Lock, Set};
+
+/// How messages name the place where a required skill was asked for.
+const REQUIRE_FLAG: &str = "--require";
 
 /// A version that was found in a folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Candidate {
+    /// The version that the folder holds.
     pub version: Version,
-    /// The folder, in the user's terms.
+    /// The folder, as the user would name it.
     pub source: String,
 }
 
+/// All that a session asks for.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
-    /// In any order.
+    /// The sets. Their order does not matter.
     pub sets: Vec<Set>,
-    /// From `--skills` or adoption. Of identical copies the first counts.
+    /// The skills from `--skills` or from adoption. Of identical copies, the first counts.
     pub folders: Vec<Candidate>,
-    /// The repository's trusted skills, each with its path in it.
+    /// The repository's trusted skills, each with its path in the repository as its source.
     pub repository: Vec<Candidate>,
+    /// The values of `--require`: each a name, an alias or an origin, with an optional pin.
     pub required: Vec<String>,
-    /// The sets' `when` globs that match a path of the workspace.
+    /// Those of the sets' `when` globs that match a path of the workspace.
     pub matched: HashSet<String>,
-    /// Its id, by which its side of a trial is drawn.
+    /// The session's id, from which its arm in each trial is drawn. With `None` it is in no trial.
     pub session: Option<String>,
 }
 
+/// The answer to a [`Request`].
 #[derive(Debug)]
 pub struct Resolution {
+    /// The versions that the session gets.
     pub lock: Lock,
+    /// The session's arm in each trial that it takes part in.
     pub draws: Vec<Draw>,
+    /// What the user should be told, such as why a skill was left out.
     pub warnings: Vec<String>,
 }
 
-/// A skill on its way into the lock.
-#[derive(Clone)]
-pub(crate) struct Picked<'a> {
-    pub locked: Locked,
-    pub version: &'a Version,
-    /// Where it was asked for: a set's file and line, or a folder.
-    pub source: String,
-    /// With the version that it tries, if any.
-    pub trial: Option<(&'a Trial, Option<&'a Version>)>,
-}
-
-impl<'a> Picked<'a> {
-    pub(crate) fn new(version: &'a Version, layer: Layer, source: &str) -> Self {
-        Self { locked: Locked::new(version, layer), version, source: source.into(), trial: None }
-    }
-
-    fn change_version(&mut self, version: &'a Version, layer: Layer) {
-        let Locked { name, origin, digest, label, .. } = Locked::new(version, layer);
-        let own_name = self.locked.alias_of.as_mut().unwrap_or(&mut self.locked.name);
-        *own_name = name;
-        self.locked = Locked { origin, digest, label, layer, ..self.locked.clone() };
-        (self.version, self.trial) = (version, None);
-    }
-
-    fn is_called(&self, skill: &str) -> bool {
-        self.locked.name.as_str() == skill || self.version.is_called(skill)
-    }
-}
-
-/// What is left out, and what the user must hear of.
-#[derive(Default)]
-pub(crate) struct Notes {
-    pub left_out: Vec<LeftOut>,
-    pub warnings: Vec<String>,
-}
-
-impl Notes {
-    fn leave_out(&mut self, skill: &Locked, reason: String) {
-        let (name, digest, set) = (skill.name.to_string(), Some(skill.digest), skill.set.clone());
-        self.left_out.push(LeftOut { name, digest, set, reason });
-    }
-
-    /// Leaves out a skill that the user expects, which a required one cannot be.
-    pub(crate) fn withhold(&mut self, skill: &Locked, reason: String) -> Result<(), ResolveError> {
-        let version = format!("{}@{}", skill.name, skill.label);
-        if skill.required {
-            return Err(ResolveError::Required { version, reason });
-        }
-        self.warnings.push(format!("{version} is left out: {reason}"));
-        self.leave_out(skill, reason);
-        Ok(())
-    }
-}
-
+/// Resolves `request` to a lock, from the versions in `inventory`.
 pub fn resolve(request: &Request, inventory: &Inventory) -> Result<Resolution, ResolveError> {
-    let mut notes = Notes::default();
-    let production = request.sets.iter().any(|set| set.production);
-    let strict = production.then(|| inventory.for_production());
-    let inventory = strict.as_ref().unwrap_or(inventory);
-    let (choices, offs) = layers::merge(request, inventory, &mut notes)?;
-    let from_sets = choices.into_iter().map(|choice| choice.pick(inventory, &mut notes));
-    let mut picked: Vec<Picked> = from_sets.collect::<Result<_, _>>()?;
-
-    for Candidate { version, source } in &request.folders {
-        let found = Picked::new(version, Layer::Session, source);
-        let is_same =
-            |it: &&mut Picked| it.version.origin == version.origin && it.locked.set.is_some();
-        if production {
-            notes
-                .withhold(&found.locked, "a production lock takes nothing from a folder".into())?;
-        } else if let Some(known) = picked.iter_mut().find(is_same) {
-            known.change_version(version, Layer::Session);
-        } else {
-            picked.push(found);
-        }
-    }
-    picked.extend(request.repository.iter().map(|Candidate { version, source }| {
-        let mut found = Picked::new(version, Layer::Project, source);
-        found.locked.repository = Some(source.clone());
-        found
-    }));
-    let mut seen = HashSet::new();
-    picked.retain(|it| seen.insert((it.locked.name.clone(), it.locked.digest)));
-
+    let is_production = request.sets.iter().any(|set| set.production);
+    let for_production = is_production.then(|| inventory.for_production());
+    let mut resolver = Resolver {
+        request,
+        inventory: for_production.as_ref().unwrap_or(inventory),
+        is_production,
+        picked: Vec::new(),
+        notes: Notes::default(),
+    };
+    let merged = layers::merge(request, resolver.inventory, &mut resolver.notes)?;
+    resolver.picked = merged.picked;
+    resolver.add_folders()?;
+    resolver.add_repository();
+    resolver.drop_identical_copies();
     for text in &request.required {
-        require(text, &mut picked, inventory, &mut notes)?;
+        resolver.require(text)?;
     }
-    let mut active = Vec::new();
-    for skill in picked {
-        let (locked, version) = (&skill.locked, skill.version);
-        if let Some(off) = offs.iter().find(|off| off.covers(&skill)) {
-            let reason = format!("set {} turns it off", off.set.name);
-            if locked.required {
-                notes
-                    .warnings
-                    .push(format!("{} is required, but stays out: {reason}", locked.name));
-            }
-            notes.leave_out(locked, reason);
-        } else if version.standing.state != State::Allowed {
-            notes.withhold(locked, format!("it is {}", version.standing.state.explained()))?;
-        } else if production && locked.repository.is_none() && !inventory.is_vouched_for(version) {
-            notes.withhold(locked, "it was never added, and this is a production lock".into())?;
-        } else {
-            active.push(skill);
-        }
-    }
-    settle(&mut active, &mut notes)?;
-    let draws =
-        trials::draw(&mut active, request.session.as_deref(), production, inventory, &mut notes);
-    settle(&mut active, &mut notes)?;
-
-    let mut lock =
-        Lock::new(active.into_iter().map(|skill| skill.locked).collect(), notes.left_out);
-    lock.production = production;
-    lock.budget = request.sets.iter().filter_map(|set| set.budget).min();
-    Ok(Resolution { lock, draws, warnings: notes.warnings })
+    resolver.drop_unservable(&merged.exclusions)?;
+    // The rules are checked before the draw, so that a mistake refuses sessions in both arms alike,
+    // and after it, since an arm may lose a base or get another version.
+    check_together(&mut resolver.picked, &mut resolver.notes)?;
+    let draws = resolver.draw_trials();
+    check_together(&mut resolver.picked, &mut resolver.notes)?;
+    Ok(resolver.finish(draws))
 }
 
-/// The rules that hold between the skills of any lock.
-pub(crate) fn settle(skills: &mut Vec<Picked>, notes: &mut Notes) -> Result<(), ResolveError> {
+/// Applies the rules that hold between the skills of any lock: an extension needs its base, no two
+/// names look alike, and no two skills do one job.
+pub(crate) fn check_together(
+    skills: &mut Vec<Picked>,
+    notes: &mut Notes,
+) -> Result<(), ResolveError> {
     jobs::keep_with_bases(skills, notes)?;
     names::check(skills)?;
     jobs::check(skills)
 }
 
-fn require<'a>(
-    text: &str,
-    picked: &mut Vec<Picked<'a>>,
+/// A resolution in progress.
+struct Resolver<'a> {
+    request: &'a Request,
     inventory: &'a Inventory,
-    notes: &mut Notes,
-) -> Result<(), ResolveError> {
-    const SOURCE: &str = "--require";
-    let is_skill =
-        |skill: &str| picked.iter().any(|it| it.is_called(skill)) || inventory.has(skill);
-    let Selector { skill, pin } = Selector::parse(text, is_skill);
-    let by_alias = picked.iter().position(|it| it.locked.name.as_str() == skill);
-    let at = match by_alias.or_else(|| picked.iter().position(|it| it.is_called(skill))) {
-        Some(at) => {
-            if let Some(pin) = pin.filter(|pin| !picked[at].version.has_pin(*pin)) {
-                let origin = &picked[at].version.origin;
-                let version = inventory.version(origin, Wanted::Pin(pin), SOURCE, notes)?;
-                picked[at].change_version(version, Layer::Required);
+    /// Whether any of the sets is for production.
+    is_production: bool,
+    /// The skills that are in the lock so far.
+    picked: Vec<Picked<'a>>,
+    notes: Notes,
+}
+
+impl Resolver<'_> {
+    /// Adds the skills from folders. A folder's version replaces the one that a set chose of the
+    /// same skill.
+    fn add_folders(&mut self) -> Result<(), ResolveError> {
+        for Candidate { version, source } in &self.request.folders {
+            let found = Picked::new(version, Layer::Session, source);
+            let from_set = self
+                .picked
+                .iter_mut()
+                .find(|skill| skill.version.origin == version.origin && skill.locked.set.is_some());
+            if self.is_production {
+                let reason = "a production lock takes nothing from a folder".into();
+                self.notes.withhold(&found.locked, reason)?;
+            } else if let Some(from_set) = from_set {
+                from_set.change_version(version, Layer::Session);
+            } else {
+                self.picked.push(found);
             }
-            at
         }
-        None => {
-            let wanted = pin.map_or(Wanted::Head, Wanted::Pin);
-            let origin = inventory.origin(skill, wanted, SOURCE)?;
-            let version = inventory.version(origin, wanted, SOURCE, notes)?;
-            picked.push(Picked::new(version, Layer::Required, SOURCE));
-            picked.len() - 1
+        Ok(())
+    }
+
+    fn add_repository(&mut self) {
+        for Candidate { version, source } in &self.request.repository {
+            let mut found = Picked::new(version, Layer::Project, source);
+            found.locked.repository = Some(source.clone());
+            self.picked.push(found);
         }
-    };
-    let locked = &mut picked[at].locked;
-    (locked.activation, locked.required) = (Activation::Preload, true);
-    Ok(())
+    }
+
+    /// Keeps only the first of several skills that have the same name and digest.
+    fn drop_identical_copies(&mut self) {
+        let mut seen = HashSet::new();
+        self.picked.retain(|skill| seen.insert((skill.locked.name.clone(), skill.locked.digest)));
+    }
+
+    /// Makes the skill that `text` names required and preloaded, and adds it if nothing else has.
+    fn require(&mut self, text: &str) -> Result<(), ResolveError> {
+        let inventory = self.inventory;
+        let is_skill = |skill: &str| self.find(skill).is_some() || inventory.has(skill);
+        let Selector { skill, pin } = Selector::parse(text, is_skill);
+        let wanted = pin.map_or(Wanted::Head, Wanted::Pin);
+        let index = match self.find(skill) {
+            Some(index) => {
+                let picked = &mut self.picked[index];
+                if pin.is_some_and(|pin| !picked.version.has_pin(pin)) {
+                    let origin = &picked.version.origin;
+                    let version =
+                        inventory.version(origin, wanted, REQUIRE_FLAG, &mut self.notes)?;
+                    picked.change_version(version, Layer::Required);
+                }
+                index
+            }
+            None => {
+                let origin = inventory.origin(skill, wanted, REQUIRE_FLAG)?;
+                let version = inventory.version(origin, wanted, REQUIRE_FLAG, &mut self.notes)?;
+                self.picked.push(Picked::new(version, Layer::Required, REQUIRE_FLAG));
+                self.picked.len() - 1
+            }
+        };
+        let locked = &mut self.picked[index].locked;
+        locked.activation = Activation::Preload;
+        locked.required = true;
+        Ok(())
+    }
+
+    /// Finds a picked skill by the name that it is served under, or else by its own name or origin.
+    fn find(&self, skill: &str) -> Option<usize> {
+        let served = self.picked.iter().position(|picked| picked.locked.name.as_str() == skill);
+        served.or_else(|| self.picked.iter().position(|picked| picked.is_called(skill)))
+    }
+
+    /// Leaves out each skill that a set turns off, or whose version may not be served.
+    fn drop_unservable(&mut self, exclusions: &[Exclusion]) -> Result<(), ResolveError> {
+        for skill in std::mem::take(&mut self.picked) {
+            let locked = &skill.locked;
+            if let Some(exclusion) = exclusions.iter().find(|exclusion| exclusion.covers(&skill)) {
+                let reason = format!("set {} turns it off", exclusion.set.name);
+                if locked.required {
+                    let warning = format!("{} is required, but stays out: {reason}", locked.name);
+                    self.notes.warnings.push(warning);
+                }
+                self.notes.leave_out(locked, reason);
+            } else if let Some(reason) = self.reason_to_withhold(&skill) {
+                self.notes.withhold(locked, reason)?;
+            } else {
+                self.picked.push(skill);
+            }
+        }
+        Ok(())
+    }
+
+    fn reason_to_withhold(&self, Picked { locked, version, .. }: &Picked) -> Option<String> {
+        let must_be_vouched_for = self.is_production && locked.repository.is_none();
+        if !version.is_allowed() {
+            Some(format!("it is {}", version.standing.state.explained()))
+        } else if must_be_vouched_for && !self.inventory.is_vouched_for(version) {
+            Some("it was never added, and this is a production lock".into())
+        } else {
+            None
+        }
+    }
+
+    fn finish(self, draws: Vec<Draw>) -> Resolution {
+        let entries = self.picked.into_iter().map(|skill| skill.locked).collect();
+        let mut lock = Lock::new(entries, self.notes.left_out);
+        lock.production = self.is_production;
+        lock.budget = self.request.sets.iter().filter_map(|set| set.budget).min();
+        Resolution { lock, draws, warnings: self.notes.warnings }
+    }
 }

@@ -1,23 +1,27 @@
-//! Which version of a skill each set, trial and channel gives to sessions now.
+//! Says which version of a skill each set, trial and channel gives to sessions now.
 
 use std::fmt;
 
-use lockmount_skill::{Activation, Origin, Pin, Selector, State};
+use lockmount_skill::{Activation, Pin};
 use lockmount_store::Version;
 
+use super::Inventory;
 use super::select::Wanted;
-use super::{Inventory, Notes};
 use crate::{Entry, Set};
 
 /// Something that chooses a version for sessions.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Supplier {
+    /// An entry of the set with this name.
     Set(String),
-    /// The treated side of a trial, in a set.
+    /// The treated arm of a trial.
     Trial {
+        /// The name of the set that has the trial.
         set: String,
+        /// The trial's id.
         id: String,
     },
+    /// The channel with this name.
     Channel(String),
 }
 
@@ -34,23 +38,27 @@ impl fmt::Display for Supplier {
 /// What one supplier gives of one skill.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Supply {
+    /// The set, trial or channel.
     pub supplier: Supplier,
     /// The line of the entry in its set, which tells two entries apart. It is 0 for a channel.
     pub line: usize,
-    /// `None` if it has no allowed version to give.
+    /// The version that it gives, or `None` if it has no allowed version to give.
     pub version: Option<Version>,
 }
 
 impl Inventory {
-    /// What `sets` and the store's channels give of the skills called `name`, in any workspace.
+    /// Lists what `sets` and the store's channels give of the skills called `name`, in any workspace.
+    ///
     /// An entry with a mistake in it gives nothing, and is left out.
     pub fn supplies(&self, sets: &[Set], name: &str) -> Vec<Supply> {
         let mut supplies = Vec::new();
-        let strict = sets.iter().any(|set| set.production).then(|| self.for_production());
+        let for_production = sets.iter().any(|set| set.production).then(|| self.for_production());
         for set in sets {
-            let inventory = strict.as_ref().filter(|_| set.production).unwrap_or(self);
-            for entry in &set.entries {
-                supplies.extend(inventory.of_entry(set, entry, name).into_iter().flatten());
+            let inventory = for_production.as_ref().filter(|_| set.production).unwrap_or(self);
+            for entry in
+                set.entries.iter().filter(|entry| entry.activation != Some(Activation::Off))
+            {
+                supplies.extend(inventory.supplies_of_entry(set, entry, name));
             }
         }
         for (origin, channel) in self.channels() {
@@ -63,36 +71,29 @@ impl Inventory {
         supplies
     }
 
-    fn of_entry(&self, set: &Set, entry: &Entry, name: &str) -> Option<Vec<Supply>> {
-        if entry.activation == Some(Activation::Off) {
-            return None;
-        }
-        let Selector { skill, pin } = Selector::parse(&entry.skill, |skill| self.has(skill));
-        let channel = entry.channel.as_deref().map(Wanted::Channel);
-        let wanted = pin.map(Wanted::Pin).or(channel).unwrap_or(Wanted::Head);
-        let origin = self.origin(skill, wanted, "").ok()?;
-        let usual = self.stands_for(origin, wanted).filter(|usual| usual.name.as_str() == name)?;
-        let usual = if_allowed(usual);
-
+    /// Lists what `entry` and its trial give, if the entry is for a skill called `name`.
+    fn supplies_of_entry(&self, set: &Set, entry: &Entry, name: &str) -> Vec<Supply> {
+        let usual = self.version_of(entry).map(|found| found.version);
+        let Some(usual) = usual.filter(|version| version.name.as_str() == name) else {
+            return Vec::new();
+        };
         let line = entry.line;
         let supplier = Supplier::Set(set.name.clone());
-        let mut supplies = vec![Supply { supplier, line, version: usual.clone() }];
+        let mut supplies = vec![Supply { supplier, line, version: if_allowed(usual) }];
         if let Some(trial) = &entry.trial
             && let Some(pin) = &trial.version
         {
-            // A trial pauses while its version is not allowed, and needs the usual one to run at all.
-            let tried = self.stands_for(origin, Wanted::Pin(Pin(pin))).and_then(if_allowed);
+            // A trial runs only while the usual version is allowed. While its own version is not, it
+            // is paused, and the treated sessions get the usual one.
+            let tried = self.stands_for(&usual.origin, Wanted::Pin(Pin(pin))).and_then(if_allowed);
+            let version = if_allowed(usual).map(|usual| tried.unwrap_or(usual));
             let supplier = Supplier::Trial { set: set.name.clone(), id: trial.id.clone() };
-            supplies.push(Supply { supplier, line, version: usual.map(|it| tried.unwrap_or(it)) });
+            supplies.push(Supply { supplier, line, version });
         }
-        Some(supplies)
-    }
-
-    fn stands_for(&self, origin: &Origin, wanted: Wanted) -> Option<&Version> {
-        self.version(origin, wanted, "", &mut Notes::default()).ok()
+        supplies
     }
 }
 
 fn if_allowed(version: &Version) -> Option<Version> {
-    (version.standing.state == State::Allowed).then(|| version.clone())
+    version.is_allowed().then(|| version.clone())
 }

@@ -1,122 +1,132 @@
 //! The resolver against a plain model of its rules, on random sets.
 
-use std::fs;
 use std::sync::LazyLock;
 
 use lockmount_lockfile::{Inventory, Lock, Request, Set, resolve};
-use lockmount_skill::{Activation, State};
-use lockmount_store::add::{self, Intent};
-use lockmount_store::{Store, Version};
+use lockmount_skill::State;
+use lockmount_store::Version;
 use proptest::prelude::*;
 use proptest::{collection, option, sample};
 
+use crate::support::Home;
+
 const LAYERS: [&str; 6] = ["organization", "project", "role", "agent", "harness", "plan-item"];
 const NAMES: [&str; 3] = ["a", "b", "c"];
+const ROUNDS: usize = 3;
 
-/// Each skill in `r1`, `r2` and `r3`, added in that order.
+/// The modes to draw from. Some are there twice, which makes `off` rarer.
+const MODES: &[&str] = &["auto", "manual", "name-only", "preload", "auto", "manual", "off"];
+
+/// The versions `r1`, `r2` and `r3` of each skill, by name and then in that order.
 static VERSIONS: LazyLock<Vec<Version>> = LazyLock::new(|| {
-    let scratch = tempfile::tempdir().unwrap();
-    let (store, skills) = (
-        Store::open(&scratch.path().join("home"), Vec::new()).unwrap(),
-        scratch.path().join("skills"),
-    );
-    for round in 1..=3 {
+    let home = Home::new();
+    for round in 1..=ROUNDS {
         for name in NAMES {
-            fs::create_dir_all(skills.join(name)).unwrap();
-            fs::write(
-                skills.join(name).join("SKILL.md"),
-                format!("---\nname: {name}\ndescription: x{round}\n---\n"),
-            )
-            .unwrap();
+            home.add(name, "", &format!("Round {round}\n"));
         }
-        add::add(&store, std::slice::from_ref(&skills), Intent::Vouch, "tester", &|_, _| ())
-            .unwrap();
     }
-    store.versions().unwrap()
+    home.store.versions().unwrap()
 });
 
-/// For each layer and skill: whether it is listed, and with which pin and mode.
-type Said = Vec<Vec<Option<(Option<usize>, Option<&'static str>)>>>;
-
-fn said() -> impl Strategy<Value = Said> {
-    let mode =
-        sample::select(&["auto", "manual", "name-only", "preload", "auto", "manual", "off"][..]);
-    let entry = option::weighted(0.3, (option::of(1..=3_usize), option::of(mode)));
-    collection::vec(collection::vec(entry, NAMES.len()), LAYERS.len())
+/// What one layer says about one skill.
+#[derive(Clone, Copy, Debug)]
+struct Listing {
+    /// The round of the version that is pinned.
+    pin: Option<usize>,
+    mode: Option<&'static str>,
 }
 
-fn set(layer: usize, said: &Said) -> Set {
+/// A layer's listing of each skill of [`NAMES`], where it has one.
+type LayerListings = Vec<Option<Listing>>;
+
+fn layers() -> impl Strategy<Value = Vec<LayerListings>> {
+    let listing = (option::of(1..=ROUNDS), option::of(sample::select(MODES)))
+        .prop_map(|(pin, mode)| Listing { pin, mode });
+    collection::vec(collection::vec(option::weighted(0.3, listing), NAMES.len()), LAYERS.len())
+}
+
+fn set(layer: usize, listings: &LayerListings) -> Set {
     let mut text = format!("layer: {}\nskills:\n", LAYERS[layer]);
-    for (name, (pin, mode)) in
-        NAMES.iter().zip(&said[layer]).filter_map(|(name, it)| Some((name, (*it)?)))
-    {
-        let pin =
-            pin.filter(|_| mode != Some("off")).map(|pin| format!("@r{pin}")).unwrap_or_default();
-        text += &format!("  - use: {name}{pin}\n");
-        text.extend(mode.map(|mode| format!("    activation: {mode}\n")));
+    for (name, listing) in NAMES.iter().zip(listings) {
+        let Some(Listing { pin, mode }) = *listing else { continue };
+        text += &match pin {
+            Some(round) if mode != Some("off") => format!("  - use: {name}@r{round}\n"),
+            _ => format!("  - use: {name}\n"),
+        };
+        if let Some(mode) = mode {
+            text += &format!("    activation: {mode}\n");
+        }
     }
-    // Names that sort against the layers.
+    // The names sort against the order of the layers, so that sorting by name would be noticed.
     Set::parse(&format!("set-{}", 9 - layer), "file", &text).unwrap()
 }
 
-/// The label and mode that a skill should have, or `Err` if the start should be refused.
-fn model(
-    skill: usize,
-    said: &Said,
-    allowed: &[bool],
-    is_required: bool,
-) -> Result<Option<(usize, &'static str)>, ()> {
-    let entries = Vec::from_iter(said.iter().filter_map(|layer| layer[skill]));
-    if entries.iter().any(|(_, mode)| *mode == Some("off")) || (entries.is_empty() && !is_required)
-    {
-        return Ok(None);
+/// Returns `NAME LABEL MODE` for each skill that the lock should have, or `None` if the start should
+/// be refused.
+fn model(layers: &[LayerListings], allowed: &[bool], required: &[bool]) -> Option<Vec<String>> {
+    let mut lock = Vec::new();
+    for (index, name) in NAMES.iter().enumerate() {
+        let listings: Vec<Listing> = layers.iter().rev().filter_map(|layer| layer[index]).collect();
+        let is_off = listings.iter().any(|listing| listing.mode == Some("off"));
+        if is_off || (listings.is_empty() && !required[index]) {
+            continue;
+        }
+        let is_allowed = |round: &usize| allowed[index * ROUNDS + round - 1];
+        let round = match listings.iter().find_map(|listing| listing.pin) {
+            Some(pin) => Some(pin).filter(is_allowed),
+            None => (1..=ROUNDS).rev().find(is_allowed),
+        };
+        if required[index] {
+            lock.push(format!("{name} r{} preload", round?));
+        } else if let Some(round) = round {
+            let mode = listings.iter().find_map(|listing| listing.mode).unwrap_or("auto");
+            lock.push(format!("{name} r{round} {mode}"));
+        }
     }
-    let is_allowed = |round: &usize| allowed[skill * 3 + round - 1];
-    let version = match entries.iter().rev().find_map(|(pin, _)| *pin) {
-        Some(pin) => Some(pin).filter(is_allowed),
-        None => (1..=3).rev().find(is_allowed),
-    };
-    let mode = if is_required {
-        "preload"
-    } else {
-        entries.iter().rev().find_map(|(_, mode)| *mode).unwrap_or("auto")
-    };
-    match version {
-        None if is_required => Err(()),
-        version => Ok(version.map(|version| (version, mode))),
+    Some(lock)
+}
+
+fn inventory(allowed: &[bool]) -> Inventory {
+    let mut versions = VERSIONS.clone();
+    for (version, is_allowed) in versions.iter_mut().zip(allowed) {
+        if !is_allowed {
+            version.standing.state = State::Yanked;
+        }
     }
+    Inventory::new(versions, Vec::new())
+}
+
+fn describe(lock: &Lock) -> Vec<String> {
+    let skills = lock.skills().iter();
+    skills.map(|skill| format!("{} {} {}", skill.name, skill.label, skill.activation)).collect()
 }
 
 proptest! {
     #[test]
     fn layers_states_and_requirements_decide_whatever_the_order(
-        said in said(),
-        allowed in collection::vec(prop::bool::weighted(0.7), 9),
-        required in collection::vec(prop::bool::weighted(0.2), 3),
-        order in Just(Vec::from_iter(0..LAYERS.len())).prop_shuffle(),
+        layers in layers(),
+        allowed in collection::vec(prop::bool::weighted(0.7), NAMES.len() * ROUNDS),
+        required in collection::vec(prop::bool::weighted(0.2), NAMES.len()),
+        order in Just((0..LAYERS.len()).collect::<Vec<_>>()).prop_shuffle(),
     ) {
-        let mut versions = VERSIONS.clone();
-        versions.iter_mut().zip(&allowed).filter(|(_, is)| !**is).for_each(|(it, _)| it.standing.state = State::Yanked);
-        let inventory = Inventory::new(versions, Vec::new());
-        let mut request = Request::default();
-        request.sets = order.iter().map(|layer| set(*layer, &said)).collect();
-        request.required = NAMES.iter().zip(&required).filter(|(_, is)| **is).map(|(name, _)| name.to_string()).collect();
+        let inventory = inventory(&allowed);
+        let required_indexes = (0..NAMES.len()).filter(|&index| required[index]);
+        let mut request = Request {
+            sets: order.iter().map(|&layer| set(layer, &layers[layer])).collect(),
+            required: required_indexes.map(|index| NAMES[index].to_owned()).collect(),
+            ..Request::default()
+        };
 
-        let expected: Result<Vec<_>, ()> = (0..3).map(|skill| model(skill, &said, &allowed, required[skill])).collect();
-        let found = resolve(&request, &inventory);
-        prop_assert_eq!(found.is_ok(), expected.is_ok());
-        let (Ok(found), Ok(expected)) = (found, expected) else { return Ok(()) };
-        let lock = found.lock;
-        let expected = NAMES.iter().zip(expected).filter_map(|(name, it)| Some(format!("{name} r{} {}", it?.0, it?.1)));
-        let skills = lock.skills().iter().map(|it| format!("{} {} {}", it.name, it.label, it.activation));
-        prop_assert_eq!(Vec::from_iter(skills), Vec::from_iter(expected));
-        prop_assert!(lock.skills().iter().all(|it| it.activation != Activation::Off));
+        let lock = resolve(&request, &inventory).ok().map(|resolution| resolution.lock);
+        prop_assert_eq!(lock.as_ref().map(describe), model(&layers, &allowed, &required));
+        let Some(lock) = lock else { return Ok(()) };
         prop_assert_eq!(&Lock::parse(lock.to_yaml().as_bytes()).unwrap(), &lock);
         request.sets.reverse();
         prop_assert_eq!(resolve(&request, &inventory).unwrap().lock.to_yaml(), lock.to_yaml());
     }
 }
 
+/// Pieces of a set's file, from which mostly malformed ones are made.
 const PIECES: &[&str] = &[
     "\n",
     "\n  - ",
@@ -153,10 +163,14 @@ proptest! {
     #[test]
     fn any_text_is_resolved_or_refused(pieces in collection::vec(sample::select(PIECES), 0..10)) {
         let text = format!("skills:\n  - {}", pieces.concat());
-        let _ = Lock::parse(text.as_bytes());
-        let mut request = Request::default();
-        request.sets.extend(Set::parse("set", "file", &text));
-        request.required.extend(pieces.get(..2).map(<[&str]>::concat).filter(|it| it.contains('@')));
+        // A lock's entries have fields that no piece spells.
+        prop_assert!(!Lock::parse(text.as_bytes()).is_ok_and(|lock| !lock.skills().is_empty()));
+        let required = pieces.get(..2).map(<[&str]>::concat).filter(|text| text.contains('@'));
+        let request = Request {
+            sets: Set::parse("set", "file", &text).into_iter().collect(),
+            required: required.into_iter().collect(),
+            ..Request::default()
+        };
         if let Ok(found) = resolve(&request, &Inventory::new(VERSIONS.clone(), Vec::new())) {
             prop_assert_eq!(Lock::parse(found.lock.to_yaml().as_bytes()).unwrap(), found.lock);
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lockmount_accesslog::Time;
 use lockmount_accesslog::analysis::{self, Edit, Facts, Listing, Settings, Stored, Suggestion};
-use lockmount_lockfile::{Inventory, Set};
+use lockmount_lockfile::{EntryVersion, Inventory, Set};
 use lockmount_skill::{Activation, Pin, State, missing_paths};
 use lockmount_store::{Store, Version};
 
@@ -33,7 +33,10 @@ impl Advisor {
                 .enumerate()
                 .filter(|(_, it)| it.activation != Some(Activation::Off))
             {
-                let Some((version, pin, latest)) = inventory.standing_of(entry) else { continue };
+                let Some(EntryVersion { version, pin, latest }) = inventory.version_of(entry)
+                else {
+                    continue;
+                };
                 let is_better = |it: &&Version| {
                     version.standing.state != State::Allowed
                         || it.history.head_order > version.history.head_order

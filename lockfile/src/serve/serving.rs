@@ -1,0 +1,51 @@
+//! What a harness and a session need of the files that they are served.
+
+use serde::Deserialize;
+
+/// How skills must be served to one harness, in one session.
+///
+/// A harness's profile has these under `serving`, but for the last three, which the session sets.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Serving {
+    /// Whether frontmatter that a strict parser would refuse, or misread, is served mended.
+    pub mend: bool,
+    /// Whether a `SKILL.md` inside a skill is left out of listings, because the harness would take
+    /// it for another skill.
+    pub unlist_nested: bool,
+    /// How a skill is hidden from the model, or `None` if the harness cannot do that.
+    pub manual: Option<Manual>,
+    /// Whether the harness runs a `!` before a backtick even in the middle of a word.
+    pub shell_anywhere: bool,
+    /// Whether the harness attaches the file of an `@` that follows punctuation, such as a backslash.
+    pub mentions_anywhere: bool,
+    /// Text to end an imported skill's description with, where nothing else tells that skill from
+    /// the user's own.
+    pub import_mark: Option<String>,
+    /// Whether this session has a folder for imported skills.
+    #[serde(skip)]
+    pub has_extra_folder: bool,
+    /// Whether this session can be given text at its start.
+    #[serde(skip)]
+    pub preloads: bool,
+    /// Whether a harness that attaches to this session later can be given text at its own start.
+    #[serde(skip)]
+    pub preloads_later: bool,
+}
+
+/// The way in which a harness is told to keep a skill from its model.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Manual {
+    /// By the frontmatter field `disable-model-invocation`.
+    Frontmatter,
+    /// By a key that is false in a YAML file of the skill.
+    File {
+        /// The file's path within the skill. It is made if the skill has no such file.
+        path: String,
+        /// The key, with dots between its levels.
+        key: String,
+    },
+    /// By the harness's settings, so the skill's files stay as they are.
+    Settings,
+}
