@@ -71,10 +71,11 @@ impl<'a> Disarmer<'a> {
     /// Makes the commands and the mentions in `body` plain text, and returns each change in words.
     fn disarm_body(&self, body: &mut String) -> Vec<String> {
         let Serving { shell_anywhere, mentions_anywhere, .. } = *self.serving;
-        let had_commands =
-            self.is_off(Route::Shell) && update(body, without_commands(body, shell_anywhere));
+        // Mentions go first, because a space after an `@` can make the `!` after it start a word.
         let had_mentions =
             self.is_off(Route::Mentions) && update(body, without_mentions(body, mentions_anywhere));
+        let had_commands =
+            self.is_off(Route::Shell) && update(body, without_commands(body, shell_anywhere));
         let mut changes = Vec::new();
         if had_commands {
             changes.push(
@@ -144,4 +145,29 @@ fn update(text: &mut String, new: String) -> bool {
     let is_changed = *text != new;
     *text = new;
     is_changed
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const PIECES: &[&str] = &["@", "!", "`", "```", "@!`", " ", "x", "$1", "\\", "-->"];
+
+    proptest! {
+        #[test]
+        fn a_disarmed_body_has_nothing_left_to_disarm(
+            pieces in prop::collection::vec(prop::sample::select(PIECES), 0..10),
+            shell_anywhere: bool,
+            mentions_anywhere: bool,
+        ) {
+            let serving = Serving { shell_anywhere, mentions_anywhere, ..Serving::default() };
+            let disarmer = Disarmer { grants: &Routes::new(), serving: &serving };
+            let mut body = pieces.concat();
+            disarmer.disarm_body(&mut body);
+            let left = disarmer.disarm_body(&mut body.clone());
+            prop_assert!(left.is_empty(), "{body:?}: {left:?}");
+        }
+    }
 }

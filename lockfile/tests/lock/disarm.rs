@@ -209,6 +209,12 @@ fn a_harness_that_looks_within_words_has_those_turned_off_too() {
 }
 
 #[test]
+fn the_space_that_ends_a_mention_starts_no_command() {
+    let serving = Serving { mentions_anywhere: true, ..Serving::default() };
+    assert_eq!(served_body("@!`date`\n", &serving), "@ ! `date`\n");
+}
+
+#[test]
 fn whether_an_import_needs_disarming_depends_on_the_harness_and_the_grants() {
     let home = Home::new();
     let version = import_body(&home, "now!`date`\n");
