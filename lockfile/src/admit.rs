@@ -61,9 +61,9 @@ pub enum AdmitError {
 
 /// Checks the signature and the present state of each version in `lock`, and prepares its files.
 ///
-/// A bad signature refuses the whole lock. A version that is not allowed is left out with a warning,
-/// unless it is required. `repository` holds the trusted skills of this session's workspace, which
-/// need not be the workspace that the lock was made in.
+/// A bad signature refuses the whole lock. A version that is not allowed is left out with a
+/// warning, unless it is required. `repository` holds the trusted skills of this session's
+/// workspace, which need not be the workspace that the lock was made in.
 pub fn admit(
     lock: &Lock,
     repository: &[Candidate],

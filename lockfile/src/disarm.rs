@@ -11,7 +11,8 @@ use serde_json::{Map, Value};
 use crate::serve::is_nested_skill_file;
 use crate::{Served, Serving};
 
-/// Returns whether `version` is an import that would act unasked if its files were served unchanged.
+/// Returns whether `version` is an import that would act unasked if its files were served
+/// unchanged.
 ///
 /// An import whose `SKILL.md` cannot be read under a good signature counts as one that would.
 pub fn needs_disarming(version: &Version, store: &Store, serving: &Serving) -> bool {

@@ -2,8 +2,8 @@
 //!
 //! A [`Set`] says what people want. [`resolve()`] turns sets and a store's [`Inventory`] into a
 //! [`Lock`], without touching a disk. [`admit()`] checks a lock against the store, and returns each
-//! skill's files as they are to be [`Served`] to one harness. [`catalog`] predicts what that harness
-//! tells its model about them, and [`sharing`] keeps a home's sets in step with a remote's.
+//! skill's files as they are to be [`Served`] to one harness. [`catalog`] predicts what that
+//! harness tells its model about them, and [`sharing`] keeps a home's sets in step with a remote's.
 #![warn(missing_docs)]
 
 mod admit;

@@ -67,8 +67,8 @@ pub struct Trial {
 impl Trial {
     /// Returns whether the session with this id is in the treated arm.
     ///
-    /// The arm follows from a hash of both ids. So a session always draws the same arm, and its arms
-    /// in two trials are independent.
+    /// The arm follows from a hash of both ids. So a session always draws the same arm, and its
+    /// arms in two trials are independent.
     pub fn treats(&self, session: &str) -> bool {
         let hash = Digest::of(format!("{}\0{session}", self.id).as_bytes());
         let [first, second, third, fourth, ..] = *hash.as_bytes();

@@ -54,7 +54,8 @@ enum TextAttribute {
 }
 
 impl Attributes {
-    /// Parses the attributes of the skill in `folder`, from the path and content of each of `files`.
+    /// Parses the attributes of the skill in `folder`, from the path and content of each of
+    /// `files`.
     ///
     /// All paths start at the repository's root.
     pub fn new(folder: &Path, mut files: Vec<(PathBuf, Vec<u8>)>) -> Self {

@@ -22,7 +22,7 @@ pub struct File {
 
 impl File {
     /// Returns the file's entry in a manifest.
-    pub fn entry(&self) -> FileEntry {
+    pub(crate) fn entry(&self) -> FileEntry {
         FileEntry {
             path: self.path.clone(),
             size: self.bytes.len() as u64,

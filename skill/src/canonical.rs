@@ -70,7 +70,8 @@ impl<'a> Canonical<'a> {
 
     /// Returns the digests that the same skill has with its secrets, or with other line ends.
     ///
-    /// A store may know the skill by one of those, and a decision about that digest must still hold.
+    /// A store may know the skill by one of those, and a decision about that digest must still
+    /// hold.
     pub fn former_digests(&self, manifest: &Manifest) -> Vec<Digest> {
         [&self.as_found, &self.as_committed]
             .into_iter()

@@ -22,7 +22,8 @@ pub fn without_commands(body: &str, anywhere: bool) -> String {
     let mut copied = 0;
     for offset in commands(body, anywhere) {
         text += &body[copied..offset];
-        // Each space is added only where it is needed, since it could make the next `!` start a word.
+        // Each space is added only where it is needed, since it could make the next `!` start a
+        // word.
         if ends_with_fence(&body[..offset]) {
             text.push(' ');
         }

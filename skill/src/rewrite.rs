@@ -34,7 +34,8 @@ impl Frontmatter {
         self.file_with(&one_line_each(&wanted))
     }
 
-    /// Returns whether a careless parser finds no more [`Route`]s in the frontmatter than YAML does.
+    /// Returns whether a careless parser finds no more [`Route`]s in the frontmatter than YAML
+    /// does.
     ///
     /// Some harnesses read frontmatter line by line, or end it at any `---`.
     pub fn is_plain(&self) -> bool {

@@ -88,7 +88,7 @@ impl Route {
     }
 
     /// Returns the routes in a `SKILL.md`, and in the paths of the skill's `files`.
-    pub fn all_of<'a>(fields: &Frontmatter, files: impl Iterator<Item = &'a str>) -> Routes {
+    pub(crate) fn all_of<'a>(fields: &Frontmatter, files: impl Iterator<Item = &'a str>) -> Routes {
         let mut routes: Routes =
             fields.fields.keys().filter_map(|key| Self::of_field(key)).collect();
         routes.extend(files.filter_map(Self::of_file));

@@ -78,7 +78,8 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// Returns what follows the last `.` of a file's name, in lower case. It is empty if there is no `.`.
+/// Returns what follows the last `.` of a file's name, in lower case. It is empty if there is no
+/// `.`.
 pub fn extension(path: &str) -> String {
     match file_name(path).rsplit_once('.') {
         Some((_, extension)) => extension.to_lowercase(),

@@ -177,10 +177,10 @@ mod tests {
         ) {
             let digest = Digest::of(b"");
             let skills = (0..skill_count).map(|index| serde_json::json!({
-                "name": format!("s{index}"), "origin": texts[0], "digest": digest, "label": texts[1],
+                "name": format!("s{index}"), "origin": texts[0], "digest": digest,
+                "label": texts[1], "repository": texts[3],
                 "activation": "name-only", "layer": "plan-item", "set": texts[2], "alias_of": "no",
                 "extends": "1", "required": production, "when": texts[..index],
-                "repository": texts[3],
             }));
             let left_out = (0..left_out_count).map(|index| LeftOut {
                 name: texts[index].clone(),

@@ -49,8 +49,8 @@ impl Inventory {
         self
     }
 
-    /// Returns the inventory as a production set sees it. There, a version that no person has allowed
-    /// is still a candidate.
+    /// Returns the inventory as a production set sees it. There, a version that no person has
+    /// allowed is still a candidate.
     pub(super) fn for_production(&self) -> Self {
         let mut strict = self.clone();
         for version in strict.versions_mut() {
@@ -63,8 +63,8 @@ impl Inventory {
 
     /// Lists the versions that a set can get with no pin, perhaps more than once.
     ///
-    /// For each head and each channel, those are its latest version, its latest allowed version, and
-    /// the latest that a production set may have.
+    /// For each head and each channel, those are its latest version, its latest allowed version,
+    /// and the latest that a production set may have.
     pub fn followed(&self) -> impl Iterator<Item = Digest> {
         let heads = self.by_origin.keys().map(|origin| (origin, Wanted::Head));
         let channels = self.channels().into_iter();

@@ -130,7 +130,8 @@ fn check_exclusion(
     Ok(())
 }
 
-/// Warns of an entry that turns off a name which the store lacks, unless a folder or an alias has it.
+/// Warns of an entry that turns off a name which the store lacks, unless a folder or an alias has
+/// it.
 ///
 /// It is no error, since a shared set may turn off a skill that only other homes have. But a typo
 /// must not leave a skill on unnoticed.
@@ -280,8 +281,8 @@ impl<'a> Choice<'a> {
 
 /// Replaces `earlier` by the value that the entry `by` gives, if it gives one.
 ///
-/// Within a layer no entry is later than another, so there the two values must agree. `plural` names
-/// the kind of value in the error.
+/// Within a layer no entry is later than another, so there the two values must agree. `plural`
+/// names the kind of value in the error.
 fn overrule<'a, T>(
     earlier: &mut Option<Given<'a, T>>,
     value: Option<T>,

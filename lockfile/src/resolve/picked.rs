@@ -69,7 +69,8 @@ impl Notes {
         });
     }
 
-    /// Leaves out a skill that the user expects, with a warning. For a required skill it is an error.
+    /// Leaves out a skill that the user expects, with a warning. For a required skill it is an
+    /// error.
     pub(crate) fn withhold(&mut self, skill: &Locked, reason: String) -> Result<(), ResolveError> {
         let version = format!("{}@{}", skill.name, skill.label);
         if skill.required {

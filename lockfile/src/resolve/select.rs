@@ -1,7 +1,7 @@
 //! Says which version a name means, for sets and for commands alike.
 //!
-//! That takes two steps. [`Inventory::origins_meant`] finds the skill among those that share the name, and
-//! [`Inventory::history`] finds the version at that skill's origin.
+//! That takes two steps. [`Inventory::origins_meant`] finds the skill among those that share the
+//! name, and [`Inventory::history`] finds the version at that skill's origin.
 
 use std::cmp::Reverse;
 

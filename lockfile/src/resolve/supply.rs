@@ -47,7 +47,8 @@ pub struct Supply {
 }
 
 impl Inventory {
-    /// Lists what `sets` and the store's channels give of the skills called `name`, in any workspace.
+    /// Lists what `sets` and the store's channels give of the skills called `name`, in any
+    /// workspace.
     ///
     /// An entry with a mistake in it gives nothing, and is left out.
     pub fn supplies(&self, sets: &[Set], name: &str) -> Vec<Supply> {
@@ -83,8 +84,8 @@ impl Inventory {
         if let Some(trial) = &entry.trial
             && let Some(pin) = &trial.version
         {
-            // A trial runs only while the usual version is allowed. While its own version is not, it
-            // is paused, and the treated sessions get the usual one.
+            // A trial runs only while the usual version is allowed. While its own version is not,
+            // it is paused, and the treated sessions get the usual one.
             let tried = self.stands_for(&usual.origin, Wanted::Pin(Pin(pin))).and_then(if_allowed);
             let version = if_allowed(usual).map(|usual| tried.unwrap_or(usual));
             let supplier = Supplier::Trial { set: set.name.clone(), id: trial.id.clone() };

@@ -17,7 +17,8 @@ pub struct Serving {
     pub manual: Option<Manual>,
     /// Whether the harness runs a `!` before a backtick even in the middle of a word.
     pub shell_anywhere: bool,
-    /// Whether the harness attaches the file of an `@` that follows punctuation, such as a backslash.
+    /// Whether the harness attaches the file of an `@` that follows punctuation, such as a
+    /// backslash.
     pub mentions_anywhere: bool,
     /// Text to end an imported skill's description with, where nothing else tells that skill from
     /// the user's own.

@@ -61,8 +61,8 @@ fn set(layer: usize, listings: &LayerListings) -> Set {
     Set::parse(&format!("set-{}", 9 - layer), "file", &text).unwrap()
 }
 
-/// Returns `NAME LABEL MODE` for each skill that the lock should have, or `None` if the start should
-/// be refused.
+/// Returns `NAME LABEL MODE` for each skill that the lock should have, or `None` if the start
+/// should be refused.
 fn model(layers: &[LayerListings], allowed: &[bool], required: &[bool]) -> Option<Vec<String>> {
     let mut lock = Vec::new();
     for (index, name) in NAMES.iter().enumerate() {
