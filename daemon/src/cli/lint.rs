@@ -65,7 +65,7 @@ impl Lint {
 
 fn print_report(report: &Report) -> Result<()> {
     // Each skill's cost is a finding too, and goes in the table.
-    for finding in report.findings.iter().filter(|finding| finding.code != "tokens") {
+    for finding in report.findings.iter().filter(|finding| !finding.is_cost()) {
         output::escaped(describe(finding))?;
     }
     if report.skills.is_empty() {
