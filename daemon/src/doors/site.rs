@@ -1,4 +1,4 @@
-//! A lock as a folder for any web server.
+//! Publishes a lock as a folder for any web server.
 //!
 //! ```text
 //! .well-known/agent-skills/index.json
@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
-use super::Shown;
+use super::{ServedSkill, total_bytes};
 use crate::error::{Error, Result, ResultExt};
 use crate::fs::view::View;
 use crate::harness::Profile;
@@ -29,6 +29,7 @@ use crate::notice::Notices;
 use crate::session::Selection;
 use crate::session::plan::{self, Capabilities, Inputs, Plan};
 
+/// The profile that the files are served for by default.
 const PROFILE: &str = "site";
 
 const WELL_KNOWN: &str = ".well-known/agent-skills";
@@ -36,9 +37,18 @@ const ARCHIVES: &str = "archives";
 const MARKETPLACE: &str = ".claude-plugin/marketplace.json";
 const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json";
 
+/// How many hex digits of its digest are in an archive's name.
 const HASH_DIGITS: usize = 16;
+
+/// The index's limit on a description, in units of UTF-16.
 const MAX_DESCRIPTION_UNITS: usize = 1024;
+
+/// Claude Code's limit on a plugin.
 const MAX_PLUGIN_BYTES: usize = 256 << 20;
+
+/// The limits of `npx skills` on one skill.
+const MAX_NPX_FILES: usize = 1000;
+const MAX_NPX_BYTES: u64 = 50 << 20;
 
 /// What to publish, and where.
 #[derive(Clone, Debug)]
@@ -49,8 +59,8 @@ pub struct Publish {
     pub harness: Option<String>,
     /// The site's folder. It is made if it is missing, and its other files stay.
     pub folder: PathBuf,
-    /// The https:// URL at which the folder will be served. With one, the site is also a marketplace
-    /// for Claude Code.
+    /// The https:// URL at which the folder will be served. With a URL, the site is also a
+    /// marketplace for Claude Code.
     pub url: Option<Url>,
     /// The name of that marketplace, and of its one plugin.
     pub plugin: String,
@@ -70,16 +80,21 @@ pub struct Entry {
     pub digest: Digest,
 }
 
-/// By path, each with whether it is executable.
-type Files = BTreeMap<String, (Vec<u8>, bool)>;
+/// The files of an archive, by path.
+type Files = BTreeMap<String, File>;
 
-/// Not compressed, so that its bytes do not move with a compressor's release.
+struct File {
+    bytes: Vec<u8>,
+    is_executable: bool,
+}
+
+/// Packs files as a zip. It is not compressed, so that its bytes depend on no compressor's release.
 fn archive(files: &Files) -> Result<Vec<u8>> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     let options = SimpleFileOptions::default()
         .compression_method(CompressionMethod::Stored)
         .last_modified_time(DateTime::default());
-    for (path, (bytes, is_executable)) in files {
+    for (path, File { bytes, is_executable }) in files {
         zip.start_file(path, options.unix_permissions(if *is_executable { 0o755 } else { 0o644 }))?;
         zip.write_all(bytes)?;
     }
@@ -96,18 +111,23 @@ fn remove(path: &Path) -> Result<()> {
     fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))
 }
 
-/// Whether it is named as an archive from here is.
+/// Returns whether a path or a URL ends as those of `publish`'s archives do: in `-HASH.zip`.
 fn is_our_archive(path: &str) -> bool {
-    let hash = path.strip_suffix(".zip").and_then(|it| it.rsplit_once('-')).map(|(_, hash)| hash);
-    hash.is_some_and(|it| it.len() == HASH_DIGITS && it.bytes().all(|it| it.is_ascii_hexdigit()))
+    let Some((_, hash)) = path.strip_suffix(".zip").and_then(|stem| stem.rsplit_once('-')) else {
+        return false;
+    };
+    hash.len() == HASH_DIGITS && hash.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
-/// Whether the file is missing, or has in `list` only archives from here, each at `url`.
-fn is_ours(file: &Path, list: &str, url: &str) -> bool {
+/// Returns whether a JSON file may be replaced: it is missing, or each entry under its key `list`
+/// names an archive of `publish`'s at the JSON pointer `url_pointer`.
+fn is_ours(file: &Path, list: &str, url_pointer: &str) -> bool {
     let Ok(bytes) = fs::read(file) else { return true };
-    let all = serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
-    let is_ours = |it: &Value| it.pointer(url).and_then(Value::as_str).is_some_and(is_our_archive);
-    all[list].as_array().is_some_and(|all| all.iter().all(is_ours))
+    let document = serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
+    let names_our_archive = |entry: &Value| {
+        entry.pointer(url_pointer).and_then(Value::as_str).is_some_and(is_our_archive)
+    };
+    document[list].as_array().is_some_and(|entries| entries.iter().all(names_our_archive))
 }
 
 /// Writes the skills of a lock as a static site, and returns the entries of its index.
@@ -162,23 +182,23 @@ fn write_site(cx: &Context, plan: &Plan, request: &Publish) -> Result<Vec<Entry>
     let mut archives = Archives { folder: request.folder.join(WELL_KNOWN), written: Vec::new() };
     let mut entries = Vec::new();
     let mut plugin_files = Files::new();
-    for skill in Shown::all(&mut view) {
+    for skill in ServedSkill::read_all(&mut view) {
         let skill = skill?;
         let files = read_files(&mut view, &skill, &cx.notices)?;
-        let (url, digest) = archives.write(&skill.name, archive(&files)?)?;
+        let Archive { path: url, digest } = archives.write(&skill.name, archive(&files)?)?;
         if request.url.is_some() {
             for (path, file) in files {
                 plugin_files.insert(format!("skills/{}/{path}", skill.name), file);
             }
         }
-        let description = shortened(&skill.fields.description);
+        let description = shortened(&skill.frontmatter.description);
         entries.push(Entry { name: skill.name, kind: "archive", description, url, digest });
     }
     if let Some(base) = &request.url {
         let listing = write_plugin(&mut archives, plugin_files, &request.plugin, base)?;
         write(&marketplace, format!("{listing:#}\n"))?;
     } else if is_our_marketplace && marketplace.exists() {
-        // It would name an archive that is about to go.
+        // The marketplace would name an archive that is about to be removed.
         cx.notices.warn(format_args!(
             "without --url there is no marketplace, so {} is removed",
             marketplace.display()
@@ -198,15 +218,18 @@ fn not_ours(file: &Path) -> Error {
 }
 
 /// Reads all the files of a skill, and warns if `npx skills` would not take it.
-fn read_files(view: &mut View<()>, skill: &Shown, notices: &Notices) -> Result<Files> {
+fn read_files(view: &mut View<()>, skill: &ServedSkill, notices: &Notices) -> Result<Files> {
     let mut files = Files::new();
     for file in &skill.files {
         let bytes = view
-            .peek(file.inode)
+            .read_unrecorded(file.inode)
             .with_context(|| format!("{}/{} cannot be served", skill.name, file.path))?;
-        files.insert(file.path.clone(), (bytes, file.is_executable));
+        files.insert(file.path.clone(), File { bytes, is_executable: file.is_executable });
     }
-    if !skill.name.is_ascii() || files.len() > 1000 || skill.bytes() > 50 << 20 {
+    if !skill.name.is_ascii()
+        || files.len() > MAX_NPX_FILES
+        || total_bytes(&skill.files) > MAX_NPX_BYTES
+    {
         notices.warn(format_args!(
             "`npx skills` will pass over `{}`: it takes names in ASCII, 1,000 files and 50 MiB",
             skill.name
@@ -218,8 +241,8 @@ fn read_files(view: &mut View<()>, skill: &Shown, notices: &Notices) -> Result<F
 /// Cuts a description to the index's limit, which JavaScript counts in units of UTF-16.
 fn shortened(description: &str) -> String {
     let mut units = 0;
-    let fits = |c: &char| {
-        units += c.len_utf16();
+    let fits = |letter: &char| {
+        units += letter.len_utf16();
         units <= MAX_DESCRIPTION_UNITS
     };
     description.chars().take_while(fits).collect()
@@ -234,14 +257,15 @@ fn write_plugin(
 ) -> Result<Value> {
     let description = "The skills of one lock, from lockmount";
     let manifest = json!({"name": name, "description": description});
-    files.insert(".claude-plugin/plugin.json".into(), (manifest.to_string().into(), false));
+    let manifest = File { bytes: manifest.to_string().into(), is_executable: false };
+    files.insert(".claude-plugin/plugin.json".into(), manifest);
     let bytes = archive(&files)?;
     if bytes.len() > MAX_PLUGIN_BYTES {
         let message =
             "together the skills are over Claude Code's limit of 256 MiB; leave --url out";
         return Err(Error::invalid(message));
     }
-    let (path, digest) = archives.write(name, bytes)?;
+    let Archive { path, digest } = archives.write(name, bytes)?;
     let url = format!("{}/{WELL_KNOWN}/{path}", base.as_str().trim_end_matches('/'));
     let source = json!({"source": "archive", "url": url, "sha256": digest.hex()});
     Ok(json!({
@@ -252,6 +276,13 @@ fn write_plugin(
     }))
 }
 
+/// An archive that has been written.
+struct Archive {
+    /// Its path from the index.
+    path: String,
+    digest: Digest,
+}
+
 /// The archives of one site.
 struct Archives {
     /// The folder of the index.
@@ -260,15 +291,15 @@ struct Archives {
 }
 
 impl Archives {
-    /// Writes an archive, and returns its path from the index and its digest.
-    fn write(&mut self, name: &str, bytes: Vec<u8>) -> Result<(String, Digest)> {
+    /// Writes an archive, under a name that changes with its bytes.
+    fn write(&mut self, name: &str, bytes: Vec<u8>) -> Result<Archive> {
         let digest = Digest::of(&bytes);
-        let name = name.replace(|c: char| !c.is_ascii(), "_");
+        let name = name.replace(|letter: char| !letter.is_ascii(), "_");
         let relative = format!("{ARCHIVES}/{name}-{}.zip", &digest.hex()[..HASH_DIGITS]);
         let path = self.folder.join(&relative);
         write(&path, bytes)?;
         self.written.push(path);
-        Ok((relative, digest))
+        Ok(Archive { path: relative, digest })
     }
 
     /// Removes the archives that earlier runs have written.

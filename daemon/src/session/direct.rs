@@ -63,7 +63,7 @@ impl Direct {
         let recorder =
             Recorder::new(home, &config, &layout, joined, Checkpoint::new()?, outbox.clone());
         let mut view = View::new(layout, Blobs::in_home(home), recorder);
-        view.greet();
+        view.record_start();
         // A decision that was made before the socket was there has not reached this session.
         server::apply(&mut view, Request::Update(Update::Revoke(hold.revoked_since(plan)?)));
         let view = SharedView::new(view);

@@ -1,206 +1,196 @@
-//! What one client can get of its session's view.
+//! The session of one MCP client: what the client may read of its view, and what is recorded.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use lockmount_accesslog::{Signal, SignalKind, Trigger};
+use lockmount_lockfile::Lock;
 use lockmount_skill::{Activation, SKILL_FILE};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::Door;
-use crate::doors::Shown;
+use super::{Door, uri};
+use crate::doors::{ServedSkill, total_bytes};
 use crate::error::Result;
-use crate::fs::view::{Listed, View};
+use crate::fs::view::{SkillFile, View};
 use crate::harness::hook::{Message, reply};
 use crate::harness::setup::PRELOAD_LEAD;
+use crate::notice::Notices;
 use crate::session::Recorder;
 use crate::session::direct::Direct;
+use crate::session::plan::Plan;
 
-const ROOT: &str = "skill://lockmount";
-const LEAD: &str = "This server has skills: instructions for particular tasks. Call skills_list before you begin one.\n";
+/// The first line of the server's instructions.
+const INTRODUCTION: &str = "This server has skills: instructions for particular tasks. \
+                            Call skills_list before you begin one.\n";
 
-/// What the skills extension has every host take, of one skill.
+/// The size of the largest skill that MCP's skills extension requires every host to take.
 const MAX_FILES: usize = 512;
 const MAX_MIB: u64 = 16;
 const MAX_BYTES: u64 = MAX_MIB << 20;
 
-const NOT_IN_PATHS: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
-
-pub fn uri(skill: &str, path: &str) -> String {
-    format!("{ROOT}/{}", utf8_percent_encode(&format!("{skill}/{path}"), NOT_IN_PATHS))
+/// Returns whether the skills extension can carry a skill with these files.
+pub(super) fn fits_extension(files: &[SkillFile]) -> bool {
+    files.len() <= MAX_FILES && total_bytes(files) <= MAX_BYTES
 }
 
-/// A skill, and a path in it.
-pub fn place(uri: &str) -> Option<(String, String)> {
-    let rest = percent_decode_str(uri.strip_prefix(ROOT)?.strip_prefix('/')?).decode_utf8().ok()?;
-    rest.split_once('/').map(|(skill, path)| (skill.into(), path.into()))
-}
-
-impl Shown {
-    pub(super) fn is_for_people(&self) -> bool {
-        self.fields.typed().get("user-invocable").is_none_or(|it| it != false)
-    }
-}
-
-/// Whether the skills extension can carry a skill of these files.
-pub fn fits(files: &[Listed]) -> bool {
-    files.len() <= MAX_FILES && files.iter().map(|file| file.size).sum::<u64>() <= MAX_BYTES
-}
-
-/// In words for a model.
-pub enum Refusal {
-    Absent(String),
+/// Why a request was refused, in words for a model.
+pub(super) enum Refusal {
+    /// The request names nothing that the client may have.
+    Invalid(String),
+    /// The request is right, but the server cannot answer it.
     Failed(String),
 }
 
-pub struct Client {
+/// Which files a reader can take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Accept {
+    /// Any file.
+    Bytes,
+    /// Only UTF-8. Any other file is refused before it counts as read.
+    Text,
+}
+
+/// A file that a client has read.
+pub(super) struct ReadFile {
+    /// The skill that it belongs to.
+    pub skill: ServedSkill,
+    pub bytes: Vec<u8>,
+}
+
+/// One client, and its session. The session ends when this is dropped.
+pub(super) struct Client {
     pub door: Arc<Door>,
+    /// The server's instructions, which hold the preloaded skills.
     pub instructions: String,
+    /// `None` once the session has ended.
     state: Mutex<Option<State>>,
 }
 
 struct State {
     session: Direct,
+    /// Whether the client has made a request that shows that it means to use the skills.
     is_used: bool,
-    /// The slots whose revocation the model has heard of.
-    told: HashSet<usize>,
+    /// The slots whose revocation the model has been told of.
+    announced: HashSet<usize>,
 }
 
 impl Client {
+    /// Resolves the lock, and starts a session with it.
     pub fn start(door: Arc<Door>) -> Result<Self> {
         let (plan, hold) = door.plan()?;
-        let skills = plan.admitted.skills.iter();
-        let wanted =
-            skills.filter(|it| it.locked.activation == Activation::Preload && it.body.is_none());
-        let wanted = Vec::from_iter(wanted.map(|it| it.locked.name.to_string())).join(", ");
-        let session = Direct::start(&door.cx, &plan, hold, &door.options.labels, ROOT)?;
-        drop(plan);
-        let (view, mut instructions) = (session.view.lock(), LEAD.to_owned());
-        for name in view.status().names {
-            if view.files_of(&name).is_some_and(|files| !fits(&files)) {
-                door.cx.notices.warn(format_args!(
-                    "`{name}` has over {MAX_FILES} files or {MAX_MIB} MiB, so only the tools list it"
-                ));
-            }
-        }
-        let preloaded =
-            String::from_iter(view.slots().iter().filter_map(|slot| slot.preload.as_deref()));
-        if !preloaded.is_empty() {
-            instructions += &format!("{PRELOAD_LEAD}{preloaded}");
-        }
-        // Last, so that a host's cut never falls in a body that counts as loaded.
-        if !wanted.is_empty() {
-            instructions += &format!("First of all, load these with skills_get: {wanted}.\n");
-        }
+        let session = Direct::start(&door.cx, &plan, hold, &door.options.labels, uri::ROOT)?;
+        let view = session.view.lock();
+        warn_of_large_skills(&view, &door.cx.notices);
+        let instructions = instructions(&plan, &view);
         drop(view);
-        Ok(Self {
-            door,
-            instructions,
-            state: Mutex::new(Some(State { session, is_used: false, told: HashSet::new() })),
-        })
+        let state = State { session, is_used: false, announced: HashSet::new() };
+        Ok(Self { door, instructions, state: Mutex::new(Some(state)) })
     }
 
+    /// Ends the session, unless it has ended, and hands its report to the door.
     pub fn finish(&self) {
-        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let state = self.state().take();
         if let Some(report) = state.and_then(|state| state.session.finish(state.is_used)) {
             (self.door.on_end)(report);
         }
     }
 
-    fn with<T>(
-        &self,
-        work: impl FnOnce(&mut View<Recorder>, &mut HashSet<usize>) -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let state = state.as_mut().ok_or(Refusal::Failed("The session has ended.".into()))?;
-        work(&mut state.session.view.lock(), &mut state.told)
+    /// Makes the session count. Until then it does not, since a host may start a server only to
+    /// ask what it has.
+    pub fn mark_used(&self) {
+        if let Some(state) = self.state().as_mut() {
+            state.is_used = true;
+        }
     }
 
-    /// From here on it is a session. A host may start a server only to ask what it has.
-    pub fn note_use(&self) {
-        self.state
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .iter_mut()
-            .for_each(|it| it.is_used = true);
+    /// Records that the client has been given these skills in a catalog, so they count as offered.
+    pub fn record_listed<'a>(&self, skills: impl IntoIterator<Item = &'a ServedSkill>) {
+        if let Some(state) = self.state().as_ref() {
+            let mut view = state.session.view.lock();
+            for skill in skills {
+                view.record_listed(&skill.name);
+            }
+        }
     }
 
-    /// From here on they count as offered.
-    pub fn note_listed<'a>(&self, skills: impl IntoIterator<Item = &'a Shown>) {
-        let _ = self.with(|view, _| {
-            skills.into_iter().for_each(|it| view.list(&it.name));
-            Ok(())
-        });
+    /// Returns the skills, sorted by name. A damaged skill is left out, and the view reports it.
+    pub fn skills(&self) -> Result<Vec<ServedSkill>, Refusal> {
+        self.with_view(|view| Ok(ServedSkill::read_all(view).into_iter().flatten().collect()))
     }
 
-    /// One that is damaged is left out, and the view has said so.
-    pub fn skills(&self) -> Result<Vec<Shown>, Refusal> {
-        self.with(|view, _| Ok(Shown::all(view).into_iter().flatten().collect()))
-    }
-
-    pub fn lock(&self) -> Result<lockmount_lockfile::Lock, Refusal> {
-        self.with(|view, _| {
+    /// Returns the session's current lock.
+    pub fn current_lock(&self) -> Result<Lock, Refusal> {
+        self.with_view(|view| {
             view.current_lock().ok_or(Refusal::Failed("The lock cannot be read.".into()))
         })
     }
 
-    pub fn skill(&self, name: &str) -> Result<Shown, Refusal> {
-        self.with(|view, _| find(view, name))
+    /// Returns one skill. A name that the session does not have is recorded as missing.
+    pub fn skill(&self, name: &str) -> Result<ServedSkill, Refusal> {
+        self.with_view(|view| find(view, name))
     }
 
-    /// With `as_text`, a file that is not is refused before it counts as read.
+    /// Reads a file of a skill, and records that `trigger` asked for it.
     pub fn read(
         &self,
         name: &str,
         path: &str,
         trigger: Trigger,
-        as_text: bool,
-    ) -> Result<(Shown, Vec<u8>), Refusal> {
-        self.with(|view, _| {
+        accept: Accept,
+    ) -> Result<ReadFile, Refusal> {
+        let unreadable = |cause: &dyn Display| {
+            Refusal::Failed(format!("{name}/{path} cannot be read: {cause}."))
+        };
+        self.with_view(|view| {
             let skill = find(view, name)?;
-            let failed = |cause: &dyn std::fmt::Display| {
-                Refusal::Failed(format!("{name}/{path} cannot be read: {cause}."))
+            let Some(file) = skill.files.iter().find(|file| file.path == path) else {
+                return Err(Refusal::Invalid(format!("The skill `{name}` has no such file.")));
             };
-            let file = skill.files.iter().find(|file| file.path == path);
-            let file = file
-                .ok_or_else(|| Refusal::Absent(format!("The skill `{name}` has no such file.")))?;
-            if trigger != Trigger::Person && path == SKILL_FILE && skill.fields.is_manual() {
-                return Err(Refusal::Absent(format!("Only a person can load the skill `{name}`.")));
-            } else if file.size > MAX_BYTES {
-                return Err(failed(&format_args!("it is over {MAX_MIB} MiB")));
-            } else if as_text
-                && view.peek(file.inode).is_ok_and(|bytes| str::from_utf8(&bytes).is_err())
-            {
-                return Err(failed(&format_args!(
-                    "it is not text; it is the resource {}",
-                    uri(name, path)
+            if path == SKILL_FILE && trigger != Trigger::Person && !skill.is_for_model() {
+                return Err(Refusal::Invalid(format!(
+                    "Only a person can load the skill `{name}`."
                 )));
             }
-            let bytes = view.fetch(file).map_err(|error| failed(&error))?;
+            if file.size > MAX_BYTES {
+                return Err(unreadable(&format_args!("it is over {MAX_MIB} MiB")));
+            }
+            if accept == Accept::Text && is_binary(view, file) {
+                let uri = uri::of(name, path);
+                return Err(unreadable(&format_args!("it is not text; it is the resource {uri}")));
+            }
+            let bytes = view.read_recorded(file).map_err(|error| unreadable(&error))?;
             let signal = Signal { trigger: Some(trigger), ..SignalKind::Read.into() };
-            view.tell(Message {
+            view.record_message(Message {
                 signal,
                 skill: Some(name.into()),
                 path: Some(path.into()),
                 ..SignalKind::Read.into()
             });
-            Ok((skill, bytes))
+            Ok(ReadFile { skill, bytes })
         })
     }
 
-    /// What the model has yet to hear of skills that it loaded, and that were then revoked.
-    pub fn news(&self) -> Vec<String> {
-        let news = self.with(|view, told| {
-            Ok(Vec::from_iter(
-                view.status()
-                    .recalled
-                    .iter()
-                    .filter(|(slot, _)| told.insert(*slot))
-                    .map(|(_, name)| reply::recalled(name)),
-            ))
-        });
-        news.unwrap_or_default()
+    /// Returns a notice for each skill that was revoked after the model had loaded it. Each notice
+    /// is returned once.
+    pub fn take_revocation_notices(&self) -> Vec<String> {
+        let mut state = self.state();
+        let Some(state) = state.as_mut() else { return Vec::new() };
+        let recalled = state.session.view.lock().status().recalled;
+        let new = recalled.iter().filter(|(slot, _)| state.announced.insert(*slot));
+        new.map(|(_, name)| reply::recalled(name)).collect()
+    }
+
+    fn state(&self) -> MutexGuard<'_, Option<State>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn with_view<T>(
+        &self,
+        work: impl FnOnce(&mut View<Recorder>) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let state = self.state();
+        let state = state.as_ref().ok_or(Refusal::Failed("The session has ended.".into()))?;
+        work(&mut state.session.view.lock())
     }
 }
 
@@ -210,15 +200,54 @@ impl Drop for Client {
     }
 }
 
-fn find(view: &mut View<Recorder>, name: &str) -> Result<Shown, Refusal> {
-    match Shown::of(view, name) {
-        Some(skill) => skill.map_err(|error| Refusal::Failed(format!("{error}."))),
-        None if view.status().refused.contains(name) => Err(Refusal::Absent(reply::refused(name))),
-        None => {
-            if !name.starts_with('.') {
-                view.tell(Message { skill: Some(name.into()), ..SignalKind::Missing.into() });
-            }
-            Err(Refusal::Absent("There is no such skill in this session.".into()))
+fn warn_of_large_skills(view: &View<Recorder>, notices: &Notices) {
+    for name in view.status().names {
+        if view.files_of(&name).is_some_and(|files| !fits_extension(&files)) {
+            notices.warn(format_args!(
+                "`{name}` has over {MAX_FILES} files or {MAX_MIB} MiB, so only the tools list it"
+            ));
         }
     }
+}
+
+/// Writes the server's instructions: the preloaded texts, and the names of those that did not fit.
+fn instructions(plan: &Plan, view: &View<Recorder>) -> String {
+    let mut text = INTRODUCTION.to_owned();
+    let preloaded: String =
+        view.slots().iter().filter_map(|slot| slot.preload.as_deref()).collect();
+    if !preloaded.is_empty() {
+        text += &format!("{PRELOAD_LEAD}{preloaded}");
+    }
+    let left_out: Vec<_> = plan
+        .admitted
+        .skills
+        .iter()
+        .filter(|skill| skill.locked.activation == Activation::Preload && skill.body.is_none())
+        .map(|skill| skill.locked.name.as_str())
+        .collect();
+    // This comes last, so that a host which cuts the text never cuts a body that counts as loaded.
+    if !left_out.is_empty() {
+        text += &format!("First of all, load these with skills_get: {}.\n", left_out.join(", "));
+    }
+    text
+}
+
+/// Returns whether a file is known not to be UTF-8. A damaged file fails at its recorded read.
+fn is_binary(view: &mut View<Recorder>, file: &SkillFile) -> bool {
+    view.read_unrecorded(file.inode).is_ok_and(|bytes| str::from_utf8(&bytes).is_err())
+}
+
+/// Finds a skill, and records a name that the session does not have as missing.
+fn find(view: &mut View<Recorder>, name: &str) -> Result<ServedSkill, Refusal> {
+    let found = ServedSkill::read(view, name);
+    if let Some(skill) = found.map_err(|error| Refusal::Failed(format!("{error}.")))? {
+        return Ok(skill);
+    }
+    if view.status().refused.contains(name) {
+        return Err(Refusal::Invalid(reply::refused(name)));
+    }
+    if !name.starts_with('.') {
+        view.record_message(Message { skill: Some(name.into()), ..SignalKind::Missing.into() });
+    }
+    Err(Refusal::Invalid("There is no such skill in this session.".into()))
 }

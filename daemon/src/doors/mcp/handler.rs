@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lockmount_accesslog::Trigger;
+use lockmount_lockfile::Lock;
 use lockmount_skill::SKILL_FILE;
+use lockmount_store::Store;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
     GetPromptRequestParams, GetPromptResponse, GetPromptResult, GetSkillRequestParams,
@@ -17,118 +19,162 @@ use rmcp::model::{
     SkillResource, SkillResources,
 };
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::client::{Client, Refusal, fits, place, uri};
-use super::tools;
-use crate::doors::Shown;
+use super::client::{Accept, Client, Refusal, fits_extension};
+use super::{tools, uri};
+use crate::doors::ServedSkill;
 
 type Result<T> = std::result::Result<T, ErrorData>;
 type Context = rmcp::service::RequestContext<RoleServer>;
-type Page = Option<PaginatedRequestParams>;
-type Admit = dyn Fn() -> crate::error::Result<Arc<Client>> + Send + Sync;
+type PageRequest = Option<PaginatedRequestParams>;
 
-const PAGE: usize = 100;
+/// A function that starts the session of a new client.
+type StartClient = dyn Fn() -> crate::error::Result<Arc<Client>> + Send + Sync;
+
+/// The most skills in one page of a list.
+const PAGE_SIZE: usize = 100;
+
+/// The name of a prompt's one argument, and the text in a skill that the argument replaces.
 const ARGUMENTS: &str = "arguments";
 const PLACEHOLDER: &str = "$ARGUMENTS";
+
 const MARKDOWN: &str = "text/markdown";
 
-pub struct Handler {
+/// Answers the requests of one client.
+pub(super) struct Handler {
     client: OnceLock<Arc<Client>>,
-    /// Over HTTP, what starts the client's session once it has said `initialize`.
-    admit: Option<Arc<Admit>>,
+    /// Set over HTTP, where a session starts only once the client has sent `initialize`.
+    start_client: Option<Arc<StartClient>>,
+}
+
+/// One page of a list of skills.
+struct Page {
+    skills: Vec<ServedSkill>,
+    next_cursor: Option<String>,
 }
 
 impl From<Refusal> for ErrorData {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::Absent(why) => Self::invalid_params(why, None),
-            Refusal::Failed(why) => Self::internal_error(why, None),
+            Refusal::Invalid(reason) => Self::invalid_params(reason, None),
+            Refusal::Failed(reason) => Self::internal_error(reason, None),
         }
     }
 }
 
-fn failed(error: impl Into<crate::error::Error>) -> ErrorData {
+fn internal_error(error: impl Into<crate::error::Error>) -> ErrorData {
     ErrorData::internal_error(error.into().to_string(), None)
 }
 
-fn unknown() -> ErrorData {
+fn unknown_uri() -> ErrorData {
     ErrorData::invalid_params("That is not the URI of a skill of this session.", None)
 }
 
 impl Handler {
-    pub fn of(client: Arc<Client>) -> Self {
-        Self { client: client.into(), admit: None }
+    /// Makes the handler of a client whose session has started.
+    pub fn for_client(client: Arc<Client>) -> Self {
+        Self { client: client.into(), start_client: None }
     }
 
-    pub fn waiting(admit: Arc<Admit>) -> Self {
-        Self { client: OnceLock::new(), admit: Some(admit) }
+    /// Makes a handler that starts its session when the client sends `initialize`.
+    pub fn on_initialize(start_client: Arc<StartClient>) -> Self {
+        Self { client: OnceLock::new(), start_client: Some(start_client) }
     }
 
     fn client(&self) -> Result<&Client> {
-        self.client
-            .get()
-            .map(|it| &**it)
-            .ok_or_else(|| ErrorData::invalid_request("Begin with `initialize`.", None))
+        let client = self.client.get().map(Arc::as_ref);
+        client.ok_or_else(|| ErrorData::invalid_request("Begin with `initialize`.", None))
     }
 
-    /// For a request that a host does not make unless it means to use the skills.
-    fn in_use(&self) -> Result<&Client> {
-        self.client().inspect(|it| it.note_use())
+    /// Returns the client, and makes its session count. This is for the requests that a host makes
+    /// only if it means to use the skills.
+    fn client_in_use(&self) -> Result<&Client> {
+        self.client().inspect(|client| client.mark_used())
     }
 
-    /// The cursor is the last name, so a revocation between two pages makes no other go missing.
-    fn page(&self, page: Page, takes: fn(&Shown) -> bool) -> Result<(Vec<Shown>, Option<String>)> {
-        let after = page.and_then(|it| it.cursor).unwrap_or_default();
-        let mut skills = Vec::from_iter(
-            self.client()?.skills()?.into_iter().filter(|it| it.name > after && takes(it)),
-        );
-        let next = (skills.len() > PAGE).then(|| skills[PAGE - 1].name.clone());
-        skills.truncate(PAGE);
-        Ok((skills, next))
+    /// Returns one page of the skills that are wanted.
+    ///
+    /// The cursor is the last name, so a revocation between two pages skips no other skill.
+    fn page(&self, request: PageRequest, is_wanted: fn(&ServedSkill) -> bool) -> Result<Page> {
+        let cursor = request.and_then(|request| request.cursor).unwrap_or_default();
+        let mut skills = self.client()?.skills()?;
+        skills.retain(|skill| skill.name > cursor && is_wanted(skill));
+        let next_cursor = (skills.len() > PAGE_SIZE).then(|| skills[PAGE_SIZE - 1].name.clone());
+        skills.truncate(PAGE_SIZE);
+        Ok(Page { skills, next_cursor })
     }
 
-    fn entries(&self, skills: &[Shown]) -> Result<Vec<Skill>> {
+    /// Describes skills as the skills extension does.
+    fn describe(&self, skills: &[ServedSkill]) -> Result<Vec<Skill>> {
         let client = self.client()?;
-        let (lock, store) =
-            (client.lock()?, client.door.cx.home.store_for_decisions().map_err(failed)?);
-        let entry = |Shown { name, fields, files }: &Shown| {
-            let (mut frontmatter, mut typed) =
-                (SkillFrontmatter::new(name, &fields.description), fields.typed());
-            typed.shift_remove("name");
-            // Hosts compare it with the file's, white space and all.
-            frontmatter.description = typed
-                .shift_remove("description")
-                .and_then(|it| Some(it.as_str()?.into()))
-                .unwrap_or(frontmatter.description);
-            frontmatter.extra = typed;
-            let files = files.iter().map(|file| {
-                SkillResource::new(uri(name, &file.path), file.sha256.to_string(), file.size)
-            });
-            let locked =
-                lock.skills().iter().find(|it| it.name.as_str() == name).ok_or_else(unknown)?;
-            let attestations =
-                store.attestations(&locked.digest, &locked.origin).map_err(failed)?;
-            let version = json!({"digest": locked.digest, "origin": locked.origin, "label": locked.label, "attestations": attestations});
-            let meta = MetaObject(JsonObject::from_iter([("lockmount/version".into(), version)]));
-            Ok(Skill::new(
-                uri(name, SKILL_FILE),
-                frontmatter,
-                SkillResources::Files(files.collect()),
-            )
-            .with_meta(meta))
-        };
-        skills.iter().map(entry).collect()
+        let lock = client.current_lock()?;
+        let store = client.door.cx.home.store_for_decisions().map_err(internal_error)?;
+        skills.iter().map(|skill| describe_skill(skill, &lock, &store)).collect()
     }
 }
 
-/// Nothing may be cached, since a revocation must hold at once.
-macro_rules! listing {
-    ($kind:ident, $items:expr, $next:expr) => {{
-        let mut listing = $kind::with_all_items($items);
-        (listing.next_cursor, listing.ttl_ms, listing.cache_scope) =
-            ($next, Some(0), Some(CacheScope::Private));
-        Ok(listing)
+fn describe_skill(skill: &ServedSkill, lock: &Lock, store: &Store) -> Result<Skill> {
+    let name = skill.name.as_str();
+    let locked = lock.skills().iter().find(|locked| locked.name.as_str() == name);
+    let locked = locked.ok_or_else(unknown_uri)?;
+    let attestations =
+        store.attestations(&locked.digest, &locked.origin).map_err(internal_error)?;
+    let version = json!({
+        "digest": locked.digest,
+        "origin": locked.origin,
+        "label": locked.label,
+        "attestations": attestations,
+    });
+    let meta = MetaObject(JsonObject::from_iter([("lockmount/version".into(), version)]));
+    let files = skill.files.iter().map(|file| {
+        SkillResource::new(uri::of(name, &file.path), file.sha256.to_string(), file.size)
+    });
+    let resources = SkillResources::Files(files.collect());
+    Ok(Skill::new(uri::of(name, SKILL_FILE), frontmatter(skill), resources).with_meta(meta))
+}
+
+fn frontmatter(skill: &ServedSkill) -> SkillFrontmatter {
+    let mut frontmatter = SkillFrontmatter::new(&skill.name, &skill.frontmatter.description);
+    let mut fields = skill.frontmatter.typed();
+    fields.shift_remove("name");
+    // Hosts compare the description with the file's, white space and all.
+    if let Some(Value::String(description)) = fields.shift_remove("description") {
+        frontmatter.description = description;
+    }
+    frontmatter.extra = fields;
+    frontmatter
+}
+
+/// Wraps a file as text if it is UTF-8, and else in Base64.
+fn resource_contents(bytes: Vec<u8>, path: &str, uri: String) -> ResourceContents {
+    match String::from_utf8(bytes) {
+        Ok(text) if path.ends_with(".md") => {
+            ResourceContents::text(text, uri).with_mime_type(MARKDOWN)
+        }
+        Ok(text) => ResourceContents::text(text, uri),
+        Err(binary) => ResourceContents::blob(BASE64_STANDARD.encode(binary.as_bytes()), uri)
+            .with_mime_type("application/octet-stream"),
+    }
+}
+
+/// Puts a prompt's argument where the text has a placeholder, or else after the text.
+fn with_argument(text: &str, argument: &str) -> String {
+    if text.contains(PLACEHOLDER) || argument.is_empty() {
+        text.replace(PLACEHOLDER, argument)
+    } else {
+        format!("{text}\n\n{argument}")
+    }
+}
+
+/// Builds the result of a list request. It may not be cached, since a revocation must hold at once.
+macro_rules! uncached_list {
+    ($result:ident, $items:expr, $next_cursor:expr) => {{
+        let mut list = $result::with_all_items($items);
+        list.next_cursor = $next_cursor;
+        list.ttl_ms = Some(0);
+        list.cache_scope = Some(CacheScope::Private);
+        list
     }};
 }
 
@@ -142,13 +188,14 @@ impl ServerHandler for Handler {
             .build();
         let mut info = ServerConfig::new(capabilities)
             .with_server_info(Implementation::new("lockmount", env!("CARGO_PKG_VERSION")));
-        info.instructions = self.client.get().map(|it| it.instructions.clone());
+        info.instructions = self.client.get().map(|client| client.instructions.clone());
         info
     }
 
-    /// From 2026-07-28 on, requests over HTTP do not say which client they are from.
+    /// Leaves out, over HTTP, the versions from 2026-07-28 on, whose requests do not say which
+    /// client they are from.
     fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
-        Cow::Borrowed(match self.admit {
+        Cow::Borrowed(match self.start_client {
             Some(_) => ProtocolVersion::known_up_to(&ProtocolVersion::LATEST_WITH_INITIALIZE),
             None => ProtocolVersion::KNOWN_VERSIONS,
         })
@@ -160,19 +207,23 @@ impl ServerHandler for Handler {
         request: InitializeRequestParams,
         context: Context,
     ) -> Result<InitializeResult> {
-        if let Some(admit) = self.admit.as_ref().filter(|_| self.client.get().is_none()) {
-            let _ = self.client.set(tokio::task::block_in_place(|| admit()).map_err(failed)?);
+        if let Some(start_client) = &self.start_client
+            && self.client.get().is_none()
+        {
+            let client = tokio::task::block_in_place(|| start_client()).map_err(internal_error)?;
+            let _ = self.client.set(client);
         }
         context.peer.set_peer_info(request.clone());
         self.negotiate_initialize(&request)
     }
 
     #[tracing::instrument(level = "debug", skip_all)]
-    async fn list_skills(&self, page: Page, _: Context) -> Result<ListSkillsResult> {
-        let (skills, next) = self.page(page, |it| fits(&it.files) && !it.fields.is_manual())?;
-        let entries = self.entries(&skills)?;
-        self.in_use()?.note_listed(&skills);
-        listing!(ListSkillsResult, entries, next)
+    async fn list_skills(&self, page: PageRequest, _: Context) -> Result<ListSkillsResult> {
+        let Page { skills, next_cursor } =
+            self.page(page, |skill| fits_extension(&skill.files) && skill.is_for_model())?;
+        let described = self.describe(&skills)?;
+        self.client_in_use()?.record_listed(&skills);
+        Ok(uncached_list!(ListSkillsResult, described, next_cursor))
     }
 
     #[tracing::instrument(level = "debug", skip_all)]
@@ -181,22 +232,25 @@ impl ServerHandler for Handler {
         request: GetSkillRequestParams,
         _: Context,
     ) -> Result<GetSkillResult> {
-        let (name, _) =
-            place(&request.uri).filter(|(_, path)| path == SKILL_FILE).ok_or_else(unknown)?;
-        let skill = Some(self.in_use()?.skill(&name)?).filter(|it| !it.fields.is_manual());
-        let skill = self.entries(skill.as_slice())?.pop().ok_or_else(unknown)?;
-        Ok(GetSkillResult::new(skill).with_ttl_ms(0).with_cache_scope(CacheScope::Private))
+        let target = uri::parse(&request.uri).filter(|target| target.path == SKILL_FILE);
+        let name = target.ok_or_else(unknown_uri)?.skill;
+        let skill = self.client_in_use()?.skill(&name)?;
+        if !skill.is_for_model() {
+            return Err(unknown_uri());
+        }
+        let described = self.describe(&[skill])?.pop().ok_or_else(unknown_uri)?;
+        Ok(GetSkillResult::new(described).with_ttl_ms(0).with_cache_scope(CacheScope::Private))
     }
 
     #[tracing::instrument(level = "debug", skip_all)]
-    async fn list_resources(&self, page: Page, _: Context) -> Result<ListResourcesResult> {
-        let (skills, next) = self.page(page, |it| !it.fields.is_manual())?;
-        let resource = |it: Shown| {
-            Resource::new(uri(&it.name, SKILL_FILE), it.name)
-                .with_description(it.fields.description)
+    async fn list_resources(&self, page: PageRequest, _: Context) -> Result<ListResourcesResult> {
+        let Page { skills, next_cursor } = self.page(page, ServedSkill::is_for_model)?;
+        let resources = skills.into_iter().map(|skill| {
+            Resource::new(uri::of(&skill.name, SKILL_FILE), skill.name)
+                .with_description(skill.frontmatter.description)
                 .with_mime_type(MARKDOWN)
-        };
-        listing!(ListResourcesResult, skills.into_iter().map(resource).collect(), next)
+        });
+        Ok(uncached_list!(ListResourcesResult, resources.collect(), next_cursor))
     }
 
     #[tracing::instrument(level = "debug", skip_all)]
@@ -205,38 +259,22 @@ impl ServerHandler for Handler {
         request: ReadResourceRequestParams,
         _: Context,
     ) -> Result<ReadResourceResponse> {
-        let (name, path) = place(&request.uri).ok_or_else(unknown)?;
-        let contents = match String::from_utf8(
-            self.in_use()?.read(&name, &path, Trigger::Unknown, false)?.1,
-        ) {
-            Ok(text) if path.ends_with(".md") => {
-                ResourceContents::text(text, request.uri).with_mime_type(MARKDOWN)
-            }
-            Ok(text) => ResourceContents::text(text, request.uri),
-            Err(other) => {
-                ResourceContents::blob(BASE64_STANDARD.encode(other.as_bytes()), request.uri)
-                    .with_mime_type("application/octet-stream")
-            }
-        };
-        Ok(ReadResourceResult::new(vec![contents])
-            .with_ttl_ms(0)
-            .with_cache_scope(CacheScope::Private)
-            .into())
+        let uri::Target { skill, path } = uri::parse(&request.uri).ok_or_else(unknown_uri)?;
+        let file = self.client_in_use()?.read(&skill, &path, Trigger::Unknown, Accept::Bytes)?;
+        let result =
+            ReadResourceResult::new(vec![resource_contents(file.bytes, &path, request.uri)]);
+        Ok(result.with_ttl_ms(0).with_cache_scope(CacheScope::Private).into())
     }
 
-    /// A prompt is how a person names a skill.
+    /// Lists a prompt for each skill, which is how a person loads a skill by name.
     #[tracing::instrument(level = "debug", skip_all)]
-    async fn list_prompts(&self, page: Page, _: Context) -> Result<ListPromptsResult> {
-        let (skills, next) = self.page(page, Shown::is_for_people)?;
-        let arguments = || Some(vec![PromptArgument::new(ARGUMENTS).with_required(false)]);
-        listing!(
-            ListPromptsResult,
-            skills
-                .into_iter()
-                .map(|it| Prompt::new(it.name, Some(it.fields.description), arguments()))
-                .collect(),
-            next
-        )
+    async fn list_prompts(&self, page: PageRequest, _: Context) -> Result<ListPromptsResult> {
+        let Page { skills, next_cursor } = self.page(page, ServedSkill::is_for_people)?;
+        let prompts = skills.into_iter().map(|skill| {
+            let arguments = vec![PromptArgument::new(ARGUMENTS).with_required(false)];
+            Prompt::new(skill.name, Some(skill.frontmatter.description), Some(arguments))
+        });
+        Ok(uncached_list!(ListPromptsResult, prompts.collect(), next_cursor))
     }
 
     #[tracing::instrument(level = "debug", skip_all)]
@@ -245,26 +283,20 @@ impl ServerHandler for Handler {
         request: GetPromptRequestParams,
         _: Context,
     ) -> Result<GetPromptResponse> {
-        let client = self.in_use()?;
+        let client = self.client_in_use()?;
         if !client.skill(&request.name)?.is_for_people() {
             return Err(ErrorData::invalid_params("Only the model can load that skill.", None));
         }
-        let text = tools::instructions(client, &request.name, SKILL_FILE, Trigger::Person)?;
-        let given = request
-            .arguments
-            .as_ref()
-            .and_then(|it| it.get(ARGUMENTS)?.as_str())
-            .unwrap_or_default();
-        let text = match text.contains(PLACEHOLDER) || given.is_empty() {
-            true => text.replace(PLACEHOLDER, given),
-            false => format!("{text}\n\n{given}"),
-        };
+        let text = tools::read_text(client, &request.name, SKILL_FILE, Trigger::Person)?;
+        let argument = request.arguments.as_ref().and_then(|given| given.get(ARGUMENTS)?.as_str());
+        let text = with_argument(&text, argument.unwrap_or_default());
         Ok(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, text)]).into())
     }
 
     #[tracing::instrument(level = "debug", skip_all)]
-    async fn list_tools(&self, _: Page, _: Context) -> Result<ListToolsResult> {
-        listing!(ListToolsResult, tools::all(self.client()?.door.has_uses), None)
+    async fn list_tools(&self, _: PageRequest, _: Context) -> Result<ListToolsResult> {
+        let tools = tools::describe_all(self.client()?.door.has_uses);
+        Ok(uncached_list!(ListToolsResult, tools, None))
     }
 
     #[tracing::instrument(level = "debug", skip_all)]
@@ -273,17 +305,19 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         _: Context,
     ) -> Result<CallToolResponse> {
-        let (client, arguments) = (self.in_use()?, request.arguments.unwrap_or_default().into());
+        let client = self.client_in_use()?;
+        let arguments = request.arguments.unwrap_or_default().into();
         let answer = tools::call(client, &request.name, &arguments)
             .ok_or_else(|| ErrorData::invalid_params("There is no such tool.", None))?;
-        let with_news =
-            |text| client.news().into_iter().chain([text]).map(ContentBlock::text).collect();
-        Ok(match answer {
-            Ok(text) => CallToolResult::success(with_news(text)),
-            Err(Refusal::Absent(why) | Refusal::Failed(why)) => {
-                CallToolResult::error(with_news(why))
+        // A tool's result is the only way to tell the model of a revocation.
+        let notices = client.take_revocation_notices();
+        let content = |text| notices.into_iter().chain([text]).map(ContentBlock::text).collect();
+        let result = match answer {
+            Ok(text) => CallToolResult::success(content(text)),
+            Err(Refusal::Invalid(reason) | Refusal::Failed(reason)) => {
+                CallToolResult::error(content(reason))
             }
-        }
-        .into())
+        };
+        Ok(result.into())
     }
 }

@@ -1,6 +1,7 @@
-//! Streamable HTTP, behind a bearer token.
+//! Serves MCP's streamable HTTP transport, behind a bearer token.
 
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
 
-use super::{Client, Door, Handler, stopped};
+use super::{Client, Door, Handler, stop_signal};
 use crate::error::{Error, Result, ResultExt};
 use crate::home::{Home, env, text_file};
 
@@ -41,8 +42,9 @@ pub struct Listening {
 
 /// The bearer token.
 struct Token {
-    /// Tokens are compared by their hashes, so that the time of a comparison tells nothing.
+    /// Its hash. Tokens are compared by hash, so that the time of a comparison tells nothing.
     hash: Digest,
+    /// The variable or the file that it came from.
     place: String,
 }
 
@@ -54,9 +56,7 @@ impl Token {
             None => {
                 let path = home.path().join(TOKEN_FILE);
                 if !path.exists() {
-                    let mut secret = [0; 32];
-                    getrandom::fill(&mut secret).map_err(Error::failed)?;
-                    keep_secret(&path, &format!("{}\n", Digest::of(&secret).hex()))?;
+                    write_random_token(&path)?;
                 }
                 (text_file::read(&path)?, path.display().to_string())
             }
@@ -70,6 +70,13 @@ impl Token {
     }
 }
 
+fn write_random_token(path: &Path) -> Result<()> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(Error::failed)?;
+    Ok(keep_secret(path, &format!("{}\n", Digest::of(&secret).hex()))?)
+}
+
+/// Passes a request on only if it has the bearer token with this hash.
 async fn require_token(State(hash): State<Digest>, request: Request, next: Next) -> Response {
     let header = request.headers().get(AUTHORIZATION).and_then(|header| header.to_str().ok());
     if let Some((scheme, token)) = header.and_then(|header| header.split_once(' '))
@@ -106,6 +113,7 @@ impl Clients {
         Ok(client)
     }
 
+    /// Ends every session that is still running.
     fn finish(&self) {
         let remaining: Vec<_> = self.all().iter().filter_map(Weak::upgrade).collect();
         for client in remaining {
@@ -117,7 +125,7 @@ impl Clients {
 /// Serves MCP at `address` until a signal says to stop. Each client has a session of its own.
 #[tracing::instrument(level = "debug", name = "mcp", skip(door, on_listening))]
 pub fn serve(door: Door, address: SocketAddr, on_listening: impl FnOnce(Listening)) -> Result<()> {
-    // A lock that cannot be had is an error now, and not at the first client.
+    // A lock that does not resolve is an error at the start, and not only at the first client.
     door.plan()?;
     let token = Token::load(&door.cx.home)?;
     let clients = Arc::new(Clients { door: Arc::new(door), all: Mutex::default() });
@@ -127,7 +135,7 @@ pub fn serve(door: Door, address: SocketAddr, on_listening: impl FnOnce(Listenin
             .await
             .with_context(|| format!("cannot listen on {address}"))?;
         let address = listener.local_addr()?;
-        let stopped = stopped()?;
+        let stopped = stop_signal()?;
         if !address.ip().is_loopback() {
             let warning =
                 "this is not loopback, and the token travels in the clear; put TLS in front";
@@ -149,13 +157,14 @@ pub fn serve(door: Door, address: SocketAddr, on_listening: impl FnOnce(Listenin
 
 fn routes(clients: Arc<Clients>, address: SocketAddr, token: Digest) -> Router {
     let origins = [format!("http://{address}"), format!("http://localhost:{}", address.port())];
-    // A proxy passes on its own `Host`, and a page that rebinds its name has no token.
+    // Any `Host` is allowed, since a proxy passes on its own. DNS rebinding gains a page nothing,
+    // since the page has no token.
     let config =
         StreamableHttpServerConfig::default().with_allowed_origins(origins).disable_allowed_hosts();
     let mut sessions = LocalSessionManager::default();
     sessions.session_config.keep_alive = Some(IDLE_TIMEOUT);
     let admit = Arc::new(move || clients.admit());
-    let new_handler = move || Ok(Handler::waiting(admit.clone()));
+    let new_handler = move || Ok(Handler::on_initialize(admit.clone()));
     let service = StreamableHttpService::new(new_handler, Arc::new(sessions), config);
     Router::new()
         .route_service(PATH, service.clone())

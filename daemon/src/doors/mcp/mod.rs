@@ -1,9 +1,11 @@
-//! A lock as an MCP server. Each client has a session of its own.
+//! Serves a lock over MCP. Each client has a session of its own.
 
 mod client;
 mod handler;
 mod http;
+mod search;
 mod tools;
+mod uri;
 
 use std::sync::Arc;
 
@@ -23,7 +25,7 @@ use crate::session::{Options, Report};
 /// The profile of every MCP client.
 const PROFILE: &str = "mcp";
 
-/// What every client's session is made from.
+/// An MCP server's settings, from which each client's session is made.
 pub struct Door {
     cx: Context,
     options: Options,
@@ -56,39 +58,48 @@ impl Door {
     }
 }
 
-/// Ends at the first signal to stop. From its call on, none is missed.
-fn stopped() -> std::io::Result<impl Future<Output = ()>> {
-    let [term, interrupt, hangup] =
-        [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
-    let (mut term, mut interrupt, mut hangup) = (term?, interrupt?, hangup?);
+/// Returns a future that ends at SIGTERM, SIGINT or SIGHUP. No signal is missed from this call on,
+/// even before the future is polled.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
     Ok(async move {
-        tokio::select! { _ = term.recv() => {}, _ = interrupt.recv() => {}, _ = hangup.recv() => {} }
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
     })
 }
 
-/// Serves MCP to one client on standard input and output, until it leaves or a signal says to stop.
+/// Serves MCP to one client on standard input and output, until it leaves or a signal comes.
 #[tracing::instrument(level = "debug", name = "mcp", skip_all)]
 pub fn serve_stdio(door: Door) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let stopped = runtime.block_on(async { stopped() })?;
+    let stopped = runtime.block_on(async { stop_signal() })?;
     let client = Arc::new(Client::start(Arc::new(door))?);
     let served = runtime.block_on(async {
-        let serving = async {
-            match Handler::of(client.clone()).serve(rmcp::transport::stdio()).await {
-                Ok(service) => match service.waiting().await {
-                    Ok(_) => Ok(()),
-                    Err(error) => Err(Error::failed(error).context("the server failed")),
-                },
-                Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-                Err(error) => {
-                    Err(Error::invalid(error).context("the client did not begin as MCP does"))
-                }
-            }
-        };
-        tokio::select! { served = serving => served, () = stopped => Ok(()) }
+        tokio::select! {
+            served = answer_on_stdio(client.clone()) => served,
+            () = stopped => Ok(()),
+        }
     });
-    // Its reader of standard input may never return.
+    // The runtime's thread that reads standard input may never return, so it is not waited for.
     runtime.shutdown_background();
     client.finish();
     served
+}
+
+/// Answers a client until it closes standard input.
+async fn answer_on_stdio(client: Arc<Client>) -> Result<()> {
+    let service = match Handler::for_client(client).serve(rmcp::transport::stdio()).await {
+        Ok(service) => service,
+        Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
+        Err(error) => {
+            return Err(Error::invalid(error).context("the client did not begin as MCP does"));
+        }
+    };
+    service.waiting().await.map_err(|error| Error::failed(error).context("the server failed"))?;
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Plain tools, for hosts without the skills extension. None changes anything.
+//! The tools through which a host without the skills extension gets skills. None changes anything.
 
 use lockmount_accesslog::analysis::{By, Filter, uses};
 use lockmount_accesslog::{Log, Time, Trigger};
@@ -6,175 +6,175 @@ use lockmount_skill::SKILL_FILE;
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
-use super::client::{Client, Refusal};
-use crate::doors::Shown;
+use super::client::{Accept, Client, ReadFile, Refusal};
+use super::search;
+use crate::doors::ServedSkill;
 use crate::text::one_line;
 
+const LIST: &str = "skills_list";
+const GET: &str = "skills_get";
+const SEARCH: &str = "skills_search";
+const USES: &str = "skills_uses";
+
+/// The most skills that a search returns.
 const MAX_FOUND: usize = 10;
+
+/// The most paths that are listed after a skill's instructions.
 const MAX_FILES_NAMED: usize = 100;
+
+/// How far back the figures of `skills_uses` go.
 const USES_DAYS: u32 = 30;
 
-pub fn all(has_uses: bool) -> Vec<Tool> {
-    let text = |about: &str| json!({"type": "string", "description": about});
-    let tool = |name, about, properties: Value, required: &[&str]| {
-        let schema =
-            [("type", json!("object")), ("properties", properties), ("required", json!(required))];
-        let schema = JsonObject::from_iter(schema.map(|(key, value)| (key.into(), value)));
-        Tool::new(name, about, schema)
-            .annotate(ToolAnnotations::new().read_only(true).open_world(false))
-    };
-    let mut all = vec![
-        tool(
-            "skills_list",
+/// Describes the tools to a host. `skills_uses` is among them only with `has_uses`.
+pub(super) fn describe_all(has_uses: bool) -> Vec<Tool> {
+    let text = |description: &str| json!({"type": "string", "description": description});
+    let mut tools = vec![
+        describe(
+            LIST,
             "List the skills, each with what it is for. Call it before you begin a task.",
             json!({}),
             &[],
         ),
-        tool(
-            "skills_get",
+        describe(
+            GET,
             "Load a skill's instructions, to follow them; or read one of its other files.",
-            json!({"name": text("The skill's name"), "path": text("A file's path in the skill, if not its instructions")}),
+            json!({
+                "name": text("The skill's name"),
+                "path": text("A file's path in the skill, if not its instructions"),
+            }),
             &["name"],
         ),
-        tool(
-            "skills_search",
+        describe(
+            SEARCH,
             "Find skills by words in their names and descriptions.",
             json!({"query": text("A few words")}),
             &["query"],
         ),
     ];
-    all.extend(has_uses.then(|| {
-        tool(
-            "skills_uses",
-            "How often each skill was offered, loaded and run in the last 30 days.",
-            json!({}),
-            &[],
-        )
-    }));
-    all
-}
-
-/// None if there is no such tool.
-pub fn call(client: &Client, tool: &str, arguments: &Value) -> Option<Result<String, Refusal>> {
-    let text = |key: &str| {
-        arguments[key]
-            .as_str()
-            .map(str::trim)
-            .ok_or_else(|| Refusal::Absent(format!("`{key}` must be given, as text.")))
-    };
-    Some(match tool {
-        "skills_list" => choices(client)
-            .map(|all| catalog(client, all.iter(), "There are no skills in this session.")),
-        "skills_search" => text("query").and_then(|query| search(client, query)),
-        "skills_get" => text("name").and_then(|name| {
-            let path = if arguments["path"].is_null() {
-                ""
-            } else {
-                text("path")?.trim_start_matches("./")
-            };
-            instructions(
-                client,
-                &name.to_lowercase(),
-                if path.is_empty() { SKILL_FILE } else { path },
-                Trigger::Model,
-            )
-        }),
-        "skills_uses" if client.door.has_uses => figures(client),
-        _ => return None,
-    })
-}
-
-/// What the model may choose among.
-fn choices(client: &Client) -> Result<Vec<Shown>, Refusal> {
-    Ok(client.skills()?.into_iter().filter(|it| !it.fields.is_manual()).collect())
-}
-
-fn catalog<'a>(
-    client: &Client,
-    skills: impl Iterator<Item = &'a Shown> + Clone,
-    or: &str,
-) -> String {
-    client.note_listed(skills.clone());
-    let lines = String::from_iter(
-        skills.map(|it| format!("- {}: {}\n", it.name, one_line(&it.fields.description))),
-    );
-    if lines.is_empty() { or.into() } else { lines }
-}
-
-/// A word counts for more in a name, and for less the more skills have it.
-fn search(client: &Client, query: &str) -> Result<String, Refusal> {
-    let (query, skills) = (query.to_lowercase(), choices(client)?);
-    let texts = Vec::from_iter(
-        skills.iter().map(|it| format!("{} {}", it.name, it.fields.description.to_lowercase())),
-    );
-    let mut scored = Vec::from_iter(skills.iter().map(|it| (0.0, it)));
-    for word in query.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).take(50) {
-        let stem = word.strip_suffix('s').filter(|it| it.len() > 2).unwrap_or(word);
-        // A short word, such as `a` or `go`, counts only as a whole part of a name.
-        let holds = |at: &usize| match stem.len() {
-            ..3 => skills[*at].name.split('-').any(|it| it == stem),
-            _ => texts[*at].contains(stem),
-        };
-        let holders = Vec::from_iter((0..skills.len()).filter(holds));
-        holders.iter().for_each(|at| {
-            scored[*at].0 +=
-                if skills[*at].name.contains(stem) { 2.0 } else { 1.0 } / holders.len() as f64
-        });
+    if has_uses {
+        let description = "How often each skill was offered, loaded and run in the last 30 days.";
+        tools.push(describe(USES, description, json!({}), &[]));
     }
-    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let found = scored.into_iter().filter(|(score, _)| *score > 0.0).map(|(_, it)| it);
-    Ok(catalog(
-        client,
-        found.take(MAX_FOUND),
-        "No skill has those words; skills_list has them all.",
-    ))
+    tools
 }
 
-/// A file, and after `SKILL.md` the paths of the others.
-pub fn instructions(
+fn describe(
+    name: &'static str,
+    description: &'static str,
+    properties: Value,
+    required: &[&str],
+) -> Tool {
+    let mut schema = JsonObject::new();
+    schema.insert("type".into(), json!("object"));
+    schema.insert("properties".into(), properties);
+    schema.insert("required".into(), json!(required));
+    let annotations = ToolAnnotations::new().read_only(true).open_world(false);
+    Tool::new(name, description, schema).annotate(annotations)
+}
+
+/// Calls a tool, and returns its text. Returns `None` if there is no such tool.
+pub(super) fn call(
+    client: &Client,
+    tool: &str,
+    arguments: &Value,
+) -> Option<Result<String, Refusal>> {
+    match tool {
+        LIST => Some(list(client)),
+        GET => Some(get(client, arguments)),
+        SEARCH => Some(search(client, arguments)),
+        USES if client.door.has_uses => Some(figures(client)),
+        _ => None,
+    }
+}
+
+fn text_argument<'a>(arguments: &'a Value, key: &str) -> Result<&'a str, Refusal> {
+    let text = arguments[key].as_str().map(str::trim);
+    text.ok_or_else(|| Refusal::Invalid(format!("`{key}` must be given, as text.")))
+}
+
+fn list(client: &Client) -> Result<String, Refusal> {
+    let skills = skills_for_model(client)?;
+    if skills.is_empty() {
+        return Ok("There are no skills in this session.".into());
+    }
+    Ok(catalog(client, skills.iter()))
+}
+
+fn search(client: &Client, arguments: &Value) -> Result<String, Refusal> {
+    let query = text_argument(arguments, "query")?;
+    let skills = skills_for_model(client)?;
+    let found = search::rank(&skills, query);
+    if found.is_empty() {
+        return Ok("No skill has those words; skills_list has them all.".into());
+    }
+    Ok(catalog(client, found.into_iter().take(MAX_FOUND)))
+}
+
+fn get(client: &Client, arguments: &Value) -> Result<String, Refusal> {
+    let name = text_argument(arguments, "name")?.to_lowercase();
+    let path = if arguments["path"].is_null() {
+        ""
+    } else {
+        text_argument(arguments, "path")?.trim_start_matches("./")
+    };
+    read_text(client, &name, if path.is_empty() { SKILL_FILE } else { path }, Trigger::Model)
+}
+
+fn skills_for_model(client: &Client) -> Result<Vec<ServedSkill>, Refusal> {
+    Ok(client.skills()?.into_iter().filter(ServedSkill::is_for_model).collect())
+}
+
+/// Writes a line for each skill, and records the skills as offered.
+fn catalog<'a>(client: &Client, skills: impl Iterator<Item = &'a ServedSkill> + Clone) -> String {
+    client.record_listed(skills.clone());
+    skills
+        .map(|skill| format!("- {}: {}\n", skill.name, one_line(&skill.frontmatter.description)))
+        .collect()
+}
+
+/// Reads a text file of a skill. After a `SKILL.md` come the paths of the skill's other files.
+pub(super) fn read_text(
     client: &Client,
     name: &str,
     path: &str,
     trigger: Trigger,
 ) -> Result<String, Refusal> {
-    let (skill, bytes) = client.read(name, path, trigger, true)?;
+    let ReadFile { skill, bytes } = client.read(name, path, trigger, Accept::Text)?;
     let text = String::from_utf8_lossy(&bytes);
-    let others = Vec::from_iter(
-        skill
-            .files
-            .iter()
-            .map(|file| &*file.path)
-            .filter(|it| *it != SKILL_FILE)
-            .take(MAX_FILES_NAMED),
-    );
-    Ok(match path == SKILL_FILE && !others.is_empty() {
-        true => {
-            format!("{text}\n\nskills_get reads its other files by `path`: {}", others.join(", "))
-        }
-        false => text.into(),
-    })
+    let paths = skill.files.iter().map(|file| file.path.as_str());
+    let others: Vec<_> = paths.filter(|path| *path != SKILL_FILE).take(MAX_FILES_NAMED).collect();
+    if path != SKILL_FILE || others.is_empty() {
+        return Ok(text.into());
+    }
+    Ok(format!("{text}\n\nskills_get reads its other files by `path`: {}", others.join(", ")))
 }
 
-/// Of this session's skills alone, and with no session's labels.
+/// Returns the home's figures as JSON. They cover only this session's skills, and hold no labels.
 fn figures(client: &Client) -> Result<String, Refusal> {
-    let (lock, choices, mut filter) = (client.lock()?, choices(client)?, Filter::default());
+    let lock = client.current_lock()?;
+    let skills = skills_for_model(client)?;
+    let mut filter = Filter::default();
     filter.since = Some(Time::now().days_before(USES_DAYS));
     let facts = Log::open(client.door.cx.home.path()).and_then(|log| log.facts(&filter));
     let facts =
         facts.map_err(|error| Refusal::Failed(format!("The log cannot be read: {error}.")))?;
     let is_offered = |name: &str, origin: &str| {
-        choices.iter().any(|it| it.name == name)
-            && lock
-                .skills()
-                .iter()
-                .any(|it| it.name.as_str() == name && it.origin.as_str() == origin)
+        let mut locked = lock.skills().iter();
+        skills.iter().any(|skill| skill.name == name)
+            && locked.any(|skill| skill.name.as_str() == name && skill.origin.as_str() == origin)
     };
     let rows = uses(&facts, None, &[By::Skill], &Default::default());
-    let rows = rows.iter().filter(|it| is_offered(it.text("skill"), it.text("origin"))).map(|it| {
+    let rows = rows.iter().filter(|row| is_offered(row.text("skill"), row.text("origin")));
+    let objects = rows.map(|row| {
         json!({
-            "skill": it.text("skill"), "offered": it.offered, "unobserved": it.unobserved, "loaded": it.loaded,
-            "load_rate": it.load_rate, "script_runs": it.script_runs, "script_failures": it.script_failures,
+            "skill": row.text("skill"),
+            "offered": row.offered,
+            "unobserved": row.unobserved,
+            "loaded": row.loaded,
+            "load_rate": row.load_rate,
+            "script_runs": row.script_runs,
+            "script_failures": row.script_failures,
         })
     });
-    Ok(Value::from_iter(rows).to_string())
+    Ok(objects.collect::<Value>().to_string())
 }

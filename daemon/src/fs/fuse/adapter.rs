@@ -2,87 +2,43 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::{Arc, MutexGuard, OnceLock};
 use std::time::Duration;
-use tracing::debug_span;
 
 use fuser::{
     Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo, InitFlags,
     KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyDirectoryPlus,
-    ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request, SessionACL,
+    ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request,
 };
+use nix::unistd::{getegid, geteuid};
+use tracing::debug_span;
 
 use super::KernelInit;
-use crate::fs::view::{Asker, Attributes, Error, Observer, Purpose, SharedView, Stale, View};
+use crate::fs::view::{
+    Asker, Attributes, Error, FolderEntry, Listing, Observer, Purpose, SharedView, View,
+};
 
-/// The kernel is told of each change, so names and attributes are good for as long as it likes.
+/// How long the kernel may cache names and attributes. It is told of each change, so this is long.
 const TTL: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// The kernel's own flag on the open that starts an `execve`.
+/// The flag that the kernel sets on the open that starts an `execve`.
 const FMODE_EXEC: i32 = 0x20;
 
-/// In the id of a request that the kernel sends again.
-const RESENT: u64 = 1 << 63;
+/// The bit that the kernel sets in the id of a request that it resends.
+const FUSE_UNIQUE_RESEND: u64 = 1 << 63;
 
-const BLOCK: u32 = 4096;
+const BLOCK_BYTES: u32 = 4096;
+const MAX_NAME_BYTES: u32 = 255;
 
-/// What the kernel remembers of a view.
-pub struct Caches(fuser::Notifier);
-
-impl Caches {
-    /// Never from the thread that answers the kernel, nor with the view locked.
-    pub fn forget(&self, stale: &Stale) {
-        // The only failure is that the kernel did not have it.
-        stale
-            .entries
-            .iter()
-            .for_each(|(folder, name)| _ = self.0.inval_entry(INodeNo(*folder), name.as_ref()));
-        stale.inodes.iter().for_each(|inode| _ = self.0.inval_inode(INodeNo(*inode), 0, 0));
-    }
-}
-
-/// A view that has shaken hands with the kernel. Requests wait until it is run.
-pub struct Connection<O: Observer + Send + 'static> {
-    session: fuser::Session<Adapter<O>>,
-    pub init: KernelInit,
-}
-
-impl<O: Observer + Send + 'static> Connection<O> {
-    /// `earlier` is how many connections the session has had, and `known` the init on this one.
-    pub fn new(
-        view: SharedView<O>,
-        device: OwnedFd,
-        earlier: u64,
-        known: Option<KernelInit>,
-    ) -> io::Result<Self> {
-        let (uid, gid) = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
-        let init = Arc::new(OnceLock::new());
-        let adapter = Adapter { view, uid, gid, first_request: earlier << 48, init: init.clone() };
-        // Who may come in is the mount's `allow_other`, which the kernel enforces.
-        let start = |fd| fuser::Session::from_fd(adapter, fd, SessionACL::All, Default::default());
-        let session = match known {
-            Some(known) => known.replay(&device, start)?,
-            None => start(device)?,
-        };
-        Ok(Self { session, init: init.get().copied().unwrap_or_default() })
-    }
-
-    pub fn caches(&self) -> Caches {
-        Caches(self.session.notifier())
-    }
-
-    /// Answers until the file system is unmounted.
-    pub fn run(self) -> io::Result<()> {
-        self.session.run()
-    }
-}
-
-struct Adapter<O> {
+/// The file system that `fuser` calls for a view.
+pub(super) struct Adapter<O> {
     view: SharedView<O>,
+    /// The owner of every file, who is the session's user.
     uid: u32,
     gid: u32,
-    first_request: u64,
+    /// The high bits of each request's id, which keep the ids of two connections apart.
+    request_prefix: u64,
+    /// Receives what the kernel says in `FUSE_INIT`.
     init: Arc<OnceLock<KernelInit>>,
 }
 
@@ -97,34 +53,55 @@ fn errno(error: Error) -> Errno {
     }
 }
 
+fn purpose(OpenFlags(flags): OpenFlags) -> Purpose {
+    if flags & libc::O_ACCMODE != libc::O_RDONLY {
+        Purpose::Write
+    } else if flags & FMODE_EXEC != 0 {
+        Purpose::Execute
+    } else {
+        Purpose::Read
+    }
+}
+
 impl<O> Adapter<O> {
+    /// Makes the adapter for a session that has had `earlier_connections` before this one.
+    pub fn new(
+        view: SharedView<O>,
+        earlier_connections: u64,
+        init: Arc<OnceLock<KernelInit>>,
+    ) -> Self {
+        let uid = geteuid().as_raw();
+        let gid = getegid().as_raw();
+        Self { view, uid, gid, request_prefix: earlier_connections << 48, init }
+    }
+
     fn view(&self) -> MutexGuard<'_, View<O>> {
         self.view.lock()
     }
 
+    /// Identifies a request. A resent request keeps its first id, and so is recorded only once.
     fn asker(&self, request: &Request) -> Asker {
-        Asker {
-            thread: request.pid(),
-            request: self.first_request | (request.request_id().0 & !RESENT),
-        }
+        let id = request.request_id().0 & !FUSE_UNIQUE_RESEND;
+        Asker { thread: request.pid(), request: self.request_prefix | id }
     }
 
-    fn attr(&self, of: Attributes) -> FileAttr {
+    fn attr(&self, attributes: Attributes) -> FileAttr {
+        let Attributes { inode, is_folder, mode, links, size, modified } = attributes;
         FileAttr {
-            ino: INodeNo(of.inode),
-            size: of.size,
-            blocks: of.size.div_ceil(512),
-            atime: of.modified,
-            mtime: of.modified,
-            ctime: of.modified,
-            crtime: of.modified,
-            kind: if of.is_folder { FileType::Directory } else { FileType::RegularFile },
-            perm: of.mode,
-            nlink: of.links,
+            ino: INodeNo(inode),
+            size,
+            blocks: size.div_ceil(512),
+            atime: modified,
+            mtime: modified,
+            ctime: modified,
+            crtime: modified,
+            kind: if is_folder { FileType::Directory } else { FileType::RegularFile },
+            perm: mode,
+            nlink: links,
             uid: self.uid,
             gid: self.gid,
             rdev: 0,
-            blksize: BLOCK,
+            blksize: BLOCK_BYTES,
             flags: 0,
         }
     }
@@ -132,8 +109,8 @@ impl<O> Adapter<O> {
 
 impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
-        self.init.get_or_init(|| KernelInit::heard(config));
-        // An older kernel that lacks one is slower, or has no shared `mmap`, and still works.
+        self.init.get_or_init(|| KernelInit::from_config(config));
+        // A kernel without these is slower, or has no shared `mmap`, but still works.
         for wanted in [InitFlags::FUSE_DO_READDIRPLUS, InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP] {
             let _ = config.add_capabilities(wanted);
         }
@@ -143,12 +120,12 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let _span = debug_span!("lookup", parent = parent.0, ?name, pid = request.pid()).entered();
         let mut view = self.view();
-        // An entry with inode 0 is a miss that the kernel remembers.
-        let found =
-            view.lookup(parent.0, name, self.asker(request)).and_then(|found| match found {
-                Some(attributes) => Ok(attributes),
-                None => Ok(Attributes { inode: 0, ..view.attributes(parent.0)? }),
-            });
+        let found = match view.lookup(parent.0, name, self.asker(request)) {
+            Ok(Some(attributes)) => Ok(attributes),
+            // An entry with inode 0 is a miss that the kernel caches.
+            Ok(None) => view.attributes(parent.0).map(|parent| Attributes { inode: 0, ..parent }),
+            Err(error) => Err(error),
+        };
         match found {
             Ok(attributes) => reply.entry(&TTL, &self.attr(attributes), Generation(0)),
             Err(error) => reply.error(errno(error)),
@@ -165,16 +142,12 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
 
     fn open(&self, request: &Request, inode: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
         let _span = debug_span!("open", inode = inode.0, pid = request.pid()).entered();
-        let purpose = match flags.0 {
-            flags if flags & libc::O_ACCMODE != libc::O_RDONLY => Purpose::Write,
-            flags if flags & FMODE_EXEC != 0 => Purpose::Execute,
-            _ => Purpose::Read,
-        };
-        match self.view().open(inode.0, purpose, self.asker(request)) {
+        match self.view().open(inode.0, purpose(flags), self.asker(request)) {
             Ok(opened) => {
-                let caching = match opened.is_direct {
-                    true => FopenFlags::FOPEN_DIRECT_IO,
-                    false => FopenFlags::FOPEN_KEEP_CACHE,
+                let caching = if opened.is_direct {
+                    FopenFlags::FOPEN_DIRECT_IO
+                } else {
+                    FopenFlags::FOPEN_KEEP_CACHE
                 };
                 reply.opened(FileHandle(opened.handle), caching);
             }
@@ -215,13 +188,14 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
         reply.ok();
     }
 
-    /// The kernel keeps a folder's entries but still asks to open it, so every listing is seen.
+    /// Opens a folder. The kernel asks even if it has cached the entries, so every listing is seen.
     fn opendir(&self, request: &Request, inode: INodeNo, _: OpenFlags, reply: ReplyOpen) {
         let _span = debug_span!("opendir", inode = inode.0, pid = request.pid()).entered();
         let cached = FopenFlags::FOPEN_CACHE_DIR | FopenFlags::FOPEN_KEEP_CACHE;
         match self.view().open_folder(inode.0, self.asker(request)) {
-            Ok(0) => reply.opened(FileHandle(0), cached),
-            Ok(listing) => reply.opened(FileHandle(listing as u64), FopenFlags::empty()),
+            Ok(Listing::ORIGINAL) => reply.opened(FileHandle(Listing::ORIGINAL.0), cached),
+            // A folder has one cache, which a listing from before the change could fill again.
+            Ok(listing) => reply.opened(FileHandle(listing.0), FopenFlags::empty()),
             Err(error) => reply.error(errno(error)),
         }
     }
@@ -234,53 +208,59 @@ impl<O: Observer + Send + 'static> Filesystem for Adapter<O> {
     fn readdir(
         &self,
         _: &Request,
-        at: INodeNo,
-        listing: FileHandle,
-        from: u64,
-        mut to: ReplyDirectory,
+        inode: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        mut reply: ReplyDirectory,
     ) {
-        let _span = debug_span!("readdir", inode = at.0, from).entered();
+        let _span = debug_span!("readdir", inode = inode.0, offset).entered();
         let view = self.view();
-        let entries = match view.entries(at.0, listing.0 as usize, from as usize) {
+        let entries = match view.entries(inode.0, Listing(handle.0), offset as usize) {
             Ok(entries) => entries,
-            Err(error) => return to.error(errno(error)),
+            Err(error) => return reply.error(errno(error)),
         };
-        for (name, attributes, next) in entries {
+        for FolderEntry { name, attributes, next_offset } in entries {
             let attr = self.attr(attributes);
-            if to.add(attr.ino, next as u64, attr.kind, name) {
+            let is_full = reply.add(attr.ino, next_offset as u64, attr.kind, name);
+            if is_full {
                 break;
             }
         }
-        to.ok();
+        reply.ok();
     }
 
     fn readdirplus(
         &self,
         _: &Request,
-        at: INodeNo,
-        listing: FileHandle,
-        from: u64,
-        mut to: ReplyDirectoryPlus,
+        inode: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        mut reply: ReplyDirectoryPlus,
     ) {
-        let _span = debug_span!("readdirplus", inode = at.0, from).entered();
+        let _span = debug_span!("readdirplus", inode = inode.0, offset).entered();
         let view = self.view();
-        let entries = match view.entries(at.0, listing.0 as usize, from as usize) {
+        let listing = Listing(handle.0);
+        let entries = match view.entries(inode.0, listing, offset as usize) {
             Ok(entries) => entries,
-            Err(error) => return to.error(errno(error)),
+            Err(error) => return reply.error(errno(error)),
         };
-        for (name, attributes, next) in entries {
+        // The kernel takes each entry for a lookup too. If it cached those of an old listing, the
+        // names would lead to the old skills again.
+        let ttl = if view.has_changed(inode.0, listing) { Duration::ZERO } else { TTL };
+        for FolderEntry { name, attributes, next_offset } in entries {
             let attr = self.attr(attributes);
-            let ttl = if view.is_past(at.0, listing.0 as usize) { Duration::ZERO } else { TTL };
-            if to.add(attr.ino, next as u64, name, &ttl, &attr, Generation(0)) {
+            let is_full = reply.add(attr.ino, next_offset as u64, name, &ttl, &attr, Generation(0));
+            if is_full {
                 break;
             }
         }
-        to.ok();
+        reply.ok();
     }
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
         let _span = debug_span!("statfs").entered();
-        let (nodes, bytes) = self.view().usage();
-        reply.statfs(bytes.div_ceil(BLOCK.into()), 0, 0, nodes, 0, BLOCK, 255, BLOCK);
+        let usage = self.view().usage();
+        let blocks = usage.bytes.div_ceil(BLOCK_BYTES.into());
+        reply.statfs(blocks, 0, 0, usage.nodes, 0, BLOCK_BYTES, MAX_NAME_BYTES, BLOCK_BYTES);
     }
 }

@@ -1,5 +1,7 @@
-//! A file that discards what is written to it, and that lets no writer close it until some work is
-//! done. As the target of git's trace, it holds each git command at its very end.
+//! A file whose `close` blocks until some work is done. What is written to it is discarded.
+//!
+//! As the target of git's trace, it holds each git command at its very end. So a folder of skills
+//! that the command has brought is covered before the command returns.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -11,7 +13,7 @@ use fuser::{
 };
 use nix::unistd::{getegid, geteuid};
 
-/// Serves on a thread of its own, until the process ends.
+/// Serves the file on a thread of its own, until the process ends. Each `close` runs `work`.
 pub fn serve(work: impl Fn() + Send + Sync + 'static, device: OwnedFd) -> io::Result<()> {
     let session = fuser::Session::from_fd(Gate(work), device, SessionACL::All, Default::default())?;
     std::thread::Builder::new().spawn(|| session.run()).map(drop)

@@ -1,10 +1,11 @@
 //! The kernel's side of the file systems: making a mount, and translating its requests.
 
 mod adapter;
+mod connection;
 pub mod gate;
 pub mod mount;
 pub mod passthrough;
 mod resume;
 
-pub use adapter::{Caches, Connection};
+pub use connection::{Caches, Connection};
 pub use resume::KernelInit;

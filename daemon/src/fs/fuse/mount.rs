@@ -36,12 +36,12 @@ impl Mount<'_> {
         self.by_system_call(MsFlags::MS_RDONLY, libc::S_IFDIR)
     }
 
-    /// Does the same for a folder that programs write to.
+    /// Mounts a folder that programs write to. It needs `CAP_SYS_ADMIN` too.
     pub fn writable(&self) -> Result<OwnedFd> {
         self.by_system_call(MsFlags::empty(), libc::S_IFDIR)
     }
 
-    /// Does the same for a single file.
+    /// Mounts a single writable file. It needs `CAP_SYS_ADMIN` too.
     pub fn single_file(&self) -> Result<OwnedFd> {
         self.by_system_call(MsFlags::empty(), libc::S_IFREG)
     }
@@ -127,6 +127,7 @@ fn cannot_unmount(folder: &Path, errno: Errno) -> Error {
     Error::from(errno).context(format!("cannot unmount {}", folder.display()))
 }
 
+/// Runs `fusermount3`. After a mount, it sends the connection over `socket`.
 fn fusermount(options: &[&str], folder: &Path, socket: Stdio) -> Result<()> {
     let mut command = Command::new(FUSERMOUNT);
     command.args(options).arg("--").arg(folder).env("_FUSE_COMMFD", "0").stdin(socket);

@@ -1,59 +1,78 @@
-//! Takes over a connection whose server has died.
+//! Takes over a FUSE connection whose server has died.
 //!
-//! The kernel greets a connection once, and `fuser` starts only with a greeting. So it is given
-//! the old one over a socket, whose descriptor then becomes the connection.
+//! The kernel sends `FUSE_INIT` once on a connection, and `fuser` starts only by answering it. So
+//! `fuser` reads a copy of that request from a socket, whose descriptor is then redirected to the
+//! real connection.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use fuser::{InitFlags, KernelConfig};
+use lockmount_sandbox::sys;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 use nix::unistd::write;
 use serde::{Deserialize, Serialize};
 
-use lockmount_sandbox::sys;
+const FUSE_INIT: u32 = 26;
+const FUSE_NOTIFY_RESEND: u32 = 7;
 
-const INIT: u32 = 26;
-const NOTIFY_RESEND: u32 = 7;
+/// The sizes of `fuse_in_header` and `fuse_init_in`, in words of 32 bits.
+const HEADER_WORDS: usize = 10;
+const INIT_WORDS: usize = 16;
 
-/// What the kernel said of itself.
+/// A `fuse_out_header` that asks the kernel to resend: its length, the notification's code, and the
+/// request id 0 in two words.
+const RESEND_NOTIFICATION: [u32; 4] = [16, FUSE_NOTIFY_RESEND, 0, 0];
+
+/// What the kernel said of itself in `FUSE_INIT`.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct KernelInit {
+    /// The major and the minor version of its protocol.
     version: (u32, u32),
     capabilities: u64,
 }
 
 impl KernelInit {
-    pub(super) fn heard(config: &KernelConfig) -> Self {
+    pub(super) fn from_config(config: &KernelConfig) -> Self {
         let version = config.kernel_abi();
         Self { version: (version.0, version.1), capabilities: config.capabilities().bits() }
     }
 
-    /// Since Linux 6.9.
+    /// Returns whether the kernel can resend unanswered requests, as Linux can since 6.9.
     pub fn resends(self) -> bool {
         InitFlags::from_bits_retain(self.capabilities).contains(InitFlags::FUSE_HAS_RESEND)
     }
 
-    /// Has `start` shake hands, and then the kernel send again all that was left unanswered.
-    pub(super) fn replay<T>(
+    /// Lets `start` answer `FUSE_INIT` again, and then has the kernel resend every request that the
+    /// dead server left unanswered. What `start` returns must keep its descriptor open.
+    pub(super) fn resume<T>(
         self,
         device: &OwnedFd,
         start: impl FnOnce(OwnedFd) -> io::Result<T>,
     ) -> io::Result<T> {
-        let (kernel, stand_in) =
+        let (kernel_end, server_end) =
             socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
-        // A `fuse_in_header` of ten words, and a `fuse_init_in` of sixteen.
-        let mut init = [0; 26];
-        init[..3].copy_from_slice(&[size_of::<[u32; 26]>() as u32, INIT, 2]);
-        let flags = self.capabilities | InitFlags::FUSE_INIT_EXT.bits();
-        let (low, high) = (flags as u32, (flags >> 32) as u32);
-        init[10..15].copy_from_slice(&[self.version.0, self.version.1, 0, low, high]);
-        write(&kernel, init.map(u32::to_ne_bytes).as_flattened())?;
+        write(&kernel_end, self.request().map(u32::to_ne_bytes).as_flattened())?;
 
-        let number = stand_in.as_raw_fd();
-        let started = start(stand_in)?;
-        sys::redirect(number, device.as_fd())?;
-        write(device, [16, NOTIFY_RESEND, 0, 0].map(u32::to_ne_bytes).as_flattened())?;
+        let descriptor = server_end.as_raw_fd();
+        let started = start(server_end)?;
+        sys::redirect(descriptor, device.as_fd())?;
+        write(device, RESEND_NOTIFICATION.map(u32::to_ne_bytes).as_flattened())?;
         Ok(started)
+    }
+
+    /// Rebuilds the kernel's `FUSE_INIT` request.
+    fn request(self) -> [u32; HEADER_WORDS + INIT_WORDS] {
+        let mut words = [0; HEADER_WORDS + INIT_WORDS];
+        let length = size_of_val(&words) as u32;
+        let request_id = 2;
+        words[..3].copy_from_slice(&[length, FUSE_INIT, request_id]);
+
+        let (major, minor) = self.version;
+        let max_readahead = 0;
+        let flags = self.capabilities | InitFlags::FUSE_INIT_EXT.bits();
+        let body = [major, minor, max_readahead, flags as u32, (flags >> 32) as u32];
+        words[HEADER_WORDS..][..body.len()].copy_from_slice(&body);
+        words
     }
 }

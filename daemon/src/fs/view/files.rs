@@ -1,5 +1,7 @@
-//! Open files. A handle holds nothing that cannot be made again from its inode, so that one
-//! survives its server, and so that any number of them take bounded memory.
+//! Opens, reads and closes files, and counts the bytes that are read.
+//!
+//! An open file holds nothing that cannot be rebuilt from its inode and its saved progress. So a
+//! handle survives its server, and any number of handles take bounded memory.
 
 use lockmount_accesslog::{Access, Op, Run};
 use lockmount_lockfile::Content;
@@ -10,51 +12,65 @@ use super::coverage::Coverage;
 use super::tree::{Body, Inode, Node, Place};
 use super::{Asker, Error, Observer, Result, View, access_at};
 
-/// Larger files go through the page cache, which is faster and hides their reads.
+/// The largest file whose reads are counted. Larger files go through the page cache, which is
+/// faster but hides their reads.
 pub(super) const MAX_COUNTED_BYTES: u64 = 8 << 20;
 
-/// Each may hold 128 KiB.
-const MAX_HANDLES: usize = 64;
+/// The most open files that are kept in memory. Each may hold a chunk of 128 KiB.
+pub(super) const MAX_OPEN_FILES: usize = 64;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Why a file is being opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
+    /// To read it.
     Read,
+    /// To run it, by `execve`.
     Execute,
+    /// To write to it, which is always refused.
     Write,
 }
 
+/// A file that has been opened.
+#[derive(Clone, Copy, Debug)]
 pub struct Opened {
+    /// The handle to read and close it by.
     pub handle: u64,
-    /// Whether each read must come to the view.
+    /// Whether each read must come to the view, and bypass the page cache.
     pub is_direct: bool,
 }
 
-pub(super) struct Handle {
+/// What is kept in memory of an open file.
+pub(super) struct OpenFile {
     blob: Blob,
     size: u64,
-    /// None where reads are not counted.
+    /// The bytes that have been read, or `None` if reads are not counted.
     coverage: Option<Coverage>,
-    /// The count that the observer last heard.
-    told: Option<u64>,
+    /// The count of bytes that was last reported to the observer.
+    reported: Option<u64>,
 }
 
+/// Returns whether the reads of a file are counted.
 fn is_counted(node: &Node) -> bool {
     matches!(&node.place, Place::InSkill { path: Some(path), .. }
         if node.attributes.size <= MAX_COUNTED_BYTES || path == SKILL_FILE)
 }
 
 impl<O: Observer> View<O> {
+    /// Opens a file, and checks its content against its hash.
+    ///
+    /// The open of a skill's file is recorded, even if the file is revoked or damaged.
     pub fn open(&mut self, inode: Inode, purpose: Purpose, by: Asker) -> Result<Opened> {
         let node = self.node(inode)?;
-        match node.body {
-            Body::Folder(_) => return Err(Error::IsAFolder),
-            _ if purpose == Purpose::Write => return Err(Error::ReadOnly),
-            _ => {}
+        if node.attributes.is_folder {
+            return Err(Error::IsAFolder);
         }
-        let (is_counted, is_fresh) =
-            (is_counted(node), matches!(node.place, Place::Status | Place::Preloads));
+        if purpose == Purpose::Write {
+            return Err(Error::ReadOnly);
+        }
+        let is_counted = is_counted(node);
+        let is_generated = matches!(node.place, Place::Status | Place::Preloads);
         let access = access_at(Op::Open, &node.place);
-        let opened = self.check(inode).and_then(|()| self.hold(by.request, inode, 0));
+        let opened = self.refuse_if_revoked(inode).and_then(|()| self.load(by.request, inode, 0));
         if let Some(access) = access {
             if let (Some(slot), Some(SKILL_FILE), Ok(())) =
                 (access.slot, access.path.as_deref(), opened)
@@ -72,45 +88,10 @@ impl<O: Observer> View<O> {
             };
             self.observer.access(access, by);
         }
-        opened.map(|()| Opened { handle: by.request, is_direct: is_counted || is_fresh })
+        opened.map(|()| Opened { handle: by.request, is_direct: is_counted || is_generated })
     }
 
-    /// `read` is how much of it was read before.
-    fn hold(&mut self, handle: u64, inode: Inode, read: u64) -> Result<()> {
-        let blob = self.content(inode)?;
-        let node = self.node(inode)?;
-        let mut coverage = is_counted(node).then(Coverage::default);
-        coverage.iter_mut().for_each(|coverage| coverage.add(0..read));
-        let open = Handle { blob, size: node.attributes.size, coverage, told: None };
-        if let Some(&oldest) =
-            self.handles.keys().next().filter(|_| self.handles.len() >= MAX_HANDLES)
-        {
-            self.close(oldest);
-        }
-        self.handles.insert(handle, open);
-        Ok(())
-    }
-
-    pub(super) fn content(&mut self, inode: Inode) -> Result<Blob> {
-        let node = self.tree.get(inode).ok_or(Error::NotFound)?;
-        let blob = match &node.body {
-            Body::Folder(_) => return Err(Error::IsAFolder),
-            _ if node.place == Place::Status => {
-                Ok(serde_json::to_vec(&self.status()).unwrap_or_default().into())
-            }
-            _ if node.place == Place::Preloads => {
-                let current = self.slots.iter().filter(|slot| slot.is_current);
-                let all = Vec::from_iter(
-                    current.filter_map(|slot| Some((&slot.name, slot.preload.as_ref()?))),
-                );
-                Ok(serde_json::to_vec(&all).unwrap_or_default().into())
-            }
-            Body::File(Content::Signed { sha256, size }) => self.blobs.open(*sha256, *size),
-            Body::File(Content::Text(text)) => Ok(text.clone().into_bytes().into()),
-        };
-        blob.map_err(|cause| self.report(inode, &cause))
-    }
-
+    /// Reads `length` bytes of an open file from `offset`, or fewer at the end of the file.
     pub fn read(
         &mut self,
         inode: Inode,
@@ -118,49 +99,89 @@ impl<O: Observer> View<O> {
         offset: u64,
         length: usize,
     ) -> Result<Vec<u8>> {
-        self.check(inode)?;
-        if !self.handles.contains_key(&handle) {
-            self.hold(handle, inode, self.observer.progress(handle))?;
+        self.refuse_if_revoked(inode)?;
+        // The file may have been evicted, or opened by an earlier server.
+        if !self.open_files.contains_key(&handle) {
+            self.load(handle, inode, self.observer.progress(handle))?;
         }
-        let open = self.handles.get_mut(&handle).ok_or(Error::NotFound)?;
-        let bytes = match open.blob.read_at(offset, length) {
+        let file = self.open_files.get_mut(&handle).ok_or(Error::NotFound)?;
+        let bytes = match file.blob.read_at(offset, length) {
             Ok(bytes) => bytes,
-            Err(cause) => return Err(self.report(inode, &cause)),
+            Err(cause) => return Err(self.report_damage(inode, &cause)),
         };
-        if let Some(coverage) = &mut open.coverage {
-            coverage.add(offset..offset.saturating_add(bytes.len() as u64));
-            let covered = coverage.bytes();
-            if covered < open.size {
-                self.observer.set_progress(handle, coverage.prefix());
-            }
-            // A shell reads a byte at a time, so between the first read and the last only each
-            // doubling is told. The close makes the count exact.
-            if covered == open.size || open.told.is_none_or(|told| covered >= 2 * told) {
-                open.tell(handle, &mut self.observer);
-            }
-        }
+        file.count_read(handle, offset, bytes.len(), &mut self.observer);
         Ok(bytes)
     }
 
+    /// Closes a file, and reports the final count of the bytes that were read.
     pub fn close(&mut self, handle: u64) {
-        match self.handles.remove(&handle) {
-            Some(mut open) if open.told.is_some() => open.tell(handle, &mut self.observer),
+        match self.open_files.remove(&handle) {
+            Some(mut file) if file.reported.is_some() => file.report(handle, &mut self.observer),
             Some(_) => {}
-            None => match self.observer.progress(handle) {
-                0 => {}
-                bytes => self.observer.read(handle, bytes, false),
-            },
+            None => {
+                let bytes = self.observer.progress(handle);
+                if bytes > 0 {
+                    self.observer.read(handle, bytes, false);
+                }
+            }
         }
     }
 
-    /// The kernel closes files in the background, so a session can end before it has.
+    /// Closes every open file.
+    ///
+    /// The kernel closes files in the background, so a session can end before it has done so.
     pub fn close_all(&mut self) {
-        Vec::from_iter(self.handles.keys().copied()).into_iter().for_each(|open| self.close(open));
+        while let Some(&handle) = self.open_files.keys().next() {
+            self.close(handle);
+        }
     }
 
-    pub(super) fn report(&mut self, inode: Inode, cause: &lockmount_store::Error) -> Error {
-        if let Some(Place::InSkill { slot, path: Some(path) }) =
-            self.tree.get(inode).map(|n| &n.place)
+    /// Brings an open file into memory. Its first `progress` bytes count as read already.
+    fn load(&mut self, handle: u64, inode: Inode, progress: u64) -> Result<()> {
+        let blob = self.content(inode)?;
+        let node = self.node(inode)?;
+        let coverage = is_counted(node).then(|| Coverage::of_prefix(progress));
+        let file = OpenFile { blob, size: node.attributes.size, coverage, reported: None };
+        // Handles only grow, so the least is the oldest.
+        if self.open_files.len() >= MAX_OPEN_FILES
+            && let Some(&oldest) = self.open_files.keys().next()
+        {
+            self.close(oldest);
+        }
+        self.open_files.insert(handle, file);
+        Ok(())
+    }
+
+    /// Returns the checked content of a file.
+    pub(super) fn content(&mut self, inode: Inode) -> Result<Blob> {
+        let node = self.tree.get(inode).ok_or(Error::NotFound)?;
+        let Body::File(content) = &node.body else { return Err(Error::IsAFolder) };
+        if node.place == Place::Status {
+            return Ok(serde_json::to_vec(&self.status()).unwrap_or_default().into());
+        }
+        if node.place == Place::Preloads {
+            return Ok(self.preloads_json().into());
+        }
+        match content {
+            Content::Text(text) => Ok(text.clone().into_bytes().into()),
+            Content::Signed { sha256, size } => {
+                self.blobs.open(*sha256, *size).map_err(|cause| self.report_damage(inode, &cause))
+            }
+        }
+    }
+
+    /// Returns the name and the preloaded text of each current skill that has such a text.
+    fn preloads_json(&self) -> Vec<u8> {
+        let current = self.slots.iter().filter(|slot| slot.is_current);
+        let preloads: Vec<_> =
+            current.filter_map(|slot| Some((&slot.name, slot.preload.as_ref()?))).collect();
+        serde_json::to_vec(&preloads).unwrap_or_default()
+    }
+
+    /// Reports a damaged file to the observer, once, and returns the error for its reader.
+    pub(super) fn report_damage(&mut self, inode: Inode, cause: &lockmount_store::Error) -> Error {
+        if let Some(node) = self.tree.get(inode)
+            && let Place::InSkill { slot, path: Some(path) } = &node.place
             && self.damaged.insert(inode)
         {
             self.observer.damaged(*slot, path, cause);
@@ -169,12 +190,29 @@ impl<O: Observer> View<O> {
     }
 }
 
-impl Handle {
-    fn tell(&mut self, handle: u64, observer: &mut impl Observer) {
-        let covered = self.coverage.as_ref().map(Coverage::bytes);
-        if let Some(bytes) = covered.filter(|_| covered != self.told) {
-            observer.read(handle, bytes, bytes == self.size);
-            self.told = covered;
+impl OpenFile {
+    /// Adds one read to the count, and reports the count if that is due.
+    fn count_read(&mut self, handle: u64, offset: u64, length: usize, to: &mut impl Observer) {
+        let Some(coverage) = &mut self.coverage else { return };
+        coverage.add(offset..offset.saturating_add(length as u64));
+        let covered = coverage.bytes();
+        if covered < self.size {
+            to.set_progress(handle, coverage.prefix());
+        }
+        // A shell reads a byte at a time, so between the first read and the last only each doubling
+        // is reported. The close makes the count exact.
+        if covered == self.size || self.reported.is_none_or(|reported| covered >= 2 * reported) {
+            self.report(handle, to);
+        }
+    }
+
+    /// Reports the count of bytes read, if it has changed since the last report.
+    fn report(&mut self, handle: u64, to: &mut impl Observer) {
+        if let Some(bytes) = self.coverage.as_ref().map(Coverage::bytes)
+            && self.reported != Some(bytes)
+        {
+            to.read(handle, bytes, bytes == self.size);
+            self.reported = Some(bytes);
         }
     }
 }

@@ -1,3 +1,5 @@
+//! Examples of what a view serves and records. `model_test` checks random sequences.
+
 use std::collections::BTreeSet;
 
 use lockmount_lockfile::{Content, Served, ServedFile};
@@ -35,7 +37,8 @@ fn text(path: &str, text: &str) -> ServedFile {
 }
 
 fn offered(version: &str, files: Vec<ServedFile>) -> Offered {
-    let (name, digest) = ("demo".to_owned().try_into().unwrap(), Digest::of(version.as_bytes()));
+    let name = "demo".to_owned().try_into().unwrap();
+    let digest = Digest::of(version.as_bytes());
     let served = Served { name, digest, files, changes: Vec::new(), in_extra_folder: false };
     Offered { served, terms: digest, extends: None, preload: None }
 }
@@ -51,8 +54,8 @@ fn view(version: &str, files: Vec<ServedFile>) -> TestView {
 
 fn find(view: &mut TestView, path: &str) -> Attributes {
     let root = view.attributes(ROOT).unwrap();
-    path.split('/').fold(root, |at, name| {
-        view.lookup(at.inode, name.as_ref(), Asker::default()).unwrap().unwrap()
+    path.split('/').fold(root, |folder, name| {
+        view.lookup(folder.inode, name.as_ref(), Asker::default()).unwrap().unwrap()
     })
 }
 
@@ -65,21 +68,24 @@ fn open(view: &mut TestView, path: &str) -> Result<(Inode, u64)> {
 #[test]
 fn the_end_is_reached_by_covering_every_byte() {
     let mut view = view("1", vec![text("a", "0123456789")]);
-    let handle = open(&mut view, "demo/a").unwrap();
-    assert_eq!(view.read(handle.0, handle.1, 6, 99).unwrap(), b"6789");
-    assert_eq!(view.read(handle.0, handle.1, u64::MAX, 9).unwrap(), b"");
-    assert_eq!(view.read(handle.0, handle.1, 0, 7).unwrap(), b"0123456");
-    view.close(handle.1);
+    let (inode, handle) = open(&mut view, "demo/a").unwrap();
+    assert_eq!(view.read(inode, handle, 6, 99).unwrap(), b"6789");
+    assert_eq!(view.read(inode, handle, u64::MAX, 9).unwrap(), b"");
+    assert_eq!(view.read(inode, handle, 0, 7).unwrap(), b"0123456");
+    view.close(handle);
     assert_eq!(view.observer, ["Open Some(0) a", "read 4 false", "read 10 true"]);
 }
 
 #[test]
 fn reading_by_the_byte_makes_few_records_and_an_exact_last_one() {
     let mut view = view("1", vec![text("a", &"x".repeat(2000))]);
-    let handle = open(&mut view, "demo/a").unwrap();
-    (0..1000).for_each(|offset| _ = view.read(handle.0, handle.1, offset, 1));
+    let (inode, handle) = open(&mut view, "demo/a").unwrap();
+    for offset in 0..1000 {
+        view.read(inode, handle, offset, 1).unwrap();
+    }
     view.close_all();
-    assert_eq!((view.observer.len(), &**view.observer.last().unwrap()), (12, "read 1000 false"));
+    assert_eq!(view.observer.len(), 12);
+    assert_eq!(view.observer.last().unwrap(), "read 1000 false");
 }
 
 #[test]
@@ -109,10 +115,10 @@ fn times_follow_the_version() {
 #[test]
 fn a_swap_leaves_open_files_and_listings_as_they_were() {
     let mut view = view("1", vec![text("a", "old")]);
-    let (old, listing) =
-        (open(&mut view, "demo/a").unwrap(), view.open_folder(ROOT, Asker::default()).unwrap());
-    let listed = |view: &TestView| {
-        Vec::from_iter(view.entries(ROOT, listing, 2).unwrap().map(|it| it.1.inode))
+    let old = open(&mut view, "demo/a").unwrap();
+    let listing = view.open_folder(ROOT, Asker::default()).unwrap();
+    let listed = |view: &TestView| -> Vec<Inode> {
+        view.entries(ROOT, listing, 2).unwrap().map(|entry| entry.attributes.inode).collect()
     };
     let before = listed(&view);
     let added = vec![offered("2", vec![text("a", "new")])];
@@ -126,36 +132,41 @@ fn a_swap_leaves_open_files_and_listings_as_they_were() {
     );
 
     view.apply(Update::Revoke(vec![(Digest::of(b"1"), lockmount_skill::State::Yanked)]));
-    assert_eq!(
-        (view.read(old.0, old.1, 0, 9), view.read(new.0, new.1, 0, 9).is_ok()),
-        (Err(Error::Revoked), true)
-    );
+    assert_eq!(view.read(old.0, old.1, 0, 9), Err(Error::Revoked));
+    assert_eq!(view.read(new.0, new.1, 0, 9).unwrap(), b"new");
 }
 
+/// Collects the files below a folder, and checks its link count and its offsets on the way.
 fn walk(view: &TestView, folder: Inode, prefix: &str, found: &mut Vec<(String, Inode)>) {
-    let entries = Vec::from_iter(view.entries(folder, 0, 0).unwrap());
-    let folders = entries.iter().filter(|(_, entry, _)| entry.is_folder).count();
+    let entries_from = |offset| view.entries(folder, Listing::ORIGINAL, offset).unwrap();
+    let folders = entries_from(0).filter(|entry| entry.attributes.is_folder).count();
     assert_eq!(view.attributes(folder).unwrap().links as usize, folders);
-    for (at, (name, entry, _)) in entries.into_iter().enumerate().skip(2) {
-        assert_eq!(view.entries(folder, 0, at).unwrap().next(), Some((name, entry, at + 1)));
-        match entry.is_folder {
-            true => walk(view, entry.inode, &format!("{prefix}{name}/"), found),
-            false => found.push((format!("{prefix}{name}"), entry.inode)),
+    for (offset, entry) in entries_from(0).enumerate().skip(2) {
+        assert_eq!(entries_from(offset).next(), Some(entry));
+        assert_eq!(entry.next_offset, offset + 1);
+        let path = format!("{prefix}{}", entry.name);
+        if entry.attributes.is_folder {
+            walk(view, entry.attributes.inode, &format!("{path}/"), found);
+        } else {
+            found.push((path, entry.attributes.inode));
         }
     }
 }
 
 proptest::proptest! {
     #[test]
-    fn any_tree_is_served_as_it_was_given(paths in btree_set("([ab-]{1,2}/){0,3}[aé]\\.f", 1..20)) {
+    fn any_tree_is_served_as_it_was_given(
+        paths in btree_set("([ab-]{1,2}/){0,3}[aé]\\.f", 1..20),
+    ) {
         let mut view = view("1", paths.iter().map(|path| text(path, path)).collect());
-        let (skill, mut found) = (find(&mut view, "demo").inode, Vec::new());
+        let skill = find(&mut view, "demo").inode;
+        let mut found = Vec::new();
         walk(&view, skill, "", &mut found);
-        assert_eq!(BTreeSet::from_iter(found.iter().map(|(path, _)| path.clone())), paths);
+        assert_eq!(found.iter().map(|(path, _)| path.clone()).collect::<BTreeSet<_>>(), paths);
         for (path, inode) in found {
-            assert_eq!(find(&mut view, &format!("demo/{path}")).inode, inode);
-            let handle = open(&mut view, &format!("demo/{path}")).unwrap();
-            assert_eq!(view.read(handle.0, handle.1, 0, 99).unwrap(), path.as_bytes());
+            let (opened, handle) = open(&mut view, &format!("demo/{path}")).unwrap();
+            assert_eq!(opened, inode);
+            assert_eq!(view.read(inode, handle, 0, 99).unwrap(), path.as_bytes());
         }
     }
 }
