@@ -1,6 +1,7 @@
-//! Moves bytes to and from buckets and OpenTelemetry collectors. What to move is decided in `ops`.
+//! Moves bytes to and from buckets and OpenTelemetry collectors. `ops` decides what to move.
 
 mod bucket;
+mod credentials;
 pub mod otlp;
 mod sign_in;
 

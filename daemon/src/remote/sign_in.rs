@@ -9,8 +9,10 @@ use object_store::client::{
 };
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 
+/// The cause of a failure that [`is_web_page`] has found.
 pub const WEB_PAGE: &str = "it answered with a web page, as a proxy does that wants a sign-in";
 
+/// Returns whether the headers of a response say that it is HTML.
 pub fn is_web_page(headers: &HeaderMap) -> bool {
     let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
     kind.is_some_and(|kind| kind.to_lowercase().contains("html"))
@@ -23,15 +25,16 @@ pub struct RefusingWebPages;
 
 impl HttpConnector for RefusingWebPages {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Checked(ReqwestConnector::default().connect(options)?)))
+        Ok(HttpClient::new(CheckingClient(ReqwestConnector::default().connect(options)?)))
     }
 }
 
+/// An HTTP client that checks the response to each write.
 #[derive(Debug)]
-struct Checked(HttpClient);
+struct CheckingClient(HttpClient);
 
 #[async_trait]
-impl HttpService for Checked {
+impl HttpService for CheckingClient {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let is_write = !request.method().is_safe();
         let response = self.0.execute(request).await?;
