@@ -75,12 +75,15 @@ impl<O: Observer> View<O> {
     }
 
     /// Returns the entries of an open folder from `offset` on. The first two are `.` and `..`.
+    ///
+    /// A listing keeps the skills that a refresh has swapped out, but not those that are revoked.
     pub fn entries(
         &self,
         inode: Inode,
         listing: Listing,
         offset: usize,
     ) -> Result<impl Iterator<Item = FolderEntry<'_>>> {
+        self.refuse_if_revoked(inode)?;
         let dots = [(".", inode), ("..", self.node(inode)?.parent)];
         let children = match self.past_children(inode, listing) {
             Some(children) => children,
@@ -90,7 +93,8 @@ impl<O: Observer> View<O> {
         // Offsets are given before any entry is left out, so that they never shift.
         let numbered = dots.into_iter().chain(children).zip(1..).skip(offset);
         Ok(numbered.filter_map(|((name, inode), next_offset)| {
-            let node = self.tree.get(inode).filter(|node| node.is_listed)?;
+            let node =
+                self.tree.get(inode).filter(|node| node.is_listed && !self.is_revoked(node))?;
             Some(FolderEntry { name, attributes: node.attributes, next_offset })
         }))
     }

@@ -11,6 +11,8 @@ mod files;
 mod folders;
 mod layout;
 mod message;
+#[cfg(test)]
+mod model_test;
 mod observer;
 mod shared;
 #[cfg(test)]

@@ -198,10 +198,12 @@ impl<O: Observer> View<O> {
         self.slots.iter().position(|slot| slot.is_current && slot.extends.as_ref() == Some(base))
     }
 
-    /// Returns the parts of a skill that the kernel could go on reading from its page cache.
+    /// Returns the parts of a skill that the kernel could go on reading from its page cache: its
+    /// folders and its large files.
     fn cached_inodes(&self, slot: usize) -> impl Iterator<Item = Inode> {
         let nodes = self.tree.nodes().iter().filter(move |node| node.place.slot() == Some(slot));
-        let cached = nodes.filter(|node| node.attributes.size > MAX_COUNTED_BYTES);
+        let cached = nodes
+            .filter(|node| node.attributes.is_folder || node.attributes.size > MAX_COUNTED_BYTES);
         cached.map(|node| node.attributes.inode)
     }
 
