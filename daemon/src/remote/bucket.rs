@@ -198,8 +198,8 @@ impl Objects for Bucket {
     }
 
     fn get(&self, path: &str, max_bytes: u64, unless: Option<&str>) -> Result<Got> {
-        // A file's own tag comes from its time and its inode, which can both repeat. So in a folder,
-        // the tag is the hash of the content.
+        // A file's own tag comes from its time and its inode, which can both repeat. So in a
+        // folder, the tag is the hash of the content.
         let is_tagged_by_hash = self.folder.is_some();
         let if_none_match = unless.filter(|_| !is_tagged_by_hash).map(Into::into);
         let options = GetOptions { if_none_match, ..Default::default() };

@@ -153,8 +153,7 @@ pub(super) fn read_text(
 fn figures(client: &Client) -> Result<String, Refusal> {
     let lock = client.current_lock()?;
     let skills = skills_for_model(client)?;
-    let mut filter = Filter::default();
-    filter.since = Some(Time::now().days_before(USES_DAYS));
+    let filter = Filter { since: Some(Time::now().days_before(USES_DAYS)), ..Filter::default() };
     let facts = Log::open(client.door.cx.home.path()).and_then(|log| log.facts(&filter));
     let facts =
         facts.map_err(|error| Refusal::Failed(format!("The log cannot be read: {error}.")))?;

@@ -14,7 +14,7 @@ use crate::fs::view::{Error, Purpose};
 pub enum Object {
     /// A folder of skills.
     Root { is_extra: bool },
-    /// A part of the `serving`th skill that the session got. The skill's own folder has the path "".
+    /// A part of the skill in `servings[serving]`. The skill's own folder has an empty path.
     InSkill { serving: usize, path: String },
 }
 
