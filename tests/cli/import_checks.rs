@@ -176,7 +176,6 @@ fn the_nearest_licence_wins() {
 
 /// Prints the figures that the manual gives.
 #[test]
-#[expect(clippy::print_stdout, reason = "it shows how many cases of each kind are held")]
 fn the_screen_catches_what_the_manual_says() {
     let s = Scratch::empty();
     let cases = include_str!("screen-cases.txt").lines().filter_map(|line| line.split_once('\t'));

@@ -149,3 +149,13 @@ fn a_yank_that_cannot_be_recorded_still_reaches_the_sessions_and_fails() {
     assert_has!(ran.err, "NOT RECORDED", "taken from 1 running session");
     assert_eq!(ran.ok(), "kept\n");
 }
+
+#[test]
+fn a_folder_that_is_open_across_a_revocation_lists_nothing_of_it() {
+    let s = Scratch::with(&["a", "b"]);
+    let inside = r#"ls $S/a/references > /dev/null
+        perl -e 'opendir ROOT, $ARGV[0]; opendir FOLDER, "$ARGV[0]/a/references";
+            system "echo > paused; read _ < resumed";
+            print join(" ", grep { !/^\./ } readdir(ROOT), readdir(FOLDER))' $S"#;
+    assert_eq!(s.meanwhile("--skills skills", inside, "lockmount yank a > /dev/null").ok(), "b");
+}

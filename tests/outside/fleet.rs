@@ -29,7 +29,6 @@ fn with_s3(s: &Scratch, script: &str) -> Ran {
 }
 
 #[test]
-#[expect(clippy::print_stdout, reason = "it shows how long the yank took")]
 fn three_hosts_follow_two_publishers_and_lose_a_yanked_skill_while_they_run() {
     let s = Scratch::with(&["a", "b"]);
     s.fleet("s3://fleet/prod", &["p", "q"], &["h1", "h2", "h3"]);

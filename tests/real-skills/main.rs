@@ -56,7 +56,6 @@ fn real_codex_lists_them_to_its_model() {
 
 /// Prints the figures that the manual gives.
 #[test]
-#[expect(clippy::print_stdout, reason = "the figures are for the manual")]
 fn token_estimates_are_near_a_real_tokenizers_count() {
     let s = scratch();
     let (mut texts, mut estimates) = (Vec::new(), Vec::new());
