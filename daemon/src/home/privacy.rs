@@ -1,11 +1,11 @@
-//! Keeps the home's files from other users, also where its folder was made by someone else.
+//! Keeps the home's files private, even if someone else made its folder with a wider mode.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-/// What lockmount keeps in a home. Closing a folder closes all that is under it.
-const OURS: [&str; 10] = [
+/// The files and folders that lockmount keeps in a home. A private folder protects all below it.
+const OWN_ENTRIES: [&str; 10] = [
     "store",
     "keys",
     "sessions",
@@ -19,34 +19,45 @@ const OURS: [&str; 10] = [
 ];
 
 /// The bits of a mode that let the group or others in.
-const OTHERS: u32 = 0o077;
+const GROUP_AND_OTHERS: u32 = 0o077;
 
-/// Closes `home` to other users. If it also holds files that are not lockmount's, as `/srv` or a
-/// shared volume may, only lockmount's own are closed.
+/// Makes `home` private to its owner.
+///
+/// If it is shared or also holds files that are not lockmount's, as `/srv` or a volume may, only
+/// lockmount's own entries are made private.
 pub fn protect(home: &Path) {
-    if !is_open(home) {
+    if !is_exposed(home) {
         return;
     }
-    OURS.iter().for_each(|name| close(&home.join(name)));
-    let is_ours = |entry: fs::DirEntry| OURS.iter().any(|name| entry.file_name() == *name);
-    let is_shared = fs::metadata(home).is_ok_and(|it| it.permissions().mode() & libc::S_ISVTX != 0);
-    if !is_shared && fs::read_dir(home).is_ok_and(|entries| entries.flatten().all(is_ours)) {
-        close(home);
+    for name in OWN_ENTRIES {
+        make_private(&home.join(name));
+    }
+    let is_own = |entry: fs::DirEntry| OWN_ENTRIES.iter().any(|name| entry.file_name() == *name);
+    // The sticky bit marks a folder that users share, like `/tmp`.
+    let is_shared =
+        fs::metadata(home).is_ok_and(|metadata| metadata.permissions().mode() & libc::S_ISVTX != 0);
+    if !is_shared && fs::read_dir(home).is_ok_and(|entries| entries.flatten().all(is_own)) {
+        make_private(home);
     }
 }
 
-/// A link is never open, since what it leads to is not the home's to change.
-fn is_open(path: &Path) -> bool {
-    let found = fs::symlink_metadata(path);
-    found.is_ok_and(|found| !found.is_symlink() && found.permissions().mode() & OTHERS != 0)
+/// Returns whether other users have any access to `path`. A link never counts, since its target is
+/// not the home's to change.
+fn is_exposed(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|metadata| {
+        !metadata.is_symlink() && metadata.permissions().mode() & GROUP_AND_OTHERS != 0
+    })
 }
 
-/// This fails only on what another user owns, or on a read-only mount: an operator chose that mode.
-fn close(path: &Path) {
-    if is_open(path)
-        && let Ok(found) = fs::metadata(path)
+/// Takes away other users' access to `path`.
+///
+/// A failure is ignored. It means that another user owns the file or that the mount is read-only,
+/// and then an operator has chosen the mode.
+fn make_private(path: &Path) {
+    if is_exposed(path)
+        && let Ok(metadata) = fs::metadata(path)
     {
-        let _ =
-            fs::set_permissions(path, Permissions::from_mode(found.permissions().mode() & !OTHERS));
+        let mode = metadata.permissions().mode() & !GROUP_AND_OTHERS;
+        let _ = fs::set_permissions(path, Permissions::from_mode(mode));
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result, ResultExt};
 
-/// A remote's URL, in one spelling and without credentials.
+/// A remote's URL. It has no credentials, query or fragment, and no slash at the end of its path.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Url(reqwest::Url);
@@ -54,10 +54,10 @@ impl FromStr for Url {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let other_form =
+        let wrong_form =
             || Error::invalid("it must be s3://BUCKET/PREFIX, file:///FOLDER or https://HOST/PATH");
         let text = text.trim();
-        let mut url = reqwest::Url::parse(text).map_err(|_| other_form())?;
+        let mut url = reqwest::Url::parse(text).map_err(|_| wrong_form())?;
         let has_credentials = !url.username().is_empty() || url.password().is_some();
         if has_credentials || url.query().is_some() || url.fragment().is_some() {
             return Err(Error::invalid("it must have no credentials, `?` or `#`"));
@@ -69,7 +69,7 @@ impl FromStr for Url {
             _ => false,
         };
         if !is_complete {
-            return Err(other_form());
+            return Err(wrong_form());
         }
         let path = url.path().trim_end_matches('/').to_owned();
         url.set_path(&path);
@@ -86,7 +86,7 @@ impl TryFrom<String> for Url {
 }
 
 impl fmt::Display for Url {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
     }
 }
