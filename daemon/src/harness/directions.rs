@@ -1,4 +1,4 @@
-//! What a command line tells a harness about where to work, and where else to find skills.
+//! Reads from a command line where a harness will work, and where else it will find skills.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -10,53 +10,67 @@ use super::Profile;
 use crate::error::{Error, Result};
 use crate::home::paths::expand;
 
-/// Paths are absolute, and are `OsString`s so that any has a form in JSON.
+/// The folders that a command line sends its harness to.
+///
+/// Their paths are absolute. They are `OsString`s, because a path that is not UTF-8 has no other
+/// form in JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Directions {
-    /// Where it works, if not where it was started.
+    /// The folder that the harness works in, if that is not where it was started.
     pub moved: Option<OsString>,
     /// More folders that it works in, each with the project folders that it reads there.
     pub added: Vec<(OsString, Vec<PathBuf>)>,
 }
 
-/// The arguments that a command line gives to its harness.
+/// The arguments that a command line gives to its harness, up to any `--`.
 pub struct Arguments<'a>(&'a [OsString]);
+
+/// One use of an option that takes a value.
+struct Occurrence<'a> {
+    value: &'a OsStr,
+    /// The words between the value and the next option, which may be more values.
+    following: &'a [OsString],
+}
 
 fn is_option(word: &OsStr) -> bool {
     word.as_bytes().starts_with(b"-")
 }
 
 impl<'a> Arguments<'a> {
+    /// Finds the harness's arguments in `command`. There are none if it does not name the harness.
     pub fn of(profile: &Profile, command: &'a [OsString]) -> Self {
         let start = command.iter().position(|word| profile.is_command(word));
         let words = start.map_or(&[][..], |start| &command[start + 1..]);
         Self(words.split(|word| word == "--").next().unwrap_or_default())
     }
 
-    /// Each use of `option`: its value, and the words from there to the next option.
-    fn uses(&self, option: &str) -> Vec<(&'a OsStr, &'a [OsString])> {
-        let mut uses = Vec::new();
+    /// Finds each use of `option`, as `-o VALUE`, `-o=VALUE` or, if it is short, `-oVALUE`.
+    fn occurrences(&self, option: &str) -> Vec<Occurrence<'a>> {
+        let joined = |value| Occurrence { value: OsStr::from_bytes(value), following: &[] };
+        let mut found = Vec::new();
         for (at, word) in self.0.iter().enumerate() {
-            let Some(joined) = word.as_bytes().strip_prefix(option.as_bytes()) else { continue };
-            let following =
-                self.0[at + 1..].split(|word| is_option(word)).next().unwrap_or_default();
-            match (joined, following) {
-                ([], [value, more @ ..]) => uses.push((&**value, more)),
-                ([b'=', value @ ..], _) => uses.push((OsStr::from_bytes(value), &[][..])),
-                ([_, ..], _) if !option.starts_with("--") => {
-                    uses.push((OsStr::from_bytes(joined), &[][..]));
+            let Some(suffix) = word.as_bytes().strip_prefix(option.as_bytes()) else { continue };
+            if suffix.is_empty() {
+                let operands = self.0[at + 1..].split(|word| is_option(word)).next();
+                if let Some([value, following @ ..]) = operands {
+                    found.push(Occurrence { value, following });
                 }
-                _ => {}
+            } else if let Some(value) = suffix.strip_prefix(b"=") {
+                found.push(joined(value));
+            } else if !option.starts_with("--") {
+                found.push(joined(suffix));
             }
         }
-        uses
+        found
     }
 
+    /// Returns the value of each use of `option`.
     pub fn values(&self, option: &str) -> impl Iterator<Item = &'a OsStr> + use<'a> {
-        self.uses(option).into_iter().map(|(value, _)| value)
+        self.occurrences(option).into_iter().map(|occurrence| occurrence.value)
     }
 
-    /// The words that may be its first operand. After an option, that is not known for sure.
+    /// Returns the words that may be the first operand. There can be several, since a word after an
+    /// option may be either an operand or that option's value.
     fn first_operands(&self) -> impl Iterator<Item = &'a OsString> + use<'a> {
         let words = self.0;
         let is_surely_operand =
@@ -65,24 +79,27 @@ impl<'a> Arguments<'a> {
         words[..end].iter().filter(|word| !is_option(word))
     }
 
-    /// Whether `word`, an option or a subcommand, is among them.
+    /// Returns whether `word`, an option or a subcommand, is given.
     fn has(&self, word: &str) -> bool {
-        match is_option(word.as_ref()) {
-            true => self.0.iter().any(|given| given == word) || !self.uses(word).is_empty(),
-            false => self.first_operands().any(|given| given == word),
+        if is_option(word.as_ref()) {
+            self.0.iter().any(|given| given == word) || !self.occurrences(word).is_empty()
+        } else {
+            self.first_operands().any(|given| given == word)
         }
     }
 }
 
+/// Returns the folder that `word` names from `base`, if it names one.
+fn folder_at(base: &Path, word: &OsStr) -> Option<PathBuf> {
+    expand(word.as_ref(), base).ok().filter(|path| path.is_dir())
+}
+
 impl Profile {
-    /// Where `command`, started in `current`, sends the harness.
+    /// Returns where `command`, started in `current`, sends the harness.
     pub fn directions(&self, command: &[OsString], current: &Path) -> Directions {
         let arguments = Arguments::of(self, command);
-        let folder_at = |base: &Path, word: &OsStr| {
-            expand(word.as_ref(), base).ok().filter(|path| path.is_dir())
-        };
         let options = self.folders.moved_by.iter();
-        let mut moves = Vec::from_iter(options.flat_map(|option| arguments.values(option)));
+        let mut moves: Vec<_> = options.flat_map(|option| arguments.values(option)).collect();
         if self.folders.moved_by_operand {
             moves.extend(arguments.first_operands().last().map(OsString::as_os_str));
         }
@@ -91,8 +108,8 @@ impl Profile {
         let base = moved.as_deref().unwrap_or(current);
         let mut added = Vec::new();
         for (option, project) in &self.folders.added_by {
-            for (value, more) in arguments.uses(option) {
-                let words = more.iter().map(OsString::as_os_str).chain([value]);
+            for Occurrence { value, following } in arguments.occurrences(option) {
+                let words = following.iter().map(OsString::as_os_str).chain([value]);
                 let folders = words.filter_map(|word| folder_at(base, word));
                 added.extend(folders.map(|folder| (folder.into(), project.clone())));
             }

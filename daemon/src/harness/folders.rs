@@ -12,35 +12,43 @@ use crate::error::Result;
 use crate::home::env;
 use crate::home::paths::expand;
 
+/// The `folders` section of a profile.
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Folders {
-    /// The first shows the lock, and the others are covered.
+    /// The user folders, whose skills the harness has in every workspace. A session shows its lock
+    /// in the first, and covers the others.
     user: Vec<Folder>,
-    /// The one of those that the harness must be able to write to.
+    /// The user folder that the harness must be able to write to, if there is one.
     pub written: Option<Folder>,
-    /// Relative to the working directory.
+    /// The project folders, which hold a workspace's own skills. They are relative to the working
+    /// directory.
     pub project: Vec<PathBuf>,
-    /// Whether it also looks for those in each folder up to the repository's root.
+    /// Whether the harness also looks for project folders above the working directory, up to the
+    /// repository's root.
     pub upward: bool,
-    /// Whether it does so only in a git repository. Otherwise it then goes all the way up.
+    /// Whether it looks upward only in a git repository. If not, then outside git it looks all the
+    /// way up to `/`.
     pub upward_needs_git: bool,
-    /// Whether, from a linked worktree that has none, it takes those of the main checkout.
+    /// Whether, in a linked worktree that has no project folder, it reads the main checkout's.
     pub main_checkout: bool,
-    /// Whether also in each folder below the working directory.
+    /// Whether it also looks for project folders in each folder below the working directory.
     pub downward: bool,
-    /// How many levels down it finds a skill.
+    /// How many levels below a user or project folder it finds a skill.
     pub depth: usize,
-    /// The options that make it work in another folder.
+    /// The options that change its working directory.
     pub moved_by: Vec<String>,
-    /// Whether its first operand does that too.
+    /// Whether its first operand changes its working directory too.
     pub moved_by_operand: bool,
-    /// The options that give it one more folder, each with the project folders that it reads there.
+    /// The options that give it one more folder to work in, each with the project folders that it
+    /// reads there.
     pub added_by: BTreeMap<String, Vec<PathBuf>>,
-    /// Folders that a variable or an option names.
+    /// More folders of skills, which an environment variable or an option names.
     pub named: Vec<Folder>,
+    /// The settings files that can name more folders of skills.
     pub settings: Settings,
-    /// Folders that lockmount leaves as they are, by what they hold: `extra`, `plugin`…
+    /// The folders of skills that lockmount leaves as they are, by kind: `extra`, `plugin`,
+    /// `bundled` or `administrator`.
     pub other: BTreeMap<String, Vec<Folder>>,
 }
 
@@ -65,13 +73,23 @@ impl Default for Folders {
     }
 }
 
-/// A path that may start with `~`, `${NAME}` or `${NAME:-DEFAULT}`. A variable that is unset and
-/// has no default gives no folder.
+impl Folders {
+    /// Returns the paths of the user folders, without those whose variable is unset.
+    pub fn user(&self) -> Result<Vec<PathBuf>> {
+        self.user.iter().filter_map(|folder| folder.path().transpose()).collect()
+    }
+}
+
+/// A path in a profile, which starts with `/`, `~`, `${NAME}` or `${NAME:-DEFAULT}`.
+///
+/// A variable that is unset and has no default gives no path.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Folder {
     variable: Option<String>,
+    /// The start of the path if the variable is unset, or the whole path if there is no variable.
     default: Option<PathBuf>,
+    /// What follows the variable.
     rest: PathBuf,
 }
 
@@ -79,61 +97,63 @@ impl TryFrom<String> for Folder {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let (variable, default, rest) =
-            match text.strip_prefix("${").and_then(|it| it.split_once('}')) {
-                Some((inside, rest)) => match inside.split_once(":-") {
-                    Some((name, default)) => (Some(name), Some(default), rest),
-                    None => (Some(inside), None, rest),
-                },
-                None if text.starts_with(['/', '~']) => (None, Some(&*text), ""),
-                None => return Err(format!("`{text}` must start with `/`, `~` or `${{NAME}}`")),
-            };
-        let rest = rest.trim_start_matches('/').into();
-        Ok(Self { variable: variable.map(Into::into), default: default.map(Into::into), rest })
+        if text.starts_with(['/', '~']) {
+            return Ok(Self { variable: None, default: Some(text.into()), rest: PathBuf::new() });
+        }
+        let (inside, rest) = text
+            .strip_prefix("${")
+            .and_then(|after| after.split_once('}'))
+            .ok_or_else(|| format!("`{text}` must start with `/`, `~` or `${{NAME}}`"))?;
+        let (name, default) = match inside.split_once(":-") {
+            Some((name, default)) => (name, Some(default.into())),
+            None => (inside, None),
+        };
+        Ok(Self { variable: Some(name.into()), default, rest: rest.trim_start_matches('/').into() })
     }
 }
 
-/// Gives the paths that a name in a [`Folder`] stands for.
+/// A function from the name of a [`Folder`]'s variable to the paths that it holds.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Vec<PathBuf>;
 
 impl Folder {
+    /// Returns the absolute path, with the variable taken from the environment.
     pub fn path(&self) -> Result<Option<PathBuf>> {
-        Ok(self.paths(&|name| Vec::from_iter(env::path(name)))?.pop())
+        Ok(self.paths(&|name| env::path(name).into_iter().collect())?.pop())
     }
 
-    /// For a variable that may hold a list.
-    pub fn paths(&self, variable: Variables) -> Result<Vec<PathBuf>> {
-        let mut bases = self.variable.as_deref().map(variable).unwrap_or_default();
+    /// Returns an absolute path for each value of the variable, which may hold a list.
+    pub fn paths(&self, variables: Variables) -> Result<Vec<PathBuf>> {
+        let mut bases = self.variable.as_deref().map(variables).unwrap_or_default();
         if bases.is_empty() {
             bases.extend(self.default.clone());
         }
-        let whole = |base: &PathBuf| {
+        let complete = |base: &PathBuf| {
             let path = path::absolute(expand(base, Path::new("."))?.join(&self.rest))?;
+            // This drops the slash that an empty `rest` leaves at the end.
             Ok(path.components().collect())
         };
-        bases.iter().filter(|base| !base.as_os_str().is_empty()).map(whole).collect()
+        bases.iter().filter(|base| !base.as_os_str().is_empty()).map(complete).collect()
     }
 }
 
-impl Folders {
-    pub fn user(&self) -> Result<Vec<PathBuf>> {
-        self.user.iter().filter_map(|folder| folder.path().transpose()).collect()
-    }
-}
-
-/// The skills in `folder`, as a harness finds them: not under a dot, and not inside each other.
+/// Returns the skills at most `depth` levels below `folder`, in order.
+///
+/// Like a harness, it skips dot folders and `node_modules`, and does not look inside a skill.
 pub fn skills_in(folder: &Path, depth: usize) -> Vec<PathBuf> {
+    let is_searched = |entry: &fs::DirEntry| {
+        let name = entry.file_name();
+        !name.as_encoded_bytes().starts_with(b".") && name != "node_modules"
+    };
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let is_plain = |entry: &fs::DirEntry| {
-        !entry.file_name().as_encoded_bytes().starts_with(b".")
-            && entry.file_name() != "node_modules"
-    };
-    let mut children = Vec::from_iter(entries.filter(is_plain).map(|entry| entry.path()));
+    let mut children: Vec<_> = entries.filter(is_searched).map(|entry| entry.path()).collect();
     children.sort();
-    let search = |child: PathBuf| match child.join(SKILL_FILE).exists() {
-        true => vec![child],
-        false if depth > 1 => skills_in(&child, depth - 1),
-        false => Vec::new(),
-    };
-    children.into_iter().flat_map(search).collect()
+    let mut skills = Vec::new();
+    for child in children {
+        if child.join(SKILL_FILE).exists() {
+            skills.push(child);
+        } else if depth > 1 {
+            skills.extend(skills_in(&child, depth - 1));
+        }
+    }
+    skills
 }

@@ -1,21 +1,33 @@
-//! Finds the script on an interpreter's command line. Every list here is separated by spaces.
+//! Finds the script on an interpreter's command line.
 
 use std::ffi::{OsStr, OsString};
 
+/// The command-line syntax of a family of interpreters. Each field is a list, separated by spaces.
 pub struct Interpreter {
+    /// The names of its programs, without any version.
     programs: &'static str,
     /// Options after which no script file is run: inline code, a module, a syntax check.
     no_script: &'static str,
     /// Options whose value is the next word, unless it is joined to them.
     with_value: &'static str,
-    /// Letters that take the rest of their word, if any, and never the next.
+    /// Short options whose value is the rest of their word, and never the next word.
     with_suffix: &'static str,
-    /// Words that may come before the script.
-    verbs: &'static str,
+    /// Subcommands that may come before the script.
+    subcommands: &'static str,
+}
+
+/// What an option on an interpreter's command line means for the search for its script.
+enum Effect {
+    /// The script, if any, is among the words after the option.
+    None,
+    /// The next word is the option's value.
+    TakesValue,
+    /// No script file is run.
+    NoScript,
 }
 
 const PLAIN: Interpreter =
-    Interpreter { programs: "", no_script: "", with_value: "", with_suffix: "", verbs: "" };
+    Interpreter { programs: "", no_script: "", with_value: "", with_suffix: "", subcommands: "" };
 
 const KNOWN: &[Interpreter] = &[
     Interpreter {
@@ -41,7 +53,7 @@ const KNOWN: &[Interpreter] = &[
         programs: "deno bun",
         no_script: "-e --eval --print",
         with_value: "-c --config --preload --import-map",
-        verbs: "run",
+        subcommands: "run",
         ..PLAIN
     },
     Interpreter {
@@ -68,43 +80,63 @@ fn has(list: &str, word: &str) -> bool {
 }
 
 impl Interpreter {
-    /// A program's version does not count: `python3.11` is `python`.
+    /// Returns the interpreter that `program` is, whatever its version: `python3.11` is `python`.
     pub fn called(program: &str) -> Option<&'static Self> {
-        let name = program.split(|c: char| !c.is_ascii_alphabetic()).next()?;
+        let name = program.split(|letter: char| !letter.is_ascii_alphabetic()).next()?;
         KNOWN.iter().find(|known| has(known.programs, name))
     }
 
-    /// `words` are the arguments, without the program.
-    pub fn script<'a>(&self, words: &'a [OsString]) -> Option<&'a OsStr> {
-        let mut words = words.iter().map(OsString::as_os_str);
-        loop {
-            let word = words.next()?;
+    /// Returns the argument that names the script file, or `None` if no script file is run.
+    pub fn script<'a>(&self, arguments: &'a [OsString]) -> Option<&'a OsStr> {
+        let mut words = arguments.iter().map(OsString::as_os_str);
+        while let Some(word) = words.next() {
             let text = word.to_string_lossy();
             if text == "--" {
                 return words.next();
-            } else if text == "-" || has(self.no_script, text.split('=').next()?) {
+            }
+            if text == "-" || has(self.no_script, text.split('=').next()?) {
                 return None;
-            } else if has(self.with_value, &text) {
+            }
+            if has(self.with_value, &text) {
+                // The value may decide, as in `-o noexec`.
                 let value = words.next()?.to_string_lossy();
                 if has(self.no_script, &format!("{text}{value}")) {
                     return None;
                 }
-            } else if text.starts_with("--") || has(self.verbs, &text) {
-            } else if let Some((sign @ ("-" | "+"), letters)) = text.split_at_checked(1) {
-                for (at, letter) in letters.char_indices() {
-                    let option = format!("{sign}{letter}");
-                    if has(self.no_script, &option) {
-                        return None;
-                    } else if has(self.with_value, &option) && at + 1 == letters.len() {
-                        words.next()?;
-                    } else if has(self.with_value, &option) || has(self.with_suffix, &option) {
-                        break;
-                    }
-                }
-            } else {
+                continue;
+            }
+            if text.starts_with("--") || has(self.subcommands, &text) {
+                continue;
+            }
+            let Some((sign @ ("-" | "+"), letters)) = text.split_at_checked(1) else {
                 return Some(word);
+            };
+            match self.effect_of_short_options(sign, letters) {
+                Effect::None => {}
+                Effect::TakesValue => _ = words.next()?,
+                Effect::NoScript => return None,
             }
         }
+        None
+    }
+
+    /// Reads a group of short options, such as `-euo`.
+    fn effect_of_short_options(&self, sign: &str, letters: &str) -> Effect {
+        for (at, letter) in letters.char_indices() {
+            let option = format!("{sign}{letter}");
+            if has(self.no_script, &option) {
+                return Effect::NoScript;
+            }
+            let has_value = has(self.with_value, &option);
+            if has_value && at + 1 == letters.len() {
+                return Effect::TakesValue;
+            }
+            if has_value || has(self.with_suffix, &option) {
+                // The rest of the word is this option's value.
+                break;
+            }
+        }
+        Effect::None
     }
 }
 
@@ -114,7 +146,7 @@ mod tests {
 
     fn script(line: &str) -> Option<String> {
         let (program, words) = line.split_once(' ').unwrap();
-        let words = Vec::from_iter(words.split(' ').map(OsString::from));
+        let words: Vec<_> = words.split(' ').map(OsString::from).collect();
         Some(Interpreter::called(program)?.script(&words)?.to_str()?.to_owned())
     }
 
@@ -138,7 +170,9 @@ mod tests {
     proptest::proptest! {
         #[test]
         fn a_script_is_one_of_the_words(line in "(bash|perl|node)( [-+=,0-9cnoépq]{0,4}){1,4}") {
-            proptest::prop_assert!(script(&line).is_none_or(|found| line.split(' ').any(|word| word == found)));
+            if let Some(found) = script(&line) {
+                proptest::prop_assert!(line.split(' ').any(|word| word == found));
+            }
         }
     }
 

@@ -1,5 +1,17 @@
-//! What differs from one harness to the next. It is data, and no code asks which harness it has.
+//! Everything that differs from one harness to the next.
+//!
+//! A harness is the program that runs the agent, and a [`Profile`] describes one. Profiles are
+//! data, so no code asks which harness it has.
+//!
+//! | Module | Its job |
+//! | --- | --- |
+//! | [`setup`] | The files, arguments and variables that a harness is given for one session |
+//! | [`hook`] | Turns a harness's events into messages that hold only names |
+//! | [`survey`] | Finds the skills that a harness has besides the lock |
+//! | [`repository`] | Finds a workspace's own skills, and decides which the harness may see |
+//! | [`roles`], [`procfs`] | Tell the harness's processes from the programs that it runs |
 
+mod built_in;
 mod directions;
 mod folders;
 pub mod hook;
@@ -22,6 +34,7 @@ use lockmount_skill::lint::Limits;
 use lockmount_skill::yaml;
 use serde::Deserialize;
 
+use self::built_in::BUILT_IN;
 pub use self::directions::Directions;
 pub use self::folders::{Folder, Folders, skills_in};
 use self::hook::Hook;
@@ -29,96 +42,71 @@ use self::setup::{Installation, Need, Setup};
 use crate::error::{Error, Result};
 use crate::home::{Home, text_file};
 
+/// The id of the profile for a command that no other profile names.
 pub const GENERIC: &str = "generic";
 
-/// In the home.
+/// The folder of the home that holds the user's own profiles.
 const FOLDER: &str = "harnesses";
+
+/// The newest version of the profile format that this program reads.
 const FORMAT: u32 = 1;
 
-/// A profile that comes with lockmount.
-struct BuiltIn {
-    id: &'static str,
-    /// The same as the profile's `commands`, so that a start need parse only one profile.
-    commands: &'static [&'static str],
-    text: &'static str,
-}
-
-macro_rules! built_in {
-    ($($id:literal: $commands:expr,)*) => {
-        &[$(BuiltIn {
-            id: $id,
-            commands: &$commands,
-            text: include_str!(concat!("profiles/", $id, ".yaml")),
-        }),*]
-    };
-}
-
-const BUILT_IN: &[BuiltIn] = built_in![
-    "claude-code": ["claude"],
-    "codex": ["codex"],
-    "gemini-cli": ["gemini"],
-    "opencode": ["opencode"],
-    "pi": ["pi"],
-    "qwen-code": ["qwen"],
-    "copilot": ["copilot"],
-    "goose": ["goose"],
-    "cursor": ["cursor-agent"],
-    "amp": ["amp"],
-    "holaryn": ["holaryn"],
-    "glrs": ["glrs"],
-    "cetas": ["cetas"],
-    "oz0": ["oz0"],
-    "generic": [],
-    "mcp": [],
-    "site": [],
-];
-
+/// The description of one harness, as read from its YAML file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
+    /// Its id, which is its file's name without `.yaml`.
     #[serde(skip)]
     pub id: String,
+    /// The version of the file's format, which is checked before the rest is parsed.
     #[serde(default, rename = "version")]
     _version: Option<u32>,
-    /// The file names that it is started by.
+    /// The file names of the programs that start the harness.
     #[serde(default)]
     pub commands: Vec<String>,
-    /// First arguments that start no session, and that take no option before them.
+    /// The subcommands that start no session. They accept no option before them, so lockmount adds
+    /// no arguments to such a command line.
     #[serde(default)]
     subcommands: Vec<String>,
-    /// Options and subcommands with which it hands its work to a server that runs already.
+    /// The options and subcommands with which the harness hands its work to a running server.
     #[serde(default)]
     remote_control: Vec<String>,
-    /// What it needs in order to see the mount.
+    /// The arguments that the harness always needs in order to see the mount.
     #[serde(default)]
     pub arguments: Vec<String>,
+    /// Where the harness looks for skills.
     pub folders: Folders,
+    /// How skills' files are changed for the harness when they are served.
     #[serde(default)]
     pub serving: Serving,
+    /// How the harness lists skills to its model, and how much room it gives that list.
     #[serde(default)]
     pub catalog: catalog::Rules,
+    /// The most skills, files and bytes that the harness accepts, which lint checks.
     #[serde(default)]
     pub limits: Limits,
+    /// How events are derived from the harness's accesses to the mount.
     #[serde(default)]
     pub rules: Rules,
+    /// How to read the events that the harness sends to a hook, if it has hooks.
     #[serde(default)]
     pub hook: Option<Hook>,
-    /// What it must be given for each thing that a session may need.
+    /// What the harness must be given for each thing that a session may need.
     #[serde(default)]
     pub setup: BTreeMap<Need, Setup>,
 }
 
 impl Profile {
-    /// Reads the profile called `id`. One in the home comes before a built-in one.
+    /// Reads the profile called `id`. A profile in the home replaces a built-in one.
     pub fn named(home: &Home, id: &str) -> Result<Self> {
         let profile = if let Some(path) = home.yaml_files(FOLDER)?.get(id) {
             text_file::parse(path, FORMAT)?
         } else if let Some(built_in) = BUILT_IN.iter().find(|built_in| built_in.id == id) {
             yaml::parse(built_in.text)?
         } else {
-            let known = Vec::from_iter(ids(home)?).join(", ");
+            let known: Vec<_> = ids(home)?.into_iter().collect();
             return Err(Error::not_found(format!("there is no harness `{id}`"))
-                .with_hint(format!("the profiles are: {known}")));
+                .with_hint(format!("the profiles are: {}", known.join(", "))));
         };
         Ok(Self { id: id.into(), ..profile })
     }
@@ -145,51 +133,40 @@ impl Profile {
         ids(home)?.iter().map(|id| Self::named(home, id)).collect()
     }
 
+    /// Returns whether a word of a command line names the harness's program.
     pub fn is_command(&self, word: &OsStr) -> bool {
         self.commands.iter().any(|command| Path::new(word).file_name() == Some(command.as_ref()))
     }
 
-    /// The setup for `need`, unless this command line cannot take it.
+    /// Returns the setup for `need`, unless it cannot be used with this command line.
     pub fn setup_for(&self, need: Need, command: &[OsString]) -> Option<&Setup> {
         let setup = self.setup.get(&need)?;
         let has_place = setup.arguments.is_empty() || self.place_for_arguments(command).is_some();
         (has_place && !setup.is_ruled_out(command)).then_some(setup)
     }
 
+    /// Inserts the installation's arguments into `command`, after those of the profile's own
+    /// arguments that `command` lacks.
     pub fn add_arguments(&self, command: &mut Vec<OsString>, installation: &Installation) {
-        let own = Vec::from_iter(
-            self.arguments.iter().filter(|it| !command.iter().any(|given| given == it.as_str())),
-        );
-        if let Some(at) = self.place_for_arguments(command) {
-            command
-                .splice(at..at, own.into_iter().chain(&installation.arguments).map(OsString::from));
-        }
+        let Some(at) = self.place_for_arguments(command) else { return };
+        let is_lacking = |argument: &&String| !command.iter().any(|word| word == argument.as_str());
+        let lacking = self.arguments.iter().filter(is_lacking);
+        let added: Vec<_> = lacking.chain(&installation.arguments).map(OsString::from).collect();
+        command.splice(at..at, added);
     }
 
-    /// Where in a command line options for the harness go, if it starts a session of it.
+    /// Returns the index in `command` at which options for the harness go, or `None` if the command
+    /// starts no session of the harness.
     pub fn place_for_arguments(&self, command: &[OsString]) -> Option<usize> {
         let at = command.iter().position(|word| self.is_command(word))? + 1;
-        let is_other =
-            |next: &OsString| self.subcommands.iter().any(|known| next == known.as_str());
-        (!command.get(at).is_some_and(is_other)).then_some(at)
+        let is_subcommand =
+            |word: &OsString| self.subcommands.iter().any(|known| word == known.as_str());
+        (!command.get(at).is_some_and(is_subcommand)).then_some(at)
     }
 }
 
+/// Returns the ids of the built-in profiles and of those in the home.
 fn ids(home: &Home) -> Result<BTreeSet<String>> {
     let built_in = BUILT_IN.iter().map(|built_in| built_in.id.to_owned());
     Ok(home.yaml_files(FOLDER)?.into_keys().chain(built_in).collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_table_of_built_in_profiles_agrees_with_their_files() {
-        for BuiltIn { id, commands, text } in BUILT_IN {
-            assert_eq!(yaml::parse::<Profile>(text).unwrap().commands, *commands, "{id}");
-        }
-        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/harness/profiles");
-        assert_eq!(std::fs::read_dir(folder).unwrap().count(), BUILT_IN.len());
-    }
 }

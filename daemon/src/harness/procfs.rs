@@ -1,19 +1,25 @@
-//! What `/proc` says of a process that has asked something of a mount. It is blocked in its request,
-//! so only the files that take none of its locks are read.
+//! Reads what `/proc` says of a process that has sent a request to a mount.
+//!
+//! The process is blocked in its request, so only the files that take none of its locks are read.
 
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 
-/// The id of the thread that asks, or 0 if the kernel cannot say.
+/// The id of the thread that sent a request, or 0 if the kernel cannot say.
 pub type Thread = u32;
 
+/// The fields of `/proc/ID/status` that lockmount uses.
 pub struct Status {
+    /// The thread's name, which the kernel cuts to 15 bytes.
     pub name: String,
+    /// The id of the thread's process.
     pub pid: u32,
+    /// The id of that process's parent.
     pub parent: u32,
 }
 
+/// Reads a thread's status. Returns `None` if the thread has gone.
 pub fn status(thread: Thread) -> Option<Status> {
     let bytes = fs::read(format!("/proc/{thread}/status")).ok()?;
     let text = String::from_utf8_lossy(&bytes);
@@ -25,9 +31,10 @@ pub fn status(thread: Thread) -> Option<Status> {
     })
 }
 
-/// The name that it was started under, and then its arguments.
+/// Returns the name that a thread's process was started under, and then its arguments.
 pub fn command_line(thread: Thread) -> Option<impl Iterator<Item = OsString>> {
     let line = fs::read(format!("/proc/{thread}/cmdline")).ok()?;
-    let words = line.split(|byte| *byte == 0).map(|word| OsString::from_vec(word.to_vec()));
-    Some(Vec::from_iter(words).into_iter())
+    let words: Vec<_> =
+        line.split(|byte| *byte == 0).map(|word| OsString::from_vec(word.to_vec())).collect();
+    Some(words.into_iter())
 }

@@ -10,61 +10,73 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::Profile;
+use super::interpreter::Interpreter;
+use super::procfs::{Status, Thread, command_line, status};
 use super::survey::installed;
-use crate::harness::interpreter::Interpreter;
-use crate::harness::procfs::Thread;
-use crate::harness::procfs::{Status, command_line, status};
 use crate::home::Home;
 use crate::home::paths::name_of;
 
-/// Like git, these bring in other people's files.
+/// The programs that, like git, bring in other people's files.
 const OTHER_VERSION_CONTROL: &str = "jj hg sl svn fossil brz bzr p4 pijul darcs gix gh";
 
-/// These would lose what they were not shown, so not even the session's own command is a harness.
+/// The programs that copy files. A copy would lose whatever was hidden from it, so these are never
+/// a harness, even as the session's own command.
 const COPIERS: &str = "tar bsdtar zip 7z 7za cpio cp mv rsync scp rclone restic borg";
 
-/// These are a harness only if the session was told to run them. Otherwise they are tools, even with
-/// a harness's executable (Claude Code is its own `ugrep`) or its process id (a shell's last command).
+/// The programs that are a harness only as the session's own command. Otherwise they are tools,
+/// even if they have a harness's executable (Claude Code is its own `ugrep`) or its process id (a
+/// shell executes its last command in place).
 const UTILITIES: &str = "rg ugrep bfs grep find apply_patch fd ls tree cat head tail rm mkdir touch \
                          sed awk diff cmp patch du wc stat chmod ln tee sha256sum test";
 
+/// How many of a process's ancestors are examined.
 const MAX_PARENTS: usize = 32;
 
+/// What a process is to its session, which decides what a cover shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// A harness or a part of one. Untrusted skills are hidden from this role alone.
     Harness,
+    /// Git, or one of its helpers.
     Git,
+    /// Another version control program, such as jj.
     OtherVersionControl,
+    /// A program that copies or archives files.
     Copier,
+    /// Any other program, such as the agent's shell.
     Other,
 }
 
+/// Finds the [`Role`] of each process in one session.
 pub struct Roles {
     home: Home,
-    /// The process that the session started, and the name that it was started by.
-    started: u32,
-    started_as: String,
-    /// Where the harness's command really is, if the command line names it.
+    /// The id of the process that the session started.
+    command_pid: u32,
+    /// The name that this process was started under.
+    command_name: String,
+    /// The real path of the harness's program, if the command line names it.
     installed: Option<PathBuf>,
-    /// The commands of every profile, which few sessions need.
+    /// The commands of every profile. They are read on demand, since few sessions need them.
     commands: OnceLock<HashSet<String>>,
 }
 
 impl Roles {
-    /// `command` is never empty.
-    pub fn new(home: &Home, profile: &Profile, command: &[OsString], started: u32) -> Self {
+    /// Returns the roles for a session that runs `command` as the process `command_pid`.
+    pub fn new(home: &Home, profile: &Profile, command: &[OsString], command_pid: u32) -> Self {
         Self {
             home: home.clone(),
-            started,
-            started_as: name_of(command[0].as_ref()),
+            command_pid,
+            command_name: command.first().map(|word| name_of(word.as_ref())).unwrap_or_default(),
             installed: command.iter().find(|word| profile.is_command(word)).and_then(installed),
             commands: OnceLock::new(),
         }
     }
 
+    /// Returns the role of a thread's process. A process that cannot be read is taken for the
+    /// harness, which is shown the least.
     pub fn of(&self, thread: Thread) -> Role {
         let Some(process) = Process::read(thread) else { return Role::Harness };
-        let is_the_command = process.id == self.started && process.called == self.started_as;
+        let is_the_command = process.id == self.command_pid && process.called == self.command_name;
         if process.is_one_of("git") || process.called.starts_with("git-") {
             Role::Git
         } else if process.is_one_of(OTHER_VERSION_CONTROL) {
@@ -80,6 +92,7 @@ impl Roles {
         }
     }
 
+    /// Returns whether a process is the session's command, or has the name of any profile's.
     fn is_harness(&self, process: &Process) -> bool {
         let commands = || {
             let profiles = Profile::all(&self.home).unwrap_or_default();
@@ -87,25 +100,27 @@ impl Roles {
         };
         let script = process.script.as_deref().map(name_of).unwrap_or_default();
         let names = [&process.called, &name_of(&process.executable), &script];
-        process.id == self.started
+        process.id == self.command_pid
             || names.iter().any(|name| self.commands.get_or_init(commands).contains(*name))
     }
 
-    /// Whether it runs the same program as a harness above it, or one from the same package.
+    /// Returns whether a process runs from the same program or package as the installed harness, or
+    /// as a harness among its ancestors.
     fn is_part_of_harness(&self, process: &Process) -> bool {
         let Some(program) = process.program() else { return false };
-        let is_akin = |other: &Path| package(other) == package(&program);
+        let is_same_package = |other: &Path| package(other) == package(&program);
         let parent_of =
-            |child: &Process| Process::read(child.parent).filter(|_| child.id != self.started);
+            |child: &Process| Process::read(child.parent).filter(|_| child.id != self.command_pid);
         let mut parents = std::iter::successors(parent_of(process), parent_of).take(MAX_PARENTS);
-        self.installed.as_deref().is_some_and(is_akin)
+        self.installed.as_deref().is_some_and(is_same_package)
             || parents.any(|parent| {
-                parent.program().is_some_and(|other| is_akin(&other)) && self.is_harness(&parent)
+                parent.program().is_some_and(|other| is_same_package(&other))
+                    && self.is_harness(&parent)
             })
     }
 }
 
-/// The npm package that `program` is in. Any other program stands alone.
+/// Returns the folder of the npm package that holds `program`, or else `program` itself.
 fn package(program: &Path) -> &Path {
     let is_package = |folder: &&Path| {
         let Some(parent) = folder.parent() else { return false };
@@ -116,13 +131,14 @@ fn package(program: &Path) -> &Path {
     program.ancestors().find(is_package).unwrap_or(program)
 }
 
+/// What `/proc` says of a process.
 struct Process {
     id: u32,
     parent: u32,
     /// The name that it was started under, or the title that it has given itself.
     called: String,
     executable: PathBuf,
-    /// What it runs, if it is an interpreter.
+    /// The script that it runs, if it is an interpreter.
     script: Option<PathBuf>,
 }
 
@@ -132,7 +148,7 @@ impl Process {
         let Status { pid, parent, .. } = status(thread)?;
         let mut words = command_line(thread)?;
         let called = name_of(words.next()?.as_ref());
-        let arguments = Vec::from_iter(words.filter(|word| !word.is_empty()));
+        let arguments: Vec<_> = words.filter(|word| !word.is_empty()).collect();
         // A process that forbids tracing hides these two links.
         let executable = fs::read_link(folder.join("exe")).unwrap_or_default();
         let current = || fs::read_link(folder.join("cwd")).unwrap_or_default();
@@ -146,7 +162,8 @@ impl Process {
         names.split_whitespace().any(|name| name == self.called || name == executable)
     }
 
-    /// Its script or its executable. An interpreter alone is nobody's program.
+    /// Returns the process's script if it is an interpreter, and else its executable. An
+    /// interpreter with no script has no program, since unrelated processes share its executable.
     fn program(&self) -> Option<PathBuf> {
         match Interpreter::called(&name_of(&self.executable)) {
             Some(_) => self.script.as_ref()?.canonicalize().ok(),

@@ -1,4 +1,4 @@
-//! The skills that a harness would find without lockmount, and what to tell the user of them.
+//! Finds the skills that a harness would have without lockmount, and tells the user of them.
 
 use std::collections::{BTreeSet, HashSet};
 use std::env;
@@ -9,45 +9,75 @@ use lockmount_lockfile::Admitted;
 use lockmount_skill::SKILL_FILE;
 
 use super::directions::Arguments;
+use super::folders::Variables;
 use super::{Folder, Profile, skills_in};
 use crate::error::Result;
 use crate::home::paths::{name_of, real};
 use crate::notice::{Level, Notice, Notices};
 use crate::text::{count, some_of};
 
-/// As deep as a plugin's skills lie in any harness's cache.
+/// How deep the folders of `folders.other` are searched. No harness's cache holds a plugin's skills
+/// any deeper.
 const OTHER_DEPTH: usize = 5;
 
-/// The kind of the skills that the user's settings name.
+/// The kind of the skills that the user's settings, variables or options name.
 const EXTRA: &str = "extra";
 
-/// In a profile's folders, where the harness's program really is.
-const PROGRAM: &str = "PROGRAM_FOLDER";
+/// The kinds whose skills are never mistaken for the lock's. A harness lets the user's skill
+/// replace a bundled one, and prefixes the name of a plugin's skill with the plugin's.
+const UNCONTESTED_KINDS: [&str; 2] = ["bundled", "plugin"];
 
+/// The variable of a profile's folders that stands for the real folder of the harness's program.
+const PROGRAM_FOLDER: &str = "PROGRAM_FOLDER";
+
+/// The skills that a harness would find outside its workspace.
 pub struct Survey {
-    /// The user's folders, each with its skills.
-    pub user: Vec<(PathBuf, Vec<PathBuf>)>,
-    /// What the user's settings name, where the session hides that.
+    /// The user's folders that the session hides, each with its skills.
+    pub user: Vec<UserFolder>,
+    /// The paths that the user's settings name, if the session hides them.
     pub named: Vec<PathBuf>,
+    /// The skills that the harness keeps besides the lock, by kind.
     pub outside: Vec<Outside>,
 }
 
-/// Skills of one kind that the harness has besides the lock.
+/// One of the user's folders, with its skills.
+pub struct UserFolder {
+    /// The folder.
+    pub path: PathBuf,
+    /// The folder of each skill in it.
+    pub skills: Vec<PathBuf>,
+}
+
+/// The skills of one kind that the harness has besides the lock.
 pub struct Outside {
+    /// The profile's word for them, such as `plugin`.
     kind: String,
+    /// The folders that hold them.
     pub folders: Vec<PathBuf>,
+    /// Their names.
     pub names: BTreeSet<String>,
 }
 
-/// Those of `folders` that have skills, each with them.
-pub fn user_skills(folders: &[PathBuf], depth: usize) -> Vec<(PathBuf, Vec<PathBuf>)> {
-    let mut seen = HashSet::new();
-    let folders = folders.iter().filter(|folder| seen.insert(real(folder)));
-    let found = folders.map(|folder| (folder.clone(), skills_in(folder, depth)));
-    found.filter(|(_, skills)| !skills.is_empty()).collect()
+impl Outside {
+    fn find(kind: &str, folders: Vec<PathBuf>, depth: usize) -> Self {
+        let skills = folders.iter().flat_map(|folder| skills_at(folder, depth));
+        let names = skills.map(|skill| name_of(&skill)).collect();
+        Self { kind: kind.into(), folders, names }
+    }
 }
 
-/// The skills at a path that a setting names, which may be one itself.
+/// Returns those of `folders` that have skills. Two paths to the same folder count once.
+pub fn user_skills(folders: &[PathBuf], depth: usize) -> Vec<UserFolder> {
+    let mut seen = HashSet::new();
+    folders
+        .iter()
+        .filter(|folder| seen.insert(real(folder)))
+        .map(|folder| UserFolder { path: folder.clone(), skills: skills_in(folder, depth) })
+        .filter(|folder| !folder.skills.is_empty())
+        .collect()
+}
+
+/// Returns the skills at a path that a setting names. The path may itself be a skill.
 fn skills_at(path: &Path, depth: usize) -> Vec<PathBuf> {
     match path.parent() {
         Some(folder) if path.ends_with(SKILL_FILE) && path.exists() => vec![folder.into()],
@@ -57,8 +87,10 @@ fn skills_at(path: &Path, depth: usize) -> Vec<PathBuf> {
 }
 
 impl Survey {
-    /// For a harness that works in `current`. `is_sealed` says that the session hides what the
-    /// user's settings name, as it does the user folders.
+    /// Finds all the skills of a harness that works in `current`.
+    ///
+    /// `is_sealed` says that the session hides the paths that the user's settings name, as it hides
+    /// the user folders.
     pub fn take(
         profile: &Profile,
         command: &[OsString],
@@ -66,83 +98,54 @@ impl Survey {
         is_sealed: bool,
     ) -> Result<Self> {
         let depth = profile.folders.depth;
-        let mut this = Self::outside(profile, command, current)?;
-        this.user = user_skills(&profile.folders.user()?, depth);
+        let mut survey = Self::outside(profile, command, current)?;
+        survey.user = user_skills(&profile.folders.user()?, depth);
         if is_sealed {
-            let extra = this.outside.extract_if(.., |outside| outside.kind == EXTRA);
-            this.named = extra.flat_map(|outside| outside.folders).collect();
-            this.user.extend(this.named.iter().map(|path| (path.clone(), skills_at(path, depth))));
+            let extra = survey.outside.extract_if(.., |outside| outside.kind == EXTRA);
+            survey.named = extra.flat_map(|outside| outside.folders).collect();
+            for path in &survey.named {
+                survey.user.push(UserFolder { path: path.clone(), skills: skills_at(path, depth) });
+            }
         }
-        Ok(this)
+        Ok(survey)
     }
 
-    /// Without a look at the user's folders, which a mount would take for the harness's.
+    /// Finds only the skills outside the user folders.
+    ///
+    /// This is for a session that is already mounted there, and that would record a search of those
+    /// folders as the harness's.
     pub fn outside(profile: &Profile, command: &[OsString], current: &Path) -> Result<Self> {
-        let arguments = Arguments::of(profile, command);
-        let variable = |name: &str| match name {
-            PROGRAM => Vec::from_iter(
-                command.iter().find(|word| profile.is_command(word)).and_then(program_folder),
-            ),
-            _ if name.starts_with('-') => arguments.values(name).map(Into::into).collect(),
-            _ => env::var(name)
-                .iter()
-                .flat_map(|list| list.split([':', ',']))
-                .map(Into::into)
-                .collect(),
-        };
-        let paths = |folders: &[Folder]| {
-            let paths = folders.iter().map(|folder| folder.paths(&variable));
-            paths.collect::<Result<Vec<_>>>().map(|lists| lists.concat())
-        };
-        let of_kind = |kind: &str, folders: Vec<PathBuf>, depth| {
-            let skills = folders.iter().flat_map(|folder| skills_at(folder, depth));
-            Outside { kind: kind.into(), names: skills.map(|it| name_of(&it)).collect(), folders }
-        };
-        let mut named = paths(&profile.folders.named)?;
-        named.extend(profile.folders.settings.of_user(&variable, current)?);
+        let variables = |name: &str| variable_paths(name, profile, command);
+        let mut named = all_paths(&profile.folders.named, &variables)?;
+        named.extend(profile.folders.settings.of_user(&variables, current)?);
         if !named.is_empty() {
-            let usual = Vec::from_iter(profile.folders.user()?.iter().map(|folder| real(folder)));
-            let is_usual = |path: &Path| usual.iter().any(|usual| real(path).starts_with(usual));
-            named.retain(|path| !is_usual(path));
+            let user: Vec<_> = profile.folders.user()?.iter().map(|folder| real(folder)).collect();
+            named.retain(|path| !user.iter().any(|folder| real(path).starts_with(folder)));
         }
-        let mut outside = vec![of_kind(EXTRA, named, profile.folders.depth)];
+        let mut outside = vec![Outside::find(EXTRA, named, profile.folders.depth)];
         for (kind, folders) in &profile.folders.other {
-            outside.push(of_kind(kind, paths(folders)?, OTHER_DEPTH));
+            outside.push(Outside::find(kind, all_paths(folders, &variables)?, OTHER_DEPTH));
         }
         Ok(Self { user: Vec::new(), named: Vec::new(), outside })
     }
 
-    /// Whether a load by this name may be of another skill than the lock's. A harness lets the
-    /// user's skill replace one that it ships, and puts a plugin's name before that plugin's.
+    /// Returns the kind of an outside skill that has this name too, if there is one. A load by that
+    /// name may then be of either skill.
     pub fn contests(&self, name: &str) -> Option<&str> {
-        let rivals = self.outside.iter().filter(|it| !["bundled", "plugin"].contains(&&*it.kind));
-        rivals.into_iter().find(|it| it.names.contains(name)).map(|it| &*it.kind)
+        self.outside
+            .iter()
+            .filter(|outside| !UNCONTESTED_KINDS.contains(&outside.kind.as_str()))
+            .find(|outside| outside.names.contains(name))
+            .map(|outside| outside.kind.as_str())
     }
 
     /// Tells the user which skills the session hides, and which the harness has besides the lock.
     pub fn tell(&self, admitted: &Admitted, notices: &Notices) {
-        let locked =
-            HashSet::<&str>::from_iter(admitted.skills.iter().map(|it| it.locked.name.as_str()));
-        let origins =
-            Vec::from_iter(admitted.skills.iter().map(|it| Path::new(it.version.origin.as_str())));
-        for (folder, skills) in &self.user {
-            let is_hidden = |skill: &&PathBuf| {
-                let name = name_of(skill);
-                !locked.contains(&*name)
-                    && !admitted.lock.left_out().iter().any(|it| it.name == name)
-                    && !origins.contains(&&*real(skill))
-            };
-            let hidden = Vec::from_iter(skills.iter().filter(is_hidden).map(|it| name_of(it)));
-            if !hidden.is_empty() {
-                let (number, folder) = (count(hidden.len(), "skill"), folder.display());
-                let message =
-                    format!("this session hides {number} in {folder}: {}", some_of(&hidden));
-                let hint = format!("to include what is there, add `--skills {folder}`");
-                notices.send(Notice::new(Level::Warning, message).with_hint(hint));
+        self.warn_of_hidden(admitted, notices);
+        for Outside { kind, names, .. } in &self.outside {
+            if !names.is_empty() {
+                notices.note(format_args!("{kind} skills outside the lock: {}", some_of(names)));
             }
-        }
-        for Outside { kind, names, .. } in self.outside.iter().filter(|it| !it.names.is_empty()) {
-            notices.note(format_args!("{kind} skills outside the lock: {}", some_of(names)));
         }
         for name in admitted.skills.iter().map(|skill| skill.locked.name.as_str()) {
             if let Some(kind) = self.contests(name) {
@@ -152,24 +155,73 @@ impl Survey {
             }
         }
     }
-}
 
-/// A user folder is sometimes a link into the very repository that the session works on.
-pub fn warn_of_repository(targets: &[PathBuf], root: &Path, notices: &Notices) {
-    let is_in_use = |target: &&PathBuf| target.read_dir().is_ok_and(|mut it| it.next().is_some());
-    for target in targets.iter().filter(is_in_use).filter(|it| real(it).starts_with(root)) {
-        let (target, root) = (target.display(), root.display());
-        notices.warn(format_args!(
-            "{target} is in the repository at {root}; git will see the lock's files there"
-        ));
+    /// Warns of the user's skills that the lock neither has nor leaves out on purpose.
+    fn warn_of_hidden(&self, admitted: &Admitted, notices: &Notices) {
+        let skills = &admitted.skills;
+        let locked: HashSet<_> = skills.iter().map(|skill| skill.locked.name.as_str()).collect();
+        let origins: Vec<_> =
+            skills.iter().map(|skill| Path::new(skill.version.origin.as_str())).collect();
+        let is_hidden = |skill: &&PathBuf| {
+            let name = name_of(skill);
+            !locked.contains(name.as_str())
+                && !admitted.lock.left_out().iter().any(|left_out| left_out.name == name)
+                && !origins.contains(&real(skill).as_path())
+        };
+        for UserFolder { path, skills } in &self.user {
+            let hidden: Vec<_> =
+                skills.iter().filter(is_hidden).map(|skill| name_of(skill)).collect();
+            if hidden.is_empty() {
+                continue;
+            }
+            let number = count(hidden.len(), "skill");
+            let folder = path.display();
+            let message = format!("this session hides {number} in {folder}: {}", some_of(&hidden));
+            let hint = format!("to include what is there, add `--skills {folder}`");
+            notices.send(Notice::new(Level::Warning, message).with_hint(hint));
+        }
     }
 }
 
-fn program_folder(program: &OsString) -> Option<PathBuf> {
-    Some(installed(program)?.parent()?.to_owned())
+/// Returns the paths that `${name}` stands for in a profile's folder: the program's folder, the
+/// values of an option, or the items of an environment variable.
+fn variable_paths(name: &str, profile: &Profile, command: &[OsString]) -> Vec<PathBuf> {
+    if name == PROGRAM_FOLDER {
+        let program = command.iter().find(|word| profile.is_command(word)).and_then(installed);
+        program.as_deref().and_then(Path::parent).map(Into::into).into_iter().collect()
+    } else if name.starts_with('-') {
+        Arguments::of(profile, command).values(name).map(Into::into).collect()
+    } else if let Ok(list) = env::var(name) {
+        list.split([':', ',']).map(Into::into).collect()
+    } else {
+        Vec::new()
+    }
 }
 
-/// Finds where a command really is, as a shell would look for it.
+fn all_paths(folders: &[Folder], variables: Variables) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for folder in folders {
+        paths.extend(folder.paths(variables)?);
+    }
+    Ok(paths)
+}
+
+/// Warns of each of `targets`, the folders that will show the lock, that lies in the repository at
+/// `root`. A user folder is sometimes a link into the very repository that the session works on.
+pub fn warn_of_repository(targets: &[PathBuf], root: &Path, notices: &Notices) {
+    for target in targets {
+        let has_entries = target.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        if has_entries && real(target).starts_with(root) {
+            notices.warn(format_args!(
+                "{} is in the repository at {}; git will see the lock's files there",
+                target.display(),
+                root.display()
+            ));
+        }
+    }
+}
+
+/// Finds a program as a shell would, and returns its real path.
 pub fn installed(program: impl AsRef<OsStr>) -> Option<PathBuf> {
     which::which(program).ok()?.canonicalize().ok()
 }

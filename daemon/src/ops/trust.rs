@@ -58,7 +58,7 @@ pub fn trust(cx: &Context, folder: &Path, dry_run: bool) -> Result<Trusted> {
         store.trust().replace(&workspace.root, &digests)?;
     }
     let skills = found.into_iter().map(|skill| TrustedSkill {
-        path: workspace.shown(&skill.folder),
+        path: workspace.display_path(&skill.folder),
         new: !before.contains(&skill.version.digest),
         name: skill.version.name,
         description: skill.version.content.description,

@@ -1,9 +1,18 @@
-//! The hook that a harness runs: `lockmount __hook VIEW EVENT`, with the payload on standard input.
-//! It keeps the names and drops the rest. Whatever goes wrong, it succeeds.
+//! The hook that a harness runs at each of its events, such as a prompt or a tool call.
+//!
+//! The harness runs `lockmount __hook VIEW EVENT`, with the event's JSON payload on standard input.
+//! The hook applies the profile's rules to the payload, and sends the session [`Message`]s that
+//! hold only names. Whatever goes wrong, it succeeds.
+//!
+//! Each event starts a new process while the harness waits, so the hook opens neither the home nor
+//! a profile. All that it needs is in the view: its [`Config`] and the session's [`Status`].
 
+mod known;
 mod protocol;
 pub mod reply;
 mod rule;
+#[cfg(test)]
+mod tests;
 mod transcript;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,52 +24,57 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use self::known::Known;
 pub use self::protocol::{Message, Outdated, SIGNALS, STATUS_FILE, Status};
 use self::reply::Refusal;
-pub use self::rule::Known;
 use self::rule::Rule;
 use self::transcript::Transcript;
 use crate::error::{Error, Result};
 
+/// The hidden command that runs the hook.
 pub const COMMAND: &str = "__hook";
 
-/// The name of the folder in which the hook notes how far it has read each transcript.
+/// The name of the folder in which the hook keeps state from one event to the next: how far it has
+/// read each transcript, and which revocations the model has been told of.
 pub const NOTES_FOLDER: &str = "notes";
 
 /// The file of the view that holds the [`Config`].
 pub const CONFIG: &str = "hook.json";
 
-/// What a profile says of its harness's events.
+/// The `hook` section of a profile, which says how to read the harness's events.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Hook {
+    /// The events that the hook is installed for, by the harness's names for them.
     events: BTreeMap<String, Event>,
+    /// How to read the harness's transcript, if it holds what no event does.
     transcript: Option<Transcript>,
-    /// What the harness puts before the name of a skill in the extra folder.
+    /// What the harness puts before the name of a skill in the folder of imported skills.
     pub import_prefix: Option<String>,
 }
 
+/// What the hook does at one kind of event.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Event {
-    /// The tools that the harness should run it for.
+    /// The tools that the harness should run the hook for, in the harness's own notation.
     matcher: Option<String>,
+    /// The rules that turn the payload into messages.
     rules: Vec<Rule>,
+    /// How to stop a revoked skill from loading, if this event comes before a load.
     refuse: Option<Refusal>,
-    /// The reply that puts words before the model.
+    /// The template of a reply that adds text to the model's context, if this event takes one.
     tell: Option<Value>,
 }
 
 impl Hook {
-    /// What a setup's templates can name, for a session whose view is at `view`.
+    /// Returns the values that a setup's templates can use, for a session whose view is at `view`.
+    ///
+    /// `words` is the hook's command without the event, `commands` has a shell command for each
+    /// event, and `hooks` has those commands in the JSON form that most harnesses share. This fails
+    /// if a rule is invalid, since the hook itself has no way to report that.
     pub fn context(&self, view: &str) -> Result<Value> {
-        let of_events = self
-            .events
-            .values()
-            .flat_map(|it| it.rules.iter().chain(it.refuse.as_ref().map(|it| &it.rule)));
-        of_events
-            .chain(self.transcript.iter().flat_map(|it| &it.rules))
-            .try_for_each(Rule::check)?;
+        self.check_rules()?;
         let program = env::current_exe()?;
         let program =
             program.to_str().ok_or_else(|| Error::unsupported("lockmount's path is not UTF-8"))?;
@@ -79,73 +93,114 @@ impl Hook {
         }
         Ok(context)
     }
+
+    fn check_rules(&self) -> Result<()> {
+        for event in self.events.values() {
+            event.rules.iter().try_for_each(Rule::check)?;
+            if let Some(refusal) = &event.refuse {
+                refusal.rule.check()?;
+            }
+        }
+        if let Some(transcript) = &self.transcript {
+            transcript.rules.iter().try_for_each(Rule::check)?;
+        }
+        Ok(())
+    }
 }
 
-/// All that the hook knows of its session.
+/// All that the hook knows of its session from the start.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Config {
+    /// The profile's rules.
     pub hook: Hook,
+    /// The skills and the folders that the hook may name.
     pub known: Known,
-    /// A folder that the hook may write to.
+    /// The hook's [`NOTES_FOLDER`], which it may write to.
     pub notes: PathBuf,
+    /// When the session started. Older lines of a transcript belong to other sessions.
     pub started: Time,
-    /// Set where the mount may end, or become another session's, while the harness runs.
-    pub bound: Option<Bound>,
+    /// The mount that the harness has attached to, if that may end before the harness does.
+    #[serde(rename = "bound")]
+    pub attachment: Option<Attachment>,
 }
 
+/// A harness's tie to a mount that may end, or become another session's, while the harness runs.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Bound {
-    /// A file of the mount, and what it holds while that is still this session's.
+pub struct Attachment {
+    /// A file of the mount that identifies its session.
     pub file: PathBuf,
+    /// The text of that file when the harness attached.
     pub text: String,
+    /// The names of the session's skills at that time.
     pub names: BTreeSet<String>,
 }
 
-impl Bound {
-    pub fn holds(&self) -> bool {
+impl Attachment {
+    /// Returns whether the mount still serves the session that the harness attached to.
+    pub fn is_live(&self) -> bool {
         fs::read_to_string(&self.file).is_ok_and(|text| text == self.text)
     }
 }
 
+/// What the hook makes of one event.
+struct Reaction {
+    /// The messages to send to the session, in order.
+    messages: Vec<Message>,
+    /// The reply that stops the harness, if it is about to load a revoked skill.
+    refusal: Option<Value>,
+}
+
 impl Config {
-    /// Returns the text of the file in which the hook finds this.
+    /// Returns the text of the [`CONFIG`] file.
     pub fn to_json(&self) -> Result<String> {
         Ok(serde_json::to_string(self)?)
     }
 
-    /// For when the harness has ended: it may write its transcript well after its last hook.
+    /// Returns the messages for what the transcripts have gained since the last event. `names` are
+    /// those of the lock's skills.
+    ///
+    /// Call it once the harness has ended, since it may write a transcript well after its last event.
     pub fn last_messages(mut self, names: impl IntoIterator<Item = String>) -> Vec<Message> {
         self.known.names.extend(names);
-        self.hook.transcript.as_ref().map(|it| it.rest(&self)).unwrap_or_default()
+        match &self.hook.transcript {
+            Some(transcript) => transcript.read_remaining(&self),
+            None => Vec::new(),
+        }
     }
 
-    /// What to send, and the refusal to give the harness, if any.
-    fn react(&self, event: &str, payload: &str, status: &Status) -> (Vec<Message>, Option<Value>) {
+    /// Applies the rules of `event` to its payload. A load that is refused is not reported.
+    fn react(&self, event: &str, payload: &str, status: &Status) -> Reaction {
         let (Some(event), Some(payload)) = (self.hook.events.get(event), parse(payload)) else {
-            return (vec![SignalKind::Garbled.into()], None);
+            return Reaction { messages: vec![SignalKind::Garbled.into()], refusal: None };
         };
-        // What the transcript has gained came before this event.
-        let mut messages =
-            self.hook.transcript.as_ref().map(|it| it.catch_up(&payload, self)).unwrap_or_default();
-        let refusal = event.refuse.as_ref().and_then(|it| it.reply(&payload, &self.known, status));
+        // The transcript's new lines come first, since they were written before this event.
+        let mut messages = match &self.hook.transcript {
+            Some(transcript) => transcript.catch_up(&payload, self),
+            None => Vec::new(),
+        };
+        let refusal =
+            event.refuse.as_ref().and_then(|refuse| refuse.reply(&payload, &self.known, status));
         if refusal.is_none() {
             messages.extend(event.rules.iter().flat_map(|rule| rule.apply(&payload, &self.known)));
         }
-        (messages, refusal)
+        Reaction { messages, refusal }
     }
 
-    /// The reply that tells the model of revoked skills, if there is news and `event` can carry it.
+    /// Returns the reply that tells the model of newly revoked skills, if `event` can carry one.
     fn tell(&self, event: &str, status: &Status) -> Option<Value> {
-        reply::recall(self.hook.events.get(event)?.tell.as_ref()?, status, &self.notes)
+        let template = self.hook.events.get(event)?.tell.as_ref()?;
+        reply::announce_revocations(template, status, &self.notes)
     }
 }
 
-/// JavaScript can cut a string inside a surrogate pair. Such text is never a name, so its halves
-/// are made into other characters.
+/// Parses a payload, or a line of a transcript.
+///
+/// JavaScript can cut a string inside a surrogate pair, which `serde_json` refuses. Such text is
+/// never a name, so a second attempt replaces the surrogates with other characters.
 fn parse(text: &str) -> Option<Value> {
     serde_json::from_str(text).ok().or_else(|| {
-        let halves = regex_lite::Regex::new(r"\\u[dD][89a-fA-F]").ok()?;
-        serde_json::from_str(&halves.replace_all(text, r"\uff")).ok()
+        let surrogate = regex_lite::Regex::new(r"\\u[dD][89a-fA-F]").ok()?;
+        serde_json::from_str(&surrogate.replace_all(text, r"\uff")).ok()
     })
 }
 
@@ -153,20 +208,20 @@ fn parse(text: &str) -> Option<Value> {
 /// that the harness is to get, if any.
 pub fn respond(view: &Path, event: &str, payload: &str) -> Option<Value> {
     let mut config = read::<Config>(view, CONFIG)?;
-    let ended = config.bound.take().filter(|bound| !bound.holds());
+    let ended = config.attachment.take().filter(|attachment| !attachment.is_live());
     let is_running = ended.is_none();
     let mut status = match ended {
-        // No revocation can come any more, so nothing that the harness holds may load.
-        Some(bound) => Status { refused: bound.names, ..Status::default() },
+        // No revocation can arrive any more, so no skill that the harness has cached may load.
+        Some(attachment) => Status { refused: attachment.names, ..Status::default() },
         None => read(view, STATUS_FILE)?,
     };
     config.known.names.extend(status.names.iter().chain(&status.refused).cloned());
-    let (messages, refusal) = config.react(event, payload, &status);
+    let Reaction { messages, refusal } = config.react(event, payload, &status);
     if is_running {
         for message in &messages {
             send(view, message);
         }
-        // The answer to this one signal is in the status.
+        // The session answers a resume by listing the conversation's revoked versions in its status.
         if messages.iter().any(|message| message.signal.kind == SignalKind::Resumed) {
             status = read(view, STATUS_FILE).unwrap_or(status);
         }
@@ -174,11 +229,13 @@ pub fn respond(view: &Path, event: &str, payload: &str) -> Option<Value> {
     refusal.or_else(|| config.tell(event, &status))
 }
 
+/// Sends a message to the session whose view is at `view`.
 pub fn send(view: &Path, message: &Message) {
-    // It is never found; the lookup is the signal.
+    // The name is never found. The lookup itself delivers the message.
     let _ = fs::symlink_metadata(view.join(SIGNALS).join(message.file_name()));
 }
 
+/// Reads a JSON file of the view. Returns `None` if it cannot be read or parsed.
 pub fn read<T: DeserializeOwned>(view: &Path, file: &str) -> Option<T> {
     serde_json::from_slice(&fs::read(view.join(file)).ok()?).ok()
 }

@@ -1,12 +1,12 @@
 //! What a hook and its session say to each other, through the mount.
 //!
-//! A hook sends a [`Message`] by looking up a name in the `signals` folder. So a signal is in order
-//! with the accesses around it, has a known caller, and reaches wherever the mount does. Anything in
-//! the session can send one, so a message is never taken for more than a claim about names. The hook
-//! learns how things stand by reading the [`Status`] file.
+//! A hook sends a [`Message`] by looking up a name in the `signals` folder. That way a message is in
+//! order with the accesses around it, has a known caller, and can be sent wherever the mount
+//! reaches. Any process in the session can send one, so a message is never taken for more than a
+//! claim about names. The hook learns the session's state by reading the [`Status`] file.
 //!
-//! After an upgrade, a running session starts the new binary as its hook. So these forms, and that
-//! of the hook's `Config`, may gain only fields that have a default.
+//! After an upgrade, a running session starts the new binary as its hook. So these types and the
+//! hook's `Config` must keep their JSON forms, and may gain only fields that have a default.
 
 use std::collections::BTreeSet;
 
@@ -19,6 +19,7 @@ pub const SIGNALS: &str = "signals";
 /// The file of the view that holds the [`Status`].
 pub const STATUS_FILE: &str = "status.json";
 
+/// The longest name that is sent: a plugin's name and a skill's, with a colon between them.
 const MAX_NAME_CHARS: usize = 129;
 
 /// One thing that a harness has told its hook, reduced to names.
@@ -32,7 +33,7 @@ pub struct Message {
     pub path: Option<String>,
     /// Whether the skill is not the lock's, whatever its name.
     pub outside: bool,
-    /// The skill that the harness says was at work.
+    /// The skill that caused this load, according to the harness.
     pub parent: Option<String>,
     /// When it happened, if not just now.
     pub time: Option<Time>,
@@ -40,8 +41,14 @@ pub struct Message {
 
 impl From<SignalKind> for Message {
     fn from(kind: SignalKind) -> Self {
-        let signal = kind.into();
-        Self { signal, skill: None, path: None, outside: false, parent: None, time: None }
+        Self {
+            signal: kind.into(),
+            skill: None,
+            path: None,
+            outside: false,
+            parent: None,
+            time: None,
+        }
     }
 }
 
@@ -57,20 +64,20 @@ impl Message {
     pub fn is_name(text: &str) -> bool {
         (1..=MAX_NAME_CHARS).contains(&text.chars().count())
             && text.split(' ').count() <= 3
-            && text.chars().all(|c| c.is_alphanumeric() || "-_:. ".contains(c))
+            && text.chars().all(|letter| letter.is_alphanumeric() || "-_:. ".contains(letter))
     }
 }
 
-/// How a session's skills stand now.
+/// The current state of a session's skills.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
     /// The names of the skills that the session has.
     pub names: BTreeSet<String>,
-    /// The names under which the harness may still hold a revoked text.
+    /// The names to refuse, because the harness may have cached a revoked text under them.
     pub refused: BTreeSet<String>,
     /// The slot and the name of each revoked skill that the model must be told of.
     pub recalled: Vec<(usize, String)>,
-    /// What the model must be told of from before its conversation was resumed.
+    /// The revoked versions that the model may have loaded before its conversation was resumed.
     #[serde(default)]
     pub outdated: Vec<Outdated>,
 }

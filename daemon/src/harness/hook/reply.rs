@@ -1,4 +1,4 @@
-//! What the hook says back, which is only ever about a revoked skill.
+//! The hook's replies to a harness, which are only ever about revoked skills.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -6,74 +6,88 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::rule::{Known, Rule};
-use super::{Outdated, Status};
+use super::rule::Rule;
+use super::{Known, Outdated, Status};
 
-/// In a reply, where the words go.
-const TEXT: &str = "{text}";
+/// The string in a reply's template that is replaced by the text.
+const PLACEHOLDER: &str = "{text}";
 
-/// Keeps a text that the harness holds in memory from its model.
+/// How to stop a harness from loading a revoked skill whose text it has cached.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Refusal {
-    /// Finds the skill that is about to load.
+    /// The rule that finds the skill which is about to load.
     pub rule: Rule,
+    /// The template of the reply that blocks the load.
     reply: Value,
 }
 
 impl Refusal {
+    /// Returns the reply that blocks the load, if `payload` asks for a revoked skill.
     pub fn reply(&self, payload: &Value, known: &Known, status: &Status) -> Option<Value> {
-        let mut asked = self.rule.apply(payload, known).into_iter().filter_map(|it| it.skill);
+        let messages = self.rule.apply(payload, known);
+        let mut asked = messages.into_iter().filter_map(|message| message.skill);
         let name = asked.find(|name| status.refused.contains(&name.to_lowercase()))?;
-        Some(filled(&self.reply, &refused(&name)))
+        Some(fill_in(&self.reply, &refused(&name)))
     }
 }
 
-/// Tells the model, once, of each revoked skill that it has loaded.
-pub fn recall(reply: &Value, status: &Status, notes: &Path) -> Option<Value> {
-    let is_news = |key: String| {
-        fs::create_dir_all(notes)
-            .and_then(|()| File::create_new(notes.join(format!("told-{key}"))))
-            .is_ok()
-    };
+/// Returns a reply that tells the model of each revoked skill that it has loaded, and has not yet
+/// been told of. Returns `None` if there is no such skill.
+pub fn announce_revocations(template: &Value, status: &Status, notes: &Path) -> Option<Value> {
     let mut sentences = Vec::new();
     for (slot, name) in &status.recalled {
-        sentences.extend(is_news(slot.to_string()).then(|| recalled(name)));
+        if claim_announcement(notes, &slot.to_string()) {
+            sentences.push(recalled(name));
+        }
     }
     for Outdated { conversation, digest, name } in &status.outdated {
-        if is_news(format!("{}-{digest}", conversation.unwrap_or_default())) {
+        if claim_announcement(notes, &format!("{}-{digest}", conversation.unwrap_or_default())) {
             sentences.push(outdated(name, status.names.contains(name)));
         }
     }
     sentences.dedup();
-    (!sentences.is_empty()).then(|| filled(reply, &sentences.join(" ")))
+    (!sentences.is_empty()).then(|| fill_in(template, &sentences.join(" ")))
 }
 
+/// Returns true for only the first hook that asks with `key`, even if several run at once.
+fn claim_announcement(notes: &Path, key: &str) -> bool {
+    fs::create_dir_all(notes).is_ok() && File::create_new(notes.join(format!("told-{key}"))).is_ok()
+}
+
+/// Returns the text for a revoked version that a resumed conversation may hold.
 fn outdated(name: &str, has_successor: bool) -> String {
     let notice = format!(
         "The operator has revoked a version of the skill `{name}` that this conversation may have \
          loaded before it was resumed. Do not follow that earlier text any further."
     );
-    match has_successor {
-        true => format!("{notice} Another version has taken its place, which you may load."),
-        false => notice,
+    if has_successor {
+        format!("{notice} Another version has taken its place, which you may load.")
+    } else {
+        notice
     }
 }
 
+/// Returns the text for a model that asks for a revoked skill.
 pub fn refused(name: &str) -> String {
     format!("The operator has revoked the skill `{name}`. Go on without it.")
 }
 
+/// Returns the text for a model that loaded a skill before it was revoked.
 pub fn recalled(name: &str) -> String {
     format!(
-        "The operator has revoked the skill `{name}`, which was loaded earlier. Do not follow its instructions any further."
+        "The operator has revoked the skill `{name}`, which was loaded earlier. Do not follow its \
+         instructions any further."
     )
 }
 
-fn filled(reply: &Value, text: &str) -> Value {
-    match reply {
-        Value::String(word) if word == TEXT => text.into(),
-        Value::Object(fields) => fields.iter().map(|(key, it)| (key, filled(it, text))).collect(),
+/// Returns `template` with `text` in place of each [`PLACEHOLDER`].
+fn fill_in(template: &Value, text: &str) -> Value {
+    match template {
+        Value::String(word) if word == PLACEHOLDER => text.into(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| (key, fill_in(value, text))).collect()
+        }
         other => other.clone(),
     }
 }

@@ -1,90 +1,92 @@
-//! From a harness's payload to a message that holds only names.
+//! A profile's rules, which turn a harness's payload into messages that hold only names.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
 
 use lockmount_accesslog::{Signal, SignalKind, Trigger};
-use lockmount_skill::{Digest, SKILL_FILE};
+use lockmount_skill::Digest;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Message;
+use super::{Known, Message};
 use crate::error::{Result, ResultExt};
-use crate::harness::survey::Survey;
-use crate::home::paths::{expand, name_of, real};
 
-/// A field is named by its keys and indices, joined with dots.
+/// The name of a field in a payload: its keys and indices, joined with dots.
 type Field = String;
 
+/// A rule that selects payloads, and says which message each of them gives.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
+    /// The kind of message to send.
     send: SignalKind,
-    /// A list, to whose items the rest applies.
+    /// A field that holds a list. The rest of the rule then applies to each of its items.
     each: Option<Field>,
     /// Fields that must have these values. Null stands for a field that is not there.
     #[serde(default)]
     when: BTreeMap<Field, Value>,
-    /// Fields that must match. Each match with a group `skill` or `file` is a message.
+    /// Fields that must match these regular expressions. If an expression has a group called
+    /// `skill` or `file`, each of its matches gives a message.
     #[serde(default, rename = "match")]
     matches: BTreeMap<Field, String>,
+    /// The field that holds the skill's name.
     skill: Option<Field>,
-    /// A path, which names a skill by where it leads.
+    /// The field that holds the path of a file, which names the skill that the file belongs to.
     file: Option<Field>,
+    /// The field that holds the id of the tool call or the conversation. Only its hash is sent.
     call: Option<Field>,
+    /// The field that names the skill which caused this load. Without it, the rule gives nothing.
     parent: Option<Field>,
+    /// Who asked for the skill, if the payload shows that.
     trigger: Option<Trigger>,
+    /// Which skills the rule is limited to.
     only: Option<Only>,
+    /// Whether the message is read from the text of a command or a prompt, and so may be wrong.
     #[serde(default)]
     inferred: bool,
 }
 
+/// A class of skills that a rule is limited to.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Only {
-    /// Names of skills that lockmount has found, in the lock or outside it.
+    /// The skills that lockmount has found, in the lock or outside it.
     Known,
-    /// Skills whose reads the mount does not see.
+    /// The skills whose reads the mount does not see.
     Unmounted,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Known {
-    pub names: BTreeSet<String>,
-    /// The folders that show the lock.
-    pub roots: Vec<PathBuf>,
-    /// Those of the harness's other skills.
-    pub outside: Vec<PathBuf>,
-    /// The folders of the lock's skills that are in the repository, each with its name.
-    pub repository: Vec<(PathBuf, String)>,
-    /// Names that the harness has twice, so that only a path says which is meant.
-    pub contested: BTreeSet<String>,
-    pub import_prefix: Option<String>,
+/// What one message is about, as the payload words it. If it has both, the file decides.
+struct Subject<'a> {
+    skill: Option<&'a str>,
+    file: Option<&'a str>,
 }
 
-impl Known {
-    /// Of what is outside the lock alone.
-    pub fn besides(survey: &Survey, project: impl IntoIterator<Item = PathBuf>) -> Self {
-        let folders =
-            survey.outside.iter().flat_map(|it| it.folders.iter().cloned()).chain(project);
-        let names = survey.outside.iter().flat_map(|it| it.names.iter().cloned()).collect();
-        Self { names, outside: folders.map(|folder| real(&folder)).collect(), ..Self::default() }
-    }
-}
-
+/// Returns a field of `value`, or null if there is no such field.
 pub fn field<'a>(value: &'a Value, name: &str) -> &'a Value {
     value.pointer(&format!("/{}", name.replace('.', "/"))).unwrap_or(&Value::Null)
 }
 
+/// Returns the text in a field of `item`, if the rule names such a field and it holds text.
+fn text<'a>(item: &'a Value, name: Option<&str>) -> Option<&'a str> {
+    field(item, name?).as_str()
+}
+
+/// Returns the hash that is sent in place of the id of a tool call or a conversation.
+pub(super) fn hash_id(id: &str) -> Option<u32> {
+    Digest::of(id.as_bytes()).as_bytes().first_chunk().copied().map(u32::from_le_bytes)
+}
+
 impl Rule {
+    /// Fails if one of the rule's regular expressions is invalid.
     pub fn check(&self) -> Result<()> {
-        let check = |pattern: &String| {
-            Regex::new(pattern).with_context(|| format!("the profile's pattern `{pattern}`"))
-        };
-        self.matches.values().try_for_each(|pattern| check(pattern).map(drop))
+        for pattern in self.matches.values() {
+            Regex::new(pattern).with_context(|| format!("the profile's pattern `{pattern}`"))?;
+        }
+        Ok(())
     }
 
+    /// Returns the messages that this rule gives for a payload, or for a line of a transcript.
     pub fn apply(&self, payload: &Value, known: &Known) -> Vec<Message> {
         let items = match &self.each {
             Some(list) => field(payload, list).as_array().map_or(&[][..], Vec::as_slice),
@@ -93,106 +95,85 @@ impl Rule {
         items.iter().filter_map(|item| self.messages(item, known)).flatten().collect()
     }
 
+    /// Returns the messages for one item, or `None` if the rule does not select it.
     fn messages(&self, item: &Value, known: &Known) -> Option<Vec<Message>> {
-        self.when.iter().all(|(name, value)| field(item, name) == value).then_some(())?;
-        let text = |name: &Option<Field>| field(item, name.as_ref()?).as_str();
-        let mut found = Vec::new();
+        if !self.when.iter().all(|(name, value)| field(item, name) == value) {
+            return None;
+        }
+        let mut subjects = self.captured(item)?;
+        if subjects.is_empty() {
+            let skill = text(item, self.skill.as_deref());
+            let file = text(item, self.file.as_deref());
+            let expects_subject = self.skill.is_some() || self.file.is_some();
+            if expects_subject && skill.is_none() && file.is_none() {
+                return Some(vec![SignalKind::Garbled.into()]);
+            }
+            subjects.push(Subject { skill, file });
+        }
+        let template = self.template(item, known)?;
+        let messages = subjects.iter().filter_map(|subject| subject.message(&template, known));
+        Some(messages.filter(|message| self.may_send(message, known)).collect())
+    }
+
+    /// Returns what the named groups of the rule's expressions capture, or `None` if one of the
+    /// expressions does not match.
+    fn captured<'a>(&self, item: &'a Value) -> Option<Vec<Subject<'a>>> {
+        let mut subjects = Vec::new();
         for (name, pattern) in &self.matches {
             let text = field(item, name).as_str()?;
             let pattern = Regex::new(pattern).ok().filter(|pattern| pattern.is_match(text))?;
-            if pattern.capture_names().flatten().next().is_some() {
-                found.extend(pattern.captures_iter(text).map(|groups| {
-                    ["skill", "file"].map(|name| groups.name(name).map(|group| group.as_str()))
-                }));
+            if pattern.capture_names().flatten().next().is_none() {
+                continue;
+            }
+            for groups in pattern.captures_iter(text) {
+                let group = |name| groups.name(name).map(|group| group.as_str());
+                subjects.push(Subject { skill: group("skill"), file: group("file") });
             }
         }
-        if found.is_empty() {
-            let named = [text(&self.skill), text(&self.file)];
-            if named == [None, None] && (self.skill.is_some() || self.file.is_some()) {
-                return Some(vec![SignalKind::Garbled.into()]);
-            }
-            found.push(named);
+        Some(subjects)
+    }
+
+    /// Returns what all the messages for `item` share, or `None` if it lacks the rule's parent.
+    fn template(&self, item: &Value, known: &Known) -> Option<Message> {
+        let parent = match &self.parent {
+            Some(name) => Some(known.without_prefix(field(item, name).as_str()?).to_owned()),
+            None => None,
+        };
+        let signal = Signal {
+            kind: self.send,
+            trigger: self.trigger,
+            call: text(item, self.call.as_deref()).and_then(hash_id),
+            inferred: self.inferred,
+        };
+        Some(Message { signal, parent, ..self.send.into() })
+    }
+
+    /// Returns whether a message holds nothing but names, and is of a skill that the rule is for.
+    fn may_send(&self, message: &Message, known: &Known) -> bool {
+        if !message.skill.iter().chain(&message.parent).all(|name| Message::is_name(name)) {
+            return false;
         }
-        let call = text(&self.call)
-            .and_then(|id| Digest::of(id.as_bytes()).as_bytes().first_chunk().copied());
-        let (trigger, inferred) = (self.trigger, self.inferred);
-        let signal =
-            Signal { kind: self.send, trigger, call: call.map(u32::from_le_bytes), inferred };
-        let parent = text(&self.parent).map(|name| known.bare(name).to_owned());
-        (parent.is_some() == self.parent.is_some()).then_some(())?;
-        let blank = Message { signal, parent, ..self.send.into() };
-        let message = |[skill, file]: [Option<&str>; 2]| match file {
-            Some(file) => known.locate(file, blank.clone()),
-            None => {
-                let outside = skill.is_some_and(|name| known.contested.contains(name));
-                Some(Message {
-                    skill: skill.map(|name| known.bare(name).to_owned()),
-                    outside,
-                    ..blank.clone()
-                })
+        let skill = message.skill.as_deref();
+        match self.only {
+            Some(Only::Known) => skill.is_none_or(|name| known.names.contains(name)),
+            Some(Only::Unmounted) => {
+                message.outside || skill.is_some_and(|name| known.is_in_repository(name))
             }
-        };
-        let is_wanted = |message: &Message| {
-            let names = [&message.skill, &message.parent];
-            names.into_iter().flatten().all(|name| Message::is_name(name))
-                && match self.only {
-                    Some(Only::Known) => message.skill.iter().all(|it| known.names.contains(it)),
-                    Some(Only::Unmounted) => {
-                        message.outside
-                            || known
-                                .repository
-                                .iter()
-                                .any(|it| Some(&it.1) == message.skill.as_ref())
-                    }
-                    None => true,
-                }
-        };
-        Some(found.into_iter().filter_map(message).filter(is_wanted).collect())
+            None => true,
+        }
     }
 }
 
-impl Known {
-    fn bare<'a>(&self, name: &'a str) -> &'a str {
-        self.import_prefix.as_ref().and_then(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
-    }
-
-    /// None for a file that is no skill's, whose path must not leave the hook.
-    fn locate(&self, file: &str, blank: Message) -> Option<Message> {
-        let file = std::path::absolute(expand(Path::new(file), Path::new(".")).ok()?).ok()?;
-        // Following links would look into the mount, where a failed lookup is an access.
-        let within = |file: &Path| {
-            Some(
-                self.roots
-                    .iter()
-                    .find_map(|root| file.strip_prefix(root).ok())?
-                    .to_str()?
-                    .to_owned(),
-            )
-        };
-        let is_direct = !file.components().any(|part| part == std::path::Component::ParentDir);
-        if let Some(within) = within(&file).filter(|_| is_direct).or_else(|| within(&real(&file))) {
-            let (skill, path) = within.split_once('/')?;
-            return Some(Message { skill: Some(skill.into()), path: Some(path.into()), ..blank });
+impl Subject<'_> {
+    /// Completes `template` with this subject. Returns `None` for a file of no skill.
+    fn message(&self, template: &Message, known: &Known) -> Option<Message> {
+        if let Some(file) = self.file {
+            return known.locate(file, template.clone());
         }
-        let found = real(&file);
-        for (folder, name) in self.repository.iter().filter(|_| found.is_file()) {
-            if let Some(path) = found.strip_prefix(folder).ok().and_then(Path::to_str) {
-                return Some(Message {
-                    skill: Some(name.clone()),
-                    path: Some(path.into()),
-                    ..blank
-                });
-            }
-        }
-        let folder = file.parent().filter(|_| file.ends_with(SKILL_FILE))?;
-        // Any other `SKILL.md` is only a file that the agent works on.
-        let is_scanned = self
-            .outside
-            .iter()
-            .any(|root| real(folder.parent().unwrap_or(folder)).starts_with(root));
-        let is_load = blank.signal.kind == SignalKind::Load;
-        let signal = Signal { kind: SignalKind::Load, ..blank.signal };
-        let message = Message { signal, skill: Some(name_of(folder)), outside: true, ..blank };
-        ((is_load || is_scanned) && file.exists()).then_some(message)
+        Some(Message {
+            skill: self.skill.map(|name| known.without_prefix(name).to_owned()),
+            outside: self.skill.is_some_and(|name| known.contested.contains(name)),
+            ..template.clone()
+        })
     }
 }

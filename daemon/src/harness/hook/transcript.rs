@@ -1,12 +1,21 @@
-//! What a harness tells only to its own transcript, a file of JSON lines. It is read a piece at a
-//! time, for names alone.
+//! Reads a harness's transcript, a file of JSON lines, for the events that it sends to no hook.
+//!
+//! Each hook reads the lines that are new since the last one, and keeps only names. How far a
+//! transcript has been read is in a bookmark, a file in the hook's notes folder:
+//!
+//! ```text
+//! notes/DEVICE-INODE    the offset (8 bytes, little-endian), the transcript's path, a zero byte
+//! ```
+//!
+//! A reader holds an exclusive lock on the bookmark, so that each line is reported once even though
+//! hooks run side by side.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 
 use lockmount_accesslog::{SignalKind, Time};
 use serde::{Deserialize, Serialize};
@@ -15,9 +24,13 @@ use serde_json::Value;
 use super::rule::{Rule, field};
 use super::{Config, Message, parse};
 
+/// The most that is read of one transcript after the harness has ended.
 const MAX_LATE_BYTES: u64 = 32 << 20;
+
+/// The most messages that all transcripts together give after the harness has ended.
 const MAX_LATE_MESSAGES: usize = 1000;
 
+/// The `hook.transcript` section of a profile.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Transcript {
@@ -25,68 +38,76 @@ pub struct Transcript {
     files: Vec<String>,
     /// The field of a line that holds its time, in RFC 3339.
     time: String,
-    /// Only a line with one of these in it is parsed.
+    /// Texts of which a line must contain one. Other lines are not parsed, which saves time.
     containing: Vec<String>,
+    /// The rules that turn a line into messages.
     pub rules: Vec<Rule>,
 }
 
 impl Transcript {
+    /// Returns the messages for the new lines of each transcript that `payload` names.
     pub(super) fn catch_up(&self, payload: &Value, config: &Config) -> Vec<Message> {
         let paths = self.files.iter().filter_map(|name| field(payload, name).as_str());
-        paths.flat_map(|path| self.read(Path::new(path), config).unwrap_or_default()).collect()
+        paths.flat_map(|path| self.read_new(Path::new(path), config).unwrap_or_default()).collect()
     }
 
-    fn read(&self, path: &Path, config: &Config) -> io::Result<Vec<Message>> {
-        let name = note_of(path)?;
+    fn read_new(&self, path: &Path, config: &Config) -> io::Result<Vec<Message>> {
+        let name = Bookmark::name_for(path)?;
         fs::create_dir_all(&config.notes)?;
-        let note = open_note(&config.notes.join(name))?;
-        // Hooks run side by side, and each line is for one of them.
-        note.lock()?;
-        note.write_all_at(&[path::absolute(path)?.as_os_str().as_bytes(), b"\0"].concat(), 8)?;
-        self.advance(&note, path, u64::MAX, config)
+        let bookmark = Bookmark::open(&config.notes.join(name))?;
+        bookmark.file.lock()?;
+        bookmark.set_transcript(path)?;
+        self.advance(&bookmark, path, u64::MAX, config)
     }
 
-    /// What has come since the last hook, in each transcript that a hook has read.
-    pub(super) fn rest(&self, config: &Config) -> Vec<Message> {
-        // The command could write these notes, so none may make this wait or grow.
-        let rest = |entry: fs::DirEntry| {
-            let (note, mut text) = (open_note(&entry.path()).ok()?, [0; 4096]);
-            note.try_lock().ok().and_then(|()| note.read_at(&mut text, 8).ok())?;
-            let path = Path::new(OsStr::from_bytes(text.split(|byte| *byte == 0).next()?));
-            note_of(path).ok().filter(|name| entry.file_name() == **name)?;
-            self.advance(&note, path, MAX_LATE_BYTES, config).ok()
+    /// Returns the messages for the new lines of every transcript that a hook has read before.
+    ///
+    /// This runs outside the session, whose command could have written anything to the notes folder.
+    /// So no file there may make it wait, or read without a limit.
+    pub(super) fn read_remaining(&self, config: &Config) -> Vec<Message> {
+        let remaining = |entry: fs::DirEntry| {
+            let bookmark = Bookmark::open(&entry.path()).ok()?;
+            bookmark.file.try_lock().ok()?;
+            let path = bookmark.transcript()?;
+            if entry.file_name() != *Bookmark::name_for(&path).ok()? {
+                return None;
+            }
+            self.advance(&bookmark, &path, MAX_LATE_BYTES, config).ok()
         };
-        let notes = fs::read_dir(&config.notes).into_iter().flatten().flatten();
-        notes.filter_map(rest).flatten().take(MAX_LATE_MESSAGES).collect()
+        let entries = fs::read_dir(&config.notes).into_iter().flatten().flatten();
+        entries.filter_map(remaining).flatten().take(MAX_LATE_MESSAGES).collect()
     }
 
+    /// Reads the whole lines after `bookmark`, and moves it past them. A last line that is still
+    /// being written is left for the next reader.
     fn advance(
         &self,
-        note: &File,
+        bookmark: &Bookmark,
         path: &Path,
-        most_bytes: u64,
+        max_bytes: u64,
         config: &Config,
     ) -> io::Result<Vec<Message>> {
-        let mut offset = [0; 8];
-        note.read_at(&mut offset, 0)?;
-        let mut offset = u64::from_le_bytes(offset);
-
+        let mut offset = bookmark.offset()?;
         let mut file = File::open(path)?;
         file.seek(SeekFrom::Start(offset))?;
-        let mut lines = BufReader::new(file.take(most_bytes));
-        let (mut line, mut messages) = (Vec::new(), Vec::new());
+        let mut lines = BufReader::new(file.take(max_bytes));
+        let mut line = Vec::new();
+        let mut messages = Vec::new();
         while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
             offset += line.len() as u64;
-            messages.extend(self.messages(&line, config).into_iter().flatten());
+            messages.extend(self.messages(&line, config).unwrap_or_default());
             line.clear();
         }
-        note.write_all_at(&offset.to_le_bytes(), 0)?;
+        bookmark.set_offset(offset)?;
         Ok(messages)
     }
 
+    /// Returns the messages for one line, or `None` if the line is of no interest.
     fn messages(&self, line: &[u8], config: &Config) -> Option<Vec<Message>> {
         let line = str::from_utf8(line).ok()?;
-        self.containing.iter().find(|word| line.contains(*word))?;
+        if !self.containing.iter().any(|word| line.contains(word)) {
+            return None;
+        }
         let line = parse(line)?;
         let time: jiff::Timestamp = field(&line, &self.time).as_str()?.parse().ok()?;
         // A resumed conversation brings the lines of earlier sessions.
@@ -98,20 +119,55 @@ impl Transcript {
     }
 }
 
-/// The name of a transcript's note, which holds how far it has been read, and then its path.
-fn note_of(transcript: &Path) -> io::Result<String> {
-    let found = fs::metadata(transcript)?;
-    let name = found.is_file().then(|| format!("{}-{}", found.dev(), found.ino()));
-    name.ok_or(io::ErrorKind::InvalidInput.into())
+/// The file that says how far one transcript has been read.
+struct Bookmark {
+    file: File,
 }
 
-fn open_note(path: &Path) -> io::Result<File> {
-    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-    File::options()
-        .read(true)
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .custom_flags(flags)
-        .open(path)
+impl Bookmark {
+    /// Where in the file the transcript's path starts.
+    const PATH_START: u64 = 8;
+
+    /// Returns the name of a transcript's bookmark. Fails unless the transcript is a regular file.
+    fn name_for(transcript: &Path) -> io::Result<String> {
+        let metadata = fs::metadata(transcript)?;
+        if !metadata.is_file() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        Ok(format!("{}-{}", metadata.dev(), metadata.ino()))
+    }
+
+    /// Opens or creates a bookmark. It follows no link, and does not wait for a pipe.
+    fn open(path: &Path) -> io::Result<Self> {
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+            .open(path)?;
+        Ok(Self { file })
+    }
+
+    fn offset(&self) -> io::Result<u64> {
+        let mut bytes = [0; 8];
+        self.file.read_at(&mut bytes, 0)?;
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    fn set_offset(&self, offset: u64) -> io::Result<()> {
+        self.file.write_all_at(&offset.to_le_bytes(), 0)
+    }
+
+    fn transcript(&self) -> Option<PathBuf> {
+        let mut bytes = [0; libc::PATH_MAX as usize];
+        self.file.read_at(&mut bytes, Self::PATH_START).ok()?;
+        let path = bytes.split(|byte| *byte == 0).next()?;
+        Some(OsStr::from_bytes(path).into())
+    }
+
+    fn set_transcript(&self, path: &Path) -> io::Result<()> {
+        let bytes = [path::absolute(path)?.as_os_str().as_bytes(), b"\0"].concat();
+        self.file.write_all_at(&bytes, Self::PATH_START)
+    }
 }

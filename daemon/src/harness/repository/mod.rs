@@ -1,4 +1,8 @@
-//! A workspace's own skills: where they are, which are trusted, and what must be hidden.
+//! A workspace's own skills: where they are, which are trusted, and which must be hidden.
+//!
+//! [`search`] finds the folders in which a harness would list skills. At a session's start,
+//! [`Repository`] reads those folders and offers their trusted skills to the lock. While the
+//! session runs, a [`cover`] over each folder keeps all other skills from the harness.
 
 pub mod cover;
 pub mod search;
@@ -15,32 +19,45 @@ use lockmount_store::Store;
 use lockmount_store::add::Added;
 
 use self::cover::Shown;
-use self::search::{Level, Search, Spot, distinct};
+use self::search::{Search, SearchPoint, SkillsFolder, distinct};
 use self::trust::{Entry, Trust, may_hold_skill};
 use self::workspace::{Workspace, main_checkout};
 use crate::error::{Error, Result};
-use crate::harness::{Directions, Profile};
+use crate::harness::{Directions, Folders, Profile};
 use crate::home::Home;
 use crate::home::config::Config;
 use crate::notice::Notices;
 use crate::text::{count, some_of};
 
+/// The skills that one harness would find in its workspace, as they are at a session's start.
 pub struct Repository {
+    /// The folder that the harness works in.
     pub workspace: Workspace,
+    /// How the harness looks for skills.
     pub search: Search,
     /// Where the harness is known to look.
-    pub levels: Vec<Level>,
+    pub points: Vec<SearchPoint>,
     found: Vec<Found>,
 }
 
-/// A spot as it is at the start.
+/// A folder of skills, with its trusted entries.
 struct Found {
-    spot: Spot,
-    /// `None` if nothing there is trusted, so that nothing needs to be read.
+    folder: SkillsFolder,
+    /// `None` if the user has trusted nothing in its repository, so that no entry was read.
     trusted: Option<Vec<Entry>>,
 }
 
+/// The untrusted entries of one repository.
+#[derive(Default)]
+struct Untrusted {
+    names: BTreeSet<OsString>,
+    /// The folders that hold them, as they are shown to the user.
+    places: Vec<String>,
+}
+
 impl Repository {
+    /// Finds the skills in `workspace` and in the folders that the command line adds, and reads
+    /// those that may be trusted.
     pub fn look(
         workspace: Workspace,
         search: Search,
@@ -48,55 +65,55 @@ impl Repository {
         store: &Store,
         config: &Config,
     ) -> Result<Self> {
-        let mut levels = search.levels(&workspace);
+        let mut points = search.points(&workspace);
         for (folder, project) in &directions.added {
             if let Ok(added) = Workspace::at(folder.as_ref()) {
-                levels.push(Level::new(&added.current, project, Some(&added.root)));
+                points.push(SearchPoint::new(&added.current, project, Some(&added.root)));
             }
         }
-        let mut spots = all_spots(&search, &levels, &workspace);
+        let mut folders = all_folders(&search, &points, &workspace);
         if let Some(main) = main_checkout(&workspace.root)
             && search.folders.main_checkout
-            && spots.is_empty()
+            && folders.is_empty()
         {
-            spots =
-                search.spots(&Level::new(&main, &search.folders.project, Some(&workspace.root)));
+            let point = SearchPoint::new(&main, &search.folders.project, Some(&workspace.root));
+            folders = search.folders_at(&point);
         }
+        let folders = distinct(folders);
 
-        let spots = distinct(spots);
+        let roots: BTreeSet<_> = folders.iter().filter_map(|folder| folder.root.clone()).collect();
         let mut trusts = BTreeMap::new();
-        for root in BTreeSet::from_iter(spots.iter().filter_map(|spot| spot.root.clone())) {
+        for root in roots {
             let trust = Trust::of(&root, &workspace, store, config)?;
             trusts.insert(root, trust);
         }
 
         let mut found = Vec::new();
-        for spot in spots {
-            let trust = spot.root.as_ref().and_then(|root| trusts.get(root));
-            let mut trusted = None;
-            if let Some(trust) = trust.filter(|trust| !trust.is_none()) {
-                let mut entries = Entry::read_all(spot.entries(), store)?;
-                entries.retain(|entry| {
-                    trust.is_configured || entry.is_within(&trust.digests, search.folders.depth)
-                });
-                trusted = Some(entries);
-            }
-            found.push(Found { spot, trusted });
+        for folder in folders {
+            let trust = folder.root.as_ref().and_then(|root| trusts.get(root));
+            let trusted = match trust.filter(|trust| !trust.is_empty()) {
+                Some(trust) => Some(trust.entries_in(&folder, store, search.folders.depth)?),
+                None => None,
+            };
+            found.push(Found { folder, trusted });
         }
-        Ok(Self { workspace, search, levels, found })
+        Ok(Self { workspace, search, points, found })
     }
 
-    pub fn spots(&self) -> impl Iterator<Item = &Spot> {
-        self.found.iter().map(|found| &found.spot)
+    /// Returns the folders of skills that were found.
+    pub fn folders(&self) -> impl Iterator<Item = &SkillsFolder> {
+        self.found.iter().map(|found| &found.folder)
     }
 
     fn trusted(&self) -> impl Iterator<Item = &Entry> {
         self.found.iter().flat_map(|found| found.trusted.iter().flatten())
     }
 
-    /// The skills of an entry that a lock must have. One that is withdrawn or armed is always among
-    /// them, so that it cannot stay in sight unlisted.
-    fn to_lock<'a>(&self, entry: &'a Entry) -> impl Iterator<Item = &'a Added> {
+    /// Returns the skills that the lock must have for `entry` to be shown.
+    ///
+    /// These are the skills that the harness lists, and any other that is not allowed or needs
+    /// disarming. Otherwise such a skill would stay readable just because it is nested.
+    fn skills_to_lock<'a>(&self, entry: &'a Entry) -> impl Iterator<Item = &'a Added> {
         let depth = self.search.folders.depth;
         entry.skills().iter().filter(move |skill| {
             entry.is_listed(skill, depth)
@@ -105,22 +122,22 @@ impl Repository {
         })
     }
 
-    /// The trusted skills, whatever their state.
+    /// Returns the trusted skills, whatever their state, for the resolver to choose from.
     pub fn candidates(&self) -> Vec<Candidate> {
         let candidate = |added: &Added| Candidate {
             version: added.version.clone(),
-            source: self.workspace.shown(&added.folder),
+            source: self.workspace.display_path(&added.folder),
         };
-        self.trusted().flat_map(|entry| self.to_lock(entry)).map(candidate).collect()
+        self.trusted().flat_map(|entry| self.skills_to_lock(entry)).map(candidate).collect()
     }
 
-    /// What the harness may see here under `lock`.
+    /// Returns the entries that the harness may see under `lock`.
     pub fn shown(&self, lock: &Lock) -> Shown {
         let own = lock.skills().iter().filter(|skill| skill.repository.is_some());
-        let locked = HashSet::<Digest>::from_iter(own.map(|skill| skill.digest));
+        let locked: HashSet<Digest> = own.map(|skill| skill.digest).collect();
         let mut shown = Shown::default();
         for entry in self.trusted() {
-            if self.to_lock(entry).all(|skill| locked.contains(&skill.version.digest)) {
+            if self.skills_to_lock(entry).all(|skill| locked.contains(&skill.version.digest)) {
                 shown.digests.extend(entry.skills().iter().map(|skill| skill.version.digest));
                 shown.names.extend(entry.path.file_name().map(OsString::from));
             }
@@ -128,40 +145,58 @@ impl Repository {
         shown
     }
 
-    /// Tells the user which skills are hidden for want of trust.
+    /// Tells the user which skills are hidden because they are not trusted.
     pub fn warn_of_untrusted(&self, notices: &Notices) {
-        let mut by_root = BTreeMap::<_, (BTreeSet<_>, Vec<_>)>::new();
-        for Found { spot, trusted } in &self.found {
-            let Some(root) = &spot.root else { continue };
-            let mut hidden = spot.entries();
-            hidden.retain(|path| !trusted.iter().flatten().any(|entry| entry.path == *path));
-            hidden.retain(|path| may_hold_skill(path, self.search.folders.depth));
-            if !hidden.is_empty() {
-                let is_ours = !self.workspace.is_git && self.workspace.root.starts_with(root);
-                let root = if is_ours { &self.workspace.root } else { root };
-                let (names, places) = by_root.entry((root, trusted.is_some())).or_default();
-                names.extend(hidden.iter().filter_map(|path| path.file_name().map(OsString::from)));
-                places.push(self.workspace.shown(&spot.folder));
+        let mut by_root = BTreeMap::<_, Untrusted>::new();
+        for found in &self.found {
+            let Some(root) = &found.folder.root else { continue };
+            let hidden = found.untrusted(self.search.folders.depth);
+            if hidden.is_empty() {
+                continue;
             }
+            let was_trusted = found.trusted.is_some();
+            let untrusted = by_root.entry((self.root_to_trust(root), was_trusted)).or_default();
+            let names = hidden.iter().filter_map(|path| path.file_name());
+            untrusted.names.extend(names.map(OsString::from));
+            untrusted.places.push(self.workspace.display_path(&found.folder.path));
         }
-        for ((root, was_trusted), (names, places)) in by_root {
+        for ((root, was_trusted), untrusted) in by_root {
             let what = if was_trusted { "new or changed skill" } else { "untrusted skill" };
-            let skills = count(names.len(), what);
-            let places = some_of(&places);
-            let (whose, command) = match *root == self.workspace.root {
-                true => ("this repository", "lockmount trust".into()),
-                false => ("another folder", format!("lockmount trust {}", root.display())),
-            };
+            let skills = count(untrusted.names.len(), what);
+            let places = some_of(&untrusted.places);
+            let mut whose = "this repository";
+            let mut command = "lockmount trust".to_owned();
+            if root != self.workspace.root {
+                whose = "another folder";
+                command = format!("{command} {}", root.display());
+            }
             notices.warn(format_args!(
                 "hiding {skills} of {whose}, in {places}; `{command}` shows and allows them"
             ));
         }
     }
+
+    /// Returns the folder in which `lockmount trust` would trust the skills of `root`. Outside git,
+    /// trusting the workspace also trusts the folders above it.
+    fn root_to_trust<'a>(&'a self, root: &'a Path) -> &'a Path {
+        let is_above = !self.workspace.is_git && self.workspace.root.starts_with(root);
+        if is_above { &self.workspace.root } else { root }
+    }
 }
 
-/// The error for a spot that [`Search::can_cover`] refuses.
-pub fn cannot_hide(spot: &Spot) -> Error {
-    let folder = spot.folder.display();
+impl Found {
+    /// Returns the entries that are not trusted, and in which a harness could find a skill.
+    fn untrusted(&self, depth: usize) -> Vec<PathBuf> {
+        let mut entries = self.folder.entries();
+        entries.retain(|path| !self.trusted.iter().flatten().any(|entry| entry.path == *path));
+        entries.retain(|path| may_hold_skill(path, depth));
+        entries
+    }
+}
+
+/// Returns the error for a folder that [`Search::can_cover`] refuses.
+pub fn cannot_hide(folder: &SkillsFolder) -> Error {
+    let folder = folder.path.display();
     let message =
         format!("the harness would find a skill in {folder} itself, where it cannot be hidden");
     let hint =
@@ -169,45 +204,54 @@ pub fn cannot_hide(spot: &Spot) -> Error {
     Error::conflict(message).with_hint(hint)
 }
 
-/// What is at `levels` now, and below those that are downward.
-fn all_spots(search: &Search, levels: &[Level], workspace: &Workspace) -> Vec<Spot> {
-    let mut spots = Vec::new();
-    for level in levels {
-        spots.extend(search.spots(level));
-        if level.is_downward {
-            let below = workspace.folders_below(&level.folder, None);
-            spots.extend(below.flat_map(|folder| search.spots(&level.at(folder))));
+/// Returns the folders of skills that are at `points` now, and below the downward ones.
+fn all_folders(
+    search: &Search,
+    points: &[SearchPoint],
+    workspace: &Workspace,
+) -> Vec<SkillsFolder> {
+    let mut folders = Vec::new();
+    for point in points {
+        folders.extend(search.folders_at(point));
+        if point.is_downward {
+            for below in workspace.folders_below(&point.folder, None) {
+                folders.extend(search.folders_at(&point.at(below)));
+            }
         }
     }
-    spots
+    folders
 }
 
-/// The skills that any harness could find in a workspace, wherever in it a session starts, and why
-/// some cannot be read.
+/// Reads the skills that any harness could find in a workspace, wherever in it a session starts.
+///
+/// Returns those skills, and the reason for each one that cannot be read.
 pub fn skills(
     workspace: &Workspace,
     home: &Home,
     store: &Store,
 ) -> Result<(Vec<Added>, Vec<Note>)> {
-    let mut search = Search::new(&Default::default(), workspace, home, false)?;
-    let mut levels = Vec::new();
-    let mut project = BTreeSet::<PathBuf>::new();
+    let mut search = Search::new(&Folders::default(), workspace, home, false)?;
+    let mut points = Vec::new();
+    let mut project = BTreeSet::new();
     for profile in Profile::all(home)? {
-        search.leave_alone(&profile.folders.user()?);
+        search.exclude(&profile.folders.user()?);
         search.folders.depth = search.folders.depth.max(profile.folders.depth);
-        levels.extend(Search::new(&profile.folders, workspace, home, false)?.levels(workspace));
+        points.extend(Search::new(&profile.folders, workspace, home, false)?.points(workspace));
         project.extend(profile.folders.project);
     }
-    levels.iter_mut().for_each(|level| level.is_downward = false);
-    let root: &Path = &workspace.root;
-    let mut everywhere = Level::new(root, &Vec::from_iter(project), Some(root));
+    // One downward search from the root stands for those of all the profiles.
+    for point in &mut points {
+        point.is_downward = false;
+    }
+    let project: Vec<_> = project.into_iter().collect();
+    let mut everywhere = SearchPoint::new(&workspace.root, &project, Some(&workspace.root));
     everywhere.is_downward = true;
-    levels.push(everywhere);
+    points.push(everywhere);
 
     let mut skills = Vec::new();
     let mut refused = Vec::new();
-    for spot in distinct(all_spots(&search, &levels, workspace)) {
-        let entries = Entry::read_all(spot.entries(), store)?;
+    for folder in distinct(all_folders(&search, &points, workspace)) {
+        let entries = Entry::read_all(folder.entries(), store)?;
         for report in entries.into_iter().filter_map(Entry::into_report) {
             skills.extend(report.added);
             refused.extend(report.refused);

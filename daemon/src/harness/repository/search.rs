@@ -1,4 +1,8 @@
 //! Where a harness looks for skills besides its user folders, and what it would find there.
+//!
+//! A [`Search`] gives the [`SearchPoint`]s of a workspace: the places where the harness looks,
+//! whether or not anything is there. Each [`SkillsFolder`] is a real folder that it finds at one of
+//! them, and is what a cover is mounted over.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,23 +16,26 @@ use crate::harness::{Folders, skills_in};
 use crate::home::Home;
 use crate::home::paths::{real, user_home};
 
-/// A repository's link may lead to the whole disk, which is searched no deeper than this.
+/// How deep a folder outside the repository is searched, since a link may lead to the whole disk.
 const MAX_DEPTH_BEHIND_LINK: usize = 3;
 
-/// A folder in which the harness looks for certain paths. None of them need exist.
+/// A folder in which the harness looks for certain paths, such as `.agents/skills`.
 #[derive(Clone, PartialEq)]
-pub struct Level {
+pub struct SearchPoint {
+    /// The folder at which the paths start.
     pub folder: PathBuf,
+    /// The relative paths that the harness looks for. None of them need exist.
     pub paths: Arc<[PathBuf]>,
-    /// Whether it also looks for them in each folder below.
+    /// Whether the harness also looks for those paths in each folder below.
     pub is_downward: bool,
-    /// Whether a setting names them, so that each may also be a skill by itself.
+    /// Whether a setting names the paths, so that each may also be a single skill.
     is_named: bool,
-    /// The repository whose trust decides, or `None` for the user's own skills.
+    /// The root of the repository whose trust decides, or `None` for the user's own skills.
     root: Option<PathBuf>,
 }
 
-impl Level {
+impl SearchPoint {
+    /// Returns the search for `paths` in `folder` alone, under the trust of the repository at `root`.
     pub fn new(folder: &Path, paths: &[PathBuf], root: Option<&Path>) -> Self {
         Self {
             folder: folder.into(),
@@ -39,79 +46,87 @@ impl Level {
         }
     }
 
-    /// For a path that a setting names.
-    pub fn naming(path: &Path, root: Option<&Path>) -> Self {
+    /// Returns the search for a path that a setting names. It starts at the nearest folder above
+    /// that exists, so that it can be watched.
+    pub fn named(path: &Path, root: Option<&Path>) -> Self {
         let folder = path.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(path);
         let rest = path.strip_prefix(folder).unwrap_or(path);
         Self { is_named: true, ..Self::new(folder, &[rest.into()], root) }
     }
 
-    /// The same search in a folder below this one.
+    /// Returns the same search in a folder below this one.
     pub fn at(&self, folder: PathBuf) -> Self {
         Self { folder, ..self.clone() }
     }
 }
 
-/// A real folder that holds skills for the harness.
+/// An existing folder in which the harness finds skills.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Spot {
-    pub folder: PathBuf,
+pub struct SkillsFolder {
+    /// Its path, with links resolved.
+    pub path: PathBuf,
     scope: Scope,
-    /// The repository whose trust decides, or `None` for the user's own skills.
+    /// The root of the repository whose trust decides, or `None` for the user's own skills.
     pub root: Option<PathBuf>,
 }
 
-/// What the harness takes for skills in a spot. The widest comes first.
+/// What the harness takes for skills in a [`SkillsFolder`]. The widest scope sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Scope {
     /// The folder itself.
     Skill,
-    /// Anything in it.
+    /// Anything in the folder.
     Entries,
-    /// The Markdown files in it.
+    /// The Markdown files in the folder.
     Files,
 }
 
-impl Spot {
-    /// What is shown or hidden whole, for a name at the top of the folder.
+impl SkillsFolder {
+    /// Returns the entry that a name at the top of the folder belongs to, or `None` if the harness
+    /// finds no skill under that name. An entry is a file or folder that is shown or hidden whole.
     pub fn entry_of(&self, name: &Path) -> Option<PathBuf> {
-        let path = self.folder.join(name);
+        let path = self.path.join(name);
         match self.scope {
-            Scope::Skill => Some(self.folder.clone()),
+            Scope::Skill => Some(self.path.clone()),
             Scope::Entries => Some(path),
             Scope::Files => (!path.is_dir()).then_some(path),
         }
     }
 
-    /// All that it has to show or hide, in order.
+    /// Returns all the folder's entries, in order.
     pub fn entries(&self) -> Vec<PathBuf> {
-        let found = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let mut entries =
-            Vec::from_iter(found.filter_map(|entry| self.entry_of(entry.file_name().as_ref())));
+        let children = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        let mut entries: Vec<_> =
+            children.filter_map(|child| self.entry_of(child.file_name().as_ref())).collect();
         entries.sort();
         entries.dedup();
         entries
     }
 
+    /// Returns whether the folder is empty, or cannot be listed.
     pub fn is_empty(&self) -> bool {
-        fs::read_dir(&self.folder).map_or(true, |mut entries| entries.next().is_none())
+        fs::read_dir(&self.path).map_or(true, |mut entries| entries.next().is_none())
     }
 }
 
-/// One harness's way of looking.
+/// One harness's search for skills outside its user folders.
 #[derive(Clone)]
 pub struct Search {
+    /// The profile's description of where the harness looks.
     pub folders: Folders,
-    /// The user folders and those that show the lock. They have covers of another kind.
-    covered: Vec<PathBuf>,
-    /// A cover over one of these would put all of a session's work through it, or end the session.
-    needed: Vec<PathBuf>,
+    /// The user folders and the folders that show the lock. The session mounts over them anyway,
+    /// so the search skips them.
+    excluded: Vec<PathBuf>,
+    /// The folders that must never be under a cover. All of a session's work would go through such
+    /// a cover, or it would end the session.
+    essential: Vec<PathBuf>,
     user_home: PathBuf,
     /// Whether the lock is all that the session may have, so that the user's own skills are hidden.
     is_sealed: bool,
 }
 
 impl Search {
+    /// Returns the search of a harness that has these `folders` and works in `workspace`.
     pub fn new(
         folders: &Folders,
         workspace: &Workspace,
@@ -119,101 +134,136 @@ impl Search {
         is_sealed: bool,
     ) -> Result<Self> {
         let user_home = real(&user_home()?);
-        let mut needed = vec![user_home.clone(), home.path().into(), real(&std::env::temp_dir())];
-        needed.extend(workspace.is_git.then(|| workspace.root.clone()));
-        let mut this =
-            Self { folders: folders.clone(), covered: Vec::new(), needed, user_home, is_sealed };
-        this.leave_alone(&folders.user()?);
-        Ok(this)
+        let mut essential =
+            vec![user_home.clone(), home.path().into(), real(&std::env::temp_dir())];
+        if workspace.is_git {
+            essential.push(workspace.root.clone());
+        }
+        let mut search = Self {
+            folders: folders.clone(),
+            excluded: Vec::new(),
+            essential,
+            user_home,
+            is_sealed,
+        };
+        search.exclude(&folders.user()?);
+        Ok(search)
     }
 
-    pub fn leave_alone(&mut self, folders: &[PathBuf]) {
-        self.covered.extend(folders.iter().map(|folder| real(folder)));
+    /// Makes the search skip `folders`, and all that is below them.
+    pub fn exclude(&mut self, folders: &[PathBuf]) {
+        self.excluded.extend(folders.iter().map(|folder| real(folder)));
     }
 
-    pub fn is_left_alone(&self, folder: &Path) -> bool {
-        self.covered.iter().any(|covered| folder.starts_with(covered))
+    /// Returns whether the search skips `folder`.
+    pub fn is_excluded(&self, folder: &Path) -> bool {
+        self.excluded.iter().any(|excluded| folder.starts_with(excluded))
     }
 
-    /// Where the harness looks when it works in `workspace`.
-    pub fn levels(&self, workspace: &Workspace) -> Vec<Level> {
-        let mut levels = Vec::new();
-        for folder in workspace.levels(&self.folders) {
-            let root = if workspace.is_git { &workspace.root } else { folder };
-            // Outside git a harness climbs through the user's home, and what is there is the user's.
-            let is_users =
-                !workspace.is_git && folder == self.user_home && folder != workspace.current;
-            let root = (!is_users).then_some(root);
+    /// Returns where the harness looks when it works in `workspace`.
+    pub fn points(&self, workspace: &Workspace) -> Vec<SearchPoint> {
+        let mut points = Vec::new();
+        for folder in workspace.searched_ancestors(&self.folders) {
+            let root = self.trust_root(workspace, folder);
             if root.is_none() && !self.is_sealed {
                 continue;
             }
-            let is_downward = self.folders.downward && folder == workspace.current;
-            levels.push(Level { is_downward, ..Level::new(folder, &self.folders.project, root) });
+            let mut point = SearchPoint::new(folder, &self.folders.project, root);
+            point.is_downward = self.folders.downward && folder == workspace.current;
+            points.push(point);
             let named = self.folders.settings.of_project(folder, &workspace.current);
-            levels.extend(named.iter().map(|path| Level::naming(path, root)));
+            points.extend(named.iter().map(|path| SearchPoint::named(path, root)));
         }
-        levels
+        points
     }
 
-    /// Where it looks in another worktree: at the root, or at the same place as in its own.
-    pub fn levels_in_worktree(&self, worktree: &Workspace) -> Vec<Level> {
-        let mut levels =
-            self.levels(&Workspace { current: worktree.root.clone(), ..worktree.clone() });
-        for level in self.levels(worktree) {
-            if !levels
-                .iter()
-                .any(|known| known.folder == level.folder && known.paths == level.paths)
-            {
-                levels.push(Level { is_downward: false, ..level });
+    /// Returns the root whose trust decides on the skills at `folder`, or `None` if they are the
+    /// user's own. Outside git, a harness's upward search passes through the user's home.
+    fn trust_root<'a>(&self, workspace: &'a Workspace, folder: &'a Path) -> Option<&'a Path> {
+        if workspace.is_git {
+            Some(&workspace.root)
+        } else if folder == self.user_home && folder != workspace.current {
+            None
+        } else {
+            Some(folder)
+        }
+    }
+
+    /// Returns where the harness looks after a move to another worktree. It may move to that
+    /// worktree's root, or to the same sub-folder as in its own.
+    pub fn points_in_worktree(&self, worktree: &Workspace) -> Vec<SearchPoint> {
+        let at_root = Workspace { current: worktree.root.clone(), ..worktree.clone() };
+        let mut points = self.points(&at_root);
+        for point in self.points(worktree) {
+            let is_same =
+                |known: &SearchPoint| known.folder == point.folder && known.paths == point.paths;
+            if !points.iter().any(is_same) {
+                // The search from the root already goes through every folder below.
+                points.push(SearchPoint { is_downward: false, ..point });
             }
         }
-        levels
+        points
     }
 
-    /// What is at one level now, without what is below it.
-    pub fn spots(&self, level: &Level) -> Vec<Spot> {
-        let paths = level.paths.iter().map(|path| level.folder.join(path));
-        let found = paths.filter(|path| path.exists()).filter_map(|path| path.canonicalize().ok());
-        let mut spots = Vec::from_iter(found.flat_map(|path| self.spots_at(level, path)));
-        spots.retain(|spot| !self.is_left_alone(&spot.folder));
-        spots
+    /// Returns the folders of skills that are at `point` now, without those further down.
+    pub fn folders_at(&self, point: &SearchPoint) -> Vec<SkillsFolder> {
+        point
+            .paths
+            .iter()
+            .map(|path| point.folder.join(path))
+            .filter(|path| path.exists())
+            .filter_map(|path| path.canonicalize().ok())
+            .flat_map(|path| self.folders_for_path(point, &path))
+            .filter(|folder| !self.is_excluded(&folder.path))
+            .collect()
     }
 
-    fn spots_at(&self, level: &Level, path: PathBuf) -> Vec<Spot> {
-        let spot =
-            |folder: &Path, scope| Spot { folder: folder.into(), scope, root: level.root.clone() };
-        if let Some(folder) = path.parent().filter(|_| !path.is_dir()) {
-            let scope = if path.ends_with(SKILL_FILE) { Scope::Skill } else { Scope::Files };
-            let is_skill = level.is_named && path.extension().is_some_and(|it| it == "md");
-            return Vec::from_iter(is_skill.then(|| spot(folder, scope)));
-        }
-        if level.is_named && path.join(SKILL_FILE).exists() {
-            return vec![spot(&path, Scope::Skill)];
-        }
-        let is_foreign = level.root.as_ref().is_some_and(|root| !path.starts_with(root));
-        let skills = || match is_foreign {
-            true => skills_in(&path, self.folders.depth.min(MAX_DEPTH_BEHIND_LINK)),
-            false => skills_in(&path, self.folders.depth),
+    /// Returns the folders to cover for one of `point`'s paths, which exists and is resolved.
+    fn folders_for_path(&self, point: &SearchPoint, path: &Path) -> Vec<SkillsFolder> {
+        let folder_at = |path: &Path, scope| SkillsFolder {
+            path: path.into(),
+            scope,
+            root: point.root.clone(),
         };
-        let whole = spot(&path, Scope::Entries);
+        if let Some(parent) = path.parent().filter(|_| !path.is_dir()) {
+            // A file is a skill only if it is Markdown and a setting names it.
+            if !point.is_named || path.extension().is_none_or(|extension| extension != "md") {
+                return Vec::new();
+            }
+            let scope = if path.ends_with(SKILL_FILE) { Scope::Skill } else { Scope::Files };
+            return vec![folder_at(parent, scope)];
+        }
+        if point.is_named && path.join(SKILL_FILE).exists() {
+            return vec![folder_at(path, Scope::Skill)];
+        }
+        let is_outside = point.root.as_ref().is_some_and(|root| !path.starts_with(root));
+        let mut depth = self.folders.depth;
+        if is_outside {
+            depth = depth.min(MAX_DEPTH_BEHIND_LINK);
+        }
+        let whole = folder_at(path, Scope::Entries);
         if !self.can_cover(&whole) {
-            skills().iter().map(|skill| spot(&real(skill), Scope::Skill)).collect()
-        } else if is_foreign && skills().is_empty() {
+            // Each skill gets a cover of its own instead.
+            let skills = skills_in(path, depth);
+            skills.iter().map(|skill| folder_at(&real(skill), Scope::Skill)).collect()
+        } else if is_outside && skills_in(path, depth).is_empty() {
             Vec::new()
         } else {
             vec![whole]
         }
     }
 
-    pub fn can_cover(&self, Spot { folder, root, .. }: &Spot) -> bool {
-        let mut needed = self.needed.iter().chain(&self.covered).chain(root);
-        !needed.any(|needed| needed.starts_with(folder)) && !folder.ends_with(".git")
+    /// Returns whether a cover can be mounted over `folder`. It must not be `.git`, nor hold the
+    /// repository's root, an essential folder or an excluded one.
+    pub fn can_cover(&self, folder: &SkillsFolder) -> bool {
+        let mut protected = self.essential.iter().chain(&self.excluded).chain(&folder.root);
+        !protected.any(|path| path.starts_with(&folder.path)) && !folder.path.ends_with(".git")
     }
 }
 
-/// Sorts spots, and keeps the widest of those in one folder.
-pub fn distinct(mut spots: Vec<Spot>) -> Vec<Spot> {
-    spots.sort();
-    spots.dedup_by(|later, first| later.folder == first.folder);
-    spots
+/// Sorts folders by path. Of several with the same path, it keeps the one with the widest scope.
+pub fn distinct(mut folders: Vec<SkillsFolder>) -> Vec<SkillsFolder> {
+    folders.sort();
+    folders.dedup_by(|later, first| later.path == first.path);
+    folders
 }

@@ -1,4 +1,4 @@
-//! The folder that a session works in.
+//! The folder that a session works in, and the git repository around it.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
@@ -11,18 +11,22 @@ use ignore::WalkBuilder;
 use crate::error::{Result, ResultExt};
 use crate::harness::Folders;
 
-/// Outside a repository the working directory may be a whole home, or the whole disk.
+/// How deep a workspace outside git is walked, since it may be a whole home or the whole disk.
 const MAX_DEPTH_OUTSIDE: usize = 4;
 
+/// The folder that a harness works in.
 #[derive(Clone)]
 pub struct Workspace {
+    /// The working directory, with links resolved.
     pub current: PathBuf,
-    /// That of its git repository, else `current`.
+    /// The root of its git repository, or `current` if it is in none.
     pub root: PathBuf,
+    /// Whether it is in a git repository.
     pub is_git: bool,
 }
 
 impl Workspace {
+    /// Returns the workspace of a harness that works in `folder`. Fails if that cannot be listed.
     pub fn at(folder: &Path) -> Result<Self> {
         let current = folder.canonicalize().and_then(|real| real.read_dir().map(|_| real));
         let current =
@@ -31,7 +35,8 @@ impl Workspace {
         Ok(Self { is_git: root.is_some(), root: root.unwrap_or(&current).to_owned(), current })
     }
 
-    /// What analysts know it by.
+    /// Returns the repository's name in the log: its remote, or else its path. A workspace outside
+    /// git has none.
     pub fn name(&self) -> Option<String> {
         self.is_git.then(|| {
             lockmount_store::folder::git_remote(&self.root)
@@ -39,11 +44,13 @@ impl Workspace {
         })
     }
 
-    pub fn shown(&self, path: &Path) -> String {
+    /// Returns `path` as it is shown to the user: relative to the root, if it is below the root.
+    pub fn display_path(&self, path: &Path) -> String {
         path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
     }
 
-    /// All that git does not ignore under `from`, or under its entries called `only`.
+    /// Walks all that git does not ignore below `from`. With `only`, it enters just the entries of
+    /// `from` that have those names.
     fn walk(
         &self,
         from: &Path,
@@ -56,12 +63,13 @@ impl Workspace {
         };
         let mut walk = WalkBuilder::new(from);
         walk.hidden(false).ignore(false).git_global(false).filter_entry(is_wanted);
-        let above = from.strip_prefix(&self.root).map_or(0, |above| above.components().count());
-        let depth = (!self.is_git).then_some(MAX_DEPTH_OUTSIDE.saturating_sub(above));
+        let from_depth = from.strip_prefix(&self.root).map_or(0, |rest| rest.components().count());
+        let depth = (!self.is_git).then_some(MAX_DEPTH_OUTSIDE.saturating_sub(from_depth));
         walk.max_depth(depth).build().flatten().filter(|entry| entry.depth() > 0)
     }
 
-    /// The folders among those.
+    /// Returns the folders below `from` that git does not ignore. With `only`, it returns just the
+    /// sub-folders of those names, and the folders below them.
     pub fn folders_below(
         &self,
         from: &Path,
@@ -72,17 +80,16 @@ impl Workspace {
         self.walk(from, only).filter(is_folder).map(ignore::DirEntry::into_path)
     }
 
-    /// Those of `globs` that match a path.
+    /// Returns those of `globs` that match a path in the workspace.
     pub fn matching(&self, globs: &[&String]) -> Result<HashSet<String>> {
-        let (matcher, mut matched) =
-            (lockmount_lockfile::matcher(globs.iter().copied())?, HashSet::new());
         if globs.is_empty() {
             return Ok(HashSet::new());
         }
+        let matcher = lockmount_lockfile::matcher(globs.iter().copied())?;
+        let mut matched = HashSet::new();
         for entry in self.walk(&self.root, None) {
-            matched.extend(
-                matcher.matches(entry.path().strip_prefix(&self.root).unwrap_or(entry.path())),
-            );
+            let path = entry.path().strip_prefix(&self.root).unwrap_or(entry.path());
+            matched.extend(matcher.matches(path));
             if matched.len() == globs.len() {
                 break;
             }
@@ -90,60 +97,68 @@ impl Workspace {
         Ok(matched.into_iter().map(|at| globs[at].clone()).collect())
     }
 
-    /// The working directory, and each folder above it in which the harness looks too.
-    pub fn levels(&self, folders: &Folders) -> impl Iterator<Item = &Path> {
-        let top = match (folders.upward, self.is_git) {
-            (true, true) => &self.root,
-            (true, false) if !folders.upward_needs_git => Path::new("/"),
-            _ => &self.current,
+    /// Returns the working directory, and each folder above it in which the harness looks too.
+    pub fn searched_ancestors(&self, folders: &Folders) -> impl Iterator<Item = &Path> {
+        let top = if folders.upward && self.is_git {
+            &self.root
+        } else if folders.upward && !folders.upward_needs_git {
+            Path::new("/")
+        } else {
+            &self.current
         };
-        self.current.ancestors().take_while(move |level| level.starts_with(top))
+        self.current.ancestors().take_while(move |ancestor| ancestor.starts_with(top))
     }
 
-    /// The project folders at those levels, whether or not they exist.
+    /// Returns the project folders in and above the working directory, whether or not they exist.
     pub fn nearby_folders(&self, folders: &Folders) -> Vec<PathBuf> {
-        let levels = self.levels(folders);
-        levels.flat_map(|level| folders.project.iter().map(|folder| level.join(folder))).collect()
+        self.searched_ancestors(folders)
+            .flat_map(|ancestor| folders.project.iter().map(|folder| ancestor.join(folder)))
+            .collect()
     }
 
-    /// The repository's other checkouts, each with its `current` at the same place as this one's.
+    /// Returns the repository's other checkouts, each with `current` in the same sub-folder as here.
     pub fn other_worktrees(&self) -> Vec<Self> {
         let Some(common) = common_git_folder(&self.root) else { return Vec::new() };
-        let notes = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
-        let linked = notes.filter_map(|note| {
-            let git_file = path_in(&note.path().join("gitdir"), "")?;
+        let git_folders = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
+        let linked = git_folders.filter_map(|git_folder| {
+            let git_file = path_in(&git_folder.path().join("gitdir"), "")?;
             Some(git_file.parent()?.to_owned())
         });
         let roots = linked.chain(main_checkout(&self.root)).filter(|root| *root != self.root);
         let within = self.current.strip_prefix(&self.root).unwrap_or(Path::new(""));
-        let at = |root: PathBuf| Self {
+        let workspace_at = |root: PathBuf| Self {
             current: root.iter().chain(within).collect(),
             root,
             is_git: true,
         };
-        roots.map(at).collect()
+        roots.map(workspace_at).collect()
     }
 }
 
-/// The real path that one of git's one-line files has after `prefix`.
+/// Reads the path that follows `prefix` in one of git's one-line files, and resolves it.
 fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let bytes = file.is_file().then(|| fs::read(file).ok())??;
+    if !file.is_file() {
+        return None;
+    }
+    let bytes = fs::read(file).ok()?;
     let path = OsStr::from_bytes(bytes.strip_prefix(prefix.as_bytes())?.trim_ascii());
     file.parent()?.join(path).canonicalize().ok()
 }
 
-/// The folder of git's that all the worktrees of the repository at `root` share.
+/// Returns the git folder that all the worktrees of the repository at `root` share.
 fn common_git_folder(root: &Path) -> Option<PathBuf> {
     let git = root.join(".git");
     let own = if git.is_dir() { git } else { path_in(&git, "gitdir:")? };
     Some(path_in(&own.join("commondir"), "").unwrap_or(own))
 }
 
-/// The main checkout, if `root` is a linked worktree. Any folder can claim to be one, so the main
-/// checkout's own note must lead back to it.
+/// Returns the root of the main checkout, if `root` is a linked worktree.
+///
+/// Any folder can claim to be a worktree, and so borrow the main checkout's trust. So the main
+/// checkout's own record of the worktree, `.git/worktrees/NAME/gitdir`, must lead back to `root`.
 pub fn main_checkout(root: &Path) -> Option<PathBuf> {
-    let note = path_in(&root.join(".git"), "gitdir:")?;
-    let common = note.parent().filter(|notes| notes.ends_with("worktrees"))?.parent()?;
-    let is_acknowledged = path_in(&note.join("gitdir"), "")? == root.join(".git");
-    common.parent().filter(|_| is_acknowledged && common.ends_with(".git")).map(Into::into)
+    let git_folder = path_in(&root.join(".git"), "gitdir:")?;
+    let common = git_folder.parent().filter(|above| above.ends_with("worktrees"))?.parent()?;
+    let leads_back = path_in(&git_folder.join("gitdir"), "")? == root.join(".git");
+    common.parent().filter(|_| leads_back && common.ends_with(".git")).map(Into::into)
 }

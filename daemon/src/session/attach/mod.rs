@@ -62,7 +62,7 @@ pub fn run(cx: &Context, folder: &Path, command: &[OsString]) -> Result<Exit> {
 
     let names = read_beside::<Status>(&mount, STATUS_FILE)?.names;
     let known = look_around(&profile, command, &mount, &names, &cx.notices)?;
-    let bound = hook::Bound {
+    let attachment = hook::Attachment {
         file: Invitation::path(&mount),
         text: invitation.to_json(),
         names: names.clone(),
@@ -70,7 +70,11 @@ pub fn run(cx: &Context, folder: &Path, command: &[OsString]) -> Result<Exit> {
     let preloads = Preloads::take(&profile, command, &invitation, &mount, skills, &cx.notices)?;
     let needs = Needs {
         view,
-        hook: Some(HookNeeds { known, notes: view.join(NOTES_FOLDER), bound: Some(bound.clone()) }),
+        hook: Some(HookNeeds {
+            known,
+            notes: view.join(NOTES_FOLDER),
+            attachment: Some(attachment.clone()),
+        }),
         preload: preloads.text,
         manual: Vec::new(),
         imports: None,
@@ -104,7 +108,7 @@ pub fn run(cx: &Context, folder: &Path, command: &[OsString]) -> Result<Exit> {
     }
 
     let exit = follow(&signals, pid)?;
-    if !bound.holds() {
+    if !attachment.is_live() {
         cx.notices.warn(format_args!(
             "session {} ended first; from then on its skills were refused, and the hook recorded nothing",
             invitation.session
@@ -164,7 +168,7 @@ impl Preloads {
         let mut preloads = Self::default();
         for (name, body) in read_beside::<Vec<(String, String)>>(mount, PRELOADS_FILE)? {
             let text = preloads.text.clone() + &body.replacen(&as_mounted, &as_found, 1);
-            if setup.is_some_and(|setup| preload_fits(&text, setup.most_bytes)) {
+            if setup.is_some_and(|setup| preload_fits(&text, setup.max_bytes)) {
                 preloads.text = text;
                 preloads.names.push(name);
             } else {

@@ -1,4 +1,4 @@
-//! Takes over the skills that a user already has in a harness's folders.
+//! Adopts the skills that a user already has in a harness's folders, for a session that names none.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use lockmount_store::add::Added;
 use super::inputs::store_folders;
 use crate::error::Result;
 use crate::harness::Profile;
-use crate::harness::survey::user_skills;
+use crate::harness::survey::{UserFolder, user_skills};
 use crate::home::paths::{name_of, user_home};
 use crate::home::{Context, env};
 use crate::notice::{Level, Notice, Notices};
@@ -30,20 +30,34 @@ pub(super) fn adopt(
     user_folders: &[PathBuf],
 ) -> Result<Vec<Added>> {
     let found = user_skills(user_folders, profile.folders.depth);
-    let folders: Vec<_> = found.into_iter().flat_map(|(_, skills)| skills).collect();
+    let folders: Vec<_> = found.into_iter().flat_map(|folder| folder.skills).collect();
     if folders.is_empty() {
         warn_of_empty_lock(cx, user_folders)?;
         return Ok(Vec::new());
     }
     let mut added = store_folders(cx, store, &folders)?;
+    // Storing also finds skills inside other skills, which the harness would not list.
     added.retain(|skill| folders.contains(&skill.folder));
+    drop_shadowed(&mut added, &cx.notices);
+    for dependencies in added.iter().flat_map(|skill| dependencies_in(&skill.folder)) {
+        cx.notices.warn(format_args!(
+            "{} is not served, and the skill is read-only; a script that needs it will fail",
+            dependencies.display()
+        ));
+    }
+    warn_of_unchecked(&added, &cx.notices)?;
+    Ok(added)
+}
+
+/// Leaves out each skill that differs from an earlier one of the same name, with a warning.
+fn drop_shadowed(added: &mut Vec<Added>, notices: &Notices) {
     let mut first_by_name = HashMap::new();
     added.retain(|Added { version, folder, .. }| {
         let (digest, winner) =
             first_by_name.entry(version.name.clone()).or_insert((version.digest, folder.clone()));
         let is_kept = *digest == version.digest;
         if !is_kept {
-            cx.notices.warn(format_args!(
+            notices.warn(format_args!(
                 "{} is left out: {} has the same name",
                 folder.display(),
                 winner.display()
@@ -51,18 +65,10 @@ pub(super) fn adopt(
         }
         is_kept
     });
-    for dependencies in added.iter().flat_map(|skill| dependencies_in(&skill.folder)) {
-        cx.notices.warn(format_args!(
-            "{} is not served, and the skill is read-only; a script that needs it will fail",
-            dependencies.display()
-        ));
-    }
-    warn_of_strangers(&added, &cx.notices)?;
-    Ok(added)
 }
 
 /// Warns of skills that act unasked, and that another tool may have fetched from anyone.
-fn warn_of_strangers(added: &[Added], notices: &Notices) -> Result<()> {
+fn warn_of_unchecked(added: &[Added], notices: &Notices) -> Result<()> {
     let is_armed = |skill: &&Added| {
         !skill.version.standing.is_imported && !skill.version.content.routes.is_empty()
     };
@@ -107,8 +113,9 @@ fn warn_of_empty_lock(cx: &Context, user_folders: &[PathBuf]) -> Result<()> {
     };
     let mut elsewhere = BTreeMap::new();
     for other in Profile::all(&cx.home)? {
-        for (folder, skills) in user_skills(&other.folders.user()?, other.folders.depth) {
-            elsewhere.entry(folder).or_insert(skills.len());
+        for UserFolder { path, skills } in user_skills(&other.folders.user()?, other.folders.depth)
+        {
+            elsewhere.entry(path).or_insert(skills.len());
         }
     }
     let mut notice = Notice::new(Level::Warning, message);

@@ -82,7 +82,7 @@ impl Capabilities {
 
     fn with_setups<'a>(setup_for: impl Fn(Need) -> Option<&'a Setup>) -> Self {
         let preload = match setup_for(Need::Preload) {
-            Some(setup) => Preload::AtStart { max_bytes: setup.most_bytes },
+            Some(setup) => Preload::AtStart { max_bytes: setup.max_bytes },
             None => Preload::Never,
         };
         Self {

@@ -3,10 +3,10 @@
 use lockmount_lockfile::Skill;
 use lockmount_skill::Activation;
 
-/// Room for the lines that are put around a skill's text.
+/// The bytes that are set aside for the lines that are put around a skill's text.
 const FRAME_BYTES: usize = 512;
 
-/// Returns the room that `text` takes. It is counted as JSON, in which some harnesses are given it.
+/// Returns the bytes that `text` takes. They are counted as JSON, the form that some harnesses get.
 fn size(text: &str) -> usize {
     serde_json::Value::from(text).to_string().len() + FRAME_BYTES
 }

@@ -1,8 +1,9 @@
-//! Covers the spots that appear while a session runs: by a switch of branch, in a new worktree, or
-//! by any other way.
+//! Covers the folders of skills that appear while a session runs, as by a switch of branch or in a
+//! new worktree.
 //!
-//! inotify tells of them within moments. That is too late for a harness that makes a worktree and
-//! looks into it at once, so each git command also waits at its end until all is covered.
+//! A thread learns of them from inotify within moments, and polls for what it cannot watch. That is
+//! too late for a harness that makes a worktree and looks into it at once. So each git command also
+//! waits at its end, in [`Arrivals::catch_up`], until the new folders are covered.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsString;
@@ -10,8 +11,9 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::{io, mem, thread};
 
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
@@ -19,32 +21,40 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use super::covers::Covers;
 use super::hiding::Hiding;
 use crate::harness::repository::cannot_hide;
-use crate::harness::repository::search::{Level, Search};
+use crate::harness::repository::search::{Search, SearchPoint};
 use crate::harness::repository::workspace::Workspace;
 
-/// Closing an inotify instance takes the kernel some 10 ms, which the briefest sessions are spared.
-const FIRST_LOOK: Duration = Duration::from_millis(100);
+/// How long the thread waits before it sets up inotify. Closing an instance takes the kernel some
+/// 10 ms, which this spares the briefest sessions.
+const START_DELAY: Duration = Duration::from_millis(100);
 
-/// Watches count against a limit that the user's editor and the harness need too.
+/// The most watches to use. They count against a limit that the user's editor and the harness share.
 const MAX_WATCHES: usize = 4096;
 
 /// How long a git command waits for the search of the sub-folders that it has made.
-const GATE_PATIENCE: Duration = Duration::from_millis(100);
+const GATE_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// How long the watching thread searches before it lets a git command in.
-const SLICE: Duration = Duration::from_millis(5);
+/// How long the thread works on one queue before it lets a waiting git command have the state.
+const TIME_SLICE: Duration = Duration::from_millis(5);
 
-/// What cannot be watched is searched again and again, for at most this share of the time.
-const POLLING_SHARE: u32 = 50;
-const MIN_PAUSE: Duration = Duration::from_secs(1);
+/// How long the thread pauses between two time slices.
+const SLICE_PAUSE: Duration = Duration::from_millis(1);
 
-type Searches = VecDeque<Box<dyn Iterator<Item = Level> + Send>>;
+/// How many times longer than a search the pause before the next one is, when polling.
+const POLL_PAUSE_FACTOR: u32 = 50;
 
+/// The shortest pause between two searches, when polling.
+const MIN_POLL_PAUSE: Duration = Duration::from_secs(1);
+
+/// Walks of folder trees that are under way. Each gives a search point for every folder.
+type Walks = VecDeque<Box<dyn Iterator<Item = SearchPoint> + Send>>;
+
+/// Watches for new folders of skills, and has them covered.
 pub struct Arrivals {
-    /// It holds `None` where the user has no instance to spare.
+    /// Set at its first use. It then holds `None` if the user has no instance to spare.
     inotify: OnceLock<Option<Inotify>>,
-    /// Tells the watching thread that a search is left over.
-    more_to_do: EventFd,
+    /// Wakes the thread when a git command has left work for it.
+    wake: EventFd,
     state: Mutex<State>,
 }
 
@@ -52,245 +62,327 @@ struct State {
     covers: Arc<Covers>,
     search: Search,
     workspace: Workspace,
-    /// Those that are not below another.
-    levels: Vec<Level>,
+    /// The main search points, without those that a downward search finds below them.
+    points: Vec<SearchPoint>,
+    /// The roots of the other worktrees that have been searched.
     worktrees: HashSet<PathBuf>,
-    /// For each watched folder, the levels that it is, or is on the way from.
+    /// For each watch, the search points that its folder matters to.
     watched: HashMap<WatchDescriptor, Vec<Watched>>,
-    /// The folders that have just appeared below a downward level, and are yet to be looked at.
-    news: Searches,
-    /// The same for all the folders below such a level. No git command waits for these.
-    sweeps: Searches,
+    /// The walks of [`Queue::NewFolders`].
+    new_folder_walks: Walks,
+    /// The walks of [`Queue::Full`].
+    full_walks: Walks,
     /// Whether some folder could not be watched.
-    is_blind: bool,
-    /// The spots that were reported as impossible to cover.
+    needs_polling: bool,
+    /// The folders that have been reported as impossible to cover.
     reported: HashSet<PathBuf>,
 }
 
-#[derive(PartialEq)]
+/// One of the two queues of walks below downward search points.
+#[derive(Clone, Copy)]
+enum Queue {
+    /// The walks of folders that have just appeared. A git command waits for these.
+    NewFolders,
+    /// The walks of everything below a point. No git command waits for these.
+    Full,
+}
+
+/// The reason for a watch.
+#[derive(Clone, PartialEq)]
 struct Watched {
-    level: Level,
-    is_its_folder: bool,
+    point: SearchPoint,
+    /// Whether the watch is on the point's own folder. If not, it is on a folder along one of the
+    /// point's paths.
+    is_own_folder: bool,
+}
+
+/// A file or folder that has appeared in a watched folder.
+struct Arrival {
+    name: OsString,
+    is_folder: bool,
+}
+
+/// When to search again, while some folder cannot be watched.
+#[derive(Default)]
+struct Polling {
+    /// The time spent on searching since the last poll was scheduled.
+    spent: Duration,
+    due: Option<Instant>,
+}
+
+impl Polling {
+    /// Returns true, once, when the scheduled poll is due.
+    fn take_due(&mut self, now: Instant) -> bool {
+        self.due.take_if(|due| *due <= now).is_some()
+    }
+
+    /// Schedules a poll unless one is scheduled, and returns the time until it is due.
+    fn schedule(&mut self, now: Instant) -> Duration {
+        let due = self.due.get_or_insert_with(|| {
+            now + MIN_POLL_PAUSE.max(mem::take(&mut self.spent) * POLL_PAUSE_FACTOR)
+        });
+        due.saturating_duration_since(now)
+    }
 }
 
 impl Arrivals {
+    /// Starts the thread that watches the places which `hiding` names.
     pub fn start(covers: Arc<Covers>, hiding: Hiding) -> io::Result<Arc<Self>> {
-        let Hiding { search, workspace, levels, worktrees, .. } = hiding;
+        let Hiding { search, workspace, points, worktrees, .. } = hiding;
         let state = State {
             covers,
             search,
             workspace,
-            levels,
+            points,
             worktrees,
             watched: HashMap::new(),
-            news: Searches::new(),
-            sweeps: Searches::new(),
-            is_blind: false,
+            new_folder_walks: Walks::new(),
+            full_walks: Walks::new(),
+            needs_polling: false,
             reported: HashSet::new(),
         };
-        let this = Arc::new(Self {
+        let arrivals = Arc::new(Self {
             inotify: OnceLock::new(),
-            more_to_do: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
+            wake: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
             state: Mutex::new(state),
         });
-        let watching = this.clone();
-        thread::Builder::new().spawn(move || watching.watch())?;
-        Ok(this)
+        let for_thread = arrivals.clone();
+        thread::Builder::new().spawn(move || for_thread.watch())?;
+        Ok(arrivals)
     }
 
-    /// The state, with inotify set up and the first search under way.
-    fn begun(&self) -> (MutexGuard<'_, State>, Option<&Inotify>) {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_first = self.inotify.get().is_none();
-        let flags = InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK;
-        let inotify = self.inotify.get_or_init(|| Inotify::init(flags).ok()).as_ref();
-        if is_first {
-            state.look_everywhere(inotify);
-        }
-        (state, inotify)
-    }
-
-    /// Returns once all is covered that a git command may have brought.
+    /// Covers the folders that a git command may have brought, and then returns.
     pub fn catch_up(&self) {
-        let (mut state, inotify) = self.begun();
+        let mut state = self.lock_state();
+        let inotify = self.inotify();
         state.add_worktrees();
-        state.look_nearby(inotify);
+        state.check_main_points(inotify);
         state.read_events(inotify);
-        state.search(|state| &mut state.news, inotify, GATE_PATIENCE);
-        if state.is_searching() || state.is_blind {
-            let _ = self.more_to_do.write(1);
+        state.advance_walks(Queue::NewFolders, inotify, GATE_TIMEOUT);
+        if state.has_walks() || state.needs_polling {
+            let _ = self.wake.write(1);
         }
     }
 
-    fn watch(&self) {
-        thread::sleep(FIRST_LOOK);
-        let mut spent = Duration::ZERO;
-        let mut next_pass = None;
-        loop {
-            let started = Instant::now();
-            let (mut state, inotify) = self.begun();
-            if next_pass.take_if(|due| *due <= started).is_some() {
-                state.add_worktrees();
-                state.look_everywhere(inotify);
-            }
-            state.read_events(inotify);
-            state.search(|state| &mut state.news, inotify, SLICE);
-            state.search(|state| &mut state.sweeps, inotify, SLICE);
-            spent += started.elapsed();
-            let pause = if state.is_searching() {
-                Some(Duration::from_millis(1))
-            } else if state.is_blind {
-                let due = || started + MIN_PAUSE.max(std::mem::take(&mut spent) * POLLING_SHARE);
-                Some(next_pass.get_or_insert_with(due).saturating_duration_since(started))
-            } else {
-                None
-            };
-            drop(state);
-
-            let sources = inotify.map(AsFd::as_fd).into_iter().chain([self.more_to_do.as_fd()]);
-            let mut sources = Vec::from_iter(sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
-            let timeout = pause.map(|pause| pause.max(Duration::from_millis(1)).try_into());
-            let _ = poll(&mut sources, timeout.and_then(Result::ok).unwrap_or(PollTimeout::NONE));
-            let _ = self.more_to_do.read();
+    /// Locks the state. The first call also sets up inotify, and begins the first search.
+    fn lock_state(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.inotify.get().is_none() {
+            let flags = InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK;
+            state
+                .search_everywhere(self.inotify.get_or_init(|| Inotify::init(flags).ok()).as_ref());
         }
+        state
+    }
+
+    fn inotify(&self) -> Option<&Inotify> {
+        self.inotify.get()?.as_ref()
+    }
+
+    /// Runs the watching thread, for as long as the process lives.
+    fn watch(&self) {
+        thread::sleep(START_DELAY);
+        let mut polling = Polling::default();
+        loop {
+            let pause = self.work(&mut polling);
+            self.wait(pause);
+        }
+    }
+
+    /// Does one time slice of work. Returns how long to pause, or `None` to wait for an event.
+    fn work(&self, polling: &mut Polling) -> Option<Duration> {
+        let started = Instant::now();
+        let mut state = self.lock_state();
+        let inotify = self.inotify();
+        if polling.take_due(started) {
+            state.add_worktrees();
+            state.search_everywhere(inotify);
+        }
+        state.read_events(inotify);
+        state.advance_walks(Queue::NewFolders, inotify, TIME_SLICE);
+        state.advance_walks(Queue::Full, inotify, TIME_SLICE);
+        polling.spent += started.elapsed();
+        if state.has_walks() {
+            Some(SLICE_PAUSE)
+        } else if state.needs_polling {
+            Some(polling.schedule(started).max(SLICE_PAUSE))
+        } else {
+            None
+        }
+    }
+
+    /// Waits for an inotify event or a wake-up, but no longer than `timeout`.
+    fn wait(&self, timeout: Option<Duration>) {
+        let sources = self.inotify().map(AsFd::as_fd).into_iter().chain([self.wake.as_fd()]);
+        let mut sources: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let timeout = timeout.and_then(|timeout| PollTimeout::try_from(timeout).ok());
+        let _ = poll(&mut sources, timeout.unwrap_or(PollTimeout::NONE));
+        let _ = self.wake.read();
     }
 }
 
 impl State {
-    fn look_nearby(&mut self, inotify: Option<&Inotify>) {
-        for level in self.levels.clone() {
-            self.look_at(&level, inotify);
+    fn check_main_points(&mut self, inotify: Option<&Inotify>) {
+        for point in self.points.clone() {
+            self.check(&point, inotify);
         }
     }
 
-    fn look_everywhere(&mut self, inotify: Option<&Inotify>) {
-        self.is_blind = false;
-        self.look_nearby(inotify);
-        self.sweeps.clear();
-        for level in self.levels.clone() {
-            self.search_below(level, None);
+    /// Starts over: checks the main points, and queues a full walk below each downward one.
+    fn search_everywhere(&mut self, inotify: Option<&Inotify>) {
+        self.needs_polling = false;
+        self.check_main_points(inotify);
+        self.full_walks.clear();
+        for point in self.points.clone() {
+            self.queue_walk(point, None);
         }
     }
 
+    /// Adds the search points of each worktree that is new.
     fn add_worktrees(&mut self) {
         let present = self.workspace.other_worktrees();
-        // One that was removed may be made anew, and must then be searched again.
+        // A worktree that was removed may be made anew, and must then be searched again.
         self.worktrees.retain(|root| present.iter().any(|worktree| worktree.root == *root));
         for worktree in present {
-            if self.worktrees.insert(worktree.root.clone()) {
-                for level in self.search.levels_in_worktree(&worktree) {
-                    if !self.levels.contains(&level) {
-                        self.levels.push(level.clone());
-                    }
-                    self.search_below(level, None);
+            if !self.worktrees.insert(worktree.root.clone()) {
+                continue;
+            }
+            for point in self.search.points_in_worktree(&worktree) {
+                if !self.points.contains(&point) {
+                    self.points.push(point.clone());
                 }
+                self.queue_walk(point, None);
             }
         }
     }
 
-    /// Plans a search below a downward level: of all its folders, or of those called `only`.
-    fn search_below(&mut self, level: Level, only: Option<HashSet<OsString>>) {
-        if level.is_downward {
-            let searches = if only.is_some() { &mut self.news } else { &mut self.sweeps };
-            let folders = self.workspace.folders_below(&level.folder, only);
-            searches.push_back(Box::new(folders.map(move |folder| level.at(folder))));
+    /// Queues a walk below `point`, if it is downward: of the new sub-folders called `only`, or else
+    /// of all its sub-folders.
+    fn queue_walk(&mut self, point: SearchPoint, only: Option<HashSet<OsString>>) {
+        if point.is_downward {
+            let queue = if only.is_some() { Queue::NewFolders } else { Queue::Full };
+            let folders = self.workspace.folders_below(&point.folder, only);
+            self.walks(queue).push_back(Box::new(folders.map(move |folder| point.at(folder))));
         }
     }
 
-    fn is_searching(&self) -> bool {
-        !self.news.is_empty() || !self.sweeps.is_empty()
+    fn walks(&mut self, queue: Queue) -> &mut Walks {
+        match queue {
+            Queue::NewFolders => &mut self.new_folder_walks,
+            Queue::Full => &mut self.full_walks,
+        }
     }
 
-    /// Goes on with one of the two lists of searches, for at most `patience`.
-    fn search(
-        &mut self,
-        list: fn(&mut Self) -> &mut Searches,
-        inotify: Option<&Inotify>,
-        patience: Duration,
-    ) {
+    fn has_walks(&self) -> bool {
+        !self.new_folder_walks.is_empty() || !self.full_walks.is_empty()
+    }
+
+    /// Goes on with the walks of one queue, until they are done or `timeout` has passed.
+    fn advance_walks(&mut self, queue: Queue, inotify: Option<&Inotify>, timeout: Duration) {
         let started = Instant::now();
-        while started.elapsed() < patience
-            && let Some(search) = list(self).front_mut()
+        while started.elapsed() < timeout
+            && let Some(walk) = self.walks(queue).front_mut()
         {
-            match search.next() {
-                Some(level) => self.look_at(&level, inotify),
-                None => drop(list(self).pop_front()),
+            match walk.next() {
+                Some(point) => self.check(&point, inotify),
+                None => drop(self.walks(queue).pop_front()),
             }
         }
     }
 
-    /// Takes in what inotify has seen.
+    /// Handles all the events that inotify has queued.
     fn read_events(&mut self, inotify: Option<&Inotify>) {
-        let mut arrived = HashMap::<_, Vec<_>>::new();
+        let mut by_watch = HashMap::<_, Vec<_>>::new();
         for event in std::iter::from_fn(|| inotify?.read_events().ok()).flatten() {
             if event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW) {
-                return self.look_everywhere(inotify);
+                // Events were lost, so anything may have appeared.
+                return self.search_everywhere(inotify);
             } else if event.mask.contains(AddWatchFlags::IN_IGNORED) {
                 self.watched.remove(&event.wd);
             } else if let Some(name) = event.name {
                 let is_folder = event.mask.contains(AddWatchFlags::IN_ISDIR);
-                arrived.entry(event.wd).or_default().push((name, is_folder));
+                by_watch.entry(event.wd).or_default().push(Arrival { name, is_folder });
             }
         }
-        for (watch, names) in arrived {
-            let watched = self.watched.get(&watch).into_iter().flatten();
-            for (level, is_its_folder) in
-                Vec::from_iter(watched.map(|it| (it.level.clone(), it.is_its_folder)))
-            {
-                let is_sought = |name| level.paths.iter().any(|path| path.starts_with(name));
-                if !is_its_folder || names.iter().any(|(name, _)| is_sought(name)) {
-                    self.look_at(&level, inotify);
-                }
-                let folders = names.iter().filter(|(_, is_folder)| *is_folder && is_its_folder);
-                let folders = HashSet::from_iter(folders.map(|(name, _)| name.clone()));
-                if !folders.is_empty() {
-                    self.search_below(level, Some(folders));
-                }
+        for (watch, arrivals) in by_watch {
+            for watched in self.watched.get(&watch).cloned().unwrap_or_default() {
+                self.handle_arrivals(watched, &arrivals, inotify);
             }
         }
     }
 
-    /// Watches first and looks then, so that nothing can come in between.
-    fn look_at(&mut self, level: &Level, inotify: Option<&Inotify>) {
-        self.add_watch(&level.folder, level, inotify);
-        for path in level.paths.iter() {
-            let mut folder = level.folder.clone();
+    /// Checks a search point again if `arrivals` may be on its paths, and queues a walk of those
+    /// that are new sub-folders of the point.
+    fn handle_arrivals(
+        &mut self,
+        watched: Watched,
+        arrivals: &[Arrival],
+        inotify: Option<&Inotify>,
+    ) {
+        let Watched { point, is_own_folder } = watched;
+        if !is_own_folder {
+            return self.check(&point, inotify);
+        }
+        let starts_a_path =
+            |arrival: &Arrival| point.paths.iter().any(|path| path.starts_with(&arrival.name));
+        if arrivals.iter().any(starts_a_path) {
+            self.check(&point, inotify);
+        }
+        let folders = arrivals.iter().filter(|arrival| arrival.is_folder);
+        let names: HashSet<_> = folders.map(|arrival| arrival.name.clone()).collect();
+        if !names.is_empty() {
+            self.queue_walk(point, Some(names));
+        }
+    }
+
+    /// Watches a search point, and covers what is there.
+    ///
+    /// The watches come first, so that a folder which appears in between is not missed.
+    fn check(&mut self, point: &SearchPoint, inotify: Option<&Inotify>) {
+        self.watch_paths(point, inotify);
+        for folder in self.search.folders_at(point) {
+            if self.search.can_cover(&folder) {
+                self.covers.ensure(&folder);
+            } else if self.reported.insert(folder.path.clone()) {
+                self.covers.notices.error(cannot_hide(&folder));
+            }
+        }
+    }
+
+    /// Watches the point's folder, and each folder along its paths as far as they exist.
+    fn watch_paths(&mut self, point: &SearchPoint, inotify: Option<&Inotify>) {
+        if point.folder.is_dir() {
+            self.add_watch(&point.folder, point, inotify);
+        }
+        for path in point.paths.iter() {
+            let mut folder = point.folder.clone();
             for step in path {
                 folder.push(step);
-                if !self.add_watch(&folder, level, inotify) {
+                if !folder.is_dir() {
                     break;
                 }
-            }
-        }
-        for spot in self.search.spots(level) {
-            if self.search.can_cover(&spot) {
-                self.covers.ensure(&spot);
-            } else if self.reported.insert(spot.folder.clone()) {
-                self.covers.notices.error(cannot_hide(&spot));
+                self.add_watch(&folder, point, inotify);
             }
         }
     }
 
-    /// Returns whether there is such a folder.
-    fn add_watch(&mut self, folder: &Path, level: &Level, inotify: Option<&Inotify>) -> bool {
-        if !folder.is_dir() {
-            return false;
-        }
-        let arrivals = AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO;
-        let has_room = self.watched.len() < MAX_WATCHES || self.levels.contains(level);
-        match inotify.filter(|_| has_room).map(|inotify| inotify.add_watch(folder, arrivals)) {
+    /// Watches `folder` for the sake of `point`, or else turns polling on. The main points are
+    /// watched even beyond [`MAX_WATCHES`].
+    fn add_watch(&mut self, folder: &Path, point: &SearchPoint, inotify: Option<&Inotify>) {
+        let events = AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO;
+        let has_room = self.watched.len() < MAX_WATCHES || self.points.contains(point);
+        match inotify.filter(|_| has_room).map(|inotify| inotify.add_watch(folder, events)) {
             Some(Ok(watch)) => {
                 let watched =
-                    Watched { level: level.clone(), is_its_folder: folder == level.folder };
-                let all = self.watched.entry(watch).or_default();
-                if !all.contains(&watched) {
-                    all.push(watched);
+                    Watched { point: point.clone(), is_own_folder: folder == point.folder };
+                let reasons = self.watched.entry(watch).or_default();
+                if !reasons.contains(&watched) {
+                    reasons.push(watched);
                 }
             }
             // The harness cannot list such a folder either.
-            Some(Err(nix::errno::Errno::EACCES | nix::errno::Errno::ENOENT)) => {}
-            _ => self.is_blind = true,
+            Some(Err(Errno::EACCES | Errno::ENOENT)) => {}
+            Some(Err(_)) | None => self.needs_polling = true,
         }
-        true
     }
 }

@@ -1,5 +1,7 @@
-//! The covers of one session: puts one over each spot that has anything in it, and lifts it again
-//! from a spot that has become empty, since a mount point cannot be removed.
+//! Mounts and unmounts the covers of one session.
+//!
+//! Each folder of skills gets a cover once it has anything in it. The cover is lifted when the
+//! folder becomes empty, since a mount point cannot be removed.
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -14,40 +16,45 @@ use crate::error::{Error, Result};
 use crate::fs::fuse;
 use crate::fs::passthrough::{Beneath, Passthrough};
 use crate::harness::repository::cover::{Cover, Judge};
-use crate::harness::repository::search::Spot;
+use crate::harness::repository::search::SkillsFolder;
 use crate::notice::Notices;
 
+/// All the covers of one session.
 pub struct Covers {
     session: SessionId,
+    /// What the covers judge entries by.
     pub judge: Arc<Judge>,
+    /// Where a failure to cover a folder is reported.
     pub notices: Notices,
     state: Mutex<State>,
 }
 
 struct State {
-    /// `None` once the session has ended.
+    /// The command's namespaces, or `None` once the session has ended.
     namespaces: Option<Namespaces>,
     mounted: Vec<Mounted>,
 }
 
+/// A cover that is mounted.
 #[derive(Clone)]
 struct Mounted {
-    /// As it was when it was covered.
-    spot: Spot,
+    /// The folder, with the path that it had when it was covered.
+    folder: SkillsFolder,
+    /// A handle on the real folder under the cover.
     beneath: Arc<Beneath>,
 }
 
 impl Mounted {
-    /// The spot where it is now.
-    fn spot(&self) -> Spot {
-        let mut spot = self.spot.clone();
-        spot.folder = self.beneath.path();
-        spot
+    /// Returns the folder with its present path, which changes if a folder above it is renamed.
+    fn current_folder(&self) -> SkillsFolder {
+        let mut folder = self.folder.clone();
+        folder.path = self.beneath.path();
+        folder
     }
 }
 
 impl State {
-    /// Whether a cover lies over `folder`, or over one above it.
+    /// Returns whether a cover lies over `folder`, or over a folder above it.
     fn is_covered(&self, folder: &Path) -> bool {
         let covers = |mounted: &Mounted| {
             let path = mounted.beneath.path();
@@ -62,6 +69,7 @@ impl State {
 }
 
 impl Covers {
+    /// Returns an empty set of covers, for the command that is in `namespaces`.
     pub fn new(
         session: SessionId,
         judge: Judge,
@@ -84,91 +92,101 @@ impl Covers {
         }
     }
 
-    /// Serves the cover that `mounter` has been told to mount over `spot`.
-    pub fn take_over(self: &Arc<Self>, spot: &Spot, mounter: &Mounter) -> Result<()> {
+    /// Serves the cover that `mounter` has been told to mount over `folder`.
+    pub fn take_over(self: &Arc<Self>, folder: &SkillsFolder, mounter: &Mounter) -> Result<()> {
         match mounter.covered()? {
-            Some((beneath, device)) => self.serve(&mut self.state(), spot, beneath, device),
+            Some((beneath, device)) => self.serve(&mut self.state(), folder, beneath, device),
             None => Ok(()),
         }
     }
 
-    /// Returns once `spot` is covered, if it needs to be.
-    pub fn ensure(self: &Arc<Self>, spot: &Spot) {
+    /// Covers `folder`, unless it is empty or covered already. Returns once the cover is in place.
+    pub fn ensure(self: &Arc<Self>, folder: &SkillsFolder) {
         let mut state = self.state();
-        if state.is_covered(&spot.folder) || spot.is_empty() {
+        if state.is_covered(&folder.path) || folder.is_empty() {
             return;
         }
         let Some(namespaces) = &state.namespaces else { return };
         let task =
-            Task::Cover { session: self.session.clone(), folder: spot.folder.clone().into() };
+            Task::Cover { session: self.session.clone(), folder: folder.path.clone().into() };
         let covered =
             Mounter::start_in(namespaces, &task).and_then(|mounter| match mounter.covered()? {
-                Some((beneath, device)) => self.serve(&mut state, spot, beneath, device),
+                Some((beneath, device)) => self.serve(&mut state, folder, beneath, device),
                 None => Ok(()),
             });
         if let Err(error) = covered {
-            let folder = spot.folder.display();
+            let folder = folder.path.display();
             self.notices.error(format_args!("the skills in {folder} are not hidden: {error:#}"));
         }
     }
 
+    /// Starts to answer the requests that arrive on `device`, for a cover that has been mounted.
     fn serve(
         self: &Arc<Self>,
         state: &mut State,
-        spot: &Spot,
+        folder: &SkillsFolder,
         beneath: OwnedFd,
         device: OwnedFd,
     ) -> Result<()> {
-        let mounted = Mounted { spot: spot.clone(), beneath: Arc::new(Beneath(beneath)) };
-        let bound = |method: fn(&Arc<Self>, &Mounted)| {
-            let this = self.clone();
+        let mounted = Mounted { folder: folder.clone(), beneath: Arc::new(Beneath(beneath)) };
+        let callback = |method: fn(&Arc<Self>, &Mounted)| {
+            let covers = self.clone();
             let mounted = mounted.clone();
-            move || method(&this, &mounted)
+            move || method(&covers, &mounted)
         };
-        let cover = Cover::new(spot.clone(), self.judge.clone());
+        let cover = Cover::new(folder.clone(), self.judge.clone());
         let passthrough =
-            Passthrough::new(mounted.beneath.clone(), cover, bound(Self::lift_if_empty));
-        fuse::passthrough::serve(passthrough, device, bound(Self::replace))?;
+            Passthrough::new(mounted.beneath.clone(), cover, callback(Self::lift_if_empty));
+        fuse::passthrough::serve(passthrough, device, callback(Self::replace))?;
         state.mounted.push(mounted);
         Ok(())
     }
 
+    /// Unmounts a cover if its folder has become empty, so that the folder can be removed.
     fn lift_if_empty(self: &Arc<Self>, mounted: &Mounted) {
-        let spot = mounted.spot();
+        let folder = mounted.current_folder();
         let mut state = self.state();
-        // With the state held, so that no entry which arrives now is taken to be covered.
+        // The state stays locked from the check to the unmount. Otherwise `ensure` could take an
+        // entry that arrives in between to be covered.
         if let Some(at) = state.position(mounted)
             && let Some(namespaces) = &state.namespaces
-            && mounted.beneath.is_at(&spot.folder)
-            && spot.is_empty()
+            && mounted.beneath.is_at(&folder.path)
+            && folder.is_empty()
         {
-            let task = Task::Lift(vec![spot.folder.into()]);
+            let task = Task::Lift(vec![folder.path.into()]);
             if Mounter::start_in(namespaces, &task).and_then(Mounter::finish).is_ok() {
                 state.mounted.remove(at);
             }
         }
     }
 
-    /// For a cover that has gone. Its folder may have been made anew, or root may have unmounted it.
+    /// Mounts a new cover in place of one that has gone, if the folder still needs one. The folder
+    /// may have been made anew, or root may have unmounted the cover.
     fn replace(self: &Arc<Self>, mounted: &Mounted) {
         let mut state = self.state();
         if let Some(at) = state.position(mounted) {
             state.mounted.remove(at);
             drop(state);
-            self.ensure(&mounted.spot);
+            self.ensure(&mounted.folder);
         }
     }
 
-    /// Ends the covering. A cover dies with this process, so those that hide nothing are lifted for
-    /// the sake of any program that the session leaves behind.
+    /// Stops mounting covers, and lifts those that hide nothing.
+    ///
+    /// A cover stops working when this process ends, so a program that outlives the session would
+    /// get errors in any folder that is still covered.
     pub fn finish(&self) {
         let mut state = self.state();
         let Some(namespaces) = state.namespaces.take() else { return };
-        let mut spots = Vec::from_iter(state.mounted.iter().map(Mounted::spot));
-        spots.retain(|spot| state.is_covered(&spot.folder) && !self.judge.has_hidden_in(spot));
-        let folders = Vec::from_iter(spots.into_iter().map(|spot| spot.folder.into()));
-        if !folders.is_empty() {
-            let _ = Mounter::start_in(&namespaces, &Task::Lift(folders)).and_then(Mounter::finish);
+        let to_lift: Vec<_> = state
+            .mounted
+            .iter()
+            .map(Mounted::current_folder)
+            .filter(|folder| state.is_covered(&folder.path) && !self.judge.has_hidden_in(folder))
+            .map(|folder| folder.path.into())
+            .collect();
+        if !to_lift.is_empty() {
+            let _ = Mounter::start_in(&namespaces, &Task::Lift(to_lift)).and_then(Mounter::finish);
         }
     }
 }

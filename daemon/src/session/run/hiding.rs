@@ -1,81 +1,87 @@
-//! What a session must keep from its harness outside the user folders, as far as that is known at
-//! its start.
+//! Plans which folders of skills a session covers outside the user folders.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use crate::error::Result;
-
 use crate::harness::repository::cover::Judge;
-use crate::harness::repository::search::{Level, Search, Spot, distinct};
+use crate::harness::repository::search::{Search, SearchPoint, SkillsFolder, distinct};
 use crate::harness::repository::workspace::Workspace;
 use crate::harness::repository::{Repository, cannot_hide};
 use crate::notice::Notices;
 use crate::session::plan::Plan;
 use crate::text::{count, some_of};
 
+/// The folders that a session covers at its start, and the places that it watches for more.
 pub struct Hiding {
+    /// How the harness looks for skills.
     pub search: Search,
+    /// The folder that the harness works in.
     pub workspace: Workspace,
-    /// Everywhere that the harness may come to look.
-    pub levels: Vec<Level>,
-    /// The roots of the other worktrees that are among those.
+    /// Every place where the harness may come to look.
+    pub points: Vec<SearchPoint>,
+    /// The roots of the repository's other worktrees, whose places are among `points`.
     pub worktrees: HashSet<PathBuf>,
-    /// What is there now. None is inside another.
-    pub spots: Vec<Spot>,
+    /// The folders to cover at the start. None is empty, or inside another.
+    pub folders: Vec<SkillsFolder>,
 }
 
 impl Hiding {
-    /// `targets` are the folders that show the lock.
+    /// Finds the folders to cover, and fails if one of them cannot be covered. `targets` are the
+    /// folders that show the lock.
     pub fn plan(plan: &Plan, repository: &Repository, targets: &[PathBuf]) -> Result<Self> {
         let workspace = repository.workspace.clone();
         let mut search = repository.search.clone();
-        search.leave_alone(targets);
+        search.exclude(targets);
 
-        let mut more =
-            Vec::from_iter(plan.survey.named.iter().map(|path| Level::naming(path, None)));
+        let mut more_points: Vec<_> =
+            plan.survey.named.iter().map(|path| SearchPoint::named(path, None)).collect();
         if let Some(started_in) = plan.inputs.moved_from() {
-            // In case the command line was misread.
-            more.extend(search.levels(&Workspace::at(started_in)?));
+            // The harness may stay where it was started, if its command line was misread.
+            more_points.extend(search.points(&Workspace::at(started_in)?));
         }
         let mut worktrees = HashSet::new();
         for worktree in workspace.other_worktrees() {
-            more.extend(search.levels_in_worktree(&worktree));
+            more_points.extend(search.points_in_worktree(&worktree));
             worktrees.insert(worktree.root);
         }
 
-        let found = more.iter().flat_map(|level| search.spots(level));
-        let mut spots = distinct(repository.spots().cloned().chain(found).collect());
-        spots.retain(|spot| !spot.is_empty() && !search.is_left_alone(&spot.folder));
-        if let Some(spot) = spots.iter().find(|spot| !search.can_cover(spot)) {
-            return Err(cannot_hide(spot));
+        let more_folders = more_points.iter().flat_map(|point| search.folders_at(point));
+        let mut folders = distinct(repository.folders().cloned().chain(more_folders).collect());
+        folders.retain(|folder| !folder.is_empty() && !search.is_excluded(&folder.path));
+        if let Some(folder) = folders.iter().find(|folder| !search.can_cover(folder)) {
+            return Err(cannot_hide(folder));
         }
-        spots.dedup_by(|later, outer| later.folder.starts_with(&outer.folder));
-        let levels = [repository.levels.clone(), more].concat();
-        Ok(Self { search, workspace, levels, worktrees, spots })
+        folders.dedup_by(|later, outer| later.path.starts_with(&outer.path));
+        let points = [repository.points.clone(), more_points].concat();
+        Ok(Self { search, workspace, points, worktrees, folders })
     }
 
-    /// The names of all the entries that are there now.
+    /// Returns the names of all the entries that are in the folders now.
     pub fn names(&self) -> HashSet<OsString> {
-        let entries = self.spots.iter().flat_map(Spot::entries);
+        let entries = self.folders.iter().flat_map(SkillsFolder::entries);
         entries.filter_map(|entry| entry.file_name().map(Into::into)).collect()
     }
 }
 
-/// Names what was hidden later than the start, when there were entries of the names `at_start`.
-/// It waits for the end, since a line in mid-session would land in the harness's screen.
+/// Warns of the skills that were hidden after the start. `at_start` has the names of the entries
+/// that were there at the start.
+///
+/// Call it once the command has ended, since a line in mid-session would land in the harness's screen.
 pub fn warn_of_latecomers(
     judge: &Judge,
     at_start: &HashSet<OsString>,
     workspace: &Workspace,
     notices: &Notices,
 ) {
-    let is_late =
-        |name: &std::ffi::OsStr| !at_start.contains(name) || judge.shown.names.contains(name);
-    let hidden = judge.hidden();
-    let late = hidden.iter().filter(|entry| entry.file_name().is_some_and(is_late));
-    let late = Vec::from_iter(late.map(|entry| workspace.shown(entry)));
+    let is_late = |name: &OsStr| !at_start.contains(name) || judge.shown.names.contains(name);
+    let late: Vec<_> = judge
+        .hidden()
+        .iter()
+        .filter(|entry| entry.file_name().is_some_and(is_late))
+        .map(|entry| workspace.display_path(entry))
+        .collect();
     if !late.is_empty() {
         notices.warn(format_args!(
             "hid {} that appeared, changed or had been revoked during the session: {}",

@@ -55,7 +55,7 @@ pub(super) fn supervise(
         session: plan.id.clone(),
         view: placement.view().into(),
         mounts: mem::take(&mut placement.mounts),
-        covers: hiding.spots.iter().map(|spot| spot.folder.clone().into()).collect(),
+        covers: hiding.folders.iter().map(|folder| folder.path.clone().into()).collect(),
         gate: placement.gate.clone().map(Into::into),
         home: cx.home.path().into(),
         is_confined: !(spec.privileged && nix::unistd::geteuid().is_root()),
@@ -139,8 +139,8 @@ fn start_command(
 ) -> Result<Started> {
     let namespaces = mounter.confine()?;
     let covers = Covers::new(namespace.session.clone(), judge, namespaces, cx.notices.clone());
-    for spot in &hiding.spots {
-        covers.take_over(spot, &mounter)?;
+    for folder in &hiding.folders {
+        covers.take_over(folder, &mounter)?;
         mounter.proceed()?;
     }
     let arrivals = Arrivals::start(covers.clone(), hiding).context("cannot start a thread")?;

@@ -1,5 +1,6 @@
-//! Notices when a mount goes from the command's namespace. The kernel drops one without a word if
-//! its folder is removed from outside.
+//! Notices when a mount disappears from the command's namespace.
+//!
+//! The kernel silently drops a mount if its folder is removed from outside the namespace.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -11,29 +12,39 @@ use nix::poll::{PollFd, PollFlags};
 
 use crate::fs::mount_table;
 
+/// A watch on the command's mount table.
 pub struct MountWatch {
+    /// The open mount table of the command's namespace.
     mounts: File,
+    /// The folders that should have a mount, and have not yet been reported as lost.
     folders: Vec<PathBuf>,
 }
 
 impl MountWatch {
-    /// Both come from the command before it starts, since by now it or a folder may have gone.
+    /// Watches the table `mounts` for the loss of a mount at one of `folders`.
+    ///
+    /// The command's process sends both before it starts the command. Later, that process or one of
+    /// the folders may already have gone.
     pub fn new(mounts: OwnedFd, folders: Vec<OsString>) -> Self {
         Self { mounts: mounts.into(), folders: folders.into_iter().map(Into::into).collect() }
     }
 
+    /// Returns what to poll in order to learn that the table has changed.
     pub fn changes(&self) -> PollFd<'_> {
         PollFd::new(self.mounts.as_fd(), PollFlags::POLLPRI)
     }
 
-    /// The folders that have lost their mount since the last call.
+    /// Returns the folders that have lost their mount since the last call.
     pub fn lost(&mut self) -> Vec<PathBuf> {
         let mut text = Vec::new();
         if self.mounts.rewind().and_then(|()| self.mounts.read_to_end(&mut text)).is_err() {
             return Vec::new();
         }
-        let mounted = Vec::from_iter(mount_table::parse(&text).map(|entry| entry.folder));
-        // An empty table is that of a command that has changed its root.
-        self.folders.extract_if(.., |it| !mounted.is_empty() && !mounted.contains(it)).collect()
+        let mounted: Vec<_> = mount_table::parse(&text).map(|entry| entry.folder).collect();
+        if mounted.is_empty() {
+            // The table only looks empty, because the command has changed its root.
+            return Vec::new();
+        }
+        self.folders.extract_if(.., |folder| !mounted.contains(folder)).collect()
     }
 }

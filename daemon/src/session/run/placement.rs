@@ -158,7 +158,7 @@ impl Placement {
             hook: wants_hook.then(|| HookNeeds {
                 known: self.known(plan, targets),
                 notes: self.scratch.path().join(NOTES_FOLDER),
-                bound: None,
+                attachment: None,
             }),
             preload: preloaded.filter_map(|skill| offered(skill, &self.folders).preload).collect(),
             manual: manual.map(|skill| &skill.locked.name).collect(),
@@ -218,7 +218,7 @@ impl Placement {
         const TRACES: [&str; 3] = ["GIT_TRACE2", "GIT_TRACE2_PERF", "GIT_TRACE2_EVENT"];
         let is_unset = |name: &&str| std::env::var_os(name).is_none();
         let is_git = hiding.workspace.is_git;
-        if is_unset(&ACROSS) && (is_git || !hiding.spots.is_empty()) {
+        if is_unset(&ACROSS) && (is_git || !hiding.folders.is_empty()) {
             self.environment.push((ACROSS.into(), "1".into()));
         }
         if is_git && let Some(trace) = TRACES.into_iter().find(is_unset) {

@@ -1,5 +1,6 @@
-//! Who is asking, from `/proc`. The caller is blocked in its request, so only the files that take
-//! none of its locks are read.
+//! Identifies the process behind a request to the mount, from `/proc`.
+//!
+//! The caller is blocked in its request, so only the files that take none of its locks are read.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -12,41 +13,57 @@ use nix::fcntl::readlinkat;
 
 use super::excerpt;
 use crate::harness::interpreter::Interpreter;
-use crate::harness::procfs::Thread;
-use crate::harness::procfs::{Status, command_line, status};
+use crate::harness::procfs::{Status, Thread, command_line, status};
 
+/// How many of a caller's ancestors are recorded.
 const MAX_PARENTS: usize = 32;
-const MAX_KNOWN: usize = 64;
 
-/// Remembers threads that ask again and again.
+/// How many threads are cached. Each holds a descriptor.
+const MAX_CACHED: usize = 64;
+
+/// The executables that are many programs in one file. The process's name says which is running.
+const MULTI_CALL: [&str; 2] = ["busybox", "coreutils"];
+
+/// Identifies callers, with a cache for the threads that send one request after another.
 pub struct Callers {
-    /// A caller's parents are those below this process.
+    /// The supervisor's process id. Only the ancestors below it are recorded.
     supervisor: u32,
     rules: Rules,
-    /// With its folder in `/proc`, which dies with it and not with its id, and its executable.
-    known: HashMap<Thread, (File, OsString, Caller)>,
+    cache: HashMap<Thread, Cached>,
+}
+
+/// A caller that has been identified, and the means to check that it is still the same.
+struct Cached {
+    /// The thread's folder in `/proc`. It stops working when the thread ends, even if another
+    /// thread gets the same id.
+    folder: File,
+    /// The thread's executable, which changes if it executes another program.
+    executable: OsString,
+    caller: Caller,
 }
 
 impl Callers {
+    /// Returns an empty cache for the session of the process `supervisor`.
     pub fn new(supervisor: u32, rules: Rules) -> Self {
-        Self { supervisor, rules, known: HashMap::new() }
+        Self { supervisor, rules, cache: HashMap::new() }
     }
 
+    /// Returns the process that `thread` belongs to, or `None` if it cannot be read.
     pub fn identify(&mut self, thread: Thread) -> Option<Caller> {
-        if let Some((folder, executable, caller)) = self.known.get(&thread)
-            && readlinkat(folder, "exe").as_ref() == Ok(executable)
+        if let Some(cached) = self.cache.get(&thread)
+            && readlinkat(&cached.folder, "exe").as_ref() == Ok(&cached.executable)
         {
-            return Some(caller.clone());
+            return Some(cached.caller.clone());
         }
         let folder = File::open(format!("/proc/{thread}")).ok()?;
         let executable = readlinkat(&folder, "exe").unwrap_or_default();
         let caller = identify(thread, executable.as_ref(), self.supervisor, &self.rules)?;
-        if self.known.len() == MAX_KNOWN {
-            self.known.clear();
+        if self.cache.len() == MAX_CACHED {
+            self.cache.clear();
         }
-        // A file that is many programs can become another without a sign.
+        // A multi-call executable is not cached: it can become another program, and keep its path.
         if Path::new(&executable).ends_with(&caller.program) {
-            self.known.insert(thread, (folder, executable, caller.clone()));
+            self.cache.insert(thread, Cached { folder, executable, caller: caller.clone() });
         }
         Some(caller)
     }
@@ -55,12 +72,12 @@ impl Callers {
 fn identify(thread: Thread, executable: &Path, supervisor: u32, rules: &Rules) -> Option<Caller> {
     let Status { name, pid, parent } = status(thread)?;
     let program = match executable.file_name().map(|file| file.to_string_lossy()) {
-        // These are many programs in one file.
-        Some(file) if !["busybox", "coreutils"].contains(&&*file) => {
+        Some(file) if !MULTI_CALL.contains(&&*file) => {
             file.trim_end_matches(" (deleted)").to_owned()
         }
         _ => name,
     };
+    // A harness may run its own executable as `grep`, and is then only searching.
     let program = called(pid).filter(|name| rules.is_non_reader(name)).unwrap_or(program);
     let is_inside = |pid: &u32| *pid > 1 && *pid != supervisor;
     let above = |pid: &u32| Some(status(*pid)?.parent).filter(is_inside);
@@ -68,11 +85,11 @@ fn identify(thread: Thread, executable: &Path, supervisor: u32, rules: &Rules) -
     Some(Caller { pid, program, parents: parents.take(MAX_PARENTS).collect() })
 }
 
-/// The name that a process was started under. A harness may be its own `grep`.
+/// Returns the name that a process was started under, without reading all its arguments.
 fn called(pid: u32) -> Option<String> {
-    let mut line =
-        BufReader::with_capacity(256, File::open(format!("/proc/{pid}/cmdline")).ok()?).split(0);
-    let first = String::from_utf8(line.next()?.ok()?).ok()?;
+    let file = File::open(format!("/proc/{pid}/cmdline")).ok()?;
+    let mut words = BufReader::with_capacity(256, file).split(0);
+    let first = String::from_utf8(words.next()?.ok()?).ok()?;
     first.rsplit('/').next().map(str::to_owned)
 }
 
@@ -80,28 +97,32 @@ fn arguments(caller: &Caller) -> Option<Vec<OsString>> {
     Some(command_line(caller.pid)?.skip(1).collect())
 }
 
-/// How many lines of a file the caller was told to print.
+/// Returns how many lines of a file the caller was told to print, if it prints only an excerpt.
 pub fn lines_wanted(caller: &Caller) -> Option<u64> {
     let count = excerpt::counter(&caller.program)?;
-    let words = arguments(caller)?;
-    count(&Vec::from_iter(words.iter().filter_map(|word| word.to_str())))
+    let arguments = arguments(caller)?;
+    let words: Vec<_> = arguments.iter().filter_map(|word| word.to_str()).collect();
+    count(&words)
 }
 
-/// Whether the caller is an interpreter that was started to run `file`, a skill's name and a path.
+/// Returns whether the caller is an interpreter that was started to run `file`, which is given as
+/// `SKILL/PATH`.
 pub fn interprets(caller: &Caller, file: &Path) -> bool {
-    let script = || {
-        let interpreter = Interpreter::called(&caller.program)?;
-        let words = arguments(caller)?;
-        // Another user's is not known, and a whole path does without it.
-        let folder = fs::read_link(format!("/proc/{}/cwd", caller.pid)).unwrap_or_default();
-        Some(normalise(&folder.join(interpreter.script(&words)?)))
-    };
+    let Some(script) = script_of(caller) else { return false };
     // Node finds `run.js` when it is told `run`.
-    script()
-        .is_some_and(|script| script.ends_with(file) || script.with_extension("js").ends_with(file))
+    script.ends_with(file) || script.with_extension("js").ends_with(file)
 }
 
-/// Without asking the file system, which may be this very mount.
+/// Returns the path of the script that the caller runs, if it is an interpreter.
+fn script_of(caller: &Caller) -> Option<PathBuf> {
+    let interpreter = Interpreter::called(&caller.program)?;
+    let words = arguments(caller)?;
+    // Another user's working directory cannot be read, but an absolute path does not need it.
+    let folder = fs::read_link(format!("/proc/{}/cwd", caller.pid)).unwrap_or_default();
+    Some(normalise(&folder.join(interpreter.script(&words)?)))
+}
+
+/// Removes each `..` from a path without asking the file system, which may be this very mount.
 fn normalise(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {

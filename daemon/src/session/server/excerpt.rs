@@ -1,44 +1,52 @@
-//! Reads from a command line how many lines of a file will be printed. None stands for all, or
-//! for a command line that is not understood.
+//! Reads from a command line how many lines of a file it will print.
+//!
+//! That tells a look at the first lines of a `SKILL.md` from a load of the skill.
 
+/// Counts the lines that a program prints, from its arguments. `None` stands for all of the file,
+/// or for arguments that are not understood.
 type Counter = fn(&[&str]) -> Option<u64>;
 
-/// An excerpt that starts further down goes on from an earlier one, and counts as no lines.
-const MAX_SKIPPED: u64 = 20;
+/// The last line at which an excerpt may start. An excerpt that starts further down continues an
+/// earlier one, and counts as no lines.
+const MAX_FIRST_LINE: u64 = 20;
 
+/// The lines that `head` and `tail` print if no number is given.
+const DEFAULT_LINES: u64 = 10;
+
+/// Returns the counter for `program`, if it is one that prints excerpts.
 pub fn counter(program: &str) -> Option<Counter> {
     match program {
-        "head" | "tail" => Some(head),
+        "head" | "tail" => Some(head_or_tail),
         "sed" => Some(sed),
         _ => None,
     }
 }
 
-/// Not `+5` or `-5`, which mean all but some.
+/// Parses a number of lines. It refuses `+5` and `-5`, which mean all lines but a few.
 fn number(text: &str) -> Option<u64> {
     text.parse::<u32>().ok().filter(|_| !text.starts_with('+')).map(u64::from)
 }
 
-fn head(words: &[&str]) -> Option<u64> {
-    let Some(at) =
-        words.iter().position(|word| word.starts_with('-') && !["-q", "-v"].contains(word))
-    else {
-        return Some(10);
-    };
+/// Understands `-n 5`, `-n5`, `-5`, `--lines 5` and `--lines=5`.
+fn head_or_tail(words: &[&str]) -> Option<u64> {
+    let sets_length = |word: &&str| word.starts_with('-') && !["-q", "-v"].contains(word);
+    let Some(at) = words.iter().position(sets_length) else { return Some(DEFAULT_LINES) };
     match words[at] {
         "-n" | "--lines" => number(words.get(at + 1)?),
         word => number(["--lines=", "-n", "-"].iter().find_map(|flag| word.strip_prefix(flag))?),
     }
 }
 
+/// Understands `-n 5p`, `-n 1,5p` and `5q`.
 fn sed(words: &[&str]) -> Option<u64> {
     let ["-n", script, ..] = words else { return number(words.first()?.strip_suffix('q')?) };
     let range = script.strip_suffix('p')?;
     let (first, last) = range.split_once(',').unwrap_or((range, range));
-    match number(first)? {
-        first if first > MAX_SKIPPED => Some(0),
-        first => Some(number(last)?.saturating_sub(first) + 1),
+    let first = number(first)?;
+    if first > MAX_FIRST_LINE {
+        return Some(0);
     }
+    Some(number(last)?.saturating_sub(first) + 1)
 }
 
 #[cfg(test)]
@@ -61,7 +69,7 @@ mod tests {
             ("sed -n 1,$p f", None),
             ("sed s/a/b/ f", None),
         ] {
-            let words = Vec::from_iter(line.split(' '));
+            let words: Vec<_> = line.split(' ').collect();
             assert_eq!(super::counter(words[0]).unwrap()(&words[1..]), lines, "{line}");
         }
     }
@@ -69,7 +77,7 @@ mod tests {
     proptest::proptest! {
         #[test]
         fn any_line_is_counted_without_a_panic(line in "(sed|head)( [-+=,0-9cnoépq]{0,4}){1,4}") {
-            let words = Vec::from_iter(line.split(' '));
+            let words: Vec<_> = line.split(' ').collect();
             let counted = super::counter(words[0]).map(|count| count(&words[1..]));
             proptest::prop_assert!(counted.is_some());
         }
