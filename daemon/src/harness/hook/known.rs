@@ -54,6 +54,10 @@ impl Known {
     ///
     /// Returns `None` for a file of no skill, since its path must not leave the hook.
     pub(super) fn locate(&self, file: &str, template: Message) -> Option<Message> {
+        // No file has so long a path, and resolving one could outlast the hook's timeout.
+        if file.len() >= libc::PATH_MAX as usize {
+            return None;
+        }
         let file = path::absolute(expand(Path::new(file), Path::new(".")).ok()?).ok()?;
         // The path is first tried as it is written. Resolving its links would look into the mount,
         // where a failed lookup is recorded as an access.

@@ -4,6 +4,7 @@
 //! recordings lack, [`bad_input`] those that no harness should send, and [`replies`] the answers
 //! about revoked skills.
 
+mod bad_input;
 mod events;
 mod recordings;
 mod replies;
