@@ -1,4 +1,5 @@
-//! The profiles that come with lockmount. To add one, put `ID.yaml` in `profiles/` and list it here.
+//! The profiles that come with lockmount. To add one, put `ID.yaml` in `profiles/` and list it
+//! here.
 
 /// A profile that is compiled into the program.
 pub(super) struct BuiltIn {

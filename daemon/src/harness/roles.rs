@@ -26,8 +26,8 @@ const COPIERS: &str = "tar bsdtar zip 7z 7za cpio cp mv rsync scp rclone restic 
 /// The programs that are a harness only as the session's own command. Otherwise they are tools,
 /// even if they have a harness's executable (Claude Code is its own `ugrep`) or its process id (a
 /// shell executes its last command in place).
-const UTILITIES: &str = "rg ugrep bfs grep find apply_patch fd ls tree cat head tail rm mkdir touch \
-                         sed awk diff cmp patch du wc stat chmod ln tee sha256sum test";
+const UTILITIES: &str = "rg ugrep bfs grep find apply_patch fd ls tree cat head tail rm mkdir \
+                         touch sed awk diff cmp patch du wc stat chmod ln tee sha256sum test";
 
 /// How many of a process's ancestors are examined.
 const MAX_PARENTS: usize = 32;

@@ -25,7 +25,8 @@ pub enum Location<'a> {
 }
 
 impl Url {
-    /// Parses a URL that a user has given. The error never repeats it, since it may hold a password.
+    /// Parses a URL that a user has given. The error never repeats it, since it may hold a
+    /// password.
     pub fn parse(text: &str) -> Result<Self> {
         text.parse().context("the URL is refused")
     }

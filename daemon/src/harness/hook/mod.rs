@@ -159,7 +159,8 @@ impl Config {
     /// Returns the messages for what the transcripts have gained since the last event. `names` are
     /// those of the lock's skills.
     ///
-    /// Call it once the harness has ended, since it may write a transcript well after its last event.
+    /// Call it once the harness has ended, since it may write a transcript well after its last
+    /// event.
     pub fn last_messages(mut self, names: impl IntoIterator<Item = String>) -> Vec<Message> {
         self.known.names.extend(names);
         match &self.hook.transcript {
@@ -221,7 +222,8 @@ pub fn respond(view: &Path, event: &str, payload: &str) -> Option<Value> {
         for message in &messages {
             send(view, message);
         }
-        // The session answers a resume by listing the conversation's revoked versions in its status.
+        // The session answers a resume by listing the conversation's revoked versions in its
+        // status.
         if messages.iter().any(|message| message.signal.kind == SignalKind::Resumed) {
             status = read(view, STATUS_FILE).unwrap_or(status);
         }

@@ -1,7 +1,7 @@
 //! What a hook and its session say to each other, through the mount.
 //!
-//! A hook sends a [`Message`] by looking up a name in the `signals` folder. That way a message is in
-//! order with the accesses around it, has a known caller, and can be sent wherever the mount
+//! A hook sends a [`Message`] by looking up a name in the `signals` folder. That way a message is
+//! in order with the accesses around it, has a known caller, and can be sent wherever the mount
 //! reaches. Any process in the session can send one, so a message is never taken for more than a
 //! claim about names. The hook learns the session's state by reading the [`Status`] file.
 //!

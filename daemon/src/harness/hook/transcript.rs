@@ -62,8 +62,8 @@ impl Transcript {
 
     /// Returns the messages for the new lines of every transcript that a hook has read before.
     ///
-    /// This runs outside the session, whose command could have written anything to the notes folder.
-    /// So no file there may make it wait, or read without a limit.
+    /// This runs outside the session, whose command could have written anything to the notes
+    /// folder. So no file there may make it wait, or read without a limit.
     pub(super) fn read_remaining(&self, config: &Config) -> Vec<Message> {
         let remaining = |entry: fs::DirEntry| {
             let bookmark = Bookmark::open(&entry.path()).ok()?;

@@ -61,7 +61,8 @@ impl Judge {
         self.hidden.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns whether `folder` has anything to hide, as far as is known without reading its skills.
+    /// Returns whether `folder` has anything to hide, as far as is known without reading its
+    /// skills.
     pub fn has_hidden_in(&self, folder: &SkillsFolder) -> bool {
         folder.entries().iter().any(|entry| {
             self.hidden().contains(entry)
@@ -126,7 +127,8 @@ impl Cover {
         self.judge.roles.of(thread)
     }
 
-    /// Returns those of the `names` at the top of the folder that a listing must leave out for `by`.
+    /// Returns those of the `names` at the top of the folder that a listing must leave out for
+    /// `by`.
     pub fn unlisted(&mut self, names: &[OsString], by: Thread) -> HashSet<OsString> {
         if self.role_of(by) != Role::Harness {
             return HashSet::new();

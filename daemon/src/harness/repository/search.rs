@@ -35,7 +35,8 @@ pub struct SearchPoint {
 }
 
 impl SearchPoint {
-    /// Returns the search for `paths` in `folder` alone, under the trust of the repository at `root`.
+    /// Returns the search for `paths` in `folder` alone, under the trust of the repository at
+    /// `root`.
     pub fn new(folder: &Path, paths: &[PathBuf], root: Option<&Path>) -> Self {
         Self {
             folder: folder.into(),

@@ -116,7 +116,8 @@ impl Workspace {
             .collect()
     }
 
-    /// Returns the repository's other checkouts, each with `current` in the same sub-folder as here.
+    /// Returns the repository's other checkouts, each with `current` in the same sub-folder as
+    /// here.
     pub fn other_worktrees(&self) -> Vec<Self> {
         let Some(common) = common_git_folder(&self.root) else { return Vec::new() };
         let git_folders = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();

@@ -121,7 +121,8 @@ impl Setting {
     }
 }
 
-/// The template of an environment variable's value, and what becomes of a value that it has already.
+/// The template of an environment variable's value, and what becomes of a value that it has
+/// already.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Variable {

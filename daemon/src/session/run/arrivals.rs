@@ -28,7 +28,8 @@ use crate::harness::repository::workspace::Workspace;
 /// 10 ms, which this spares the briefest sessions.
 const START_DELAY: Duration = Duration::from_millis(100);
 
-/// The most watches to use. They count against a limit that the user's editor and the harness share.
+/// The most watches to use. They count against a limit that the user's editor and the harness
+/// share.
 const MAX_WATCHES: usize = 4096;
 
 /// How long a git command waits for the search of the sub-folders that it has made.
@@ -256,8 +257,8 @@ impl State {
         }
     }
 
-    /// Queues a walk below `point`, if it is downward: of the new sub-folders called `only`, or else
-    /// of all its sub-folders.
+    /// Queues a walk below `point`, if it is downward: of the new sub-folders called `only`, or
+    /// else of all its sub-folders.
     fn queue_walk(&mut self, point: SearchPoint, only: Option<HashSet<OsString>>) {
         if point.is_downward {
             let queue = if only.is_some() { Queue::NewFolders } else { Queue::Full };

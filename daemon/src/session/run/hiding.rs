@@ -68,7 +68,8 @@ impl Hiding {
 /// Warns of the skills that were hidden after the start. `at_start` has the names of the entries
 /// that were there at the start.
 ///
-/// Call it once the command has ended, since a line in mid-session would land in the harness's screen.
+/// Call it once the command has ended, since a line in mid-session would land in the harness's
+/// screen.
 pub fn warn_of_latecomers(
     judge: &Judge,
     at_start: &HashSet<OsString>,
