@@ -22,8 +22,9 @@ pub fn expand(path: &Path, relative_to: &Path) -> Result<PathBuf> {
 /// Follows the links in `path`, as far as it exists.
 pub fn real(path: &Path) -> PathBuf {
     let resolve = |above: &Path| {
+        let existing = above.canonicalize().ok()?;
         let rest = path.strip_prefix(above).ok()?;
-        Some(above.canonicalize().ok()?.components().chain(rest.components()).collect())
+        Some(existing.components().chain(rest.components()).collect())
     };
     path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
 }

@@ -14,7 +14,7 @@ use super::*;
 use crate::harness::Profile;
 use crate::harness::procfs::Thread;
 use crate::harness::repository::cover::Judge;
-use crate::harness::repository::search::{Level, Search};
+use crate::harness::repository::search::{Search, SearchPoint};
 use crate::harness::repository::workspace::Workspace;
 use crate::harness::roles::Roles;
 use crate::home::Home;
@@ -34,8 +34,9 @@ fn cover_over(repository: &Path, home: Home) -> Cover {
     let profile = Profile::named(&home, "generic").unwrap();
     let workspace = Workspace::at(repository).unwrap();
     let search = Search::new(&profile.folders, &workspace, &home, true).unwrap();
-    let spot =
-        search.spots(&Level::new(repository, &["skills".into()], Some(repository))).remove(0);
+    let folder = search
+        .folders_at(&SearchPoint::new(repository, &["skills".into()], Some(repository)))
+        .remove(0);
     let judge = Judge {
         serving: profile.serving.clone(),
         depth: 2,
@@ -44,7 +45,7 @@ fn cover_over(repository: &Path, home: Home) -> Cover {
         hidden: Default::default(),
         home,
     };
-    Cover::new(spot, Arc::new(judge))
+    Cover::new(folder, Arc::new(judge))
 }
 
 /// A covered folder with the files `untrusted/SKILL.md` and `notes/todo.txt`.
