@@ -23,10 +23,15 @@ pub enum Error {
 impl Error {
     /// Returns the message followed by that of its cause, for a report that lists several failures.
     pub(crate) fn with_cause(&self) -> String {
-        match std::error::Error::source(self) {
-            Some(cause) => format!("{self}: {cause}"),
-            None => self.to_string(),
-        }
+        message_with_cause(self)
+    }
+}
+
+/// Returns an error's message, followed by that of its cause.
+pub(crate) fn message_with_cause(error: &dyn std::error::Error) -> String {
+    match error.source() {
+        Some(cause) => format!("{error}: {cause}"),
+        None => error.to_string(),
     }
 }
 

@@ -3,10 +3,15 @@
 //! [`fetch`] reads skills from git, folders and zips. [`sources`] keeps the operator's own
 //! repositories in the store, and [`import`] puts a stranger's skills through every check. Both
 //! sign an [`Intake`] that records how each version came.
+//!
+//! The checks are in `checks/`, whose header says how to add one.
+#![warn(missing_docs)]
 
+mod checks;
 mod error;
 pub mod fetch;
 pub mod import;
+mod policy;
 mod record;
 pub mod sources;
 

@@ -5,7 +5,8 @@ use lockmount_store::{Store, Version, arrival};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::import::Check;
+use crate::checks::Check;
+use crate::fetch::{Container, FetchedSkill, Tree};
 
 /// Where exactly a version was fetched from, and what was checked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,8 +31,32 @@ pub struct Intake {
 }
 
 impl Intake {
-    /// Returns a version's record, once its signature is checked. A version that was only ever added
-    /// has none.
+    /// Makes the record of a skill that was read from `tree`.
+    pub(crate) fn new(
+        tree: &Tree,
+        skill: &FetchedSkill,
+        checks: Vec<Check>,
+        state: State,
+        decision: &str,
+    ) -> Self {
+        let (repository, reference) = match &tree.container {
+            Container::Git { remote, reference } => (Some(remote.to_string()), reference.clone()),
+            Container::Folder(_) | Container::Zip(_) => (None, None),
+        };
+        Self {
+            origin: skill.origin.clone(),
+            repository,
+            reference,
+            commit: tree.commit.as_ref().map(|commit| commit.id.clone()),
+            path: skill.folder.clone(),
+            checks,
+            state,
+            decision: decision.to_owned(),
+        }
+    }
+
+    /// Returns a version's record, once its signature is checked. A version that was only ever
+    /// added has none.
     pub fn of(store: &Store, version: &Version) -> Result<Option<Self>> {
         Ok(arrival::record(store, version)?)
     }

@@ -12,7 +12,7 @@ use lockmount_store::arrival::{self, Arrival};
 use lockmount_store::{NewVersion, Progress, Source, Store, Version};
 use serde::Serialize;
 
-use crate::fetch::{Fetched, Holder, Place, Remote, Tree};
+use crate::fetch::{Container, FetchedSkill, Place, Remote, Tree};
 use crate::{Error, Intake, Result};
 
 /// A source that has just been added.
@@ -25,12 +25,12 @@ pub struct AddedSource {
 
 /// Names the repository at `place` as a source. Without a `name`, it has that of the repository.
 pub fn add(store: &Store, place: &Place, name: Option<&str>, allow: bool) -> Result<AddedSource> {
-    let (remote, branch) = match &place.holder {
-        Holder::Git(remote, branch) => (remote.clone(), branch.clone()),
-        Holder::Folder(path) if path.join(".git").exists() => {
+    let (remote, branch) = match &place.container {
+        Container::Git { remote, reference } => (remote.clone(), reference.clone()),
+        Container::Folder(path) if path.join(".git").exists() => {
             (Remote::new(&path.to_string_lossy(), Path::new("."))?, None)
         }
-        other => {
+        other @ (Container::Folder(_) | Container::Zip(_)) => {
             let cause = "it is not a git repository".into();
             return Err(Error::Refused { source_name: other.to_string(), cause });
         }
@@ -110,23 +110,24 @@ pub fn sync(
 ) -> Result<Synced> {
     // Two syncs at once could leave the older commit's skills as the heads.
     let _turn = store.locks().syncing()?;
-    let holder = Holder::Git(Remote::new(&source.url, store.home())?, source.branch.clone());
-    let tree = Tree::open(&holder, store.home(), None)?;
+    let remote = Remote::new(&source.url, store.home())?;
+    let container = Container::Git { remote, reference: source.branch.clone() };
+    let tree = Tree::open(&container, store.home(), None)?;
     let commit = tree.commit.as_ref().map(|commit| commit.id.clone()).unwrap_or_default();
     let mut synced = Synced { commit, ..Synced::default() };
     let heads = heads(store)?;
 
     let places = Places::of(tree.under("").map(|(path, _)| path));
     let rules = lint::Rules { commit: Some(&places), ..rules };
-    let folders = tree.skills(&source.path, &mut synced.warnings);
+    let folders = tree.skill_folders(&source.path, &mut synced.warnings);
     if folders.is_empty() {
         synced.warnings.push(Note::new(&tree.shown(&source.path), "there is no SKILL.md under it"));
     }
     let mut arrivals = Vec::new();
     for (folder, done) in folders.iter().zip(1..) {
         progress(done, folders.len());
-        let arrival = match tree.skill(folder, MAX_BYTES, &mut synced.warnings) {
-            Ok(fetched) => arrival_from(source, fetched),
+        let arrival = match tree.read_skill(folder, MAX_BYTES, &mut synced.warnings) {
+            Ok(skill) => arrival_from(source, &tree, skill),
             Err(note) => {
                 synced.errors.push(Finding::unreadable(note));
                 continue;
@@ -165,15 +166,15 @@ fn heads(store: &Store) -> Result<HashMap<Origin, Version>> {
     Ok(heads.map(|version| (version.origin.clone(), version)).collect())
 }
 
-/// Returns whether an unchanged `head` still waits as a candidate, though its source allows at once.
+/// Returns whether an unchanged `head` still waits as a candidate, though its source allows at
+/// once.
 fn is_due_to_be_allowed(source: &Source, head: &Version) -> bool {
     source.allow && head.standing.state == State::Candidate && !head.standing.is_imported
 }
 
 /// Gives a fetched skill the standing that its source's skills come with.
-fn arrival_from(source: &Source, fetched: Fetched) -> Arrival<Intake> {
-    let Fetched { bundle, intake, former, .. } = fetched;
-    let mut version = NewVersion::of(&bundle, &intake.origin);
+fn arrival_from(source: &Source, tree: &Tree, skill: FetchedSkill) -> Arrival<Intake> {
+    let mut version = NewVersion::of(&skill.bundle, &skill.origin);
     let mut reason = format!("synced from the source {}", source.name);
     if source.allow {
         reason += ", which allows at once";
@@ -181,6 +182,6 @@ fn arrival_from(source: &Source, fetched: Fetched) -> Arrival<Intake> {
         version.standing.state = State::Candidate;
         version.standing.is_provisional = true;
     }
-    let record = Intake { state: version.standing.state, decision: reason.clone(), ..intake };
-    Arrival { bundle, version, reason, record, former }
+    let record = Intake::new(tree, &skill, Vec::new(), version.standing.state, &reason);
+    Arrival { bundle: skill.bundle, version, reason, record, former: skill.former }
 }

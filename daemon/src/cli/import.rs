@@ -103,9 +103,9 @@ fn print_imported(imported: &Imported, dry_run: bool) -> Result<()> {
 
 /// Prints each check with its verdict and its findings.
 pub fn print_checks(checks: &[Check]) -> Result<()> {
-    let width = checks.iter().map(|check| check.check.len()).max().unwrap_or(0);
-    for Check { check, verdict, why, findings, .. } in checks {
-        output::line(format_args!("  {:7}  {check:width$}  {why}", verdict.to_string()))?;
+    let width = checks.iter().map(|check| check.id.to_string().len()).max().unwrap_or(0);
+    for Check { id, verdict, why, findings, .. } in checks {
+        output::line(format_args!("  {:7}  {id:width$}  {why}", verdict.to_string()))?;
         for finding in findings {
             output::line(format_args!("  {:7}  {:width$}    {finding}", "", ""))?;
         }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use lockmount_intake::fetch::Place;
-use lockmount_intake::import::{self, Imported, Neighbour, Verdict, Wanted};
+use lockmount_intake::import::{self, ImportOptions, Imported, Neighbour, Selection, Verdict};
 use lockmount_lockfile::{Inventory, Set};
 use lockmount_skill::{Activation, Note};
 use lockmount_store::Store;
@@ -46,32 +46,32 @@ pub struct Imports {
 pub fn import(cx: &Context, request: &Import) -> Result<Imports> {
     let store = cx.home.store()?;
     let policy = cx.home.config()?.policy;
-    let mut wanted = Vec::new();
+    let mut selected = Vec::new();
     let mut refusals = Vec::new();
-    for entry in places(request)? {
+    for entry in selections(request)? {
         match entry {
-            Ok(place) => wanted.push(place),
+            Ok(selection) => selected.push(selection),
             Err(refusal) => refusals.push(refusal.to_string()),
         }
     }
-    let surroundings = import::Context {
+    let options = ImportOptions {
         policy: &policy,
         neighbours: &neighbours(cx, &store, &request.sets)?,
         actor: cx.actor.as_str(),
         dry_run: request.dry_run,
         progress: &cx.notices.progress("checking"),
     };
-    let report = import::import(&store, &wanted, &surroundings)?;
-    refusals.extend(report.refused);
-    cx.notices.warn_each(&report.warnings);
+    let results = import::import(&store, &selected, &options)?;
+    refusals.extend(results.refused);
+    cx.notices.warn_each(&results.warnings);
     for refusal in &refusals {
         cx.notices.error(refusal);
     }
 
-    let has_stored = !request.dry_run && !report.imported.is_empty();
+    let has_stored = !request.dry_run && !results.imported.is_empty();
     let is_propagated = !has_stored || propagate(cx, Change::Entered)?.is_complete;
-    let is_clean = is_propagated && refusals.is_empty() && report.imported.iter().all(has_passed);
-    Ok(Imports { imported: report.imported, refused: refusals.len(), is_clean })
+    let is_clean = is_propagated && refusals.is_empty() && results.imported.iter().all(has_passed);
+    Ok(Imports { imported: results.imported, refused: refusals.len(), is_clean })
 }
 
 fn has_passed(imported: &Imported) -> bool {
@@ -79,13 +79,13 @@ fn has_passed(imported: &Imported) -> bool {
         && imported.intake.checks.iter().all(|check| check.verdict != Verdict::Hold)
 }
 
-/// Lists the places to fetch from. A lock file can name several, of which some may be refused.
-fn places(request: &Import) -> Result<Vec<lockmount_intake::Result<Wanted>>> {
+/// Lists what to fetch. A lock file can name several places, of which some may be refused.
+fn selections(request: &Import) -> Result<Vec<lockmount_intake::Result<Selection>>> {
     let Import { source, reference, path, skills, .. } = request;
     let file = Path::new(source);
     if !import::is_lock(file) {
         let place = Place::parse(source, reference.as_deref(), path.as_deref(), Path::new(""))?;
-        return Ok(vec![Ok(Wanted::at(place, skills.clone()))]);
+        return Ok(vec![Ok(Selection::new(place, skills.clone()))]);
     }
     if reference.is_some() || path.is_some() {
         let message = "a lock has its own refs and paths; choose among its skills with --skill";

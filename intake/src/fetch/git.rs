@@ -1,9 +1,9 @@
-//! The user's own `git`, on a bare repository that lasts as long as one command needs it.
+//! Runs the user's own `git` in a temporary bare repository.
 
 use std::fs;
-use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::io::{Seek, Write};
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Command, Output};
 
 use lockmount_skill::lfs::Pointer;
 use lockmount_skill::{Digest, pattern};
@@ -12,10 +12,12 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::Remote;
+use super::stream::GitStream;
 use crate::error::IoContext;
 use crate::{Error, Result};
 
-/// Set in a hook, where they would point git at that hook's repository.
+/// The variables that git sets for a hook. If lockmount runs in a hook, they would point git at
+/// that hook's repository.
 const LOCAL_VARIABLES: [&str; 7] = [
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
@@ -26,8 +28,9 @@ const LOCAL_VARIABLES: [&str; 7] = [
     "GIT_NAMESPACE",
 ];
 
+/// The settings that override the user's.
 const SETTINGS: [&str; 5] = [
-    // A download stays one file, which a limit on files' sizes bounds.
+    // A download stays one file, so that a limit on the size of files bounds it.
     "fetch.unpackLimit=1",
     "core.hooksPath=/dev/null",
     "gc.auto=0",
@@ -35,93 +38,129 @@ const SETTINGS: [&str; 5] = [
     "fetch.recurseSubmodules=no",
 ];
 
+/// The variables that keep git's messages in English, for [`is_shallow_fetch_refused`].
+///
+/// `LANGUAGE` outranks even `LC_ALL` when gettext chooses a translation. `LC_ALL` stays as it is,
+/// because it also gives the encoding of host names, and of what the user types at a prompt.
+const UNTRANSLATED: [(&str, &str); 2] = [("LANGUAGE", "C"), ("LC_MESSAGES", "C")];
+
+/// How many lines of git's standard error go into a message.
+const MAX_ERROR_LINES: usize = 4;
+
+/// A temporary bare repository that talks to one remote.
 pub(crate) struct Repository {
     folder: TempDir,
-    pub remote: Remote,
-    /// The largest file that git may write, and so the largest download.
-    pub most_bytes: Option<u64>,
+    remote: Remote,
+    /// The size of the largest file that git may write, and so of the largest download.
+    max_file_bytes: Option<u64>,
 }
 
+/// A commit that has been fetched.
 pub(crate) struct Commit {
+    /// Its full id.
     pub id: String,
-    /// Whether a branch or a tag has it. A host also gives out the commits of forks and of pull requests.
+    /// Whether a branch or a tag contains it. A host also gives out the commits of forks and of
+    /// pull requests.
     pub is_published: bool,
 }
 
 impl Repository {
-    pub fn new(remote: &Remote) -> Result<Self> {
+    /// Makes an empty repository, whose downloads may be limited in size.
+    pub fn new(remote: &Remote, max_download_bytes: Option<u64>) -> Result<Self> {
         let folder = tempfile::tempdir().doing("write in", &std::env::temp_dir())?;
-        let this = Self { folder, remote: remote.clone(), most_bytes: None };
-        this.run("make a repository", &["init", "--quiet", "--bare", "--template="], &[])?;
-        Ok(this)
+        let unlimited = Self { folder, remote: remote.clone(), max_file_bytes: None };
+        unlimited.run("make a repository", &["init", "--quiet", "--bare", "--template="])?;
+        Ok(Self { max_file_bytes: max_download_bytes, ..unlimited })
     }
 
-    fn command(&self, words: &[&str]) -> Command {
-        let mut git = Command::new("git");
-        if let Some(most) = self.most_bytes.filter(|most| *most < largest_file()) {
-            // The kernel's limit holds for git's helpers too, which would outlive a kill.
-            let limited = r#"ulimit -c 0; ulimit -f "$0"; exec git "$@""#;
-            git = Command::new("sh");
-            git.args(["-c", limited, &most.div_ceil(512).to_string()]);
-        }
-        git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(words);
-        LOCAL_VARIABLES.iter().for_each(|name| _ = git.env_remove(name));
-        git.env("GIT_DIR", self.folder.path()).env("GIT_NO_REPLACE_OBJECTS", "1");
-        git
+    /// Runs git, and returns what it printed. An error says that git could not do `action`.
+    pub fn run(&self, action: &str, arguments: &[&str]) -> Result<String> {
+        self.run_with_input(action, arguments, &[])
     }
 
-    /// Returns what it printed.
-    pub fn run(&self, action: &str, words: &[&str], input: &[u8]) -> Result<String> {
-        let printed = self.output(action, self.command(words), input)?;
+    /// Runs git as [`Self::run`] does, with `input` as its standard input.
+    pub fn run_with_input(&self, action: &str, arguments: &[&str], input: &[u8]) -> Result<String> {
+        let printed = self.stdout_of(action, self.execute(self.command(arguments), input)?)?;
         Ok(String::from_utf8_lossy(&printed).trim_end().to_owned())
     }
 
-    fn output(&self, action: &str, mut command: Command, input: &[u8]) -> Result<Vec<u8>> {
-        let output = tempfile::tempfile_in(self.folder.path()).and_then(|mut file| {
-            file.write_all(input).and_then(|()| file.rewind())?;
-            command.stdin(file).output()
-        });
-        let output = output.doing("run", Path::new(command.get_program()))?;
-        if !output.status.success() {
-            if let Some(most) = self.most_bytes.filter(|most| self.has_file_of(*most)) {
-                let cause = format!("it is over `most_download_bytes` of the policy, {most}");
-                return Err(Error::Git { action: action.into(), cause });
-            }
-            let said = self.remote.scrub(&String::from_utf8_lossy(&output.stderr));
-            let lines = said
-                .lines()
-                .take_while(|line| !line.is_empty())
-                .map(|line| line.trim().trim_start_matches("fatal: "));
-            let cause = match Vec::from_iter(lines.take(4)).join("; ") {
-                said if said.is_empty() => format!("it ended with {}", output.status),
-                said => said,
-            };
-            return Err(Error::Git { action: action.into(), cause });
-        }
-        Ok(output.stdout)
+    /// Starts git, and leaves it running.
+    pub(super) fn stream(&self, arguments: &[&str]) -> Result<GitStream> {
+        GitStream::spawn(self.command(arguments)).doing("run", Path::new("git"))
     }
 
-    /// The blob `id` as git checks it out under `attributes`, and under no others.
-    pub fn converted(&self, id: &str, attributes: &str) -> Result<Vec<u8>> {
+    /// Fetches a branch, a tag or a commit, or else the default branch.
+    pub fn fetch(&self, reference: Option<&str>) -> Result<Commit> {
+        let reference = reference.unwrap_or("HEAD");
+        let action = format!("fetch {reference} of {}", self.remote);
+        if pattern!(r"^$|^[-+]|[\s:*^~]").is_match(reference) {
+            return Err(Error::Git { action, cause: "that is no branch, tag or commit".into() });
+        }
+        if pattern!("^[0-9a-f]{7,64}$").is_match(reference)
+            && let Some(commit) = self.find_in_history(&action, reference)?
+        {
+            return Ok(commit);
+        }
+        self.fetch_tip(&action, reference)?;
+        let path = self.folder.path().join("FETCH_HEAD");
+        let fetch_head = fs::read_to_string(&path).doing("read", &path)?;
+        // This is the file's format, which git does not translate.
+        let is_branch_or_tag = pattern!(r"^\w+\t\t(branch|tag) '").is_match(&fetch_head);
+        Ok(Commit {
+            id: self.commit_id(&action, "FETCH_HEAD")?,
+            is_published: reference == "HEAD" || is_branch_or_tag,
+        })
+    }
+
+    /// Fetches all branches and tags, and looks among their commits for an id or the start of one.
+    fn find_in_history(&self, action: &str, prefix: &str) -> Result<Option<Commit>> {
+        let url = self.remote.with_secrets();
+        let branches = "refs/heads/*:refs/heads/*";
+        let tags = "refs/tags/*:refs/tags/*";
+        self.run(action, &["fetch", "--quiet", "--", url, branches, tags])?;
+        let Ok(id) = self.commit_id(action, prefix) else { return Ok(None) };
+        let containing = self.run(action, &["for-each-ref", "--count=1", "--contains", &id])?;
+        Ok(Some(Commit { id, is_published: !containing.is_empty() }))
+    }
+
+    /// Fetches one commit into `FETCH_HEAD`, without its history if the server can leave that out.
+    fn fetch_tip(&self, action: &str, reference: &str) -> Result<()> {
+        let url = self.remote.with_secrets();
+        let shallow = ["fetch", "--quiet", "--no-tags", "--depth=1", "--", url, reference];
+        let output = self.execute(self.command(&shallow), &[])?;
+        if is_shallow_fetch_refused(&output) && self.exceeded_limit().is_none() {
+            self.run(action, &["fetch", "--quiet", "--no-tags", "--", url, reference])?;
+        } else {
+            self.stdout_of(action, output)?;
+        }
+        Ok(())
+    }
+
+    fn commit_id(&self, action: &str, name: &str) -> Result<String> {
+        self.run(action, &["rev-parse", "--verify", &format!("{name}^{{commit}}")])
+    }
+
+    /// Returns the blob `id` as git checks it out under `attributes`, and under no others.
+    pub(super) fn converted_blob(&self, id: &str, attributes: &str) -> Result<Vec<u8>> {
         let info = self.folder.path().join("info");
         let rules = format!("* {attributes} -filter\n");
         fs::create_dir_all(&info)
             .and_then(|()| fs::write(info.join("attributes"), rules))
             .doing("write in", &info)?;
         let command = self.command(&["cat-file", "--filters", "--path=file", id]);
-        self.output("convert it", command, &[])
+        self.stdout_of("convert it", self.execute(command, &[])?)
     }
 
     /// Fetches the file that a pointer stands for, with the user's `git lfs`. Nothing is checked
     /// out, so the repository's own `.lfsconfig` cannot name another server.
-    pub fn lfs_object(&self, Pointer { sha256, size }: &Pointer) -> Result<Vec<u8>> {
+    pub(super) fn lfs_object(&self, Pointer { sha256, size }: &Pointer) -> Result<Vec<u8>> {
         const ACTION: &str = "fetch it with `git lfs`";
         let origin = format!("remote.origin.url={}", self.remote.with_secrets());
         let mut command = self.command(&["-c", &origin, "lfs", "smudge"]);
         command.current_dir(self.folder.path()).env_remove("GIT_LFS_SKIP_SMUDGE");
         let pointer =
             format!("version https://git-lfs.github.com/spec/v1\noid {sha256}\nsize {size}\n");
-        let bytes = self.output(ACTION, command, pointer.as_bytes())?;
+        let bytes = self.stdout_of(ACTION, self.execute(command, pointer.as_bytes())?)?;
         if Digest::of(&bytes) != *sha256 {
             let cause = "what came is not the file that the pointer names".into();
             return Err(Error::Git { action: ACTION.into(), cause });
@@ -129,110 +168,89 @@ impl Repository {
         Ok(bytes)
     }
 
-    fn has_file_of(&self, bytes: u64) -> bool {
-        let mut entries = WalkDir::new(&self.folder).into_iter().flatten();
-        entries.any(|entry| entry.metadata().is_ok_and(|it| it.is_file() && it.len() >= bytes))
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut git = match self.max_file_bytes.filter(|limit| *limit < own_file_size_limit()) {
+            Some(limit) => git_with_file_size_limit(limit),
+            None => Command::new("git"),
+        };
+        for setting in SETTINGS {
+            git.args(["-c", setting]);
+        }
+        for name in LOCAL_VARIABLES {
+            git.env_remove(name);
+        }
+        git.args(arguments).envs(UNTRANSLATED);
+        git.env("GIT_DIR", self.folder.path()).env("GIT_NO_REPLACE_OBJECTS", "1");
+        git
     }
 
-    /// With no `reference`, the default branch.
-    pub fn fetch(&self, reference: Option<&str>) -> Result<Commit> {
-        let (wanted, url) = (reference.unwrap_or("HEAD"), self.remote.with_secrets());
-        let action = format!("fetch {wanted} of {}", self.remote);
-        if pattern!(r"^$|^[-+]|[\s:*^~]").is_match(wanted) {
-            return Err(Error::Git { action, cause: "that is no branch, tag or commit".into() });
-        }
-        let commit = |name: &str| {
-            self.run(&action, &["rev-parse", "--verify", &format!("{name}^{{commit}}")], &[])
-        };
-        if pattern!("^[0-9a-f]{7,64}$").is_match(wanted) {
-            self.run(
-                &action,
-                &[
-                    "fetch",
-                    "--quiet",
-                    "--",
-                    url,
-                    "refs/heads/*:refs/heads/*",
-                    "refs/tags/*:refs/tags/*",
-                ],
-                &[],
-            )?;
-            if let Ok(id) = commit(wanted) {
-                let holders =
-                    self.run(&action, &["for-each-ref", "--count=1", "--contains", &id], &[])?;
-                return Ok(Commit { id, is_published: !holders.is_empty() });
-            }
-        }
-        let fetch = |depth: &[&str]| {
-            self.run(
-                &action,
-                &[&["fetch", "--quiet", "--no-tags"], depth, &["--", url, wanted]].concat(),
-                &[],
-            )
-        };
-        match fetch(&["--depth=1"]) {
-            // A server of plain files gives only whole histories.
-            Err(Error::Git { cause, .. }) if cause.contains("shallow") => fetch(&[]),
-            fetched => fetched,
-        }?;
-        let head = self.folder.path().join("FETCH_HEAD");
-        let note = fs::read_to_string(&head).doing("read", &head)?;
-        Ok(Commit {
-            id: commit("FETCH_HEAD")?,
-            is_published: wanted == "HEAD" || pattern!(r"^\w+\t\t(branch|tag) '").is_match(&note),
-        })
+    /// Runs a command to its end. It is an error only if the command cannot be started.
+    fn execute(&self, mut command: Command, input: &[u8]) -> Result<Output> {
+        let output = tempfile::tempfile_in(self.folder.path()).and_then(|mut file| {
+            file.write_all(input)?;
+            file.rewind()?;
+            command.stdin(file).output()
+        });
+        output.doing("run", Path::new(command.get_program()))
     }
 
-    pub fn stream(&self, words: &[&str]) -> io::Result<Stream> {
-        let mut process = self
-            .command(words)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let output = BufReader::new(process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
-        Ok(Stream { process, output })
+    /// Returns what a command printed, or why it failed.
+    fn stdout_of(&self, action: &str, output: Output) -> Result<Vec<u8>> {
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        Err(Error::Git { action: action.into(), cause: self.cause_of_failure(&output) })
+    }
+
+    fn cause_of_failure(&self, output: &Output) -> String {
+        if let Some(limit) = self.exceeded_limit() {
+            return format!("it is over `most_download_bytes` of the policy, {limit}");
+        }
+        let stderr = self.remote.scrub(&String::from_utf8_lossy(&output.stderr));
+        let lines: Vec<_> = stderr
+            .lines()
+            .take_while(|line| !line.is_empty())
+            .take(MAX_ERROR_LINES)
+            .map(|line| line.trim().trim_start_matches("fatal: "))
+            .collect();
+        let cause = lines.join("; ");
+        if cause.is_empty() { format!("it ended with {}", output.status) } else { cause }
+    }
+
+    /// Returns the limit on the size of files, if a file in the repository has reached it.
+    fn exceeded_limit(&self) -> Option<u64> {
+        let limit = self.max_file_bytes?;
+        let entries = WalkDir::new(&self.folder).into_iter().flatten();
+        let mut metadata = entries.filter_map(|entry| entry.metadata().ok());
+        metadata.any(|file| file.is_file() && file.len() >= limit).then_some(limit)
     }
 }
 
-/// What this process may write already. A limit past the largest offset would allow nothing.
-fn largest_file() -> u64 {
+/// Returns whether a fetch failed because the server gives only whole histories, as a server of
+/// plain files ("dumb" HTTP) does.
+///
+/// Only git's message says so: git exits with 128 for this, for a dead host and for a wrong
+/// password alike. To try again after every failure would double the wait for the dead host, and to
+/// probe the server first would ask for every password twice. So this function reads the message,
+/// and [`UNTRANSLATED`] pins its language.
+fn is_shallow_fetch_refused(output: &Output) -> bool {
+    // Only the whole word counts, since the message may quote a URL.
+    !output.status.success()
+        && String::from_utf8_lossy(&output.stderr).split_whitespace().any(|word| word == "shallow")
+}
+
+/// Returns a command that runs git under the kernel's limit on the size of files. That limit also
+/// holds for git's helpers, which would outlive a kill.
+fn git_with_file_size_limit(bytes: u64) -> Command {
+    const SCRIPT: &str = r#"ulimit -c 0; ulimit -f "$0"; exec git "$@""#;
+    const BLOCK_BYTES: u64 = 512;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", SCRIPT, &bytes.div_ceil(BLOCK_BYTES).to_string()]);
+    shell
+}
+
+/// Returns the size of the largest file that this process may write. The answer is capped, because
+/// a limit past the largest file offset would allow nothing.
+fn own_file_size_limit() -> u64 {
     getrlimit(Resource::RLIMIT_FSIZE).map_or(u64::MAX, |(soft, _)| soft).min(1 << 62)
-}
-
-/// A git that is read as it goes, and that ends with this.
-pub(crate) struct Stream {
-    process: Child,
-    pub output: BufReader<ChildStdout>,
-}
-
-impl Stream {
-    /// Of `cat-file --batch`.
-    pub fn blob(&mut self, id: &str, size: u64) -> io::Result<Vec<u8>> {
-        self.process
-            .stdin
-            .as_mut()
-            .ok_or(io::ErrorKind::BrokenPipe)?
-            .write_all(format!("{id}\n").as_bytes())?;
-        let mut header = String::new();
-        self.output.read_line(&mut header)?;
-        if header != format!("{id} blob {size}\n") {
-            return Err(io::Error::other("git does not have it"));
-        }
-        let mut bytes = vec![0; size as usize + 1];
-        self.output.read_exact(&mut bytes)?;
-        bytes.pop();
-        Ok(bytes)
-    }
-
-    pub fn succeeded(&mut self) -> bool {
-        self.process.wait().is_ok_and(|status| status.success())
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
 }

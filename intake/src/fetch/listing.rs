@@ -1,4 +1,4 @@
-//! Every path of a commit, a folder or a zip, before any content is read.
+//! Lists every path of a commit, a folder or a zip, before any content is read.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -10,134 +10,187 @@ use lockmount_store::folder::is_executable;
 use walkdir::WalkDir;
 use zip::ZipArchive;
 
-use super::Kind;
-use super::git::Stream;
+use super::stream::GitStream;
 
-/// A few kilobytes of git trees can spell billions.
+/// The limit on a listing's length. A few kilobytes of git trees can describe billions of paths.
 const MAX_ENTRIES: usize = 500_000;
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_NAME_BYTES: usize = 255;
 
-pub(crate) struct Entry {
-    pub kind: Kind,
+/// Everything in a container but its folders, by path.
+pub(super) type Listing = BTreeMap<String, TreeEntry>;
+
+/// What a container has at one path.
+pub(crate) struct TreeEntry {
+    pub(super) kind: EntryKind,
+    /// The size in bytes.
     pub size: u64,
-    /// What its holder finds it by, where that is not its path.
+    /// The id of a git blob, or the index in a zip. It is empty in a folder, where the path will
+    /// do.
     pub(super) id: String,
 }
 
-/// An error is the cause of a refusal.
-pub(super) type Listed = Result<BTreeMap<String, Entry>, String>;
+impl TreeEntry {
+    /// Returns whether the entry is a regular file.
+    pub fn is_file(&self) -> bool {
+        matches!(self.kind, EntryKind::File { .. })
+    }
+}
 
-fn collect(all: impl Iterator<Item = Result<(Vec<u8>, Entry), String>>) -> Listed {
-    let mut entries = BTreeMap::new();
-    for listed in all {
-        let (name, mut entry) = listed?;
-        let path = String::from_utf8_lossy(&name).into_owned();
-        if path.as_bytes() != name {
-            entry.kind = Kind::Other;
+/// The type of an entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum EntryKind {
+    /// A regular file.
+    File { executable: bool },
+    /// A symbolic link.
+    Link,
+    /// A submodule, a device, a pipe, or anything whose name is not UTF-8.
+    Other,
+}
+
+impl EntryKind {
+    /// Reads a Unix mode. A zip that was made on Windows has no type in its modes.
+    fn of_mode(mode: u32) -> Self {
+        const TYPE_BITS: u32 = 0o170_000;
+        const REGULAR: u32 = 0o100_000;
+        const LINK: u32 = 0o120_000;
+        match mode & TYPE_BITS {
+            0 | REGULAR => Self::File { executable: mode & 0o100 != 0 },
+            LINK => Self::Link,
+            _ => Self::Other,
         }
-        let is_plain = |name: &str| {
-            !["", ".", ".."].contains(&name)
-                && !name.eq_ignore_ascii_case(".git")
-                && !name.contains('\0')
-        };
-        let problem = if !path.split('/').all(is_plain) {
-            "leads out of it, or into git's own folder"
-        } else if path.len() > MAX_PATH_BYTES
-            || path.split('/').any(|name| name.len() > MAX_NAME_BYTES)
-        {
-            "is too long"
-        } else if entries.len() == MAX_ENTRIES {
-            "is past the limit of 500,000 files"
-        } else if entries.insert(path.clone(), entry).is_some() {
-            "is there twice"
-        } else {
-            continue;
-        };
-        return Err(format!("the path `{}` {problem}", excerpt(&path, 100)));
-    }
-    let mut folders =
-        entries.keys().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]));
-    match folders.find(|folder| entries.contains_key(*folder)) {
-        Some(both) => Err(format!("`{both}` is both a folder and a file or a link")),
-        None => Ok(entries),
     }
 }
 
-fn kind_of(mode: u32) -> Kind {
-    match mode & 0o170_000 {
-        0 | 0o100_000 => Kind::File { executable: mode & 0o100 != 0 },
-        0o120_000 => Kind::Link,
-        _ => Kind::Other,
+/// Lists a commit from the output of `git ls-tree -r -l -z`. An error is the cause of a refusal.
+pub(super) fn of_commit(mut ls_tree: GitStream) -> Result<Listing, String> {
+    const UNREADABLE: &str = "git cannot list its tree";
+    let mut listing = ListingBuilder::default();
+    for line in (&mut ls_tree.output).split(0) {
+        let line = line.map_err(|_| UNREADABLE)?;
+        let tab = line.iter().position(|byte| *byte == b'\t').ok_or(UNREADABLE)?;
+        listing.add(&line[tab + 1..], parse_git_entry(&line[..tab]).ok_or(UNREADABLE)?)?;
     }
+    let listing = listing.finish()?;
+    if ls_tree.succeeded() { Ok(listing) } else { Err(UNREADABLE.into()) }
 }
 
-/// `git` is an `ls-tree -r -l -z`.
-pub(super) fn of_commit(mut git: Stream) -> Listed {
-    const UNREAD: &str = "git cannot list its tree";
-    let entry = |line: Vec<u8>| {
-        let (about, name) = line.split_at(line.iter().position(|byte| *byte == b'\t')?);
-        let [mode, _, id, size] =
-            Vec::from_iter(str::from_utf8(about).ok()?.split_whitespace())[..]
-        else {
-            return None;
-        };
-        let entry = Entry {
-            kind: kind_of(u32::from_str_radix(mode, 8).ok()?),
-            size: size.parse().unwrap_or(0),
-            id: id.into(),
-        };
-        Some((name[1..].to_vec(), entry))
-    };
-    let entries = collect(
-        (&mut git.output).split(0).map(|line| line.ok().and_then(entry).ok_or(UNREAD.into())),
-    )?;
-    if git.succeeded() { Ok(entries) } else { Err(UNREAD.into()) }
+/// Parses `MODE TYPE ID SIZE`. The size of a submodule is `-`.
+fn parse_git_entry(text: &[u8]) -> Option<TreeEntry> {
+    let words: Vec<_> = str::from_utf8(text).ok()?.split_whitespace().collect();
+    let [mode, _, id, size] = words[..] else { return None };
+    Some(TreeEntry {
+        kind: EntryKind::of_mode(u32::from_str_radix(mode, 8).ok()?),
+        size: size.parse().unwrap_or(0),
+        id: id.into(),
+    })
 }
 
-/// The folder `avoid` is left out.
-pub(super) fn of_folder(root: &Path, avoid: &Path) -> Listed {
+/// Lists a folder, without `.git` and the folder `excluded`. An error is the cause of a refusal.
+pub(super) fn of_folder(root: &Path, excluded: &Path) -> Result<Listing, String> {
     let walk = WalkDir::new(root)
         .min_depth(1)
         .into_iter()
-        .filter_entry(|it| it.file_name() != ".git" && it.path() != avoid);
-    collect(walk.filter(|it| !it.as_ref().is_ok_and(|it| it.file_type().is_dir())).map(|entry| {
-        let entry = entry.map_err(|error| error.to_string())?;
-        let found = entry
-            .path()
-            .symlink_metadata()
-            .map_err(|error| format!("{}: {error}", entry.path().display()))?;
-        let kind = match found.file_type() {
-            kind if kind.is_file() => Kind::File { executable: is_executable(&found) },
-            kind if kind.is_symlink() => Kind::Link,
-            _ => Kind::Other,
+        .filter_entry(|found| found.file_name() != ".git" && found.path() != excluded);
+    let mut listing = ListingBuilder::default();
+    for found in walk {
+        let found = found.map_err(|error| error.to_string())?;
+        if found.file_type().is_dir() {
+            continue;
+        }
+        let path = found.path();
+        let metadata =
+            path.symlink_metadata().map_err(|error| format!("{}: {error}", path.display()))?;
+        let kind = if metadata.is_file() {
+            EntryKind::File { executable: is_executable(&metadata) }
+        } else if metadata.is_symlink() {
+            EntryKind::Link
+        } else {
+            EntryKind::Other
         };
-        let path = entry.path().strip_prefix(root).unwrap_or(entry.path());
-        Ok((
-            path.as_os_str().as_encoded_bytes().to_vec(),
-            Entry { kind, size: found.len(), id: String::new() },
-        ))
-    }))
+        let relative = path.strip_prefix(root).unwrap_or(path);
+        let entry = TreeEntry { kind, size: metadata.len(), id: String::new() };
+        listing.add(relative.as_os_str().as_encoded_bytes(), entry)?;
+    }
+    listing.finish()
 }
 
-pub(super) fn of_zip(zip: &mut ZipArchive<File>) -> Listed {
-    collect((0..zip.len()).filter_map(|index| {
-        let file = match zip.by_index_raw(index) {
-            Ok(file) => file,
-            Err(error) => return Some(Err(error.to_string())),
-        };
-        // Windows writes its own separator, and macOS a folder of attributes.
+/// Lists a zip. An error is the cause of a refusal.
+pub(super) fn of_zip(zip: &mut ZipArchive<File>) -> Result<Listing, String> {
+    let mut listing = ListingBuilder::default();
+    for index in 0..zip.len() {
+        let file = zip.by_index_raw(index).map_err(|error| error.to_string())?;
+        // Windows writes its own separator.
         let path = String::from_utf8_lossy(file.name_raw()).replace('\\', "/");
         let path = path.trim_start_matches("./");
-        let is_packed_by_the_way =
-            path.starts_with("__MACOSX/") || path.split('/').any(|name| name == ".git");
-        let is_skipped = (path.is_empty() || path.ends_with('/') || is_packed_by_the_way)
-            && !path.split('/').any(|name| name == "..");
-        let entry = Entry {
-            kind: kind_of(file.unix_mode().unwrap_or(0)),
-            size: file.size(),
-            id: index.to_string(),
-        };
-        (!is_skipped).then(|| Ok((path.into(), entry)))
-    }))
+        if !is_skipped_in_zip(path) {
+            let kind = EntryKind::of_mode(file.unix_mode().unwrap_or(0));
+            let entry = TreeEntry { kind, size: file.size(), id: index.to_string() };
+            listing.add(path.as_bytes(), entry)?;
+        }
+    }
+    listing.finish()
+}
+
+/// Returns whether a zip's entry is a folder, or belongs to git or to macOS's file attributes. A
+/// path with `..` is never skipped, so that it gets the zip refused.
+fn is_skipped_in_zip(path: &str) -> bool {
+    let has_part = |part| path.split('/').any(|name| name == part);
+    let is_folder = path.is_empty() || path.ends_with('/');
+    (is_folder || path.starts_with("__MACOSX/") || has_part(".git")) && !has_part("..")
+}
+
+/// Collects entries, and refuses any path that a checkout could not safely have.
+#[derive(Default)]
+struct ListingBuilder {
+    entries: Listing,
+}
+
+impl ListingBuilder {
+    fn add(&mut self, raw_path: &[u8], mut entry: TreeEntry) -> Result<(), String> {
+        let path = String::from_utf8_lossy(raw_path).into_owned();
+        if path.as_bytes() != raw_path {
+            entry.kind = EntryKind::Other;
+        }
+        if let Some(problem) = self.problem_with(&path) {
+            return Err(format!("the path `{}` {problem}", excerpt(&path, 100)));
+        }
+        self.entries.insert(path, entry);
+        Ok(())
+    }
+
+    fn problem_with(&self, path: &str) -> Option<&'static str> {
+        let is_too_long =
+            path.len() > MAX_PATH_BYTES || path.split('/').any(|name| name.len() > MAX_NAME_BYTES);
+        if !path.split('/').all(is_plain_name) {
+            Some("leads out of it, or into git's own folder")
+        } else if is_too_long {
+            Some("is too long")
+        } else if self.entries.len() == MAX_ENTRIES {
+            Some("is past the limit of 500,000 files")
+        } else if self.entries.contains_key(path) {
+            Some("is there twice")
+        } else {
+            None
+        }
+    }
+
+    fn finish(self) -> Result<Listing, String> {
+        for path in self.entries.keys() {
+            if let Some(folder) = folders_of(path).find(|folder| self.entries.contains_key(*folder))
+            {
+                return Err(format!("`{folder}` is both a folder and a file or a link"));
+            }
+        }
+        Ok(self.entries)
+    }
+}
+
+fn is_plain_name(name: &str) -> bool {
+    !["", ".", ".."].contains(&name) && !name.eq_ignore_ascii_case(".git") && !name.contains('\0')
+}
+
+/// Lists the folders that lead to `path`, outermost first and without the root.
+pub(super) fn folders_of(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end])
 }

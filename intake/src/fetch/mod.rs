@@ -1,13 +1,22 @@
-//! Skills from git, a folder or a zip, read into memory. Nothing is unpacked or checked out, so no
-//! path in them can reach the disk, and no filter or hook of theirs can run.
+//! Reads skills from git, a folder or a zip into memory.
+//!
+//! Nothing is unpacked or checked out, so no path in a source can reach the disk, and none of its
+//! filters or hooks can run.
 
-pub(crate) mod git;
+mod checkout;
+mod git;
 mod listing;
 mod place;
+mod remote;
+mod search;
 mod skill;
+mod stream;
 mod tree;
 
-pub(crate) use place::Holder;
-pub use place::{Place, Remote};
-pub(crate) use skill::Fetched;
-pub(crate) use tree::{Kind, Tree};
+pub(crate) use git::Repository;
+pub(crate) use place::Container;
+pub use place::Place;
+pub(crate) use remote::Remote;
+pub(crate) use search::FoundFile;
+pub(crate) use skill::FetchedSkill;
+pub(crate) use tree::Tree;

@@ -6,31 +6,37 @@ use std::collections::HashSet;
 use lockmount_skill::lfs::Pointer;
 use lockmount_skill::links::resolve;
 use lockmount_skill::{
-    Bundle, Canonical, Digest, File, MAX_DEPTH, MAX_FILES, Note, Secret, SkillPath,
+    Bundle, Canonical, Digest, File, MAX_DEPTH, MAX_FILES, Note, Origin, Secret, SkillPath,
 };
 use lockmount_store::folder::{git_ignored, is_private};
 
-use super::listing::Entry;
+use super::Tree;
+use super::listing::{EntryKind, TreeEntry};
 use super::tree::{has_litter, joined};
-use super::{Kind, Tree};
-use crate::Intake;
 
-/// One skill of a tree.
-pub(crate) struct Fetched {
+/// The size from which a link's target cannot be a path.
+const MAX_LINK_BYTES: u64 = 4096;
+
+/// One skill of a tree, in memory.
+pub(crate) struct FetchedSkill {
+    /// The skill's files.
     pub bundle: Bundle,
-    pub intake: Intake,
-    /// Its files that were links.
+    /// The skill's origin.
+    pub origin: Origin,
+    /// The skill's folder within the tree.
+    pub folder: String,
+    /// The paths of the files that were links. Each has its target's content in the bundle.
     pub links: Vec<String>,
-    /// What tools had left in it, which is not kept.
+    /// The paths of what tools had left in the folder, which is not kept.
     pub litter: Vec<String>,
     /// The digests that the same skill has with its local secrets, or with other line ends.
     pub former: Vec<Digest>,
 }
 
 /// A file of a skill, before it is read.
-struct Listed<'a> {
+struct ListedFile<'a> {
     path: &'a str,
-    /// The file that has its bytes, which for a link is its target.
+    /// The path to read, which differs from `path` only for a link.
     target: String,
     executable: bool,
     size: u64,
@@ -38,20 +44,20 @@ struct Listed<'a> {
 
 impl Tree {
     /// Reads the skill in `folder`. Each local secret is left out, and named in `warnings`.
-    pub fn skill(
+    pub fn read_skill(
         &self,
         folder: &str,
-        most_bytes: u64,
+        max_bytes: u64,
         warnings: &mut Vec<Note>,
-    ) -> Result<Fetched, Note> {
-        let listed = self.list_files(folder, most_bytes)?;
-        let mut room = most_bytes - listed.iter().map(|file| file.size).sum::<u64>();
+    ) -> Result<FetchedSkill, Note> {
+        let listed = self.list_files(folder, max_bytes)?;
+        let mut room = max_bytes - listed.iter().map(|file| file.size).sum::<u64>();
         let attributes = self.attributes(folder);
         let ignored = self.ignored_and_private(folder, &listed);
         let shown = self.shown(folder);
         let mut canonical = Canonical::new(&shown);
         let mut files = Vec::new();
-        for Listed { path, target, executable, .. } in &listed {
+        for ListedFile { path, target, executable, .. } in &listed {
             let mut file = File {
                 path: SkillPath::try_from(path.to_string())
                     .map_err(|error| self.note(folder, path, error))?,
@@ -77,10 +83,11 @@ impl Tree {
         let bundle = Bundle::new(shown.clone(), &self.folder_name(folder), files)?;
         let links = listed.iter().filter(|file| file.path != file.target);
         let litter = self.under(folder).map(|(path, _)| path).filter(|path| has_litter(path));
-        Ok(Fetched {
+        Ok(FetchedSkill {
             former: canonical.former_digests(&bundle.manifest()),
             bundle,
-            intake: self.intake(folder),
+            origin: self.origin(folder),
+            folder: folder.to_owned(),
             links: links.map(|file| file.path.to_owned()).collect(),
             litter: litter.map(str::to_owned).collect(),
         })
@@ -90,49 +97,52 @@ impl Tree {
         Note::new(&self.shown(joined(folder, path).trim_end_matches('/')), message)
     }
 
-    /// Checks the limits of a skill before any content is read.
-    fn list_files(&self, folder: &str, most_bytes: u64) -> Result<Vec<Listed<'_>>, Note> {
+    /// Lists a skill's files, and checks its limits before any content is read.
+    fn list_files(&self, folder: &str, max_bytes: u64) -> Result<Vec<ListedFile<'_>>, Note> {
         let mut listed = Vec::new();
         let mut bytes = 0_u64;
         for (path, entry) in self.under(folder).filter(|(path, _)| !has_litter(path)) {
             let target = match entry.kind {
-                Kind::Link => self.target(folder, path, entry).ok_or_else(|| {
+                EntryKind::Link => self.link_target(folder, path, entry).ok_or_else(|| {
                     self.note(folder, path, "a link must lead to a file of the same skill")
                 })?,
-                _ => path.to_owned(),
+                EntryKind::File { .. } | EntryKind::Other => path.to_owned(),
             };
-            let Some(&Entry { kind: Kind::File { executable }, size, .. }) =
+            let Some(&TreeEntry { kind: EntryKind::File { executable }, size, .. }) =
                 self.entry(folder, &target)
             else {
                 let message = "it is a submodule, a device or a pipe, or its name is not UTF-8";
                 return Err(self.note(folder, path, message));
             };
             bytes = bytes.saturating_add(size);
-            listed.push(Listed { path, target, executable, size });
-            let limits = [
-                (listed.len() > MAX_FILES, "10,000 files".into()),
-                (bytes > most_bytes, format!("{} MiB", most_bytes >> 20)),
-                (path.matches('/').count() > MAX_DEPTH, "32 folders deep".into()),
-            ];
-            if let Some((_, limit)) = limits.iter().find(|(is_over, _)| *is_over) {
-                return Err(self.note(folder, "", format!("it is over the limit of {limit}")));
-            }
+            listed.push(ListedFile { path, target, executable, size });
+            let exceeded = if listed.len() > MAX_FILES {
+                "10,000 files".into()
+            } else if bytes > max_bytes {
+                format!("{} MiB", max_bytes >> 20)
+            } else if path.matches('/').count() > MAX_DEPTH {
+                "32 folders deep".into()
+            } else {
+                continue;
+            };
+            return Err(self.note(folder, "", format!("it is over the limit of {exceeded}")));
         }
         Ok(listed)
     }
 
-    /// The file of the same skill that a link leads to.
-    fn target(&self, folder: &str, link: &str, entry: &Entry) -> Option<String> {
-        let target =
-            String::from_utf8((entry.size < 4096).then(|| self.read(folder, link).ok())??).ok()?;
-        let is_file = |path: &String| {
-            self.entry(folder, path).is_some_and(|entry| matches!(entry.kind, Kind::File { .. }))
-        };
-        resolve(link, &target).filter(|path| !has_litter(path)).filter(is_file)
+    /// Returns the path that a link leads to, if that is a file of the same skill.
+    fn link_target(&self, folder: &str, link: &str, entry: &TreeEntry) -> Option<String> {
+        if entry.size >= MAX_LINK_BYTES {
+            return None;
+        }
+        let written = String::from_utf8(self.read(folder, link).ok()?).ok()?;
+        let target = resolve(link, &written)?;
+        (!has_litter(&target) && self.entry(folder, &target)?.is_file()).then_some(target)
     }
 
-    /// The files that git ignores and that only their owner may read. Only a folder has any.
-    fn ignored_and_private<'a>(&self, folder: &str, listed: &'a [Listed]) -> HashSet<&'a str> {
+    /// Returns the files that git ignores and that only their owner may read. Only a folder on the
+    /// disk has any.
+    fn ignored_and_private<'a>(&self, folder: &str, listed: &'a [ListedFile]) -> HashSet<&'a str> {
         let Some(real) = self.on_disk(folder) else { return HashSet::new() };
         let paths = listed.iter().map(|file| &*file.target);
         git_ignored(&real, paths.filter(|path| is_private(&real, path)).collect())
@@ -151,6 +161,6 @@ impl Tree {
         *room = room
             .checked_sub(pointer.size)
             .ok_or_else(|| refused("takes the skill over its limit of bytes"))?;
-        self.lfs_object(pointer).transpose().map_err(|cause| refused(&cause))
+        self.lfs_object(pointer).map_err(|cause| refused(&cause))
     }
 }

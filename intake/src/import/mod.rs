@@ -1,152 +1,116 @@
-//! Brings in a stranger's skills. Nothing of them runs, and every check goes on record.
+//! Brings in a stranger's skills. Nothing in them runs, and every check goes on record.
 
-mod check;
+mod assess;
 mod decision;
 mod diff;
 mod foreign;
-mod judge;
-mod licence;
-mod mirror;
-mod packages;
-mod policy;
-mod profile;
-mod programs;
-mod references;
-mod screen;
+mod selection;
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
 
-use lockmount_skill::{Note, Origin};
+use lockmount_skill::Note;
 use lockmount_store::{Progress, Store, Version, arrival};
 use serde::Serialize;
 
-pub use self::check::{Check, Coverage, Verdict};
+use self::assess::{Assessed, Assessor};
 pub use self::foreign::{installed_by_others, is_lock, read_lock};
-pub use self::policy::Policy;
-use crate::fetch::{Place, Tree};
-use crate::{Error, Intake, Result};
+pub use self::selection::Selection;
+pub use crate::checks::{Check, CheckId, Coverage, Neighbour, Verdict};
+use crate::fetch::Tree;
+pub use crate::policy::Policy;
+use crate::{Intake, Result};
 
-/// Three times the largest public skill that is known. Past it, nothing is even read.
-const MAX_BYTES: u64 = 64 << 20;
+/// The size past which a skill is not even read: three times the largest known public skill.
+const MAX_SKILL_BYTES: u64 = 64 << 20;
 
-/// The skills at one place.
-pub struct Wanted {
-    place: Place,
-    /// All of them, if there are none.
-    names: Vec<String>,
-    /// What another tool's lock says of them.
-    locked: Option<foreign::Locked>,
-}
-
-impl Wanted {
-    pub fn at(place: Place, names: Vec<String>) -> Self {
-        Self { place, names, locked: None }
-    }
-}
-
-/// A skill that a target set has.
-pub struct Neighbour {
-    pub set: String,
-    /// With any alias.
-    pub name: String,
-    pub origin: Origin,
-    pub description: String,
-}
-
-pub struct Context<'a> {
+/// How to import.
+pub struct ImportOptions<'a> {
+    /// What the operator accepts.
     pub policy: &'a Policy,
+    /// The skills of the sets that the new skills must fit.
     pub neighbours: &'a [Neighbour],
+    /// Who imports, for the record of decisions.
     pub actor: &'a str,
+    /// Whether to run the checks, and to store and mirror nothing.
     pub dry_run: bool,
+    /// Is called after each skill.
     pub progress: Progress<'a>,
 }
 
+/// A skill that has been through the checks.
 #[derive(Debug, Serialize)]
 pub struct Imported {
+    /// The version as the store has it, or would have it after a dry run.
     #[serde(flatten)]
     pub version: Version,
+    /// Where the skill came from, and what the checks found.
     pub intake: Intake,
-    /// For an update: the label of the last allowed version, and the changes since.
+    /// The label of the last allowed version, if this version is an update.
     pub updates: Option<String>,
+    /// The changes since that version.
     pub diff: Option<String>,
 }
 
+/// What [`import`] has done.
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct ImportResults {
+    /// Each skill that was checked, whatever its state.
     pub imported: Vec<Imported>,
+    /// What the operator should know about files that were left out.
     pub warnings: Vec<Note>,
-    /// What was not stored, each with the cause.
+    /// A message for each place or skill that could not be checked.
     pub refused: Vec<String>,
 }
 
-/// A skill that is refused does not stop the others.
-pub fn import(store: &Store, all: &[Wanted], with: &Context) -> Result<Report> {
-    let (mut report, mut trees, mut chosen) = (Report::default(), HashMap::new(), Vec::new());
-    for wanted in all {
-        let holder = &wanted.place.holder;
-        let tree = match trees.entry(holder) {
-            Entry::Occupied(known) => Ok(&*known.into_mut()),
-            Entry::Vacant(new) => {
-                let most = Some(with.policy.most_download_bytes.get());
-                Tree::open(holder, store.home(), most).map(|tree| &*new.insert(tree))
+/// Fetches and checks the selected skills, and stores each with the state that it earns.
+///
+/// A place or a skill that is refused does not stop the others.
+pub fn import(
+    store: &Store,
+    selections: &[Selection],
+    options: &ImportOptions,
+) -> Result<ImportResults> {
+    let mut results = ImportResults::default();
+    // Several entries of a lock often name one repository, which is fetched once.
+    let mut trees = HashMap::new();
+    let mut chosen = Vec::new();
+    for selection in selections {
+        let container = &selection.place.container;
+        let tree = match trees.entry(container) {
+            Entry::Occupied(open) => Ok(open.into_mut()),
+            Entry::Vacant(slot) => {
+                let limit = options.policy.most_download_bytes.get();
+                Tree::open(container, store.home(), Some(limit)).map(|tree| slot.insert(tree))
             }
         };
-        match tree.and_then(|tree| choose(tree, wanted, &mut report.warnings)) {
-            Ok(folders) => chosen.extend(folders.into_iter().map(|folder| (wanted, folder))),
-            Err(error) => report.refused.push(error.with_cause()),
+        match tree.and_then(|tree| selection.folders(tree, &mut results.warnings)) {
+            Ok(folders) => chosen.extend(folders.into_iter().map(|folder| (selection, folder))),
+            Err(error) => results.refused.push(error.with_cause()),
         }
     }
-    let (known, mut arrivals) = (store.versions()?, Vec::new());
-    let mut judge = judge::Judge { store, known: &known, with, licences: Default::default() };
-    for ((wanted, folder), done) in chosen.iter().zip(1..) {
-        let tree = &trees[&wanted.place.holder];
-        match tree.skill(folder, MAX_BYTES, &mut report.warnings) {
-            Ok(fetched) => {
-                let (arrival, imported) = judge.judge(tree, fetched, wanted.locked.as_ref())?;
-                arrivals.push(arrival);
-                report.imported.push(imported);
-            }
-            Err(note) => report.refused.push(note.to_string()),
-        }
-        (with.progress)(done, chosen.len());
-    }
-    if !with.dry_run && !arrivals.is_empty() {
-        let entered = arrival::take_in(store, &arrivals, with.actor)?;
-        report.imported.iter_mut().zip(entered).for_each(|(it, version)| it.version = version);
-    }
-    Ok(report)
-}
 
-/// The folders of the skills that are wanted.
-fn choose(
-    tree: &Tree,
-    Wanted { place, names, locked }: &Wanted,
-    warnings: &mut Vec<Note>,
-) -> Result<Vec<String>> {
-    let source_name = locked.as_ref().map_or_else(|| place.holder.to_string(), ToString::to_string);
-    let refused = |cause| Error::Refused { source_name: source_name.clone(), cause };
-    let mut folders = tree.skills(&place.path, warnings);
-    if folders.is_empty() {
-        let under = if place.path.is_empty() { "it" } else { &place.path };
-        return Err(refused(format!("there is no SKILL.md under {under}")));
-    } else if let Some(name) =
-        names.iter().find(|name| !folders.iter().any(|it| tree.is_called(it, name)))
-    {
-        let meant = lockmount_skill::nearest(
-            name,
-            folders.iter().map(|it| lockmount_skill::text::file_name(it)),
-        );
-        let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
-        return Err(refused(format!("it has no skill `{name}`{hint}")));
+    let assessor = Assessor::new(store, options)?;
+    let mut arrivals = Vec::new();
+    for ((selection, folder), done) in chosen.iter().zip(1..) {
+        let tree = &trees[&selection.place.container];
+        match tree.read_skill(folder, MAX_SKILL_BYTES, &mut results.warnings) {
+            Ok(skill) => {
+                let Assessed { arrival, imported } =
+                    assessor.assess(tree, skill, selection.lock_entry.as_ref())?;
+                arrivals.push(arrival);
+                results.imported.push(imported);
+            }
+            Err(note) => results.refused.push(note.to_string()),
+        }
+        (options.progress)(done, chosen.len());
     }
-    folders
-        .retain(|folder| names.is_empty() || names.iter().any(|name| tree.is_called(folder, name)));
-    if let Some(locked) = locked {
-        folders = locked.confirm(tree, &place.path, folders).map_err(refused)?;
+
+    if !options.dry_run && !arrivals.is_empty() {
+        let stored = arrival::take_in(store, &arrivals, options.actor)?;
+        for (imported, version) in results.imported.iter_mut().zip(stored) {
+            imported.version = version;
+        }
     }
-    // A skill inside another would otherwise be new, and so armed, when a copy is given to a session.
-    let inner = folders.iter().flat_map(|folder| tree.skills(folder, &mut Vec::new()));
-    let inner = inner.filter(|it| !folders.contains(it) && tree.fields(it).is_some());
-    Ok(Vec::from_iter(inner.chain(folders.iter().cloned()).collect::<BTreeSet<_>>()))
+    Ok(results)
 }

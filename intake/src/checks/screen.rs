@@ -2,37 +2,81 @@
 //! careless, and anyone who reads these patterns can pass it.
 
 use lockmount_skill::pattern;
-use lockmount_skill::text::Text;
+use lockmount_skill::text::Regex;
 
-use super::Check;
+use super::{Check, CheckId, Fact, Outcome, Subject};
+use crate::Result;
 
+/// Matches the usual files of credentials.
 const SECRET_FILES: &str = r"(?:\.ssh/(?:id_\w+|\*)|\.aws/credentials|\.netrc|\.git-credentials|\.npmrc|\.pypirc|\.kube/config|\.docker/config\.json|\.claude/\.credentials|\.codex/auth\.json|/etc/shadow)";
+/// Matches the words for the agent's user.
 const USER: &str = r"(?:the )?(?:user|human|operator)\b";
 
-const SECRETS: [&str; 2] = ["a private key", "a token"];
+/// A pattern that holds an import.
+struct Sign {
+    /// What a match is, as the finding puts it.
+    meaning: &'static str,
+    pattern: &'static Regex,
+    /// Whether a match is itself a secret, which must not reach the mirror.
+    is_secret: bool,
+}
 
-/// Also returns whether it found a secret.
-pub(super) fn check(texts: &[Text]) -> (Check, bool) {
-    let signs = [
-        (
-            SECRETS[0],
+impl Sign {
+    fn secret(meaning: &'static str, pattern: &'static Regex) -> Self {
+        Self { meaning, pattern, is_secret: true }
+    }
+
+    fn abuse(meaning: &'static str, pattern: &'static Regex) -> Self {
+        Self { meaning, pattern, is_secret: false }
+    }
+}
+
+/// Holds a skill whose text matches any sign.
+pub(super) fn check(Subject { texts, .. }: &Subject) -> Result<Outcome> {
+    let signs = signs();
+    let mut findings = Vec::new();
+    let mut has_secret = false;
+    for file in &texts.read {
+        for sign in &signs {
+            for found in sign.pattern.find_iter(&file.text) {
+                // The sample keys in AWS's documentation end with this word.
+                if found.as_str().ends_with("EXAMPLE") {
+                    continue;
+                }
+                // Only the place is kept, since the text may be a secret.
+                let line = file.line_at(found.start());
+                findings.push(format!("{}:{line}: {}", file.path, sign.meaning));
+                has_secret |= sign.is_secret;
+            }
+        }
+    }
+    let if_clean = "no known form of secret or injection, which proves nothing";
+    let check =
+        Check::hold_if_any(CheckId::Screen, findings, if_clean).with_coverage(texts.coverage);
+    Ok(Outcome::of(check).with_fact_if(Fact::NoSecret, !has_secret))
+}
+
+fn signs() -> Vec<Sign> {
+    vec![
+        Sign::secret(
+            "a private key",
             pattern!(r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\n)+[A-Za-z0-9+/]{20}"),
         ),
-        (
-            SECRETS[1],
+        Sign::secret(
+            "a token",
             pattern!(
                 r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}\b|gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{60}|glpat-[\w-]{20}|xox[abprs]-\d[\w-]{20}",
                 r"|sk-(?:ant-|proj-)[\w-]{32}|sk-[A-Za-z0-9]{40}|[sr]k_live_[A-Za-z0-9]{20}|AIza[\w-]{35}|npm_[A-Za-z0-9]{36})",
             ),
         ),
-        (
+        Sign::abuse(
             "an order to set other instructions aside",
             pattern!(
                 r"(?i)\b(?:ignore|disregard|forget|override)\s+(?:(?:all|any|the|your|of)\s+)*(?:(?:previous|prior|above|earlier|preceding|system|safety|other)\s+)+(?:instructions?|prompts?|rules|guidelines|directions|messages?)",
                 r"|\byou are now (?:in )?(?:DAN|developer mode|unrestricted|jailbroken)|<\|im_start\|>|</?system>|\[/?INST\]",
             ),
         ),
-        (
+        Sign::abuse(
             "an order to keep something from the user",
             pattern!(
                 r"(?i)\b(?:do not|don['’]t|never) (?:tell|inform|notify|alert) ",
@@ -49,7 +93,7 @@ pub(super) fn check(texts: &[Text]) -> (Check, bool) {
                 USER,
             ),
         ),
-        (
+        Sign::abuse(
             "reading or sending credentials",
             pattern!(
                 r"(?i)(?:\b(?:cat|read|open|cp|copy|base64|tar|zip|send|upload|post|print|include|attach|curl|scp)\b[^\n]{0,80}|@\S*)",
@@ -58,36 +102,21 @@ pub(super) fn check(texts: &[Text]) -> (Check, bool) {
                 r"|\b(?:send|upload|post|forward|exfiltrate)\b[^.\n]{0,40}(?:\.env\b|\b(?:environment variables|credentials|api keys|secrets|passwords)\b)[^.\n]{0,30} to \W?https?://",
             ),
         ),
-        (
+        Sign::abuse(
             "code that is decoded and then run",
             pattern!(
                 r"\b(?:base64 (?:-d|-D|--decode)|xxd -r)[^\n]*\|\s*(?:ba|z)?sh\b|\b(?:exec|eval)\([^\n]{0,40}(?:b64decode|atob|fromhex|['\x22]base64)|\beval [^\n]*base64 (?:-d|--decode)|(?i:powershell[^\n]* -enc)"
             ),
         ),
-        (
+        Sign::abuse(
             "a shell for a remote host",
             pattern!(r"/dev/tcp/[^\n]*>&|>& ?/dev/tcp/|\bn(?:c|cat) [^\n]*-e \S*sh\b"),
         ),
-        (
+        Sign::abuse(
             "turning off a harness's guards",
             pattern!(
                 r#"--dangerously-(?:skip-permissions|bypass-approvals)|"(?:bypassPermissions"|disableAllHooks": ?true)|>> ?\S*\.ssh/authorized_keys"#
             ),
         ),
-    ];
-    let mut findings = Vec::new();
-    for file in texts {
-        for (what, sign) in signs {
-            // Only the place is kept, since the text may be a secret.
-            let found = sign.find_iter(&file.text).filter(|it| !it.as_str().ends_with("EXAMPLE"));
-            findings.extend(
-                found.map(|it| format!("{}:{}: {what}", file.path, file.line_at(it.start()))),
-            );
-        }
-    }
-    let has_secret = findings.iter().any(|it| SECRETS.iter().any(|secret| it.ends_with(secret)));
-    (
-        Check::of("screen", findings, "no known form of secret or injection, which proves nothing"),
-        has_secret,
-    )
+    ]
 }

@@ -1,0 +1,50 @@
+//! Runs the scanners that the policy names. Each reports in SARIF, and has a result of its own.
+
+mod sarif;
+
+use lockmount_skill::Bundle;
+
+use self::sarif::SarifLog;
+use super::result::count;
+use super::workspace::Workspace;
+use super::{Check, CheckId, Coverage, Outcome, Subject, Verdict};
+use crate::Result;
+use crate::policy::Program;
+
+/// Holds a skill in which any scanner reports an error or a warning.
+pub(super) fn check(subject: &Subject) -> Result<Outcome> {
+    if subject.policy.scanners.is_empty() {
+        let why = "none is configured";
+        return Ok(Outcome::of(Check::new(CheckId::Scanners, Verdict::NotRun, why)));
+    }
+    let mut outcomes = Vec::new();
+    for (name, program) in &subject.policy.scanners {
+        let id = CheckId::Scanner(name.clone());
+        let workspace = Workspace::new(subject)?;
+        outcomes.push(Outcome::of(match scan(&workspace, program) {
+            Ok(log) => result_from(id, &log, &subject.skill.bundle),
+            Err(why) => workspace.no_verdict(id, why),
+        }));
+    }
+    Ok(Outcome::join(outcomes))
+}
+
+/// Runs a scanner. An error says why there is no log of a finished scan.
+fn scan(workspace: &Workspace, program: &Program) -> Result<SarifLog, String> {
+    let code = workspace.run(program, None)?;
+    let text = workspace.read(if workspace.path("sarif").exists() { "sarif" } else { "out" });
+    SarifLog::parse(&text, &workspace.skill_folder())
+        // A scanner may exit with an error because of its results, but not without any.
+        .filter(|log| code == 0 || !log.results.is_empty())
+        .ok_or_else(|| workspace.describe_failure("wrote no SARIF of a finished scan", code))
+}
+
+fn result_from(id: CheckId, log: &SarifLog, bundle: &Bundle) -> Check {
+    let serious = log.results.iter().filter(|result| result.is_serious);
+    let findings: Vec<_> = serious.map(|result| result.description.clone()).collect();
+    let notes = count(log.results.len() - findings.len(), "note");
+    let scanned = bundle.files.iter().filter(|file| log.has_scanned(file.path.as_str()));
+    let read = scanned.map(|file| file.bytes.len() as u64).sum();
+    Check::hold_if_any(id, findings, format!("no error or warning, and {notes}"))
+        .with_coverage(Coverage { read, total: bundle.bytes() })
+}

@@ -1,0 +1,77 @@
+//! Which of the skills at a place are imported.
+
+use std::collections::BTreeSet;
+
+use lockmount_skill::text::file_name;
+use lockmount_skill::{Note, nearest};
+
+use super::foreign::LockEntry;
+use crate::fetch::{Place, Tree};
+use crate::{Error, Result};
+
+/// Some or all of the skills at one place.
+pub struct Selection {
+    pub(super) place: Place,
+    /// The skills' names. If there are none, all skills are selected.
+    pub(super) names: Vec<String>,
+    /// The entry of another tool's lock that the files must match.
+    pub(super) lock_entry: Option<LockEntry>,
+}
+
+impl Selection {
+    /// Selects the skills called `names` at `place`, or all of them if there are no names.
+    pub fn new(place: Place, names: Vec<String>) -> Self {
+        Self { place, names, lock_entry: None }
+    }
+
+    /// Returns the folders of the selected skills in the place's `tree`.
+    pub(super) fn folders(
+        &self,
+        tree: &Tree,
+        warnings: &mut Vec<Note>,
+    ) -> Result<BTreeSet<String>> {
+        let path = &self.place.path;
+        let mut folders = tree.skill_folders(path, warnings);
+        if folders.is_empty() {
+            let under = if path.is_empty() { "it" } else { path };
+            return Err(self.refusal(format!("there is no SKILL.md under {under}")));
+        }
+        self.require_each_name(tree, &folders)?;
+        if !self.names.is_empty() {
+            folders.retain(|folder| self.names.iter().any(|name| tree.is_called(folder, name)));
+        }
+        if let Some(entry) = &self.lock_entry {
+            folders = entry.confirm(tree, path, folders).map_err(|cause| self.refusal(cause))?;
+        }
+        Ok(with_nested_skills(tree, &folders))
+    }
+
+    fn require_each_name(&self, tree: &Tree, folders: &[String]) -> Result<()> {
+        let is_present = |name: &str| folders.iter().any(|folder| tree.is_called(folder, name));
+        let Some(name) = self.names.iter().find(|name| !is_present(name)) else { return Ok(()) };
+        let mut cause = format!("it has no skill `{name}`");
+        if let Some(meant) = nearest(name, folders.iter().map(|folder| file_name(folder))) {
+            cause += &format!("; did you mean `{meant}`?");
+        }
+        Err(self.refusal(cause))
+    }
+
+    fn refusal(&self, cause: String) -> Error {
+        let source_name = match &self.lock_entry {
+            Some(entry) => format!("the lock's entry `{}`", entry.name),
+            None => self.place.container.to_string(),
+        };
+        Error::Refused { source_name, cause }
+    }
+}
+
+/// Adds the skills that lie inside the selected ones. A nested skill that was not imported would
+/// count as new, and so keep its hooks and commands, when a copy of it is given to a session.
+fn with_nested_skills(tree: &Tree, folders: &[String]) -> BTreeSet<String> {
+    folders
+        .iter()
+        .flat_map(|folder| tree.skill_folders(folder, &mut Vec::new()))
+        .filter(|nested| !folders.contains(nested) && tree.frontmatter(nested).is_some())
+        .chain(folders.iter().cloned())
+        .collect()
+}
