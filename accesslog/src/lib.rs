@@ -1,31 +1,52 @@
-//! Accesses in, answers out.
+//! Records what sessions do with their skills, and answers questions about it.
 //!
-//! A session appends [`Record`]s to its [`Journal`]. [`Log::drain`] moves them into SQLite and
-//! runs [`derive`], a pure function, to turn accesses into events. Events are only a cache: the
-//! accesses, the offers and the rules are kept, so they can be derived again.
+//! A session appends [`Record`]s to its [`Journal`]. [`Journals::drain`] moves them into the
+//! [`Log`], an SQLite database, and runs [`derive`], a pure function that turns accesses into
+//! events. The accesses, the offers and the rules are kept, so the events can be derived again until
+//! the session is pruned. [`analysis`] turns the events of many sessions into figures and advice.
+//!
+//! | Word | Meaning |
+//! | --- | --- |
+//! | offer | One version of a skill in one session |
+//! | slot | An offer's place in its session's list of offers |
+//! | access | Something that happened at the mount, or that a hook said |
+//! | event | What one or more accesses mean, such as a load |
+//! | sweep | Reading across all the skills, as in discovery or a search, which loads none |
+//! | menu | A list of offers as analysis sees it, which many sessions share |
+
+#![warn(missing_docs)]
 
 pub mod analysis;
 mod db;
 mod derive;
 mod error;
+mod event;
 mod journal;
+mod lenient;
 pub mod outcome;
 mod record;
 mod report;
 mod rules;
-mod signal;
+mod session_id;
+mod time;
 
 pub use db::{
-    Batch, Drained, EventRow, Finished, Format, Log, OfferedVersion, OutcomeRow, Parcel, Rows,
-    SessionRow, TrialRow, Unsent, VIEWS,
+    Batch, BatchFiles, Dismissals, Drained, EventRow, ExportFormat, History, Inbox, Journals,
+    LiveSession, Log, LogView, OfferedVersion, Outbox, OutcomeRow, Outcomes, Parcel, Pruned,
+    QueryResult, Remembered, Retention, SessionRow, Summaries, Telemetry, TrialRow, TrialSide,
+    Unsent, Views,
 };
-pub use derive::{Derived, Event, EventKind, Evidence, Trigger, derive};
+pub use derive::{Derived, derive};
 pub use error::{Error, Result};
+pub use event::{Event, EventKind, Evidence, Trigger};
 pub use journal::Journal;
-pub use outcome::{Outcome, Value};
+pub use lenient::Lenient;
+pub use outcome::{Outcome, OutcomeValue};
 pub use record::{
-    Access, Arm, Caller, End, Hook, Offer, Op, Record, Refresh, Run, SessionId, Start, Time,
+    Access, Arm, Caller, Cause, End, Hook, Offer, Op, Record, Refresh, Run, Signal, SignalKind,
+    Start,
 };
-pub use report::Report;
-pub use rules::{Actor, Pattern, Rules, Shows};
-pub use signal::{Signal, SignalKind};
+pub use report::HtmlReport;
+pub use rules::{Accessor, DerivationRules, LoadPattern, Shows};
+pub use session_id::SessionId;
+pub use time::{Period, Time};

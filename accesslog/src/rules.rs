@@ -1,36 +1,44 @@
-use serde::{Deserialize, Serialize};
+//! The rules by which one harness's accesses become events.
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value, json};
 
 use crate::Trigger;
 
 /// How one harness's accesses are read. A profile embeds these, and each session keeps the ones
 /// that it ran with.
+///
+/// In a profile an unknown field is a typo, and an error. A session's stored rules are read with
+/// whatever is unknown left out. A field that is renamed needs a `serde(alias)` of its old name, or
+/// old sessions get its default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Rules {
-    /// How a load shows at the mount. The first that fits decides.
-    pub loads: Vec<Pattern>,
+pub struct DerivationRules {
+    /// The ways in which a load shows at the mount. The first pattern that fits decides.
+    pub loads: Vec<LoadPattern>,
     /// Whether every load shows in one of those ways.
     pub mount_sees_loads: bool,
-    /// In a smaller lock a load can pass for a sweep, and only the hook tells them apart.
+    /// The fewest skills with which the mount can tell a load from a sweep. With fewer, only the
+    /// hook can.
     pub least_skills: usize,
     /// Whether the hook reports every load, and every file that the harness itself reads for its
     /// model. While such a hook works, the harness's own accesses count for nothing.
     pub hook_sees_loads: bool,
-    /// Whether the harness lists its skills when it starts. If it then does not, it has not seen
-    /// them, and that it loaded none says nothing.
+    /// Whether the harness lists its skills when it starts. A session without that listing has not
+    /// seen its skills, so their loads count as unobserved.
     pub discovers: bool,
     /// Whether the model hears of a skill only by asking, which shows as a listing of that skill.
     pub lists_on_request: bool,
-    /// Whether preloaded text comes by way of a hook, so that it has not if the hooks were silent.
+    /// Whether a hook delivers preloaded text, so that a silent hook means that none arrived.
     pub preloads_by_hook: bool,
     /// Files of a skill that the harness reads for itself.
     pub own_files: Vec<String>,
-    /// The harness's own read of a file is not the model's if a tool opens that file this close
-    /// to it: some look at what a shell command names, before or after it runs.
+    /// How close a tool's open of a file must be to the harness's own read for that read not to
+    /// count. Some harnesses look at the files that a shell command names, before or after it runs.
     pub echo_ms: u64,
-    /// Accesses this close follow each other too fast for a model to have decided in between.
+    /// The longest pause between two accesses that is too short for a model to decide anything.
     pub burst_ms: u64,
-    /// A sweep, or the opens of one logical read, end after a pause this long.
+    /// The longest pause within one sweep, or between the opens of one logical read.
     pub gap_ms: u64,
     /// How long a harness may take from listing its skills to first reading each of them.
     pub startup_ms: u64,
@@ -44,46 +52,58 @@ pub struct Rules {
     pub probes: Vec<String>,
 }
 
+/// One way in which a load shows at the mount.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Pattern {
-    pub by: Actor,
-    /// Only this program.
+pub struct LoadPattern {
+    /// Which processes it applies to.
+    pub by: Accessor,
+    /// The one program that it applies to, if it is limited to one.
     #[serde(default)]
     pub program: Option<String>,
+    /// What the process does.
     pub shows: Shows,
+    /// Who is taken to have asked for such a load.
     pub trigger: Trigger,
 }
 
+/// Which processes a [`LoadPattern`] applies to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Actor {
+pub enum Accessor {
     /// The process that discovers the skills.
     Harness,
-    /// Any other.
+    /// Any other process.
     Tool,
+    /// Every process.
     Anyone,
 }
 
+/// What a process does at the mount when it loads a skill.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Shows {
     /// `SKILL.md` is read to its end, outside a sweep.
     Read,
-    /// The same, with a second open in the same burst.
+    /// `SKILL.md` is read to its end, and opened a second time in the same burst.
     ReadTwice,
     /// The folders of one skill are listed.
     Listing,
-    /// The same, straight after its `SKILL.md` was read.
+    /// The folders of one skill are listed, straight after its `SKILL.md` was read.
     ReadThenListing,
 }
 
-impl Default for Rules {
+impl Default for DerivationRules {
     fn default() -> Self {
         let list = |words: &str| words.split_whitespace().map(str::to_owned).collect();
-        let (by, shows, trigger) = (Actor::Anyone, Shows::Read, Trigger::Unknown);
+        let any_read = LoadPattern {
+            by: Accessor::Anyone,
+            program: None,
+            shows: Shows::Read,
+            trigger: Trigger::Unknown,
+        };
         Self {
-            loads: vec![Pattern { by, program: None, shows, trigger }],
+            loads: vec![any_read],
             mount_sees_loads: true,
             least_skills: 0,
             hook_sees_loads: false,
@@ -107,8 +127,41 @@ impl Default for Rules {
     }
 }
 
-impl Rules {
+impl DerivationRules {
+    /// Returns whether `program` is one of the [`Self::non_readers`].
     pub fn is_non_reader(&self, program: &str) -> bool {
         self.non_readers.iter().any(|known| known == program)
+    }
+
+    /// Reads a session's rules, which another version of lockmount may have written.
+    ///
+    /// Unknown fields and patterns are left out, and a field with an unreadable value gets its
+    /// default, so that the session's events can always be derived.
+    pub(crate) fn from_stored(stored: Value) -> Self {
+        if let Ok(rules) = Self::deserialize(&stored) {
+            return rules;
+        }
+        let Value::Object(mut fields) = stored else { return Self::default() };
+        if let Some(Value::Array(patterns)) = fields.get_mut("loads") {
+            patterns.retain_mut(LoadPattern::salvage);
+        }
+        fields.retain(|name, value| Self::deserialize(json!({ name: value })).is_ok());
+        Self::deserialize(Value::Object(fields)).unwrap_or_default()
+    }
+
+    /// Does [`Self::from_stored`] for `serde(deserialize_with)`.
+    pub(crate) fn deserialize_stored<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Value::deserialize(from).map(Self::from_stored)
+    }
+}
+
+impl LoadPattern {
+    /// Removes the unknown fields of a stored pattern, and returns whether the rest can be read.
+    fn salvage(stored: &mut Value) -> bool {
+        let known = ["by", "program", "shows", "trigger"];
+        let fields =
+            known.into_iter().filter_map(|name| Some((name.into(), stored.get(name)?.clone())));
+        *stored = Value::Object(fields.collect::<Map<_, _>>());
+        Self::deserialize(&*stored).is_ok()
     }
 }

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use crate::history::{Dice, Story, enter, offer};
 use crate::{Bench, compare};
 
-/// 50 events for its offers, and 50 for what it does.
+/// Returns a session with 50 events for its offers, and 50 for what it does.
 fn story(number: usize, dice: &mut Dice) -> Story {
-    let (days_ago, set) = ((100_000 - number) as f64 / 1000.0, number % 20);
+    let days_ago = (100_000 - number) as f64 / 1000.0;
+    let set = number % 20;
     let offers =
         (0..50).map(|slot| offer(&format!("skill-{}@r{}", set * 10 + slot, number / 10_000)));
     let mut story = Story::new(number, days_ago, offers);
@@ -16,13 +17,15 @@ fn story(number: usize, dice: &mut Dice) -> Story {
     for _ in 0..10 {
         let slot = (dice.roll() * dice.roll() * 50.0) as usize;
         story.load(slot).run(slot, "scripts/check.sh", dice.falls(0.1).into());
-        (0..3).for_each(|_| {
-            _ = story.read(slot, &format!("references/{}.md", (dice.roll() * 6.0) as u8))
-        });
+        for _ in 0..3 {
+            story.read(slot, &format!("references/{}.md", (dice.roll() * 6.0) as u8));
+        }
     }
     story
 }
 
+/// Fills a large log, and prints a row of the benchmark's table for each command that reads it.
+#[expect(clippy::print_stdout, reason = "the table is the benchmark's result")]
 pub fn measure(bench: &Bench) {
     if !bench.wants("Analysis") {
         return;
@@ -47,7 +50,8 @@ pub fn measure(bench: &Bench) {
             if ms > most { ", **missed**" } else { "" }
         );
     }
-    let (started, mut peak) = (Instant::now(), 0.0_f64);
+    let started = Instant::now();
+    let mut peak = 0.0_f64;
     let mut export = bench
         .command("lockmount --home large export --format parquet -o events.parquet")
         .spawn()

@@ -1,6 +1,7 @@
 //! Suggestions and gaps.
 
 use lockmount_accesslog::Offer;
+use lockmount_skill::Activation;
 
 use crate::assert_has;
 use crate::sets::stocked;
@@ -98,14 +99,14 @@ fn mechanical_changes_are_a_patch_that_git_applies() {
     s.write("home/sets/one.yaml", set);
     s.write("home/sets/two.yaml", "skills:\n  - {use: b, activation: name-only}\n  - a@r2");
     let origin = s.root.join("skills/b").display().to_string();
-    let idle = |numbers: std::ops::Range<usize>, activation: &str| {
-        let offer = Offer { origin: origin.clone(), activation: activation.into(), ..offer("b") };
+    let idle = |numbers: std::ops::Range<usize>, activation: Activation| {
+        let offer = Offer { origin: origin.clone().into(), activation, ..offer("b") };
         enter(
             &s.root.join("home"),
             numbers.map(|at| Story::new(at, (at % 40) as f64 * 2.5, [offer.clone()])),
         );
     };
-    idle(0..40, "auto");
+    idle(0..40, Activation::Auto);
     assert_eq!(found(&s, "suggestions"), ["retire b", "upgrade a"]);
     s.sh("lockmount suggestions --patch > patch; cd home; git apply ../patch").ok();
     assert_eq!(
@@ -113,7 +114,7 @@ fn mechanical_changes_are_a_patch_that_git_applies() {
         set.replace("r1", "r2").replace("- b\r", "- use: b\r\n    activation: name-only\r")
     );
     assert_eq!(found(&s, "suggestions"), [""; 0]);
-    idle(40..80, "name-only");
+    idle(40..80, Activation::NameOnly);
     s.sh("lockmount suggestions --patch > patch; cd home; git apply ../patch").ok();
     assert_eq!(s.sh("cat home/sets/two.yaml").ok(), "skills:\n  - a@r2");
 

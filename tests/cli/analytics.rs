@@ -1,6 +1,7 @@
 //! Use, cost, outcomes, trials and exports.
 
 use lockmount_accesslog::{Hook, Offer, Trigger};
+use lockmount_skill::Activation;
 use serde_json::{Value, json};
 
 use crate::assert_has;
@@ -23,10 +24,17 @@ fn picked(s: &Scratch, command: &str, fields: &str) -> Value {
 /// Seven sessions with one skill, each of another sort.
 fn week() -> Scratch {
     let s = Scratch::empty();
-    let mode = |mode: &str| Offer { activation: mode.into(), ..offer("a") };
+    let mode = |activation| Offer { activation, ..offer("a") };
     let scoped = || Offer { in_scope: true, set: Some("team".into()), ..offer("a") };
-    let offers =
-        [scoped(), scoped(), offer("a@r2"), offer("a"), mode("manual"), mode("preload"), scoped()];
+    let offers = [
+        scoped(),
+        scoped(),
+        offer("a@r2"),
+        offer("a"),
+        mode(Activation::Manual),
+        mode(Activation::Preload),
+        scoped(),
+    ];
     let mut all = Vec::from_iter(
         offers.into_iter().enumerate().map(|(at, it)| Story::new(at, 7.0 - at as f64, [it])),
     );

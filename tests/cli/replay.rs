@@ -6,7 +6,7 @@ use lockmount_accesslog::{
     Access, Caller, End, Hook, Journal, Offer, Op, Record, Run, Start, Time,
 };
 
-use crate::support::{Scratch, TESTS};
+use crate::support::{Scratch, TESTS, history};
 
 const SKILLS: [&str; 4] = ["alpha", "big", "manual", "shelly"];
 
@@ -70,14 +70,14 @@ fn replay(harness: &str, file: &str) -> Scratch {
         let folders =
             [("alpha", 3), ("manual", 2)].iter().find(|it| it.0 == skill).map_or(1, |it| it.1);
         let body_tokens = if skill == "big" { 20_000 } else { 20 };
-        Offer { skill: skill.into(), files: folders, folders, body_tokens, ..Offer::default() }
+        Offer { files: folders, folders, body_tokens, ..history::offer(skill) }
     };
     let start = Start {
         session: "old".parse().unwrap(),
         time: Time(0),
         harness: harness.into(),
         lock: String::new(),
-        lock_digest: String::new(),
+        lock_digest: lockmount_skill::Digest::of(b""),
         labels: Default::default(),
         repository: None,
         arms: Vec::new(),

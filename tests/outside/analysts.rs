@@ -51,10 +51,14 @@ fn the_report_sorts_and_keeps_text_as_text_in_a_browser() {
     let mut story = Story::new(
         9999,
         1.0,
-        [lockmount_accesslog::Offer { catalog_tokens: 999, label: evil.into(), ..offer(evil) }],
+        [lockmount_accesslog::Offer { catalog_tokens: 999, label: evil.into(), ..offer("evil") }],
     );
     story.load(0);
     enter(&s.root.join("home"), [story]);
+    // Only another host can send such a name.
+    let log = rusqlite::Connection::open(s.root.join("home/access.db")).unwrap();
+    log.execute("UPDATE version SET skill = ?1 WHERE skill = 'evil'", [evil]).unwrap();
+    log.execute("DELETE FROM summary", []).unwrap();
     s.sh("lockmount report -o report.html").ok();
     let script = "<script>const names = () => [...skills.tBodies].map(it => it.querySelector('b').textContent.slice(0, 7)).join(' ');
         const [name, cost] = [0, 7].map(at => skills.querySelectorAll('button')[at]); cost.click(); const dear = names(); name.click(); name.click();

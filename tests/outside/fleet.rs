@@ -127,7 +127,7 @@ fn duckdb_and_clickhouse_give_the_figures_of_the_hosts_added_up() {
     let stories = || {
         let mut odd = [offer("a"), offer("a@r2"), offer("b"), offer("c"), offer("d")];
         (odd[0].in_scope, odd[2].activation, odd[3].contested, odd[4].in_scope) =
-            (true, "manual".into(), true, true);
+            (true, lockmount_skill::Activation::Manual, true, true);
         let odd = (9000..9003).map(move |number| {
             let mut story = Story::new(number, 1.0, odd.clone());
             story
@@ -149,7 +149,7 @@ fn duckdb_and_clickhouse_give_the_figures_of_the_hosts_added_up() {
         .iter()
         .zip(0..)
         .for_each(|(host, at)| drop(enter(&s.root.join(host), stories().skip(at).step_by(3))));
-    let count = enter(&s.root.join("whole"), stories()).sessions(None).unwrap().len();
+    let count = enter(&s.root.join("whole"), stories()).history().sessions(None).unwrap().len();
     s.write("engines.py", ENGINES);
     let ran = with_s3(&s, &format!(
         "ship() {{ for host in h1 h2 h3; do on $host ship; on $host ship file://$PWD/bucket; done; }}

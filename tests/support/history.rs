@@ -3,20 +3,22 @@
 use std::path::Path;
 
 use lockmount_accesslog::{
-    Access, Arm, Caller, End, Finished, Hook, Log, Offer, Op, Outcome, Record, Run, Signal,
-    SignalKind, Start, Time, Trigger,
+    Access, Arm, Caller, DerivationRules, End, Hook, Journal, Log, Offer, Op, Outcome, Record, Run,
+    Signal, SignalKind, Start, Time, Trigger,
 };
+use lockmount_skill::{Activation, Digest, Layer};
 
 /// A repeatable source of chance.
 pub struct Dice(pub u64);
 
 impl Dice {
-    /// From 0 up to 1.
+    /// Returns a number from 0 up to 1.
     pub fn roll(&mut self) -> f64 {
         self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (self.0 >> 11) as f64 / (1_u64 << 53) as f64
     }
 
+    /// Returns true with the probability `chance`.
     pub fn falls(&mut self, chance: f64) -> bool {
         self.roll() < chance
     }
@@ -30,32 +32,44 @@ pub struct Story {
     outcomes: Vec<Outcome>,
 }
 
-/// `NAME` or `NAME@LABEL`, from `/skills/NAME`.
+/// Returns the offer of `NAME` or `NAME@LABEL`, from `/skills/NAME`.
 pub fn offer(skill: &str) -> Offer {
     let (name, label) = skill.split_once('@').unwrap_or((skill, "r1"));
     Offer {
-        skill: name.into(),
-        origin: format!("/skills/{name}"),
-        digest: format!("sha256:{name}-{label}"),
+        skill: name.to_owned().try_into().unwrap(),
+        origin: format!("/skills/{name}").into(),
+        digest: Digest::of(format!("{name}@{label}").as_bytes()),
         label: label.into(),
-        activation: "auto".into(),
+        activation: Activation::Auto,
+        layer: Layer::Project,
+        set: None,
+        required: false,
+        in_scope: false,
+        contested: false,
+        in_extra_folder: false,
+        since: None,
+        until: None,
         files: 9,
+        folders: 0,
         catalog_tokens: 20,
         body_tokens: 1000,
-        ..Offer::default()
     }
 }
 
 impl Story {
+    /// Begins the session `sNUMBER`.
     pub fn new(number: usize, days_ago: f64, offers: impl IntoIterator<Item = Offer>) -> Self {
-        let mut rules = lockmount_accesslog::Rules::default();
-        (rules.hook_sees_loads, rules.mount_sees_loads) = (true, false);
+        let rules = DerivationRules {
+            hook_sees_loads: true,
+            mount_sees_loads: false,
+            ..Default::default()
+        };
         let start = Start {
             session: format!("s{number}").parse().unwrap(),
             time: Time(Time::now().0 - (days_ago * 86_400e6) as i64),
             harness: "claude-code".into(),
             lock: String::new(),
-            lock_digest: String::new(),
+            lock_digest: Digest::of(b""),
             labels: Default::default(),
             repository: None,
             confined: true,
@@ -98,7 +112,7 @@ impl Story {
         self.load_by(slot, Trigger::Model)
     }
 
-    /// A load that sends no body.
+    /// Adds a load that sends no body.
     pub fn load_again(&mut self, slot: usize) -> &mut Self {
         for kind in [SignalKind::Load, SignalKind::Repeat] {
             self.signal(Signal { call: Some(1), ..kind.into() }, Some(slot), None);
@@ -110,7 +124,7 @@ impl Story {
         self.signal(SignalKind::Read.into(), Some(slot), Some(path))
     }
 
-    /// It takes two seconds.
+    /// Adds a script run that takes two seconds.
     pub fn run(&mut self, slot: usize, path: &str, code: i32) -> &mut Self {
         let caller = Some(Caller { pid: 9, program: "sh".into(), parents: Vec::new() });
         let open =
@@ -143,22 +157,31 @@ impl Story {
     }
 }
 
+/// Journals the stories as their sessions would have, and drains them into the home's log in order.
 pub fn enter(home: &Path, stories: impl IntoIterator<Item = Story>) -> Log {
     std::fs::create_dir_all(home).unwrap();
-    let (mut log, mut all) = (Log::open(home).unwrap(), Vec::new());
-    let finished = stories.into_iter().map(|Story { start, accesses, seconds, outcomes }| {
-        all.extend(outcomes);
-        let time = Time(start.time.0 + (seconds * 1e6) as i64);
-        let end =
-            Record::End(End { time, exit_code: Some(0), dropped: 0, restarts: 0, abnormal: false });
-        Finished { start, records: accesses.into_iter().map(Record::Access).chain([end]).collect() }
-    });
-    log.insert(finished).unwrap();
-    log.record_outcomes(&all).unwrap();
+    let mut sessions = Vec::new();
+    let mut outcomes = Vec::new();
+    for story in stories {
+        let mut journal = Journal::begin(home, &story.start).unwrap();
+        for access in story.accesses {
+            assert!(journal.append(&Record::Access(access)));
+        }
+        let time = Time(story.start.time.0 + (story.seconds * 1e6) as i64);
+        let end = End { time, exit_code: Some(0), dropped: 0, restarts: 0, abnormal: false };
+        journal.close(&Record::End(end));
+        sessions.push(story.start.session);
+        outcomes.extend(story.outcomes);
+    }
+    let mut log = Log::open(home).unwrap();
+    for session in &sessions {
+        log.journals().drain(session).unwrap();
+    }
+    log.outcomes().record(&outcomes).unwrap();
     log
 }
 
-/// Four months of a team, with something for each part of the report.
+/// Returns four months of a team, with something for each part of the report.
 pub fn team() -> Vec<Story> {
     let skills = [
         ("go-errors", 0.55, 38),
@@ -171,8 +194,9 @@ pub fn team() -> Vec<Story> {
     ];
     let mut dice = Dice(7);
     let story = |number: usize| {
-        let (days_ago, is_treated, is_hard) =
-            (110.0 * dice.roll().powf(1.4), dice.falls(0.5), dice.falls(0.4));
+        let days_ago = 110.0 * dice.roll().powf(1.4);
+        let is_treated = dice.falls(0.5);
+        let is_hard = dice.falls(0.4);
         let mut offers = skills.map(|(name, _, tokens)| Offer {
             catalog_tokens: tokens,
             body_tokens: 2400 - tokens * 11,

@@ -1,155 +1,213 @@
-//! Skills that should exist: names that were asked for, and work that goes badly without one.
+//! Finds skills that should exist: names that were asked for, and work that goes badly without one.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
 
-use super::facts::Session;
+use lockmount_skill::SkillName;
+
+use super::facts::SessionFacts;
 use super::lift::association;
-use super::{Direction, Facts, Kind, Settings, Suggestion};
+use super::{Direction, Facts, Settings, Suggestion, SuggestionKind};
 use crate::Time;
 
-/// How alike two spellings of one name are, from 0 to 1.
-const ALIKE: f64 = 0.8;
+/// How alike two names must be, from 0 to 1, to count as spellings of one.
+const MIN_LIKENESS: f64 = 0.8;
 
-/// Rarer names are left out, since each is compared with all the others.
+/// The most names that are looked at, since each is compared with all the others. The rarest are
+/// left out.
 const MAX_NAMES: usize = 2000;
 
-/// `stored` has the names in the store, each with whether a version is allowed. `friction` is an outcome.
+/// Whether sessions could be given a skill that the store has. The better one is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Availability {
+    /// None of its versions is allowed.
+    NotAllowed,
+    /// One of its versions is allowed.
+    Allowed,
+}
+
+/// Lists the gaps: first the missing names, and then the labels of sessions that go badly.
+///
+/// `stored` has the names in the store, and `friction` is the outcome that shows how sessions go.
 pub fn gaps(
     facts: &Facts,
-    stored: &BTreeMap<String, bool>,
+    stored: &BTreeMap<SkillName, Availability>,
     friction: &str,
     settings: &Settings,
     now: Time,
 ) -> Vec<Suggestion> {
-    let mut all = missing(facts, stored);
+    let requests = requests(facts);
+    let mut all: Vec<_> = requests.iter().map(|request| request.gap(facts, stored)).collect();
     all.extend(frictions(facts, friction, settings, now));
     all
 }
 
 fn is_alike(one: &str, other: &str) -> bool {
-    let plain = |name: &str| {
-        String::from_iter(name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase))
+    let plain = |name: &str| -> String {
+        name.chars()
+            .filter(|letter| letter.is_alphanumeric())
+            .flat_map(char::to_lowercase)
+            .collect()
     };
-    strsim::normalized_damerau_levenshtein(&plain(one), &plain(other)) >= ALIKE
+    strsim::normalized_damerau_levenshtein(&plain(one), &plain(other)) >= MIN_LIKENESS
 }
 
-fn missing(facts: &Facts, stored: &BTreeMap<String, bool>) -> Vec<Suggestion> {
+/// The requests for one missing skill.
+struct Requests<'a> {
+    /// The names that it was asked for by, the commonest first. There is at least one.
+    spellings: Vec<&'a str>,
+    /// The row ids of the sessions that asked.
+    sessions: HashSet<i64>,
+}
+
+/// Gathers the requests for missing skills, the most wanted first.
+fn requests(facts: &Facts) -> Vec<Requests<'_>> {
     let mut askers = BTreeMap::<&str, HashSet<i64>>::new();
     for session in &facts.sessions {
-        // A trial keeps a skill from its controls on purpose.
-        let is_withheld = |name: &String| session.arms.iter().any(|arm| arm.skill == *name);
-        session
-            .detail
-            .missing
-            .iter()
-            .filter(|name| !is_withheld(name))
-            .for_each(|name| _ = askers.entry(name).or_default().insert(session.id));
-    }
-    let mut names = Vec::from_iter(askers);
-    names.sort_by_key(|(_, sessions)| std::cmp::Reverse(sessions.len()));
-    let mut groups = Vec::<(Vec<&str>, HashSet<i64>)>::new();
-    for (name, sessions) in names.into_iter().take(MAX_NAMES) {
-        match groups.iter_mut().find(|(spellings, _)| is_alike(spellings[0], name)) {
-            Some((spellings, all)) => {
-                spellings.push(name);
-                all.extend(sessions);
+        for name in &session.detail.missing {
+            // A trial keeps a skill from its controls on purpose.
+            if session.arms.iter().all(|arm| arm.skill.as_str() != name) {
+                askers.entry(name).or_default().insert(session.id);
             }
-            None => groups.push((vec![name], sessions)),
         }
     }
-    groups.sort_by_key(|(_, sessions)| std::cmp::Reverse(sessions.len()));
-    let gap = |(spellings, sessions): (Vec<&str>, HashSet<i64>)| {
-        let exact = stored.keys().find(|known| spellings.contains(&known.as_str()));
-        let change = match (exact, stored.keys().find(|known| is_alike(known, spellings[0]))) {
-            (Some(known), _) | (_, Some(known)) if !stored[known] => {
-                format!("the store has {known}, but no version is allowed")
+    let mut names: Vec<_> = askers.into_iter().collect();
+    names.sort_by_key(|(_, sessions)| Reverse(sessions.len()));
+    let mut all = Vec::<Requests>::new();
+    for (name, sessions) in names.into_iter().take(MAX_NAMES) {
+        match all.iter_mut().find(|known| is_alike(known.spellings[0], name)) {
+            Some(known) => {
+                known.spellings.push(name);
+                known.sessions.extend(sessions);
             }
-            (Some(known), _) => format!("the store has {known}: add it to those sessions' sets"),
-            (None, Some(known)) => format!(
-                "the store has {known}: add it to those sessions' sets, or correct the name where it is asked for"
+            None => all.push(Requests { spellings: vec![name], sessions }),
+        }
+    }
+    all.sort_by_key(|requests| Reverse(requests.sessions.len()));
+    all
+}
+
+impl Requests<'_> {
+    fn gap(&self, facts: &Facts, stored: &BTreeMap<SkillName, Availability>) -> Suggestion {
+        let commonest = self.spellings[0];
+        let count = self.sessions.len();
+        let plural = if count == 1 { "" } else { "s" };
+        let evidence = format!("{count} session{plural} asked for {}", self.spellings.join(", "));
+        // The id comes from the spelling that was used first, which stays as others catch up.
+        let asked = facts.sessions.iter().flat_map(|session| &session.detail.missing);
+        let first = asked.map(String::as_str).find(|name| self.spellings.contains(name));
+        let first = first.unwrap_or(commonest);
+        Suggestion {
+            subject: commonest.into(),
+            weight: count as u64,
+            ..Suggestion::new(SuggestionKind::Missing, first, "", evidence, self.remedy(stored))
+        }
+    }
+
+    fn remedy(&self, stored: &BTreeMap<SkillName, Availability>) -> String {
+        let exact = stored.iter().find(|(name, _)| self.spellings.contains(&name.as_str()));
+        let alike = stored.iter().find(|(name, _)| is_alike(name.as_str(), self.spellings[0]));
+        match (exact, alike) {
+            (Some((name, Availability::NotAllowed)), _)
+            | (_, Some((name, Availability::NotAllowed))) => {
+                format!("the store has {name}, but no version is allowed")
+            }
+            (Some((name, Availability::Allowed)), _) => {
+                format!("the store has {name}: add it to those sessions' sets")
+            }
+            (None, Some((name, Availability::Allowed))) => format!(
+                "the store has {name}: add it to those sessions' sets, \
+                 or correct the name where it is asked for"
             ),
             (None, None) => "write it, or import one".into(),
-        };
-        let (count, plural) = (sessions.len(), if sessions.len() == 1 { "" } else { "s" });
-        let evidence = format!("{count} session{plural} asked for {}", spellings.join(", "));
-        // The spelling that came first, which stays the same as others catch up.
-        let first = facts
-            .sessions
-            .iter()
-            .flat_map(|it| &it.detail.missing)
-            .find(|name| spellings.contains(&name.as_str()));
-        let made = Suggestion::new(
-            Kind::Missing,
-            first.map_or(spellings[0], String::as_str),
-            "",
-            evidence,
-            change,
-        );
-        Suggestion { subject: spellings[0].into(), ..made.resting_on(count as u64) }
-    };
-    groups.into_iter().map(gap).collect()
+        }
+    }
 }
 
-/// The median, or for values that are all true or false the share that are bad.
-fn typical(mut values: Vec<f64>, is_boolean: bool, direction: Direction) -> Option<f64> {
-    values.sort_by(f64::total_cmp);
-    let middle = (values.get(values.len().checked_sub(1)? / 2)? + values[values.len() / 2]) / 2.0;
-    let share = values.iter().sum::<f64>() / values.len() as f64;
-    Some(if !is_boolean {
-        middle
-    } else if direction == Direction::Lower {
-        share
-    } else {
-        1.0 - share
-    })
+/// How an outcome is summed up over sessions.
+struct Measure<'a> {
+    outcome: &'a str,
+    direction: Direction,
+    /// Whether all its values are true or false.
+    is_boolean: bool,
 }
 
+impl Measure<'_> {
+    /// Returns the median, or for true and false the share that are bad. Of no values there is none.
+    fn typical(&self, sessions: &[&SessionFacts]) -> Option<f64> {
+        let mut values: Vec<f64> =
+            sessions.iter().filter_map(|session| session.outcome(self.outcome)).collect();
+        let last = values.len().checked_sub(1)?;
+        if self.is_boolean {
+            let share = values.iter().sum::<f64>() / values.len() as f64;
+            return Some(match self.direction {
+                Direction::Lower => share,
+                Direction::Higher => 1.0 - share,
+            });
+        }
+        values.sort_by(f64::total_cmp);
+        Some((values[last / 2] + values[values.len() / 2]) / 2.0)
+    }
+
+    /// Returns whether the typical value `own` is at least `factor` times as bad as `usual`.
+    fn is_far_worse(&self, own: f64, usual: f64, factor: f64) -> bool {
+        let is_far_above = |high: f64, low: f64| low >= 0.0 && high > low && high >= factor * low;
+        if self.is_boolean || self.direction == Direction::Lower {
+            is_far_above(own, usual)
+        } else {
+            is_far_above(usual, own)
+        }
+    }
+
+    /// Returns whether, among `sessions`, loading some skill clearly goes with a better outcome.
+    fn does_a_skill_help(&self, facts: &Facts, sessions: &[&SessionFacts]) -> bool {
+        facts.loaded_origins(sessions.iter().copied()).into_iter().any(|origin| {
+            let slots = facts.slots(|item| item.origin == *origin && item.is_choosable());
+            let comparison = association(sessions.iter().copied(), &slots, self.outcome);
+            comparison.benefit(self.direction).is_some_and(|benefit| benefit.worst > 0.0)
+        })
+    }
+}
+
+/// Lists the labels whose recent sessions go far worse than usual, with no skill that helps them.
 fn frictions(facts: &Facts, outcome: &str, settings: &Settings, now: Time) -> Vec<Suggestion> {
-    let (limits, Some(direction)) = (&settings.thresholds, settings.direction(outcome)) else {
-        return Vec::new();
-    };
-    let recent = Vec::from_iter(
-        facts.since(now.days_before(limits.gap_days)).filter(|it| it.outcome(outcome).is_some()),
-    );
-    let values = |sessions: &[&Session]| {
-        Vec::from_iter(sessions.iter().filter_map(|it| it.outcome(outcome)))
-    };
-    let is_boolean = values(&recent).iter().all(|value| [0.0, 1.0].contains(value));
-    let Some(usual) = typical(values(&recent), is_boolean, direction) else { return Vec::new() };
-    let mut groups = BTreeMap::<_, Vec<&Session>>::new();
-    recent.iter().for_each(|session| {
-        session.labels.iter().for_each(|label| groups.entry(label).or_default().push(session))
-    });
+    let Some(direction) = settings.direction(outcome) else { return Vec::new() };
+    let thresholds = &settings.thresholds;
+    let days = thresholds.gap_days;
+    let recent: Vec<_> = facts
+        .since(now.days_before(days))
+        .filter(|session| session.outcome(outcome).is_some())
+        .collect();
+    let mut values = recent.iter().filter_map(|session| session.outcome(outcome));
+    let is_boolean = values.all(|value| value == 0.0 || value == 1.0);
+    let measure = Measure { outcome, direction, is_boolean };
+    let Some(usual) = measure.typical(&recent) else { return Vec::new() };
 
-    let gap = |((key, value), sessions): ((&String, &String), Vec<&Session>)| {
-        let own = typical(values(&sessions), is_boolean, direction)
-            .filter(|_| sessions.len() as u64 >= limits.gap_sessions)?;
-        let (worse, better) =
-            if is_boolean || direction == Direction::Lower { (own, usual) } else { (usual, own) };
-        (better >= 0.0 && worse > better && worse >= limits.gap_factor * better).then_some(())?;
-        let loads = sessions.iter().flat_map(|it| {
-            it.usage.iter().filter(|usage| usage.is_loaded()).map(|usage| (it.menu, usage.slot))
-        });
-        let loaded = BTreeSet::from_iter(
-            loads.filter_map(|(menu, slot)| Some(&facts.menus[menu].get(slot)?.origin)),
-        );
-        let helped = |origin: &&String| {
-            let slots = facts.slots(|item| item.origin == **origin && item.counts());
-            association(sessions.iter().copied(), &slots, outcome)
-                .benefit(direction)
-                .is_some_and(|(worst, _)| worst > 0.0)
-        };
-        (!loaded.iter().any(helped)).then_some(())?;
-        let (count, days, measure) =
-            (sessions.len(), limits.gap_days, if is_boolean { "share of bad" } else { "median" });
+    let mut by_label = BTreeMap::<_, Vec<&SessionFacts>>::new();
+    for session in &recent {
+        for label in session.labels.iter() {
+            by_label.entry(label).or_default().push(session);
+        }
+    }
+    let mut gaps = Vec::new();
+    for ((key, value), sessions) in by_label {
+        let count = sessions.len() as u64;
+        let Some(own) = measure.typical(&sessions) else { continue };
+        if count < thresholds.gap_sessions
+            || !measure.is_far_worse(own, usual, thresholds.gap_factor)
+            || measure.does_a_skill_help(facts, &sessions)
+        {
+            continue;
+        }
+        let statistic = if is_boolean { "share of bad" } else { "median" };
         let evidence = format!(
-            "in {count} sessions over {days} days the {measure} {outcome} is {own:.2}, against {usual:.2} in all, and no loaded skill goes with a better one"
+            "in {count} sessions over {days} days the {statistic} {outcome} is {own:.2}, \
+             against {usual:.2} in all, and no loaded skill goes with a better one"
         );
         let change = "look at what these sessions do, and write a skill for it";
-        Some(
-            Suggestion::new(Kind::Friction, &format!("{key}={value}"), outcome, evidence, change)
-                .resting_on(count as u64),
-        )
-    };
-    groups.into_iter().filter_map(gap).collect()
+        let label = format!("{key}={value}");
+        let gap = Suggestion::new(SuggestionKind::Friction, &label, outcome, evidence, change);
+        gaps.push(Suggestion { weight: count, ..gap });
+    }
+    gaps
 }

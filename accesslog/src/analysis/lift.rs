@@ -1,106 +1,148 @@
-//! Whether a skill helps. Each method gives one number, and no two are ever mixed.
+//! Estimates whether a skill helps. Each method gives its own number, and no two are ever mixed.
 
 use std::collections::BTreeMap;
 
+use lockmount_skill::{Digest, Origin, Pin};
 use serde::Serialize;
 
-use super::facts::{Item, Session};
-use super::stats::{difference, is_usable};
-use super::{Direction, Estimate, Facts, Sample, Wanted};
+use super::facts::{MenuItem, SessionFacts};
+use super::stats::{self, Side, Stratum};
+use super::{Direction, Estimate, Facts, Sample};
+use crate::Lenient;
 
+/// Which two groups of sessions are compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
-    /// Sessions that loaded it, less those that could have and did not. Not an effect.
+    /// Sessions that loaded the skill, with those that could have and did not. It shows no cause.
     Association,
-    /// Sessions offered one version, less those offered another. Not an effect either.
+    /// Sessions offered one version, with those offered another. It shows no cause either.
     VersionAssociation,
-    /// A trial's treated arm less its control.
+    /// A trial's treated sessions, with its controls.
     OfferEffect,
 }
 
+/// How an outcome differs between two groups of sessions.
 #[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
+    /// Which groups they are.
     pub method: Method,
+    /// The id of the trial, for an offer effect.
     pub trial: Option<String>,
-    /// The version that a trial offers in place of another.
+    /// The label of the version that the trial offers in place of another, if it does.
     pub version: Option<String>,
-    /// The version that the trial's set would give without it.
+    /// The label of the version that the trial's set would give without the trial.
     pub usual_version: Option<String>,
-    /// How many different shares the trial has had, and how many sessions are left out because
-    /// their share lacks one side.
+    /// How many different shares the trial has had. Sessions are compared within each share.
     pub periods: usize,
+    /// How many sessions are left out, because too few with their share are on one of the sides.
     pub left_out: u64,
+    /// The sessions that loaded the skill, had the other version, or were treated.
     pub with: Sample,
+    /// The sessions that they are compared with.
     pub without: Sample,
     /// Whether all values are true or false, so that the means are shares.
     pub is_boolean: bool,
+    /// The mean of `with` less that of `without`, if there are enough sessions.
     pub estimate: Option<Estimate>,
-    /// Set instead of the estimate, unless more of the same would not help.
+    /// About how many more sessions an estimate needs, unless more of the same would not help.
     pub more_sessions_needed: Option<u64>,
 }
 
+/// The ends of an estimate's interval, turned so that above zero is better.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Benefit {
+    /// The least benefit that fits the data. It is negative if harm fits them.
+    pub worst: f64,
+    /// The greatest benefit that fits the data.
+    pub best: f64,
+}
+
+/// One session in a comparison.
+struct Observation {
+    /// Its outcome, unless it lacks it.
+    value: Option<f64>,
+    /// Sessions are compared only with others of their stratum, which stands for a trial's share.
+    stratum: u64,
+    side: Side,
+}
+
+impl Observation {
+    /// Returns the observation of a session in a comparison that has only one stratum.
+    fn of(session: &SessionFacts, outcome: &str, is_with: bool) -> Self {
+        let side = if is_with { Side::With } else { Side::Without };
+        Self { value: session.outcome(outcome), stratum: 0, side }
+    }
+}
+
 impl Comparison {
-    /// `sides` gives each session that takes part, with its stratum and whether it is `with`.
-    pub(super) fn new<'a>(
-        method: Method,
-        outcome: &str,
-        sides: impl Iterator<Item = (&'a Session, u64, bool)>,
-    ) -> Self {
-        let sides =
-            Vec::from_iter(sides.map(|(it, stratum, is_with)| {
-                (it.outcome(outcome), stratum, usize::from(!is_with))
-            }));
-        let mut strata = BTreeMap::<u64, [Sample; 2]>::new();
-        sides.iter().for_each(|(value, stratum, side)| {
-            strata.entry(*stratum).or_default()[*side].add(*value)
-        });
-        let result = difference(&Vec::from_iter(strata.values().copied()));
-        strata.retain(|_, pair| result.is_err() || is_usable(pair));
-        let (mut all, mut left_out) = ([Sample::default(); 2], 0);
-        for (value, stratum, side) in sides {
-            if strata.contains_key(&stratum) { all[side].add(value) } else { left_out += 1 }
+    fn new(method: Method, observations: &[Observation]) -> Self {
+        let mut strata = BTreeMap::<u64, Stratum>::new();
+        for observation in observations {
+            strata.entry(observation.stratum).or_default().add(observation.side, observation.value);
         }
-        let ([with, without], periods) = (all, strata.len());
-        let empty_sides = all.iter().filter(|it| it.sessions + it.missing == 0).count();
-        let is_hopeless =
-            empty_sides == 2 || (empty_sides == 1 && method == Method::VersionAssociation);
-        let (estimate, more_sessions_needed, is_boolean) = (
-            result.ok(),
-            result.err().filter(|_| !is_hopeless),
-            all.iter().all(Sample::is_boolean),
-        );
+        let all_strata: Vec<Stratum> = strata.values().copied().collect();
+        let estimate = stats::difference(&all_strata);
+        // The totals are of the strata that the estimate rests on, or with no estimate of all.
+        if estimate.is_some() {
+            strata.retain(|_, stratum| stratum.is_usable());
+        }
+        let mut totals = Stratum::default();
+        let mut left_out = 0;
+        for observation in observations {
+            if strata.contains_key(&observation.stratum) {
+                totals.add(observation.side, observation.value);
+            } else {
+                left_out += 1;
+            }
+        }
+        let Stratum { with, without } = totals;
+        let can_more_help = match method {
+            // A version that no session is offered will not get any by waiting.
+            Method::VersionAssociation => !with.is_empty() && !without.is_empty(),
+            Method::Association | Method::OfferEffect => !with.is_empty() || !without.is_empty(),
+        };
         Self {
             method,
             trial: None,
             version: None,
             usual_version: None,
-            periods,
+            periods: strata.len(),
             left_out,
             with,
             without,
-            is_boolean,
+            is_boolean: totals.is_boolean(),
             estimate,
-            more_sessions_needed,
+            more_sessions_needed: (estimate.is_none() && can_more_help)
+                .then(|| stats::more_sessions_needed(&all_strata)),
         }
     }
 
-    /// The interval, turned so that above zero is better.
-    pub fn benefit(&self, direction: Direction) -> Option<(f64, f64)> {
+    /// Returns the estimate's interval as a benefit, given which way the outcome is better.
+    pub fn benefit(&self, direction: Direction) -> Option<Benefit> {
         let Estimate { low, high, .. } = self.estimate?;
-        Some(if direction == Direction::Higher { (low, high) } else { (-high, -low) })
+        Some(match direction {
+            Direction::Higher => Benefit { worst: low, best: high },
+            Direction::Lower => Benefit { worst: -high, best: -low },
+        })
     }
 
-    /// Enough to show two digits of the interval's width, or with none of the means.
+    /// Returns how many decimals show two digits of the interval's width, or else of a mean.
     pub fn decimals(&self) -> usize {
-        let means = [self.with.mean, self.without.mean].into_iter().flatten().map(f64::abs);
-        let sizes = self.estimate.map(|it| it.high - it.low).into_iter().chain(means);
-        let size = sizes.into_iter().find(|size| *size > 0.0).unwrap_or(1.0);
-        (1.0 - size.log10().floor()).clamp(2.0, 12.0) as usize
+        let width = self.estimate.map(|estimate| estimate.high - estimate.low);
+        let sizes = [width, self.with.mean, self.without.mean];
+        let size = sizes.into_iter().flatten().map(f64::abs).find(|size| *size > 0.0);
+        (1.0 - size.unwrap_or(1.0).log10().floor()).clamp(2.0, 12.0) as usize
     }
 
-    /// The number and its interval, or what is lacking.
+    /// Describes the difference and its interval, or says what is lacking.
     pub fn in_words(&self) -> String {
+        let Some(Estimate { difference, low, high }) = self.estimate else {
+            return match self.more_sessions_needed {
+                Some(more) => format!("too little data: about {more} more sessions are needed"),
+                None => "there are no sessions to compare".into(),
+            };
+        };
         let shown = |value: f64| {
             if self.is_boolean {
                 format!("{:+.1}", value * 100.0)
@@ -109,89 +151,110 @@ impl Comparison {
             }
         };
         let unit = if self.is_boolean { " points" } else { "" };
-        match self.estimate {
-            Some(it) => format!(
-                "{}{unit} (95%: {} to {})",
-                shown(it.difference),
-                shown(it.low),
-                shown(it.high)
-            ),
-            None => self
-                .more_sessions_needed
-                .map_or("there are no sessions to compare".into(), |more| {
-                    format!("too little data: about {more} more sessions are needed")
-                }),
-        }
+        format!("{}{unit} (95%: {} to {})", shown(difference), shown(low), shown(high))
     }
 }
 
+/// Compares sessions by an outcome, for the skill at `origin` or for its version that has `pin`.
+///
+/// The first comparison is an association: with loading the skill, or if there is a `baseline`, with
+/// being offered another version than that one. The offer effect of each trial follows.
+pub fn lift(
+    facts: &Facts,
+    origin: &Origin,
+    pin: Option<Pin>,
+    outcome: &str,
+    baseline: Option<Pin>,
+) -> Vec<Comparison> {
+    let is_wanted = |item: &MenuItem| item.origin == *origin && pin.is_none_or(|pin| item.has(pin));
+    let first = match baseline {
+        None => {
+            let slots = facts.slots(|item| is_wanted(item) && item.is_choosable());
+            association(facts.sessions.iter(), &slots, outcome)
+        }
+        Some(baseline) => {
+            let is_baseline = |item: &MenuItem| item.origin == *origin && item.has(baseline);
+            let is_other = |item: &MenuItem| is_wanted(item) && !is_baseline(item);
+            version_association(facts, &facts.slots(is_other), &facts.slots(is_baseline), outcome)
+        }
+    };
+    let mut comparisons = vec![first];
+    comparisons.extend(offer_effects(facts, origin, pin, outcome));
+    comparisons
+}
+
+/// Compares the sessions that loaded one of their menu's `slots` with those that loaded none.
 pub(super) fn association<'a>(
-    sessions: impl Iterator<Item = &'a Session>,
+    sessions: impl Iterator<Item = &'a SessionFacts>,
     slots: &[Vec<usize>],
     outcome: &str,
 ) -> Comparison {
-    let offered = sessions.filter(|session| !slots[session.menu].is_empty());
-    Comparison::new(
-        Method::Association,
-        outcome,
-        offered.map(|it| (it, 0, it.has_loaded(&slots[it.menu]))),
-    )
-}
-
-/// By arm, whether or not the skill was loaded or observed, for each version that `wanted` takes.
-pub(super) fn offer_effects(facts: &Facts, wanted: Wanted, outcome: &str) -> Vec<Comparison> {
-    let mut trials = BTreeMap::<_, Vec<_>>::new();
-    for session in &facts.sessions {
-        for arm in session.arms.iter().filter(|arm| arm.origin == wanted.skill) {
-            let side = (session, arm.share.to_bits(), arm.is_treated);
-            trials.entry((&arm.trial, &arm.usual, &arm.digest)).or_default().push(side);
+    let mut observations = Vec::new();
+    for session in sessions {
+        let offered = &slots[session.menu];
+        if !offered.is_empty() {
+            let has_loaded = session.loaded_slots().any(|slot| offered.contains(&slot));
+            observations.push(Observation::of(session, outcome, has_loaded));
         }
     }
-    let is_taken = |digest: &String| {
-        facts.item(digest).is_some_and(|item| Wanted { skill: &item.origin, ..wanted }.takes(item))
-    };
-    trials.retain(|(_, usual, tried), _| {
-        wanted.pin.is_none() || is_taken(usual) || tried.as_ref().is_some_and(is_taken)
-    });
-    let label = |digest: &String| facts.item(digest).map_or(digest, |item| &item.label).clone();
-    let effect =
-        |((trial, usual, tried), sides): ((&String, _, &Option<String>), Vec<_>)| Comparison {
-            trial: Some(trial.clone()),
-            version: tried.as_ref().map(label),
-            usual_version: Some(label(usual)),
-            ..Comparison::new(Method::OfferEffect, outcome, sides.into_iter())
-        };
-    trials.into_iter().map(effect).collect()
+    Comparison::new(Method::Association, &observations)
 }
 
-/// For the skill at the origin `wanted.skill`. With a `baseline`, versions are compared.
-pub fn lift(
+/// Compares the sessions that were offered one of `others` with those offered one of `baselines`.
+/// Both have the slots of each menu.
+fn version_association(
     facts: &Facts,
-    wanted: Wanted,
+    others: &[Vec<usize>],
+    baselines: &[Vec<usize>],
     outcome: &str,
-    baseline: Option<&str>,
-) -> Vec<Comparison> {
-    let first = match baseline {
-        None => association(
-            facts.sessions.iter(),
-            &facts.slots(|it| wanted.takes(it) && it.counts()),
-            outcome,
-        ),
-        Some(pin) => {
-            let is_baseline = |item: &Item| Wanted { pin: Some(pin), ..wanted }.takes(item);
-            let (new, old) =
-                (facts.slots(|it| wanted.takes(it) && !is_baseline(it)), facts.slots(is_baseline));
-            // A session that had both, across a refresh, is on neither side.
-            let one_of_them = facts
-                .sessions
-                .iter()
-                .filter(|it| new[it.menu].is_empty() != old[it.menu].is_empty());
-            Comparison::new(
-                Method::VersionAssociation,
-                outcome,
-                one_of_them.map(|it| (it, 0, old[it.menu].is_empty())),
-            )
+) -> Comparison {
+    let mut observations = Vec::new();
+    for session in &facts.sessions {
+        let had_other = !others[session.menu].is_empty();
+        let had_baseline = !baselines[session.menu].is_empty();
+        // A session that had both, across a refresh, is on neither side.
+        if had_other != had_baseline {
+            observations.push(Observation::of(session, outcome, had_other));
         }
+    }
+    Comparison::new(Method::VersionAssociation, &observations)
+}
+
+/// Compares the arms of each trial of a skill, whether or not the skill was loaded or observed.
+///
+/// Each pair of versions that a trial has had gets its own comparison. With a `pin`, only the pairs
+/// that include that version do.
+pub(super) fn offer_effects(
+    facts: &Facts,
+    origin: &Origin,
+    pin: Option<Pin>,
+    outcome: &str,
+) -> Vec<Comparison> {
+    let mut trials = BTreeMap::<_, Vec<Observation>>::new();
+    for session in &facts.sessions {
+        for arm in session.arms.iter().filter(|arm| arm.origin == *origin) {
+            let observation = Observation {
+                stratum: arm.share.to_bits(),
+                ..Observation::of(session, outcome, arm.is_treated)
+            };
+            trials.entry((&arm.trial, &arm.usual, &arm.digest)).or_default().push(observation);
+        }
+    }
+    if let Some(pin) = pin {
+        let is_pinned =
+            |digest: &Lenient<Digest>| facts.item(digest).is_some_and(|item| item.has(pin));
+        trials.retain(|(_, usual, tried), _| {
+            is_pinned(usual) || tried.as_ref().is_some_and(is_pinned)
+        });
+    }
+    let label = |digest: &Lenient<Digest>| {
+        facts.item(digest).map_or_else(|| digest.to_string(), |item| item.label.clone())
     };
-    std::iter::once(first).chain(offer_effects(facts, wanted, outcome)).collect()
+    let effects = trials.into_iter().map(|((trial, usual, tried), observations)| Comparison {
+        trial: Some(trial.clone()),
+        version: tried.as_ref().map(label),
+        usual_version: Some(label(usual)),
+        ..Comparison::new(Method::OfferEffect, &observations)
+    });
+    effects.collect()
 }

@@ -1,17 +1,22 @@
-//! From what sessions did to what an analyst asks: pure functions of [`Facts`].
+//! Figures and advice from what many sessions did. All of it is pure functions of [`Facts`].
 
 pub(crate) mod facts;
 mod gaps;
+mod group;
 mod lift;
 mod settings;
 mod stats;
 mod suggest;
+pub(crate) mod usage;
 mod uses;
 
-pub use self::facts::{Facts, Filter, Skill, Wanted};
-pub use self::gaps::gaps;
-pub use self::lift::{Comparison, Method, lift};
+pub use self::facts::{Facts, Filter, OfferedSkill};
+pub use self::gaps::{Availability, gaps};
+pub use self::group::{By, Group, GroupColumn, GroupKey};
+pub use self::lift::{Benefit, Comparison, Method, lift};
 pub use self::settings::{Direction, Settings, Thresholds};
 pub use self::stats::{Estimate, Sample};
-pub use self::suggest::{Edit, Kind, Listing, Stored, Suggestion, suggest};
-pub use self::uses::{By, Use, never_loaded, uses};
+pub use self::suggest::{
+    Edit, EntryEdit, ServedSkill, SetEntry, Suggestion, SuggestionKind, TriedVersion, suggest,
+};
+pub use self::uses::{LoadEvidence, TriggerUse, Use, never_loaded, uses};

@@ -1,14 +1,19 @@
+//! What a home's configuration tells analysis.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::outcome::{DURATION, EXIT_CODE, key};
 
+/// The settings of analysis.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Dollars for a million input tokens.
+    /// The dollars that a million input tokens cost.
     pub price: Option<f64>,
+    /// Which way each outcome is better, by its name as the configuration spells it.
     pub directions: BTreeMap<String, Direction>,
+    /// When to make each suggestion.
     pub thresholds: Thresholds,
 }
 
@@ -16,37 +21,56 @@ pub struct Settings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
+    /// More, or true, is better.
     Higher,
+    /// Less, or false, is better.
     Lower,
 }
 
 impl Settings {
+    /// Returns which way an outcome is better, if that is known. Unless the settings say otherwise,
+    /// a lower duration and a lower exit code are better.
     pub fn direction(&self, outcome: &str) -> Option<Direction> {
-        let set = self.directions.iter().find(|(name, _)| key(name) == outcome).map(|(_, it)| *it);
-        set.or([DURATION, EXIT_CODE].contains(&outcome).then_some(Direction::Lower))
+        match self.directions.iter().find(|(name, _)| key(name) == outcome) {
+            Some((_, direction)) => Some(*direction),
+            None => [DURATION, EXIT_CODE].contains(&outcome).then_some(Direction::Lower),
+        }
     }
 }
 
-/// Counts are of sessions, and shares are from 0 to 1.
+/// The limits at which suggestions are made. A share is from 0 to 1.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thresholds {
+    /// The fewest observed offers without a load for a skill to count as unused.
     pub never_loaded_sessions: u64,
+    /// How many days back `uses --never-loaded` counts offers.
     pub never_loaded_days: u32,
-    /// Also how far back all suggestions look.
+    /// How many days without a load retire a skill. All suggestions look this far back.
     pub retire_days: u32,
-    /// The fewest that a suggestion about a rate rests on.
+    /// The fewest sessions that a suggestion about a rate rests on.
     pub least_sessions: u64,
+    /// The share of its offers in scope in which a skill must be missed to need a better description.
     pub missed_share: f64,
+    /// The most lines that a skill's body may have before it should be shortened.
     pub most_lines: usize,
+    /// The fewest sessions that must read a file for it to count towards a split.
     pub cluster_sessions: u64,
+    /// The share of the sessions loading either of two skills that must load both, for a merge.
     pub merge_share: f64,
+    /// The load rate from which a skill should be preloaded.
     pub always_share: f64,
+    /// The fewest runs that a suggestion about a script rests on.
     pub least_script_runs: u64,
+    /// The share of a script's runs that must fail for it to need mending.
     pub failure_share: f64,
+    /// The load rate that one harness must reach before a far lower rate in another stands out.
     pub harness_share: f64,
+    /// The fewest sessions with a label for that label to show friction.
     pub gap_sessions: u64,
+    /// How many days back friction is looked for.
     pub gap_days: u32,
+    /// How many times worse than usual a label's sessions must go to show friction.
     pub gap_factor: f64,
 }
 

@@ -1,98 +1,156 @@
-//! A difference between two groups, with its 95% interval.
+//! Estimates the difference between two groups, with its 95% interval.
 
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-/// With fewer in either group, an interval would claim more than it knows.
-const LEAST: u64 = 10;
+/// The fewest sessions that each side needs. With fewer, an interval would claim more than it knows.
+const MIN_SESSIONS: u64 = 10;
 
-/// One group's outcomes.
+/// The outcomes of the sessions on one side of a comparison.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Sample {
-    /// Sessions that have the outcome, and ones that lack it.
+    /// How many sessions have the outcome.
     pub sessions: u64,
+    /// How many sessions lack it.
     pub missing: u64,
+    /// The mean of the values, if there are any.
     pub mean: Option<f64>,
+    /// The sum of the squared distances from the mean, as Welford's algorithm keeps it.
     #[serde(skip)]
     squares: f64,
+    /// Whether any value is neither 0 nor 1.
     #[serde(skip)]
-    has_fractions: bool,
+    has_numbers: bool,
 }
 
 impl Sample {
-    pub(super) fn add(&mut self, value: Option<f64>) {
-        let Some(value) = value else { return self.missing += 1 };
+    fn add(&mut self, value: Option<f64>) {
+        let Some(value) = value else {
+            self.missing += 1;
+            return;
+        };
         self.sessions += 1;
-        let before = self.mean.unwrap_or(0.0);
-        let mean = before + (value - before) / self.sessions as f64;
-        self.squares += (value - before) * (value - mean);
+        let old_mean = self.mean.unwrap_or(0.0);
+        let mean = old_mean + (value - old_mean) / self.sessions as f64;
+        self.squares += (value - old_mean) * (value - mean);
         self.mean = Some(mean);
-        self.has_fractions |= value != 0.0 && value != 1.0;
+        self.has_numbers |= value != 0.0 && value != 1.0;
     }
 
-    pub(super) fn is_boolean(&self) -> bool {
-        !self.has_fractions
+    /// Returns whether the side has no session, with the outcome or without.
+    pub(super) fn is_empty(&self) -> bool {
+        self.sessions + self.missing == 0
     }
 
-    /// Of its mean. A share gets one more true and one more false, or it would have none when all are alike.
-    fn variance(&self, is_boolean: bool) -> f64 {
+    /// Returns the variance of the mean.
+    ///
+    /// A share is taken as if it had one more true and one more false. Otherwise its variance would
+    /// be zero whenever all the values are alike.
+    fn variance_of_mean(&self, is_boolean: bool) -> f64 {
         let count = self.sessions as f64;
         let share = (self.mean.unwrap_or(0.0) * count + 1.0) / (count + 2.0);
-        (if is_boolean { share * (1.0 - share) } else { self.squares / count }) / (count - 1.0)
+        let variance = if is_boolean { share * (1.0 - share) } else { self.squares / count };
+        variance / (count - 1.0)
     }
 }
 
+/// One of the two sides of a comparison.
+#[derive(Clone, Copy)]
+pub(super) enum Side {
+    With,
+    Without,
+}
+
+/// Two samples whose sessions are alike enough to be compared with each other.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stratum {
+    pub with: Sample,
+    pub without: Sample,
+}
+
+impl Stratum {
+    /// Adds a session, which may lack the outcome.
+    pub fn add(&mut self, side: Side, value: Option<f64>) {
+        match side {
+            Side::With => self.with.add(value),
+            Side::Without => self.without.add(value),
+        }
+    }
+
+    /// Returns whether both sides have enough values for a variance.
+    pub fn is_usable(&self) -> bool {
+        self.with.sessions >= 2 && self.without.sessions >= 2
+    }
+
+    /// Returns whether all the values are true or false.
+    pub fn is_boolean(&self) -> bool {
+        !self.with.has_numbers && !self.without.has_numbers
+    }
+}
+
+/// A difference of two means, with its 95% interval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
+    /// The difference.
     pub difference: f64,
+    /// The lower end of the interval.
     pub low: f64,
+    /// The upper end of the interval.
     pub high: f64,
 }
 
-/// Whether both of a stratum's groups have a variance.
-pub(super) fn is_usable(pair: &[Sample; 2]) -> bool {
-    pair.iter().all(|it| it.sessions >= 2)
-}
-
-/// Welch's interval for the first group less the second, taken within each stratum and weighted by
-/// its size. With too little data, about how many more sessions that needs.
-pub(super) fn difference(strata: &[[Sample; 2]]) -> Result<Estimate, u64> {
-    let is_boolean = strata.iter().flatten().all(Sample::is_boolean);
-    let usable = Vec::from_iter(strata.iter().filter(|pair| is_usable(pair)));
-    if [0, 1].iter().any(|side| usable.iter().map(|pair| pair[*side].sessions).sum::<u64>() < LEAST)
-    {
-        return Err(more_needed(strata));
+/// Estimates the mean of `with` less that of `without`, unless there are too few sessions.
+///
+/// The difference is taken within each stratum and weighted by its size. The interval is Welch's.
+pub(super) fn difference(strata: &[Stratum]) -> Option<Estimate> {
+    let is_boolean = strata.iter().all(Stratum::is_boolean);
+    let usable: Vec<Stratum> = strata.iter().copied().filter(Stratum::is_usable).collect();
+    if smaller_side(&usable) < MIN_SESSIONS {
+        return None;
     }
-    let (mut weights, mut sum, mut variance, mut spread) = (0.0, 0.0, 0.0, 0.0);
-    for [with, without] in usable {
+    let mut total_weight = 0.0;
+    let mut weighted_sum = 0.0;
+    let mut variance = 0.0;
+    // The denominator of the Welch–Satterthwaite equation for the degrees of freedom.
+    let mut denominator = 0.0;
+    for Stratum { with, without } in usable {
         let weight = 1.0 / (1.0 / with.sessions as f64 + 1.0 / without.sessions as f64);
-        weights += weight;
-        sum += weight * (with.mean.unwrap_or(0.0) - without.mean.unwrap_or(0.0));
+        total_weight += weight;
+        weighted_sum += weight * (with.mean.unwrap_or(0.0) - without.mean.unwrap_or(0.0));
         for sample in [with, without] {
-            let part = weight * weight * sample.variance(is_boolean);
+            let part = weight * weight * sample.variance_of_mean(is_boolean);
             variance += part;
-            spread += part * part / (sample.sessions - 1) as f64;
+            denominator += part * part / (sample.sessions - 1) as f64;
         }
     }
-    // There are no degrees of freedom only where there is no variance.
-    let quantile = StudentsT::new(0.0, 1.0, (variance * variance / spread).min(1e4))
-        .ok()
-        .filter(|_| variance > 0.0);
-    let margin = quantile.map_or(0.0, |it| it.inverse_cdf(0.975)) * variance.sqrt() / weights;
-    let (difference, limit) = (sum / weights, if is_boolean { 1.0 } else { f64::MAX });
-    Ok(Estimate {
+    let degrees_of_freedom = (variance * variance / denominator).min(1e4);
+    // With no variance there are no degrees of freedom, and the interval is a point.
+    let distribution = StudentsT::new(0.0, 1.0, degrees_of_freedom).ok().filter(|_| variance > 0.0);
+    let quantile = distribution.map_or(0.0, |distribution| distribution.inverse_cdf(0.975));
+    let margin = quantile * variance.sqrt() / total_weight;
+    let difference = weighted_sum / total_weight;
+    let limit = if is_boolean { 1.0 } else { f64::MAX };
+    Some(Estimate {
         difference,
         low: (difference - margin).max(-limit),
         high: (difference + margin).min(limit),
     })
 }
 
-/// At the rate at which the smaller group has grown so far.
-fn more_needed(strata: &[[Sample; 2]]) -> u64 {
-    let all: u64 = strata.iter().flatten().map(|it| it.sessions + it.missing).sum();
-    let side = |side: usize| strata.iter().map(|pair| pair[side].sessions).sum::<u64>();
-    let smaller = side(0).min(side(1));
-    (LEAST.saturating_sub(smaller).max(1) * (all + 2)).div_ceil(smaller + 1)
+/// Returns about how many more sessions an estimate needs, if the smaller side goes on growing at
+/// the rate that it has so far.
+pub(super) fn more_sessions_needed(strata: &[Stratum]) -> u64 {
+    let samples = strata.iter().flat_map(|stratum| [stratum.with, stratum.without]);
+    let all: u64 = samples.map(|sample| sample.sessions + sample.missing).sum();
+    let smaller = smaller_side(strata);
+    (MIN_SESSIONS.saturating_sub(smaller).max(1) * (all + 2)).div_ceil(smaller + 1)
+}
+
+/// Returns how many values there are on the side that has fewer.
+fn smaller_side(strata: &[Stratum]) -> u64 {
+    let with: u64 = strata.iter().map(|stratum| stratum.with.sessions).sum();
+    let without: u64 = strata.iter().map(|stratum| stratum.without.sessions).sum();
+    with.min(without)
 }
 
 #[cfg(test)]
@@ -101,13 +159,15 @@ mod tests {
 
     use super::*;
 
-    /// Exactly, over every result that two groups can have.
+    /// The coverage is worked out exactly, over every result that two groups can have.
     #[test]
     fn an_interval_for_shares_covers_the_truth_also_in_small_groups() {
         let results = |size: u64, share: f64| {
             (0..=size).map(move |trues| {
                 let mut sample = Sample::default();
-                (0..size).for_each(|at| sample.add(Some(f64::from(at < trues))));
+                for index in 0..size {
+                    sample.add(Some(f64::from(index < trues)));
+                }
                 (sample, Binomial::new(share, size).unwrap().pmf(trues))
             })
         };
@@ -117,7 +177,8 @@ mod tests {
                 let mut covered = 0.0;
                 for (with, chance) in results(size, share) {
                     for (without, other_chance) in results(other_size, other_share) {
-                        let Estimate { low, high, .. } = difference(&[[with, without]]).unwrap();
+                        let Estimate { low, high, .. } =
+                            difference(&[Stratum { with, without }]).unwrap();
                         covered += chance
                             * other_chance
                             * f64::from((low..=high).contains(&(share - other_share)));

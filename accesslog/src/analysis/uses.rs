@@ -1,108 +1,279 @@
-//! Use and cost. The unit is an offer: one skill in one session.
+//! Counts the use and the cost of skills. The unit is an offer: one skill in one session.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
 
-use serde::Serialize;
-use serde_json::{Map, Value, json};
+use lockmount_skill::Selector;
+use serde::{Serialize, Serializer};
 
-use super::facts::{Item, Session, TRIGGERS, Usage};
-use super::{Facts, Settings, Wanted};
+use super::facts::MenuItem;
+use super::usage::{SlotUsage, TRIGGERS};
+use super::{By, Facts, Group, GroupKey, Settings};
 use crate::{Time, Trigger};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum By {
-    Skill,
-    Version,
-    Set,
-    Harness,
-    Repository,
-    Day,
-    Label(String),
-}
-
-impl From<&str> for By {
-    fn from(word: &str) -> Self {
-        match word {
-            "skill" => Self::Skill,
-            "version" => Self::Version,
-            "set" => Self::Set,
-            "harness" => Self::Harness,
-            "repository" => Self::Repository,
-            "day" => Self::Day,
-            label => Self::Label(label.strip_prefix("label:").unwrap_or(label).into()),
-        }
-    }
-}
-
-type Key<'a> = Vec<(&'a str, Option<&'a str>)>;
-
-impl By {
-    fn of_item<'a>(&self, item: &'a Item) -> Key<'a> {
-        let all = [
-            ("skill", &item.skill),
-            ("origin", &item.origin),
-            ("label", &item.label),
-            ("digest", &item.digest),
-        ];
-        let first = |count: usize| {
-            all[..count].iter().map(|(name, it)| (*name, Some(it.as_str()))).collect()
-        };
-        match self {
-            Self::Skill => first(2),
-            Self::Version => first(4),
-            Self::Set => vec![("set", item.set.as_deref())],
-            _ => Vec::new(),
-        }
-    }
-
-    fn of_session<'a>(&'a self, session: &'a Session) -> Option<(&'a str, Option<&'a str>)> {
-        match self {
-            Self::Harness => Some(("harness", Some(&session.harness))),
-            Self::Repository => Some(("repository", session.repository.as_deref())),
-            Self::Label(key) => Some((key, session.labels.get(key).map(String::as_str))),
-            _ => None,
-        }
-    }
-}
-
-/// The figures of one group. `docs/analytics.md` defines each.
-#[derive(Clone, Debug, Serialize)]
+/// The figures of one group of offers. A rate or a mean is `None` if it would be of nothing.
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Use {
+    /// What the offers have in common.
     #[serde(flatten)]
-    pub group: Map<String, Value>,
+    pub group: Group,
+    /// How many offers there were.
     pub offered: u64,
+    /// The offers whose loads could not be seen. Every figure about loads leaves them out.
     pub unobserved: u64,
+    /// The offers that were loaded, by any trigger.
     pub loaded: u64,
-    /// The offers that `load_rate` is a share of.
+    /// The observed offers that were neither preloaded nor manual.
     pub choosable: u64,
+    /// The share of the choosable offers that were loaded.
     pub load_rate: Option<f64>,
-    pub by_trigger: Map<String, Value>,
-    /// How many of `loaded` rest on the harness's word, and how many on a rule.
-    pub evidence: Value,
+    /// The loads of each trigger. In JSON it is an object, with a field for each trigger.
+    #[serde(serialize_with = "keyed_by_trigger")]
+    pub by_trigger: Vec<TriggerUse>,
+    /// How the loaded offers are known to have been loaded.
+    pub evidence: LoadEvidence,
+    /// The choosable offers that were made for what the workspace holds.
     pub in_scope: u64,
+    /// The offers in scope that were not loaded.
     pub missed: u64,
+    /// The share of the loaded offers in which a read or a script run came after the load.
     pub follow_through: Option<f64>,
+    /// How many files were read.
     pub file_reads: u64,
     /// The offers whose script runs may have gone unseen.
     pub runs_unobserved: u64,
+    /// How many scripts were run.
     pub script_runs: u64,
+    /// The runs that ended with a code other than zero.
     pub script_failures: u64,
+    /// The runs whose exit code is not known.
     pub script_exits_unknown: u64,
+    /// The mean duration of the runs whose end was seen.
     pub script_mean_ms: Option<f64>,
+    /// The duration of the longest run whose end was seen.
     pub script_longest_ms: Option<u64>,
+    /// The mean tokens that an offer costs unasked: its catalog entry and any preloaded text.
     pub tokens_per_session: f64,
+    /// The mean tokens of the loads that sent a body.
     pub tokens_per_load: Option<f64>,
+    /// The sum of the tokens that the offers cost unasked.
     pub session_tokens: u64,
+    /// The sum of the tokens of the loads.
     pub load_tokens: u64,
+    /// The cost of both sums, if the settings have a price.
     pub dollars: Option<f64>,
 }
 
 impl Use {
-    pub fn text(&self, name: &str) -> &str {
-        self.group.get(name).and_then(Value::as_str).unwrap_or_default()
+    /// Returns how many offers there were whose loads could be seen.
+    pub fn observed(&self) -> u64 {
+        self.offered - self.unobserved
     }
 }
 
+/// The offers of a group that one trigger loaded.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct TriggerUse {
+    /// The trigger.
+    #[serde(skip)]
+    pub trigger: Trigger,
+    /// How many observed offers it loaded.
+    pub loaded: u64,
+    /// The share that it loaded of the offers that it could have loaded.
+    pub load_rate: Option<f64>,
+}
+
+fn keyed_by_trigger<S: Serializer>(all: &[TriggerUse], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(all.iter().map(|figures| (figures.trigger, figures)))
+}
+
+/// The loaded offers of a group, by how their loads are known.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct LoadEvidence {
+    /// Those with a load that the harness reported.
+    pub reported: u64,
+    /// Those whose loads all rest on a rule.
+    pub inferred: u64,
+}
+
+/// Returns the figures of each group: the most loaded first, within each day if days are grouped.
+pub fn uses(facts: &Facts, only: Option<Selector>, by: &[By], settings: &Settings) -> Vec<Use> {
+    let is_wanted = |item: &MenuItem| only.is_none_or(|only| item.is_selected_by(only));
+    uses_since(facts, Time::MIN, &is_wanted, by, settings)
+}
+
+/// Lists the skills that the sessions of `lately` were offered often enough, and that no session of
+/// `ever` loaded in any version.
+pub fn never_loaded(
+    lately: &Facts,
+    ever: &Facts,
+    only: Option<Selector>,
+    settings: &Settings,
+) -> Vec<Use> {
+    let loaded = ever.loaded_origins(ever.sessions.iter());
+    let mut rows = uses(lately, only, &[By::Skill], settings);
+    rows.retain(|row| {
+        row.observed() >= settings.thresholds.never_loaded_sessions
+            && row.group.origin().is_some_and(|origin| !loaded.contains(origin))
+    });
+    rows
+}
+
+/// Does [`uses`] for the offers that `is_wanted`, in the sessions that started at or after `since`.
+///
+/// The work for a session is in proportion to the slots that it used. What it was only offered is
+/// counted once for each menu, and multiplied.
+pub(super) fn uses_since(
+    facts: &Facts,
+    since: Time,
+    is_wanted: &dyn Fn(&MenuItem) -> bool,
+    by: &[By],
+    settings: &Settings,
+) -> Vec<Use> {
+    let mut item_keys = Interner::default();
+    let menus: Vec<GroupedMenu> = facts
+        .menus
+        .iter()
+        .map(|menu| GroupedMenu::of(menu, is_wanted, by, &mut item_keys))
+        .collect();
+
+    let mut session_keys = Interner::default();
+    let mut sessions_by_key_and_menu = HashMap::<(usize, usize), u64>::new();
+    let mut tallies = BTreeMap::<GroupId, Tally>::new();
+    // These two are reused, so that the loop allocates only for a new group.
+    let mut keys = Vec::new();
+    let mut used_offers = Vec::new();
+    for session in facts.since(since) {
+        keys.clear();
+        keys.extend(by.iter().filter_map(|by| by.key_of_session(session)));
+        let of_session = session_keys.intern(&keys);
+        *sessions_by_key_and_menu.entry((of_session, session.menu)).or_default() += 1;
+        let menu = &menus[session.menu];
+        menu.sum_by_offer(&session.usage, &mut used_offers);
+        for (index, usage) in &used_offers {
+            let offer = &menu.offers[*index];
+            let group = GroupId { of_session, of_item: offer.keys };
+            tallies.entry(group).or_default().add_usage(offer, usage);
+        }
+    }
+    for ((of_session, menu), sessions) in sessions_by_key_and_menu {
+        for offer in &menus[menu].offers {
+            let group = GroupId { of_session, of_item: offer.keys };
+            tallies.entry(group).or_default().add_offers(offer, sessions);
+        }
+    }
+
+    let figures = serde_json::to_value(Use::default()).unwrap_or_default();
+    let is_figure = |name: &str| figures.get(name).is_some();
+    let mut rows = Vec::new();
+    for (id, tally) in tallies {
+        let group =
+            Group::new(&item_keys.lists[id.of_item], &session_keys.lists[id.of_session], is_figure);
+        rows.push(tally.into_figures(group, settings.price));
+    }
+    rows.sort_by_cached_key(|row| {
+        (row.group.day(), Reverse(row.loaded), serde_json::to_string(&row.group).ok())
+    });
+    rows
+}
+
+/// A group, by the numbers of its two lists of keys.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct GroupId {
+    of_session: usize,
+    of_item: usize,
+}
+
+/// Gives each distinct list of keys a number.
+struct Interner<T> {
+    lists: Vec<Vec<T>>,
+    numbers: HashMap<Vec<T>, usize>,
+}
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self { lists: Vec::new(), numbers: HashMap::new() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Interner<T> {
+    fn intern(&mut self, keys: &[T]) -> usize {
+        if let Some(number) = self.numbers.get(keys) {
+            return *number;
+        }
+        self.numbers.insert(keys.to_vec(), self.lists.len());
+        self.lists.push(keys.to_vec());
+        self.lists.len() - 1
+    }
+}
+
+/// A menu's wanted items, as the offers that are counted.
+struct GroupedMenu {
+    offers: Vec<CountedOffer>,
+    /// For each slot, the index of its offer, if it is wanted.
+    offer_of_slot: Vec<Option<usize>>,
+}
+
+/// One skill of a menu within one group. After a refresh it may be several slots, and is observed or
+/// choosable only if all of them are.
+struct CountedOffer {
+    /// The number of its list of keys.
+    keys: usize,
+    is_observed: bool,
+    is_choosable: bool,
+    in_scope: bool,
+    is_mounted: bool,
+    runs_observed: bool,
+    tokens: u64,
+}
+
+impl GroupedMenu {
+    fn of(
+        menu: &[MenuItem],
+        is_wanted: &dyn Fn(&MenuItem) -> bool,
+        by: &[By],
+        item_keys: &mut Interner<GroupKey>,
+    ) -> Self {
+        let mut offers = Vec::new();
+        let mut offer_of_slot = vec![None; menu.len()];
+        let mut indexes = HashMap::new();
+        for (slot, item) in menu.iter().enumerate().filter(|(_, item)| is_wanted(item)) {
+            let keys: Vec<_> = by.iter().flat_map(|by| by.keys_of_item(item)).collect();
+            let keys = item_keys.intern(&keys);
+            let index = *indexes.entry((keys, &item.origin)).or_insert_with(|| {
+                offers.push(CountedOffer {
+                    keys,
+                    is_observed: true,
+                    is_choosable: true,
+                    in_scope: item.in_scope,
+                    is_mounted: item.is_mounted,
+                    runs_observed: item.runs_observed,
+                    tokens: item.tokens,
+                });
+                offers.len() - 1
+            });
+            offers[index].is_observed &= item.is_observed;
+            offers[index].is_choosable &= item.is_choosable();
+            offer_of_slot[slot] = Some(index);
+        }
+        Self { offers, offer_of_slot }
+    }
+
+    /// Fills `sums` with the index and the usage of each offer that a session used.
+    fn sum_by_offer(&self, by_slot: &[SlotUsage], sums: &mut Vec<(usize, SlotUsage)>) {
+        sums.clear();
+        for usage in by_slot {
+            let Some(&Some(index)) = self.offer_of_slot.get(usage.slot) else { continue };
+            match sums.iter_mut().find(|(known, _)| *known == index) {
+                Some((_, sum)) => sum.add(usage),
+                None => sums.push((index, *usage)),
+            }
+        }
+    }
+}
+
+/// The counts of offers in one group so far.
 #[derive(Default)]
 struct Tally {
     offered: u64,
@@ -111,238 +282,105 @@ struct Tally {
     choosable: u64,
     in_scope: u64,
     session_tokens: u64,
-    loaded: u64,
-    chosen: u64,
+    loads: LoadCounts,
     loaded_in_scope: u64,
     reported: u64,
-    /// Among observed offers, and among choosable ones.
-    triggers: [(u64, u64); TRIGGERS.len()],
+    /// The loads of each of [`TRIGGERS`].
+    by_trigger: [LoadCounts; TRIGGERS.len()],
+    /// The loaded offers whose reads and runs would have been seen.
     followable: u64,
     followed: u64,
-    usage: Usage,
+    usage: SlotUsage,
 }
 
-/// One offer of a menu. After a refresh it may be several slots.
-struct Unit {
-    group: usize,
-    is_observed: bool,
-    counts: bool,
-    in_scope: bool,
-    is_mounted: bool,
-    runs_observed: bool,
-    tokens: u64,
+/// How many offers were loaded, among the observed ones and among the choosable ones.
+#[derive(Clone, Copy, Default)]
+struct LoadCounts {
+    observed: u64,
+    choosable: u64,
+}
+
+impl LoadCounts {
+    fn add(&mut self, offer: &CountedOffer, is_loaded: bool) {
+        self.observed += u64::from(is_loaded);
+        self.choosable += u64::from(is_loaded && offer.is_choosable);
+    }
+}
+
+fn ratio(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
 }
 
 impl Tally {
-    fn offer(&mut self, unit: &Unit, sessions: u64) {
+    /// Counts an offer once for each of `sessions`.
+    fn add_offers(&mut self, offer: &CountedOffer, sessions: u64) {
         self.offered += sessions;
-        self.observed += sessions * u64::from(unit.is_observed);
-        self.runs_unobserved += sessions * u64::from(!unit.runs_observed);
-        self.choosable += sessions * u64::from(unit.counts);
-        self.in_scope += sessions * u64::from(unit.counts && unit.in_scope);
-        self.session_tokens += sessions * unit.tokens;
+        self.observed += sessions * u64::from(offer.is_observed);
+        self.runs_unobserved += sessions * u64::from(!offer.runs_observed);
+        self.choosable += sessions * u64::from(offer.is_choosable);
+        self.in_scope += sessions * u64::from(offer.is_choosable && offer.in_scope);
+        self.session_tokens += sessions * offer.tokens;
     }
 
-    fn take(&mut self, unit: &Unit, usage: &Usage) {
-        if !unit.is_observed {
-            return self.usage.add(&Usage { loads: 0, tokens: 0, ..*usage });
+    /// Counts what one session did with an offer. Of an unobserved one, only reads and runs count.
+    fn add_usage(&mut self, offer: &CountedOffer, usage: &SlotUsage) {
+        if !offer.is_observed {
+            return self.usage.add(&SlotUsage { loads: 0, tokens: 0, ..*usage });
         }
         self.usage.add(usage);
-        let loaded = u64::from(usage.is_loaded());
-        self.loaded += loaded;
-        self.chosen += loaded * u64::from(unit.counts);
-        self.loaded_in_scope += loaded * u64::from(unit.counts && unit.in_scope);
-        self.reported += u64::from(usage.is_reported);
-        self.followable += loaded * u64::from(unit.is_mounted);
-        self.followed += u64::from(usage.is_followed && unit.is_mounted);
-        for (at, (any, chosen)) in self.triggers.iter_mut().enumerate() {
-            let has = u64::from(usage.triggers >> at & 1);
-            *any += has;
-            *chosen += has * u64::from(unit.counts);
+        let is_loaded = usage.is_loaded();
+        self.loads.add(offer, is_loaded);
+        self.loaded_in_scope += u64::from(is_loaded && offer.is_choosable && offer.in_scope);
+        self.reported += u64::from(is_loaded && usage.is_reported);
+        self.followable += u64::from(is_loaded && offer.is_mounted);
+        self.followed += u64::from(usage.is_followed && offer.is_mounted);
+        for (trigger, counts) in TRIGGERS.into_iter().zip(&mut self.by_trigger) {
+            counts.add(offer, usage.is_loaded_by(trigger));
         }
     }
 
-    fn figures(self, group: Map<String, Value>, price: Option<f64>) -> Use {
-        let share = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
-        let by_trigger = TRIGGERS.iter().zip(self.triggers).map(|(trigger, (any, chosen))| {
-            let rate = match trigger {
-                Trigger::Person | Trigger::Preload | Trigger::PlanItem => share(any, self.observed),
-                _ => share(chosen, self.choosable),
-            };
-            (
-                json!(trigger).as_str().unwrap_or_default().to_owned(),
-                json!({"loaded": any, "load_rate": rate}),
-            )
-        });
+    fn trigger_use(&self, trigger: Trigger, counts: LoadCounts) -> TriggerUse {
+        let load_rate = match trigger {
+            Trigger::Person | Trigger::Preload | Trigger::PlanItem => {
+                ratio(counts.observed, self.observed)
+            }
+            Trigger::Model | Trigger::Nested | Trigger::Unknown => {
+                ratio(counts.choosable, self.choosable)
+            }
+        };
+        TriggerUse { trigger, loaded: counts.observed, load_rate }
+    }
+
+    fn into_figures(self, group: Group, price: Option<f64>) -> Use {
         let usage = self.usage;
-        let mut figures = Use {
-            group: Map::new(),
+        let loaded = self.loads.observed;
+        let triggers = TRIGGERS.into_iter().zip(self.by_trigger);
+        Use {
+            group,
             offered: self.offered,
             unobserved: self.offered - self.observed,
-            loaded: self.loaded,
+            loaded,
             choosable: self.choosable,
-            load_rate: share(self.chosen, self.choosable),
-            by_trigger: by_trigger.collect(),
-            evidence: json!({"reported": self.reported, "inferred": self.loaded - self.reported}),
+            load_rate: ratio(self.loads.choosable, self.choosable),
+            by_trigger: triggers
+                .map(|(trigger, counts)| self.trigger_use(trigger, counts))
+                .collect(),
+            evidence: LoadEvidence { reported: self.reported, inferred: loaded - self.reported },
             in_scope: self.in_scope,
             missed: self.in_scope - self.loaded_in_scope,
-            follow_through: share(self.followed, self.followable),
+            follow_through: ratio(self.followed, self.followable),
             file_reads: usage.reads,
             runs_unobserved: self.runs_unobserved,
             script_runs: usage.runs,
             script_failures: usage.failures,
             script_exits_unknown: usage.unknown_exits,
-            script_mean_ms: share(usage.total_ms, usage.timed_runs),
+            script_mean_ms: ratio(usage.total_ms, usage.timed_runs),
             script_longest_ms: (usage.timed_runs > 0).then_some(usage.longest_ms),
-            tokens_per_session: share(self.session_tokens, self.offered).unwrap_or(0.0),
-            tokens_per_load: share(usage.tokens, usage.loads),
+            tokens_per_session: ratio(self.session_tokens, self.offered).unwrap_or(0.0),
+            tokens_per_load: ratio(usage.tokens, usage.loads),
             session_tokens: self.session_tokens,
             load_tokens: usage.tokens,
             dollars: price.map(|price| price * (self.session_tokens + usage.tokens) as f64 / 1e6),
-        };
-        // A label must not take the name of a figure.
-        let taken = json!(figures);
-        let free = |(name, value): (String, Value)| {
-            (if taken.get(&name).is_some() { format!("label:{name}") } else { name }, value)
-        };
-        figures.group = group.into_iter().map(free).collect();
-        figures
-    }
-}
-
-/// The most loaded first, or by day in order of time.
-pub fn uses(facts: &Facts, wanted: Option<Wanted>, by: &[By], settings: &Settings) -> Vec<Use> {
-    uses_since(facts, Time(i64::MIN), &|item| wanted.is_none_or(|it| it.takes(item)), by, settings)
-}
-
-pub(super) fn uses_since(
-    facts: &Facts,
-    since: Time,
-    takes: &dyn Fn(&Item) -> bool,
-    by: &[By],
-    settings: &Settings,
-) -> Vec<Use> {
-    let mut item_keys = Numbered::default();
-    let menus =
-        Vec::from_iter(facts.menus.iter().map(|menu| units(menu, takes, by, &mut item_keys)));
-    let (mut session_keys, mut counts) = (Numbered::default(), HashMap::<_, u64>::new());
-    let (mut tallies, mut merged) =
-        (BTreeMap::<(usize, usize), Tally>::new(), Vec::<(usize, Usage)>::new());
-    for session in facts.since(since) {
-        let day = by.contains(&By::Day).then(|| session.started.day());
-        let group = session_keys
-            .number((Key::from_iter(by.iter().filter_map(|by| by.of_session(session))), day));
-        *counts.entry((group, session.menu)).or_default() += 1;
-        let (units, unit_of) = &menus[session.menu];
-        for usage in &session.usage {
-            let Some(&Some(unit)) = unit_of.get(usage.slot) else { continue };
-            match merged.iter_mut().find(|(known, _)| *known == unit) {
-                Some((_, sum)) => sum.add(usage),
-                None => merged.push((unit, *usage)),
-            }
-        }
-        for (unit, usage) in merged.drain(..) {
-            tallies.entry((group, units[unit].group)).or_default().take(&units[unit], &usage);
         }
     }
-    for ((group, menu), sessions) in counts {
-        menus[menu]
-            .0
-            .iter()
-            .for_each(|unit| tallies.entry((group, unit.group)).or_default().offer(unit, sessions));
-    }
-    let mut rows = Vec::from_iter(tallies.into_iter().map(|((of_session, of_item), tally)| {
-        let (key, day) = &session_keys.all[of_session];
-        let mut group = Map::from_iter(
-            item_keys.all[of_item].iter().map(|(name, it)| (name.to_string(), json!(it))),
-        );
-        for (name, value) in key {
-            group.insert(
-                if group.contains_key(*name) { format!("label:{name}") } else { name.to_string() },
-                json!(value),
-            );
-        }
-        group.extend(day.map(|day| ("day".into(), json!(Time::date_of(day)))));
-        tally.figures(group, settings.price)
-    }));
-    rows.sort_by_cached_key(|row| {
-        (row.text("day").to_owned(), u64::MAX - row.loaded, json!(row.group).to_string())
-    });
-    rows
-}
-
-/// A menu's offers, and which of them each slot belongs to.
-fn units<'a>(
-    menu: &'a [Item],
-    takes: &dyn Fn(&Item) -> bool,
-    by: &[By],
-    keys: &mut Numbered<Key<'a>>,
-) -> (Vec<Unit>, Vec<Option<usize>>) {
-    let (mut units, mut known) = (Vec::<Unit>::new(), HashMap::new());
-    let unit_of = menu.iter().map(|item| {
-        let group = takes(item)
-            .then(|| keys.number(by.iter().flat_map(|by| by.of_item(item)).collect()))?;
-        let at = *known.entry((group, &item.origin)).or_insert(units.len());
-        let Item { is_observed, in_scope, is_mounted, runs_observed, tokens, .. } = *item;
-        match units.get_mut(at) {
-            Some(unit) => {
-                (unit.is_observed, unit.counts) =
-                    (unit.is_observed && is_observed, unit.counts && item.counts())
-            }
-            None => units.push(Unit {
-                group,
-                is_observed,
-                counts: item.counts(),
-                in_scope,
-                is_mounted,
-                runs_observed,
-                tokens,
-            }),
-        }
-        Some(at)
-    });
-    let unit_of = unit_of.collect();
-    (units, unit_of)
-}
-
-#[derive(Default)]
-struct Numbered<T> {
-    all: Vec<T>,
-    numbers: HashMap<T, usize>,
-}
-
-impl<T: Clone + Eq + std::hash::Hash> Numbered<T> {
-    fn number(&mut self, key: T) -> usize {
-        *self.numbers.entry(key).or_insert_with_key(|key| {
-            self.all.push(key.clone());
-            self.all.len() - 1
-        })
-    }
-}
-
-/// The origins of which a session that started at or after `since` loaded any version.
-pub(super) fn loaded_origins(facts: &Facts, since: Time) -> HashSet<&str> {
-    let loads = facts.since(since).flat_map(|session| {
-        session.usage.iter().filter(|it| it.is_loaded()).map(|it| (session.menu, it.slot))
-    });
-    HashSet::<_>::from_iter(loads)
-        .into_iter()
-        .filter_map(|(menu, slot)| Some(&*facts.menus[menu].get(slot)?.origin))
-        .collect()
-}
-
-/// The skills that `lately` offered often enough, and that no session in `ever` loaded.
-pub fn never_loaded(
-    lately: &Facts,
-    ever: &Facts,
-    wanted: Option<Wanted>,
-    settings: &Settings,
-) -> Vec<Use> {
-    let (loaded, mut rows) =
-        (loaded_origins(ever, Time(i64::MIN)), uses(lately, wanted, &[By::Skill], settings));
-    rows.retain(|row| {
-        row.offered - row.unobserved >= settings.thresholds.never_loaded_sessions
-            && !loaded.contains(row.text("origin"))
-    });
-    rows
 }

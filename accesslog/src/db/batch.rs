@@ -4,21 +4,29 @@
 //! records/v1/TABLE/day=2026-03-01/host=NAME/MILLISECONDS-RANDOM-HASHES.parquet
 //! ```
 //!
-//! `HASHES` has the start of each file's SHA-256. A name is the one place that costs no sixth file,
-//! and that no tool which reads the tables has to know of. A batch without it is taken unchecked.
+//! `HASHES` has the start of each file's SHA-256. They are in the name so that they need no sixth
+//! file, and so that a tool which reads the tables need not know of them. A batch whose name has no
+//! hashes is taken unchecked.
 
+use jiff::civil::Date;
 use sha2::{Digest, Sha256};
 
-use super::ship::TABLES;
-use crate::{SessionId, Time};
+use super::shipped::TABLES;
+use crate::Time;
+use crate::error::AnyError;
+use crate::session_id::random_digits;
 
 const FOLDER: &str = "records/v1";
 const SUFFIX: &str = ".parquet";
 
-/// Enough to catch damage. Whoever can write a false file can also write its name.
+/// How much of each hash is kept, which is enough to catch damage. More would not stop a forgery,
+/// since whoever can write a false file can also write its name.
 const HASH_BYTES: usize = 8;
 
-/// The part of a batch's paths after their table: `day=…/host=…/NAME.parquet`.
+/// The bytes of a batch's files, in the order of [`Batch::paths`].
+pub type BatchFiles = [Vec<u8>; TABLES.len()];
+
+/// The name of a batch, which is the part of its paths after their table: `day=…/host=…/….parquet`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Batch(pub(super) String);
 
@@ -27,49 +35,52 @@ fn hash(file: &[u8]) -> String {
 }
 
 impl Batch {
-    /// The folder in which whole batches are listed.
+    /// The folder that has a file for each whole batch.
     pub const LISTED_IN: &str = "records/v1/sessions";
 
-    /// A new name for `files`, which are in the order of [`Self::paths`].
-    pub(super) fn of(day: &str, host: &str, files: &[Vec<u8>]) -> Self {
-        let milliseconds = Time::now().0 / 1000;
-        let random = SessionId::random();
-        let random = &random.as_str()[2..];
-        let hashes = String::from_iter(files.iter().map(|file| hash(file)));
+    /// Returns a new name for `files`, which are in the order of [`Self::paths`].
+    pub(super) fn of(day: Date, host: &str, files: &[Vec<u8>]) -> Self {
+        let milliseconds = Time::now().as_millisecond();
+        let random = random_digits();
+        let hashes: String = files.iter().map(|file| hash(file)).collect();
         Self(format!("day={day}/host={host}/{milliseconds}-{random}-{hashes}{SUFFIX}"))
     }
 
-    /// From the path of a file in [`Self::LISTED_IN`].
+    /// Returns the batch that a file in [`Self::LISTED_IN`] belongs to, if its path is a batch's.
     pub fn at(path: &str) -> Option<Self> {
-        let rest = path.strip_prefix(Self::LISTED_IN)?.strip_prefix('/')?;
-        Some(Self(rest.into())).filter(|it| it.host().is_some() && rest.ends_with(SUFFIX))
+        let name = path.strip_prefix(Self::LISTED_IN)?.strip_prefix('/')?;
+        let batch = Self(name.into());
+        (batch.host().is_some() && name.ends_with(SUFFIX)).then_some(batch)
     }
 
-    /// A listing from here on has the sessions that started on that day or later.
+    /// Returns the path from which a listing has the sessions that started on the day of `time` or
+    /// later.
     pub fn first_since(time: Time) -> String {
-        format!("{}/day={}", Self::LISTED_IN, Time::date_of(time.day()))
+        format!("{}/day={}", Self::LISTED_IN, time.date())
     }
 
     pub(super) fn host(&self) -> Option<&str> {
         self.0.split('/').nth(1)?.strip_prefix("host=")
     }
 
-    /// In the order in which they are written.
-    pub fn paths(&self) -> [String; 5] {
-        TABLES.map(|(table, ..)| format!("{FOLDER}/{table}/{}", self.0))
+    /// Returns the paths of the batch's files, in the order in which they are written.
+    pub fn paths(&self) -> [String; TABLES.len()] {
+        TABLES.map(|table| format!("{FOLDER}/{}/{}", table.name, self.0))
     }
 
-    /// Says which of `files` is missing, or is not what was shipped.
-    pub(super) fn check(&self, files: &[Vec<u8>; 5]) -> Result<(), String> {
-        let last = self.0.trim_end_matches(SUFFIX).rsplit('-').next().unwrap_or_default();
-        let hashes = (last.len() == files.len() * HASH_BYTES * 2).then_some(last.as_bytes());
-        let mut expected = hashes.unwrap_or_default().chunks(HASH_BYTES * 2);
-        for (file, (table, ..)) in files.iter().zip(TABLES) {
+    /// Fails if one of `files` is missing, or is not what was shipped.
+    pub(super) fn check(&self, files: &BatchFiles) -> Result<(), AnyError> {
+        let last_part = self.0.trim_end_matches(SUFFIX).rsplit('-').next().unwrap_or_default();
+        let has_hashes = last_part.len() == files.len() * HASH_BYTES * 2;
+        let hashes = if has_hashes { last_part } else { "" };
+        let mut expected = hashes.as_bytes().chunks(HASH_BYTES * 2);
+        for (file, table) in files.iter().zip(TABLES.map(|table| table.name)) {
             if file.is_empty() {
-                return Err(format!("its `{table}` file is missing or empty"));
+                return Err(format!("its `{table}` file is missing or empty").into());
             }
             if expected.next().is_some_and(|expected| expected != hash(file).as_bytes()) {
-                return Err(format!("its `{table}` file is damaged: it does not match its hash"));
+                let problem = format!("its `{table}` file is damaged: it does not match its hash");
+                return Err(problem.into());
             }
         }
         Ok(())

@@ -1,135 +1,224 @@
-//! The access log.
+//! The access log: a database, and one type for each job that is done with it.
 //!
 //! ```text
 //! access.db    SQLite in WAL mode; `user_version` is its format
 //! ```
 //!
-//! It is created and migrated under an `flock` on the home, because SQLite does not wait for a
-//! rival when it switches a new file to WAL. Readers never block a session, nor it them.
+//! It is created and migrated under an `flock` on the home, because SQLite does not wait for another
+//! process when it switches a new file to WAL. Readers and sessions never block each other.
 
 mod batch;
-mod collect;
 mod conversation;
-mod drain;
-mod export;
-mod notes;
+mod dismissals;
+mod history;
+mod inbox;
+mod journals;
+mod outbox;
+mod outcomes;
 mod parquet;
-mod prune;
-mod query;
-mod ship;
+mod retention;
+mod rows;
+mod shipped;
 mod sql;
 mod summary;
 mod tables;
+mod telemetry;
+mod views;
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags};
 
-pub use self::batch::Batch;
-pub use self::drain::{Drained, Finished};
-pub use self::export::{Format, VIEWS};
-pub use self::query::{EventRow, OfferedVersion, OutcomeRow, SessionRow, TrialRow};
-pub use self::ship::{Parcel, Unsent};
-pub use self::sql::Rows;
+pub use self::batch::{Batch, BatchFiles};
+pub use self::conversation::Remembered;
+pub use self::dismissals::Dismissals;
+pub use self::history::{
+    EventRow, History, LiveSession, OfferedVersion, SessionRow, TrialRow, TrialSide,
+};
+pub use self::inbox::Inbox;
+pub use self::journals::{Drained, Journals};
+pub use self::outbox::{Outbox, Parcel};
+pub use self::outcomes::{OutcomeRow, Outcomes};
+pub use self::retention::{Pruned, Retention};
+pub use self::summary::Summaries;
+pub use self::telemetry::{Telemetry, Unsent};
+pub use self::views::{ExportFormat, LogView, QueryResult, Views};
 use crate::error::io_at;
 use crate::{Error, Result, SessionId};
 
 const FILE: &str = "access.db";
 
-/// Each takes the log from the format of its index to the next.
+/// The migrations. The one at index `n` takes the log from format `n` to the next.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
 
 /// How long a writer waits for another. Its records are safe in their journal meanwhile.
-const PATIENCE: Duration = Duration::from_secs(10);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// How long a session's start waits for the log, to check that its id is new.
+const ID_CHECK_TIMEOUT: Duration = Duration::from_millis(200);
+
+/// How many sessions a long job changes in one transaction, so that running sessions get their turn.
+const SESSIONS_PER_TRANSACTION: usize = 200;
+
+/// An open access log. Each job that is done with it has its own type, which a method here returns.
 pub struct Log {
     home: PathBuf,
     db: Connection,
-    /// Of the file that `db` has open.
+    /// The inode of the file that `db` has open.
     inode: Option<u64>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Log {
+    /// Opens the log of a home, and creates or migrates it if need be.
     pub fn open(home: &Path) -> Result<Self> {
-        Self::open_within(home, PATIENCE)
+        Self::open_within(home, BUSY_TIMEOUT)
     }
 
-    /// No step waits longer than `patience` for another process, which may have been stopped.
-    pub fn open_within(home: &Path, patience: Duration) -> Result<Self> {
-        let path = home.join(FILE);
-        let mut db = Connection::open(&path)?;
-        db.busy_timeout(patience)?;
-        db.set_prepared_statement_cache_capacity(32);
-        // As safe as the journals, which outlive any process but not a loss of power.
+    /// Opens the log so that no step waits longer than `timeout` for another process, which may have
+    /// been stopped.
+    pub fn open_within(home: &Path, timeout: Duration) -> Result<Self> {
+        let db = Connection::open(home.join(FILE))?;
+        db.busy_timeout(timeout)?;
+        db.set_prepared_statement_cache_capacity(64);
+        // This is as safe as the journals, which outlive any process but not a loss of power.
         db.pragma_update(None, "synchronous", "normal")?;
-        if !pending(&db)?.is_empty() {
-            let _guard = lock_within(home, patience).map_err(io_at(home))?;
-            // SQLite gives its other files the mode of this one.
-            fs::set_permissions(&path, Permissions::from_mode(0o600)).map_err(io_at(&path))?;
-            db.pragma_update(None, "auto_vacuum", "incremental")?;
-            db.pragma_update(None, "journal_mode", "wal")?;
-            let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            tx.execute_batch(&pending(&tx)?.concat())?;
-            tx.pragma_update(None, "user_version", MIGRATIONS.len())?;
-            tx.commit()?;
+        if !pending_migrations(&db)?.is_empty() {
+            migrate(&db, home, timeout)?;
         }
-        Ok(Self { home: home.to_owned(), db, inode: inode(home), patience })
+        Ok(Self { home: home.to_owned(), db, inode: inode(home), timeout })
     }
 
-    /// Gives it another path to the same home.
+    /// Returns the log with another path to the same home, by which it finds its journals.
     pub fn reached_by(self, home: &Path) -> Self {
         Self { home: home.to_owned(), ..self }
     }
 
-    /// What SQLite finds wrong with the file, if anything.
+    /// Returns what SQLite finds wrong with the file, if anything.
     pub fn damage(&self) -> Result<Option<String>> {
-        let found: String = self.db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        Ok(Some(found).filter(|it| it != "ok"))
+        let finding: String = self.db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        Ok((finding != "ok").then_some(finding))
     }
 
-    /// A damaged log is moved aside, and what is drained to it after that would be lost.
-    fn follow_its_name(&mut self) -> Result<()> {
+    /// Does `work`, which fails at once if another process is writing.
+    pub fn if_free<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.db.busy_timeout(Duration::ZERO)?;
+        let result = work(self);
+        self.db.busy_timeout(self.timeout)?;
+        result
+    }
+
+    /// Gives access to the journals, to move their records into the log and derive events.
+    pub fn journals(&mut self) -> Journals<'_> {
+        Journals { log: self }
+    }
+
+    /// Gives access to the sessions and their events, a row at a time.
+    pub fn history(&self) -> History<'_> {
+        History { db: &self.db }
+    }
+
+    /// Gives access to the summaries of sessions, which analysis reads.
+    pub fn summaries(&self) -> Summaries<'_> {
+        Summaries { db: &self.db, timeout: self.timeout }
+    }
+
+    /// Gives access to the documented views, for a user's own SQL and for exports.
+    pub fn views(&self) -> Views<'_> {
+        Views { db: &self.db, home: &self.home }
+    }
+
+    /// Gives access to the outcomes of sessions.
+    pub fn outcomes(&self) -> Outcomes<'_> {
+        Outcomes { db: &self.db }
+    }
+
+    /// Gives access to the suggestions that have been dismissed.
+    pub fn dismissals(&self) -> Dismissals<'_> {
+        Dismissals { db: &self.db }
+    }
+
+    /// Gives access to what `gc` and `prune` need.
+    pub fn retention(&self) -> Retention<'_> {
+        Retention { db: &self.db }
+    }
+
+    /// Gives access to the sessions that are on their way to buckets.
+    pub fn outbox(&self) -> Outbox<'_> {
+        Outbox { db: &self.db }
+    }
+
+    /// Gives access to what has come from the bucket whose URL is `source`.
+    pub fn inbox<'a>(&'a self, source: &'a str) -> Inbox<'a> {
+        Inbox { db: &self.db, source }
+    }
+
+    /// Gives access to what the OpenTelemetry collector at `endpoint` has been sent.
+    pub fn telemetry<'a>(&'a self, endpoint: &'a str) -> Telemetry<'a> {
+        Telemetry { db: &self.db, endpoint }
+    }
+
+    /// Opens the log anew if its name leads to another file. A damaged log is moved aside, and
+    /// whatever was drained to it after that would be lost.
+    fn reopen_if_replaced(&mut self) -> Result<()> {
         if self.inode != inode(&self.home) {
-            *self = Self::open_within(&self.home, self.patience)?;
+            *self = Self::open_within(&self.home, self.timeout)?;
         }
         Ok(())
     }
 
-    /// Whether the log has this session. A log that cannot be read must not stop one starting.
+    /// Returns whether a home's log has this session. A log that cannot be read has none, since it
+    /// must not stop a session from starting.
     pub(crate) fn knows(home: &Path, session: &SessionId) -> bool {
-        let db =
-            read_only(home).and_then(|db| db.busy_timeout(Duration::from_millis(200)).map(|()| db));
-        let found = db.and_then(|db| tables::session_id(&db, session));
-        matches!(found, Ok(Some(_)))
+        open_read_only(home, ID_CHECK_TIMEOUT)
+            .and_then(|db| tables::find_session(&db, session))
+            .is_ok_and(|id| id.is_some())
     }
 }
 
 fn inode(home: &Path) -> Option<u64> {
-    home.join(FILE).metadata().map(|found| found.ino()).ok()
+    home.join(FILE).metadata().map(|metadata| metadata.ino()).ok()
 }
 
-fn pending(db: &Connection) -> Result<&'static [&'static str]> {
+fn pending_migrations(db: &Connection) -> Result<&'static [&'static str]> {
     let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
     let known = MIGRATIONS.len() as u32;
     MIGRATIONS.get(found as usize..).ok_or(Error::NewerFormat { what: FILE.into(), found, known })
 }
 
-fn lock_within(folder: &Path, patience: Duration) -> std::io::Result<File> {
-    let (guard, started) = (File::open(folder)?, Instant::now());
+fn migrate(db: &Connection, home: &Path, timeout: Duration) -> Result<()> {
+    let _guard = lock_within(home, timeout).map_err(io_at(home))?;
+    // SQLite gives its other files the mode of this one.
+    let path = home.join(FILE);
+    fs::set_permissions(&path, Permissions::from_mode(0o600)).map_err(io_at(&path))?;
+    db.pragma_update(None, "auto_vacuum", "incremental")?;
+    db.pragma_update(None, "journal_mode", "wal")?;
+    let tx = sql::begin_writing(db)?;
+    // Another process may have migrated the log while this one waited for the lock.
+    tx.execute_batch(&pending_migrations(&tx)?.concat())?;
+    tx.pragma_update(None, "user_version", MIGRATIONS.len())?;
+    Ok(tx.commit()?)
+}
+
+fn lock_within(folder: &Path, timeout: Duration) -> std::io::Result<File> {
+    let guard = File::open(folder)?;
+    let started = Instant::now();
     loop {
         match guard.try_lock() {
-            Err(TryLockError::WouldBlock) if started.elapsed() < patience => {
+            Ok(()) => return Ok(guard),
+            Err(TryLockError::WouldBlock) if started.elapsed() < timeout => {
                 std::thread::sleep(Duration::from_millis(5));
             }
-            locked => return Ok(locked.map(|()| guard)?),
+            Err(error) => return Err(error.into()),
         }
     }
 }
 
-fn read_only(home: &Path) -> rusqlite::Result<Connection> {
-    Connection::open_with_flags(home.join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY)
+fn open_read_only(home: &Path, timeout: Duration) -> rusqlite::Result<Connection> {
+    let db = Connection::open_with_flags(home.join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    db.busy_timeout(timeout)?;
+    Ok(db)
 }

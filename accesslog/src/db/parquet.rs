@@ -1,107 +1,146 @@
-//! Rows to Parquet and back, without Arrow.
+//! Writes SQL rows as Parquet and reads Parquet rows as structs, without Arrow.
 
 use std::cell::Cell;
 use std::io::Write;
 use std::panic;
 use std::sync::{Arc, Once};
 
-use parquet::basic::{Compression, ConvertedType, Repetition, Type as Physical};
+use parquet::basic::{Compression, ConvertedType, Repetition, Type as PhysicalType};
 use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::file::properties::WriterProperties;
 use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::file::writer::SerializedFileWriter;
+use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::record::Field;
 use parquet::schema::types::Type;
-use rusqlite::Rows;
 use rusqlite::types::ValueRef;
+use rusqlite::{Row, Rows};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// Rows that are held in memory at once.
-const GROUP: usize = 50_000;
+use crate::error::AnyError;
 
-pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
+/// The most rows in a row group, which is as many as are held in memory at once.
+const MAX_GROUP_ROWS: usize = 50_000;
 
-/// A column's values that are not null, in the list for its type.
-#[derive(Default)]
-struct Column {
-    present: Vec<i16>,
-    integers: Vec<i64>,
-    reals: Vec<f64>,
-    texts: Vec<ByteArray>,
+type Result<T> = std::result::Result<T, AnyError>;
+
+/// The type of a column. Any value may also be null.
+#[derive(Clone, Copy)]
+pub(super) enum ColumnType {
+    Integer,
+    /// Microseconds since 1970.
+    Time,
+    Real,
+    Text,
 }
 
-/// Each column has its name and its type in SQLite, or `TIME` for microseconds since 1970.
-pub(super) fn write(
-    columns: &[(String, String)],
-    mut rows: Rows,
-    to: impl Write + Send,
-) -> Result<(), Failure> {
-    let kinds = Vec::from_iter(columns.iter().map(|(_, kind)| match kind {
-        _ if kind.starts_with("INT") || kind == "TIME" => Physical::INT64,
-        _ if kind == "REAL" => Physical::DOUBLE,
-        _ => Physical::BYTE_ARRAY,
-    }));
-    let field = |((name, declared), kind): (&(String, String), &Physical)| {
-        let meaning = match kind {
-            Physical::BYTE_ARRAY => ConvertedType::UTF8,
-            _ if declared == "TIME" => ConvertedType::TIMESTAMP_MICROS,
-            _ => ConvertedType::NONE,
+/// A column to write.
+pub(super) struct Column<'a> {
+    pub name: &'a str,
+    pub column_type: ColumnType,
+}
+
+impl Column<'_> {
+    fn field(&self) -> Result<Arc<Type>> {
+        let (physical, meaning) = match self.column_type {
+            ColumnType::Integer => (PhysicalType::INT64, ConvertedType::NONE),
+            ColumnType::Time => (PhysicalType::INT64, ConvertedType::TIMESTAMP_MICROS),
+            ColumnType::Real => (PhysicalType::DOUBLE, ConvertedType::NONE),
+            ColumnType::Text => (PhysicalType::BYTE_ARRAY, ConvertedType::UTF8),
         };
-        Type::primitive_type_builder(name, *kind)
+        let builder = Type::primitive_type_builder(self.name, physical)
             .with_repetition(Repetition::OPTIONAL)
-            .with_converted_type(meaning)
-            .build()
-            .map(Arc::new)
-    };
-    let schema = Type::group_type_builder("row")
-        .with_fields(columns.iter().zip(&kinds).map(field).collect::<Result<_, _>>()?);
+            .with_converted_type(meaning);
+        Ok(Arc::new(builder.build()?))
+    }
+}
+
+/// One column of one row group.
+struct Chunk {
+    /// For each row, 1 if it has a value and 0 for a null.
+    definition_levels: Vec<i16>,
+    values: Values,
+}
+
+/// The values of a chunk that are not null.
+enum Values {
+    Integers(Vec<i64>),
+    Reals(Vec<f64>),
+    Texts(Vec<ByteArray>),
+}
+
+impl Chunk {
+    fn new(column: &Column) -> Self {
+        let values = match column.column_type {
+            ColumnType::Integer | ColumnType::Time => Values::Integers(Vec::new()),
+            ColumnType::Real => Values::Reals(Vec::new()),
+            ColumnType::Text => Values::Texts(Vec::new()),
+        };
+        Self { definition_levels: Vec::new(), values }
+    }
+
+    fn push(&mut self, row: &Row, index: usize) -> Result<()> {
+        let value = row.get_ref(index)?;
+        if value == ValueRef::Null {
+            self.definition_levels.push(0);
+            return Ok(());
+        }
+        self.definition_levels.push(1);
+        match &mut self.values {
+            Values::Integers(integers) => integers.push(value.as_i64()?),
+            Values::Reals(reals) => reals.push(row.get(index)?),
+            Values::Texts(texts) => texts.push(value.as_bytes()?.to_vec().into()),
+        }
+        Ok(())
+    }
+
+    fn write(&self, mut to: SerializedColumnWriter) -> Result<()> {
+        let levels = Some(self.definition_levels.as_slice());
+        match &self.values {
+            Values::Integers(values) => to.typed::<Int64Type>().write_batch(values, levels, None),
+            Values::Reals(values) => to.typed::<DoubleType>().write_batch(values, levels, None),
+            Values::Texts(values) => to.typed::<ByteArrayType>().write_batch(values, levels, None),
+        }?;
+        Ok(to.close()?)
+    }
+}
+
+/// Writes the rows of a query, which has these columns in this order.
+pub(super) fn write(columns: &[Column], mut rows: Rows, to: impl Write + Send) -> Result<()> {
+    let fields = columns.iter().map(Column::field).collect::<Result<_>>()?;
+    let schema = Type::group_type_builder("row").with_fields(fields).build()?;
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let mut file = SerializedFileWriter::new(to, Arc::new(schema.build()?), Arc::new(properties))?;
-    let mut is_full = true;
-    while is_full {
-        let (mut group, mut count) = (Vec::from_iter(kinds.iter().map(|_| Column::default())), 0);
-        while count < GROUP
-            && let Some(row) = rows.next()?
-        {
-            count += 1;
-            for (at, column) in group.iter_mut().enumerate() {
-                let value = row.get_ref(at)?;
-                column.present.push((value != ValueRef::Null).into());
-                match kinds[at] {
-                    _ if value == ValueRef::Null => {}
-                    Physical::INT64 => column.integers.push(value.as_i64()?),
-                    Physical::DOUBLE => column.reals.push(row.get(at)?),
-                    _ => column.texts.push(value.as_bytes()?.to_vec().into()),
-                }
-            }
+    let mut file = SerializedFileWriter::new(to, Arc::new(schema), Arc::new(properties))?;
+    while let Some(chunks) = next_group(columns, &mut rows)? {
+        let mut group = file.next_row_group()?;
+        for chunk in chunks {
+            chunk.write(group.next_column()?.ok_or("a column is missing")?)?;
         }
-        is_full = count == GROUP;
-        if count == 0 {
-            break;
-        }
-        let mut writer = file.next_row_group()?;
-        for (column, kind) in group.iter().zip(&kinds) {
-            let (mut to, present) =
-                (writer.next_column()?.ok_or("a column is missing")?, Some(&*column.present));
-            match kind {
-                Physical::INT64 => {
-                    to.typed::<Int64Type>().write_batch(&column.integers, present, None)
-                }
-                Physical::DOUBLE => {
-                    to.typed::<DoubleType>().write_batch(&column.reals, present, None)
-                }
-                _ => to.typed::<ByteArrayType>().write_batch(&column.texts, present, None),
-            }?;
-            to.close()?;
-        }
-        writer.close()?;
+        group.close()?;
     }
     Ok(file.into_inner()?.flush()?)
 }
 
-/// The `parquet` crate panics on some damage, which a batch without hashes can have.
-pub(super) fn read<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<Vec<T>, Failure> {
+/// Reads the rows of one row group, unless there are no more.
+fn next_group(columns: &[Column], rows: &mut Rows) -> Result<Option<Vec<Chunk>>> {
+    let mut chunks: Vec<Chunk> = columns.iter().map(Chunk::new).collect();
+    let mut count = 0;
+    while count < MAX_GROUP_ROWS
+        && let Some(row) = rows.next()?
+    {
+        count += 1;
+        for (index, chunk) in chunks.iter_mut().enumerate() {
+            chunk.push(row, index)?;
+        }
+    }
+    Ok((count > 0).then_some(chunks))
+}
+
+/// Reads each row of a file as a struct.
+///
+/// The `parquet` crate panics on some damage, which a batch without hashes can have. Such a panic
+/// becomes an error, and prints nothing.
+pub(super) fn read<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<Vec<T>> {
     static QUIET_WHILE_READING: Once = Once::new();
     thread_local!(static IS_READING: Cell<bool> = const { Cell::new(false) });
     QUIET_WHILE_READING.call_once(|| {
@@ -118,18 +157,22 @@ pub(super) fn read<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<Vec<T>, Failur
     rows.unwrap_or_else(|_| Err("one of its files is damaged".into()))
 }
 
-fn read_rows<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<Vec<T>, Failure> {
+fn read_rows<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<Vec<T>> {
     let file = SerializedFileReader::new(bytes::Bytes::from(bytes))?;
-    let value = |field| match field {
+    let mut rows = Vec::new();
+    for row in file.get_row_iter(None)? {
+        let fields = row?.into_columns().into_iter().map(|(name, field)| (name, json(field)));
+        rows.push(serde_json::from_value(fields.collect())?);
+    }
+    Ok(rows)
+}
+
+/// Returns a field as JSON. A field of a type that [`write`] never writes is null.
+fn json(field: Field) -> Value {
+    match field {
         Field::Long(number) | Field::TimestampMicros(number) => number.into(),
         Field::Double(number) => number.into(),
         Field::Str(text) => text.into(),
         _ => Value::Null,
-    };
-    let rows = file.get_row_iter(None)?.map(|row| {
-        Ok(serde_json::from_value(
-            row?.into_columns().into_iter().map(|(name, it)| (name, value(it))).collect::<Value>(),
-        )?)
-    });
-    rows.collect()
+    }
 }

@@ -20,17 +20,19 @@ CREATE TABLE session (
     restarts       INTEGER NOT NULL DEFAULT 0,
     pruned         INTEGER NOT NULL DEFAULT 0,
     runs_observed  INTEGER NOT NULL DEFAULT 1,
-    -- Rises with each correction of a session that has ended. See ship.rs.
+    -- Rises with each correction of a session that has ended. See outbox.rs.
     revision       INTEGER NOT NULL DEFAULT 0,
-    -- The same in every home: the host is null but for one that was collected.
+    -- An id that is the same in every home.
     uid            TEXT NOT NULL UNIQUE,
+    -- Null unless the session was collected.
     host           TEXT,
     -- How far its journal is drained. They change in the transaction that stores the records.
     journal_bytes  INTEGER NOT NULL DEFAULT 0,
     journal_lines  INTEGER NOT NULL DEFAULT 2
 );
 
--- Locks, rules and menus, which most sessions share. An index on the text would hold it twice.
+-- Locks, rules and menus, which most sessions share. Each is found by its hash, since an index on
+-- the text would hold the text twice.
 CREATE TABLE document (id INTEGER PRIMARY KEY, sha256 BLOB NOT NULL UNIQUE, text TEXT NOT NULL);
 
 -- The locks that a session had after its first.
@@ -106,7 +108,7 @@ CREATE TABLE event (
     PRIMARY KEY (session, seq)
 ) WITHOUT ROWID;
 
--- Caches of a session's offers and events, in postcard's encoding. See summary.rs.
+-- Caches of a session's offers and events. summary.rs has their encoding and its version.
 CREATE TABLE summary (session INTEGER PRIMARY KEY, menu INTEGER NOT NULL, usage BLOB NOT NULL);
 CREATE TABLE detail (session INTEGER PRIMARY KEY, detail BLOB NOT NULL);
 
@@ -134,12 +136,15 @@ CREATE TABLE outcome (
 
 CREATE TABLE dismissal (id TEXT PRIMARY KEY, basis TEXT NOT NULL, weight INTEGER NOT NULL);
 
--- For each destination: the revisions that are packed or sent, the files that are yet to arrive,
--- and the decisions that it has been told of. For each source, the batches that are in.
+-- The revision of each session that was last packed for a bucket, or sent to a collector.
 CREATE TABLE shipment (destination TEXT, session INTEGER, revision INTEGER NOT NULL, PRIMARY KEY (destination, session)) WITHOUT ROWID;
+-- The files of the batches that have yet to arrive.
 CREATE TABLE outbox (id INTEGER PRIMARY KEY, destination TEXT NOT NULL, batch TEXT NOT NULL, sessions INTEGER NOT NULL, bytes BLOB NOT NULL);
+-- The buckets at which a batch has arrived.
 CREATE TABLE reached (destination TEXT PRIMARY KEY) WITHOUT ROWID;
+-- The decisions that each collector has been sent.
 CREATE TABLE told (destination TEXT, decision TEXT, PRIMARY KEY (destination, decision)) WITHOUT ROWID;
+-- The batches that have been entered from each bucket.
 CREATE TABLE collected (source TEXT, batch TEXT, PRIMARY KEY (source, batch)) WITHOUT ROWID;
 
 -- Computed columns are cast, because DuckDB takes a view's types from its declaration.

@@ -1,125 +1,335 @@
-//! A row a session with all that analytics needs, so that no question scans the events.
+//! The summary cache: a row for each session with all that analysis needs, so that no question scans
+//! the events.
 //!
-//! Most sessions are offered the same skills, so that list, the *menu*, is stored once. Like the
-//! events that it is made from, a summary is a cache.
+//! ```text
+//! summary.menu     the id of a document: the session's offers, as JSON, which many sessions share
+//! summary.usage    a `Vec<SlotUsage>` in postcard's encoding, and then the version's mark
+//! detail.detail    a `Detail` in postcard's encoding, and then the version's mark
+//! ```
+//!
+//! The mark comes last because postcard ignores what follows a value. So a lockmount that knows of no
+//! marks can share a home with one that writes version 1.
+//!
+//! A summary is *stale* if it is missing, has another mark or none, or cannot be decoded. It is then
+//! rebuilt from the session's offers and events, which pruned and collected sessions have too.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
+use lockmount_skill::Activation;
 use rusqlite::{Connection, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::{Log, tables};
-use crate::analysis::facts::{Detail, Facts, Filter, Item, Session, Usage};
-use crate::{Arm, Derived, Error, EventKind, Result, Start, Time};
+use super::rows::StoredOffer;
+use super::sql::{self, NamedRow};
+use super::{SESSIONS_PER_TRANSACTION, tables};
+use crate::analysis::facts::{Facts, Filter, MenuItem, SessionFacts};
+use crate::analysis::usage::{Detail, SlotUsage};
+use crate::{Event, EventKind, Result, Time};
 
-pub(super) fn store(db: &Connection, id: i64, start: &Start, derived: &Derived) -> Result<()> {
-    let listings = derived.events.iter().filter(|it| it.kind == EventKind::SkillListed);
-    let listed = HashSet::<_>::from_iter(listings.filter_map(|it| it.slot));
-    let items = start.offers.iter().zip(&derived.loads_observed).enumerate().map(
-        |(slot, (offer, seen))| {
-            Item::new(offer, listed.contains(&slot), *seen, derived.runs_observed)
-        },
-    );
-    let menu = tables::json_document_id(db, &Vec::from_iter(items))?;
-    let usage = postcard::to_stdvec(&Usage::of(&derived.events)).map_err(Error::BadSummary)?;
-    let detail = postcard::to_stdvec(&Detail::of(&derived.events)).map_err(Error::BadSummary)?;
-    db.prepare_cached("INSERT OR REPLACE INTO summary VALUES (?, ?, ?)")?
-        .execute(params![id, menu, usage])?;
-    db.prepare_cached("INSERT OR REPLACE INTO detail VALUES (?, ?)")?
-        .execute(params![id, detail])?;
-    Ok(())
+/// What each blob ends with. Its last byte is the version.
+///
+/// Raise the version with any change to the encoding or the meaning of [`MenuItem`], [`SlotUsage`] or
+/// [`Detail`]. The test `each_version_of_the_summary_keeps_its_encoding` holds each one's bytes.
+const VERSION_MARK: &[u8] = b"ver\x01";
+
+/// What is cached of one session.
+pub(super) struct Summary {
+    menu: Vec<MenuItem>,
+    usage: Vec<SlotUsage>,
+    detail: Detail,
 }
 
-impl Log {
-    /// The sessions that `filter` takes, with what each was offered and what it used.
-    pub fn facts(&self, filter: &Filter) -> Result<Facts> {
-        let _snapshot = self.db.unchecked_transaction()?;
-        let mut query = self.db.prepare(
-            "SELECT id, harness, repository, labels, started, ended, exit_code, menu, usage
-             FROM session JOIN summary ON session = id WHERE started >= ?1 AND started < ?2 ORDER BY id",
-        )?;
-        let mut rows = query.query([
-            filter.since.map_or(i64::MIN, |it| it.0),
-            filter.until.map_or(i64::MAX, |it| it.0),
-        ])?;
-        let (mut facts, mut menus) = (Facts::default(), HashMap::new());
-        let mut all_labels = HashMap::<String, Arc<BTreeMap<String, String>>>::new();
-        while let Some(row) = rows.next()? {
-            let (id, harness, repository, labels, started, ended, exit_code, menu, usage) =
-                row.try_into()?;
-            let labels = all_labels.entry(labels).or_insert_with_key(|text| {
-                Arc::new(serde_json::from_str(text).unwrap_or_default())
-            });
-            if filter.labels.iter().any(|(key, value)| labels.get(key) != Some(value)) {
-                continue;
-            }
-            let (menu, usage, ended): (i64, Vec<u8>, Option<i64>) = (menu, usage, ended);
-            if let std::collections::hash_map::Entry::Vacant(new) = menus.entry(menu) {
-                new.insert(facts.menus.len());
-                let text = "SELECT text FROM document WHERE id = ?1";
-                facts.menus.push(
-                    self.db
-                        .prepare_cached(text)?
-                        .query_row([menu], |row| tables::parsed(row, "text"))?,
-                );
-            }
-            facts.sessions.push(Session {
-                id,
-                harness,
-                repository,
-                labels: labels.clone(),
-                started: Time(started),
-                ended: ended.map(Time),
-                exit_code,
-                menu: menus[&menu],
-                usage: postcard::from_bytes(&usage).map_err(Error::BadSummary)?,
-                ..Session::default()
-            });
+impl Summary {
+    /// Sums up a session from its offers, by slot, and its events.
+    pub fn of(offers: &[StoredOffer], events: &[Event], runs_observed: bool) -> Self {
+        let listings = events.iter().filter(|event| event.kind == EventKind::SkillListed);
+        let listed: HashSet<usize> = listings.filter_map(|listing| listing.slot).collect();
+        let items = offers.iter().enumerate();
+        Self {
+            menu: items
+                .map(|(slot, offer)| menu_item(offer, listed.contains(&slot), runs_observed))
+                .collect(),
+            usage: SlotUsage::of(events),
+            detail: Detail::of(events),
         }
-        Ok(facts)
     }
 
-    /// [`Self::facts`], with files, scripts, missing names, outcomes and trial arms.
+    /// Sums up a session from what the log has stored of it.
+    fn rebuild(db: &Connection, id: i64) -> rusqlite::Result<Self> {
+        let mut query = db.prepare_cached("SELECT runs_observed FROM session WHERE id = ?1")?;
+        let runs_observed = query.query_row([id], |row| row.get(0))?;
+        let offers = tables::load_offers(db, id)?;
+        Ok(Self::of(&offers, &tables::load_known_events(db, id)?, runs_observed))
+    }
+
+    /// Stores this as the summary of the session with the row id `id`.
+    pub fn store(&self, db: &Connection, id: i64) -> rusqlite::Result<()> {
+        let menu = tables::store_json(db, &self.menu)?;
+        let insert = "INSERT OR REPLACE INTO summary (session, menu, usage) VALUES (?, ?, ?)";
+        sql::execute(db, insert, params![id, menu, encode(&self.usage)?])?;
+        let insert = "INSERT OR REPLACE INTO detail (session, detail) VALUES (?, ?)";
+        sql::execute(db, insert, params![id, encode(&self.detail)?]).map(drop)
+    }
+}
+
+fn menu_item(offer: &StoredOffer, is_listed: bool, runs_observed: bool) -> MenuItem {
+    let StoredOffer { version, terms } = offer;
+    // An activation that this lockmount does not know counts as the usual one.
+    let activation = terms.activation.known().copied().unwrap_or(Activation::Auto);
+    let is_choice = match activation {
+        Activation::Auto | Activation::NameOnly | Activation::Off => true,
+        Activation::Manual | Activation::Preload => false,
+    };
+    let catalog_tokens = if is_listed { terms.catalog_tokens } else { 0 };
+    let preloaded_tokens = if activation == Activation::Preload { terms.body_tokens } else { 0 };
+    MenuItem {
+        skill: version.skill.clone(),
+        origin: version.origin.clone(),
+        digest: version.digest.clone(),
+        label: version.label.clone(),
+        set: terms.set_name.clone(),
+        is_observed: terms.loads_observed,
+        is_choice,
+        is_name_only: activation == Activation::NameOnly,
+        in_scope: terms.in_scope,
+        is_mounted: terms.files > 0 && runs_observed,
+        runs_observed,
+        tokens: catalog_tokens + preloaded_tokens,
+    }
+}
+
+fn encode(value: &impl Serialize) -> rusqlite::Result<Vec<u8>> {
+    let mut bytes = postcard::to_stdvec(value)
+        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+    bytes.extend(VERSION_MARK);
+    Ok(bytes)
+}
+
+/// Decodes a blob, unless it is stale.
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let (value, rest) = postcard::take_from_bytes(bytes.strip_suffix(VERSION_MARK)?).ok()?;
+    rest.is_empty().then_some(value)
+}
+
+/// The summaries of a log's sessions.
+pub struct Summaries<'a> {
+    pub(super) db: &'a Connection,
+    /// The connection's usual timeout.
+    pub(super) timeout: Duration,
+}
+
+/// How much of each session is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    Usage,
+    Everything,
+}
+
+/// What a reading does with a session whose summary is stale.
+#[derive(Clone, Copy)]
+enum WhenStale {
+    LeaveOut,
+    RebuildInMemory,
+}
+
+impl Summaries<'_> {
+    /// Returns the sessions that `filter` takes, with what each was offered and what it used.
+    pub fn facts(&self, filter: &Filter) -> Result<Facts> {
+        self.read(filter, Depth::Usage)
+    }
+
+    /// Returns [`Self::facts`] with each session's files, scripts, missing names, outcomes and arms.
     pub fn all_facts(&self, filter: &Filter) -> Result<Facts> {
-        let mut facts = self.facts(filter)?;
-        let mut each =
-            |query: &str, add: &mut dyn FnMut(&mut Session, &rusqlite::Row) -> Result<()>| {
-                let mut query = self.db.prepare(query)?;
-                let mut rows = query.query([])?;
-                while let Some(row) = rows.next()? {
-                    let id: i64 = row.get(0)?;
-                    if let Ok(at) = facts.sessions.binary_search_by_key(&id, |session| session.id) {
-                        add(&mut facts.sessions[at], row)?;
-                    }
+        self.read(filter, Depth::Everything)
+    }
+
+    fn read(&self, filter: &Filter, depth: Depth) -> Result<Facts> {
+        let first = Reading::of(self.db, filter, depth, WhenStale::LeaveOut)?;
+        if first.stale.is_empty() {
+            return Ok(first.facts);
+        }
+        // Storing them only saves work next time. So a log that is busy, full or read-only is neither
+        // waited for nor an error.
+        self.db.busy_timeout(Duration::ZERO)?;
+        let _ = self.store_rebuilt(&first.stale);
+        self.db.busy_timeout(self.timeout)?;
+        Ok(Reading::of(self.db, filter, depth, WhenStale::RebuildInMemory)?.facts)
+    }
+
+    /// Rebuilds summaries under the write lock, so that none overwrites a newer one from a drain.
+    fn store_rebuilt(&self, ids: &[i64]) -> rusqlite::Result<()> {
+        for some in ids.chunks(SESSIONS_PER_TRANSACTION) {
+            let tx = sql::begin_writing(self.db)?;
+            for id in some {
+                Summary::rebuild(&tx, *id)?.store(&tx, *id)?;
+            }
+            tx.commit()?;
+        }
+        Ok(())
+    }
+}
+
+/// The columns of `session` that analysis needs.
+#[derive(Deserialize)]
+struct SessionColumns<'a> {
+    id: i64,
+    harness: String,
+    repository: Option<String>,
+    labels: &'a str,
+    started: Time,
+    ended: Option<Time>,
+    exit_code: Option<i32>,
+}
+
+/// The columns of `summary` and `detail`.
+#[derive(Deserialize)]
+struct CachedColumns<'a> {
+    menu: i64,
+    usage: &'a [u8],
+    detail: Option<&'a [u8]>,
+}
+
+/// A summary whose menu has been added to the facts.
+struct Decoded {
+    menu: usize,
+    usage: Vec<SlotUsage>,
+    detail: Detail,
+}
+
+/// One pass over the summaries, in one snapshot of the log.
+#[derive(Default)]
+struct Reading {
+    facts: Facts,
+    /// The row ids of the sessions that were left out.
+    stale: Vec<i64>,
+    /// The index among the facts' menus of each menu's document.
+    menus_by_document: HashMap<i64, usize>,
+    /// The index among the facts' menus of each menu's JSON.
+    menus_by_text: HashMap<String, usize>,
+    /// Each distinct set of labels, by its JSON.
+    labels: HashMap<String, Arc<BTreeMap<String, String>>>,
+}
+
+impl Reading {
+    fn of(db: &Connection, filter: &Filter, depth: Depth, when_stale: WhenStale) -> Result<Self> {
+        let _snapshot = db.unchecked_transaction()?;
+        let detail = match depth {
+            Depth::Usage => "NULL",
+            Depth::Everything => "(SELECT detail FROM detail WHERE detail.session = id)",
+        };
+        // A running session without a summary has not been drained yet, and has no events.
+        let query = format!(
+            "SELECT id, harness, repository, labels, started, ended, exit_code, menu, usage,
+                 {detail} AS detail
+             FROM session LEFT JOIN summary ON summary.session = id
+             WHERE started >= ?1 AND started < ?2 AND (menu IS NOT NULL OR ended IS NOT NULL)
+             ORDER BY id"
+        );
+        let period = [filter.since.unwrap_or(Time::MIN).0, filter.until.unwrap_or(Time::MAX).0];
+        let mut reading = Self::default();
+        sql::for_each_row(db, &query, period, |row| {
+            let session: SessionColumns = row.parse()?;
+            let labels = reading.shared_labels(session.labels);
+            if filter.labels.iter().any(|(key, value)| labels.get(key) != Some(value)) {
+                return Ok(());
+            }
+            let summary = match (reading.decode_cached(db, &row, depth), when_stale) {
+                (Some(summary), _) => summary,
+                (None, WhenStale::RebuildInMemory) => reading.rebuild(db, session.id)?,
+                (None, WhenStale::LeaveOut) => {
+                    reading.stale.push(session.id);
+                    return Ok(());
                 }
-                Ok::<_, Error>(())
             };
-        each("SELECT session, detail FROM detail", &mut |session, row| {
-            session.detail =
-                postcard::from_bytes(&row.get::<_, Vec<u8>>(1)?).map_err(Error::BadSummary)?;
+            reading.facts.sessions.push(SessionFacts {
+                id: session.id,
+                harness: session.harness,
+                repository: session.repository,
+                labels,
+                started: session.started,
+                ended: session.ended,
+                exit_code: session.exit_code,
+                menu: summary.menu,
+                usage: summary.usage,
+                detail: summary.detail,
+                outcomes: Vec::new(),
+                arms: Vec::new(),
+            });
             Ok(())
         })?;
-        each("SELECT session, key, value FROM outcome", &mut |session, row| {
-            session.outcomes.push((row.get(1)?, row.get(2)?));
+        if depth == Depth::Everything {
+            reading.add_outcomes_and_arms(db)?;
+        }
+        Ok(reading)
+    }
+
+    fn shared_labels(&mut self, json: &str) -> Arc<BTreeMap<String, String>> {
+        if let Some(labels) = self.labels.get(json) {
+            return labels.clone();
+        }
+        let labels = Arc::new(serde_json::from_str(json).unwrap_or_default());
+        self.labels.entry(json.to_owned()).or_insert(labels).clone()
+    }
+
+    /// Decodes the summary in a row, unless it is stale.
+    fn decode_cached(&mut self, db: &Connection, row: &NamedRow, depth: Depth) -> Option<Decoded> {
+        let cached: CachedColumns = row.parse().ok()?;
+        let usage = decode(cached.usage)?;
+        let detail = match depth {
+            Depth::Usage => Detail::default(),
+            Depth::Everything => decode(cached.detail?)?,
+        };
+        if let Some(&menu) = self.menus_by_document.get(&cached.menu) {
+            return Some(Decoded { menu, usage, detail });
+        }
+        let text = tables::load_document(db, cached.menu).ok()?;
+        let items = serde_json::from_str(&text).ok()?;
+        let menu = self.add_menu(text, items);
+        self.menus_by_document.insert(cached.menu, menu);
+        Some(Decoded { menu, usage, detail })
+    }
+
+    fn rebuild(&mut self, db: &Connection, id: i64) -> rusqlite::Result<Decoded> {
+        let Summary { menu, usage, detail } = Summary::rebuild(db, id)?;
+        let text = sql::to_json(&menu)?.to_string();
+        Ok(Decoded { menu: self.add_menu(text, menu), usage, detail })
+    }
+
+    /// Adds a menu to the facts unless they have it, and returns its index.
+    fn add_menu(&mut self, text: String, items: Vec<MenuItem>) -> usize {
+        *self.menus_by_text.entry(text).or_insert_with(|| {
+            self.facts.menus.push(items);
+            self.facts.menus.len() - 1
+        })
+    }
+
+    fn add_outcomes_and_arms(&mut self, db: &Connection) -> rusqlite::Result<()> {
+        sql::for_each_row(db, "SELECT session, key, value FROM outcome", [], |row| {
+            if let Some(session) = self.session_of(&row)? {
+                session.outcomes.push(row.parse()?);
+            }
             Ok(())
         })?;
-        each(
-            "SELECT session, trial, share, is_treated, skill, origin, digest, usual FROM arm",
-            &mut |session, row| {
-                let (_, trial, share, is_treated, skill, origin, digest, usual): (
-                    i64,
-                    _,
-                    _,
-                    _,
-                    _,
-                    _,
-                    _,
-                    _,
-                ) = row.try_into()?;
-                session.arms.push(Arm { trial, share, is_treated, skill, origin, digest, usual });
-                Ok(())
-            },
-        )?;
-        Ok(facts)
+        sql::for_each_row(db, "SELECT * FROM arm", [], |row| {
+            if let Some(session) = self.session_of(&row)? {
+                session.arms.push(row.parse()?);
+            }
+            Ok(())
+        })
+    }
+
+    /// Returns the session that a row belongs to, if it is among the facts.
+    fn session_of(&mut self, row: &NamedRow) -> rusqlite::Result<Option<&mut SessionFacts>> {
+        #[derive(Deserialize)]
+        struct Owner {
+            session: i64,
+        }
+        let owner: Owner = row.parse()?;
+        let sessions = &mut self.facts.sessions;
+        let index = sessions.binary_search_by_key(&owner.session, |session| session.id);
+        Ok(index.ok().map(|index| &mut sessions[index]))
     }
 }

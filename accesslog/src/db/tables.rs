@@ -1,364 +1,131 @@
-//! Records and events to rows, and back.
+//! Reads and writes the tables that several jobs share. An `id` here is a session's row id.
 
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, Null, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Result, Row, ToSql, params};
+use rusqlite::{Connection, OptionalExtension, Result, params};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use sha2::{Digest, Sha256};
+use sha2::{Digest as _, Sha256};
 
-use crate::{
-    Access, Arm, Caller, Derived, Offer, Op, Refresh, Rules, SessionId, SignalKind, Start, Time,
-};
+use super::rows::{InSequence, OfSession, StoredOffer, StoredOutcome, StoredTerms, StoredVersion};
+use super::sql::{self, Serde};
+use crate::analysis::facts::TrialArm;
+use crate::{Error, Event, SessionId, Time};
 
-/// A value in its serde form: an enum as its word, a list or a map as JSON.
-pub(super) struct Serde<T>(pub T);
-
-impl<T: Serialize> ToSql for Serde<T> {
-    fn to_sql(&self, to: Assign<'_>) -> Result<()> {
-        match serde_json::to_value(&self.0) {
-            Ok(Value::Null) => Null.to_sql(to),
-            Ok(Value::String(word)) => word.to_sql(to),
-            Ok(json) => json.to_string().to_sql(to),
-            Err(error) => Err(rusqlite::Error::ToSqlConversionFailure(error.into())),
-        }
-    }
-}
-
-impl<T: DeserializeOwned> FromSql for Serde<T> {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        let parsed = match value.as_str_or_null()? {
-            Some(json) if json.starts_with(['[', '{']) => serde_json::from_str(json),
-            word => serde_json::from_value(word.into()),
-        };
-        parsed.map(Serde).map_err(FromSqlError::other)
-    }
-}
-
-pub(super) fn parsed<T: DeserializeOwned>(row: &Row, column: &str) -> Result<T> {
-    row.get(column).map(|Serde(value)| value)
-}
-
-pub(super) fn session_id(db: &Connection, session: &SessionId) -> Result<Option<i64>> {
+/// Returns the row id of a session, if the log has it.
+pub(super) fn find_session(db: &Connection, session: &SessionId) -> Result<Option<i64>> {
     let query = "SELECT id FROM session WHERE name = ?1";
     db.prepare_cached(query)?.query_row([session.as_str()], |row| row.get(0)).optional()
 }
 
-pub(super) fn document_id(db: &Connection, text: &str) -> Result<i64> {
+/// Returns the row id of a session that must be in the log.
+pub(super) fn require_session(db: &Connection, session: &SessionId) -> crate::Result<i64> {
+    find_session(db, session)?.ok_or_else(|| Error::NoSuchSession(session.clone()))
+}
+
+pub(super) fn delete_session(db: &Connection, id: i64) -> Result<()> {
+    for table in ["event", "access", "offer", "refresh", "summary", "detail", "arm", "outcome"] {
+        sql::execute(db, &format!("DELETE FROM {table} WHERE session = ?1"), [id])?;
+    }
+    sql::execute(db, "DELETE FROM session WHERE id = ?1", [id]).map(drop)
+}
+
+/// Raises the revision of one of this home's finished sessions, so that it is shipped again.
+///
+/// The revision is at least the time in milliseconds. So a log that is put back from a copy goes on
+/// past the revisions that were shipped since the copy was made.
+pub(super) fn revise(db: &Connection, id: i64) -> Result<()> {
+    let update = "UPDATE session SET revision = max(revision + 1, ?2)
+                  WHERE id = ?1 AND ended IS NOT NULL AND host IS NULL";
+    sql::execute(db, update, [id, Time::now().as_millisecond()]).map(drop)
+}
+
+/// Stores a text unless the log has it already, and returns its id.
+pub(super) fn store_document(db: &Connection, text: &str) -> Result<i64> {
     let hash = &Sha256::digest(text)[..];
     let mut find = db.prepare_cached("SELECT id FROM document WHERE sha256 = ?1")?;
-    match find.query_row([hash], |row| row.get(0)).optional()? {
-        Some(id) => Ok(id),
-        None => {
-            db.prepare_cached("INSERT INTO document VALUES (NULL, ?1, ?2)")?.insert((hash, text))
-        }
+    if let Some(id) = find.query_row([hash], |row| row.get(0)).optional()? {
+        return Ok(id);
     }
+    db.prepare_cached("INSERT INTO document (sha256, text) VALUES (?, ?)")?.insert((hash, text))
 }
 
-pub(super) fn json_document_id(db: &Connection, value: &impl Serialize) -> Result<i64> {
-    let failed = |error: serde_json::Error| rusqlite::Error::ToSqlConversionFailure(error.into());
-    document_id(db, &serde_json::to_string(value).map_err(failed)?)
+/// Stores a value's JSON as a document, and returns its id.
+pub(super) fn store_json(db: &Connection, value: &impl Serialize) -> Result<i64> {
+    let text = serde_json::to_string(value)
+        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+    store_document(db, &text)
 }
 
-/// A session's own id may be used again on another host, and a host's name may change.
-fn uid(start: &Start) -> String {
-    let hash = Sha256::digest(format!("{} {} {}", start.session, start.time.0, start.lock_digest));
-    hash[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+/// Returns the text of a document, which is empty if the document is gone.
+pub(super) fn load_document(db: &Connection, document: i64) -> Result<String> {
+    sql::values::<String, _>(db, "SELECT text FROM document WHERE id = ?1", [document])
 }
 
-/// By the clock where that is later, so that a log put back from a copy goes on past its own revisions.
-pub(super) fn revise(db: &Connection, id: i64) -> Result<usize> {
-    db.prepare_cached("UPDATE session SET revision = max(revision + 1, ?2) WHERE id = ?1 AND ended IS NOT NULL AND host IS NULL")?
-        .execute([id, Time::now().0 / 1000])
+pub(super) fn insert_offers(db: &Connection, id: i64, offers: &[StoredOffer]) -> Result<()> {
+    #[derive(Serialize)]
+    struct Row<'a> {
+        session: i64,
+        version: i64,
+        #[serde(flatten)]
+        terms: &'a StoredTerms,
+    }
+    let mut rows = Vec::new();
+    for StoredOffer { version, terms } in offers {
+        rows.push(Row { session: id, version: store_version(db, version)?, terms });
+    }
+    sql::insert(db, "INSERT OR IGNORE INTO offer", rows).map(drop)
 }
 
-pub(super) fn insert_start(db: &Connection, start: &Start) -> Result<i64> {
-    db.execute(
-        "INSERT INTO session
-             (name, harness, lock_digest, labels, confined, hook, rules, lock, started, repository, uid)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        params![
-            start.session.as_str(),
-            start.harness,
-            start.lock_digest,
-            Serde(&start.labels),
-            start.confined,
-            Serde(start.hook),
-            json_document_id(db, &start.rules)?,
-            document_id(db, &start.lock)?,
-            start.time.0,
-            start.repository,
-            uid(start),
-        ],
+/// Stores a version unless the log has it already, and returns its id.
+fn store_version(db: &Connection, version: &StoredVersion) -> Result<i64> {
+    let StoredVersion { skill, origin, digest, label } = version;
+    let mut find = db.prepare_cached(
+        "SELECT id FROM version WHERE skill = ? AND origin = ? AND digest = ? AND label = ?",
     )?;
-    let id = db.last_insert_rowid();
-    insert_offers(db, id, 0, None, &start.offers)?;
-    for Arm { trial, share, is_treated, skill, origin, digest, usual } in &start.arms {
-        let values = params![id, trial, share, is_treated, skill, origin, digest, usual];
-        db.prepare_cached("INSERT OR IGNORE INTO arm VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?
-            .execute(values)?;
+    let key = params![Serde(skill), Serde(origin), Serde(digest), label];
+    if let Some(id) = find.query_row(key, |row| row.get(0)).optional()? {
+        return Ok(id);
     }
-    Ok(id)
+    sql::insert(db, "INSERT INTO version", [version])?;
+    Ok(db.last_insert_rowid())
 }
 
-pub(super) fn insert_refresh(
+/// Returns a session's offers, by slot.
+pub(super) fn load_offers(db: &Connection, id: i64) -> Result<Vec<StoredOffer>> {
+    let query = "SELECT * FROM offer JOIN version ON version.id = offer.version
+                 WHERE session = ?1 ORDER BY slot";
+    let mut offers = Vec::new();
+    sql::for_each_row(db, query, [id], |row| {
+        offers.push(StoredOffer { version: row.parse()?, terms: row.parse()? });
+        Ok(())
+    })?;
+    Ok(offers)
+}
+
+pub(super) fn insert_arms(
     db: &Connection,
     id: i64,
-    seq: u64,
-    refresh: &Refresh,
-) -> Result<usize> {
-    let Refresh { time, lock, removed, first_slot, added } = refresh;
-    let handle = Some(Access::OWN_IDS | time.0 as u64);
-    let access = Access { time: *time, op: Op::Refresh, handle, ..Access::default() };
-    if insert_access(db, id, seq, &access)? == 0 {
-        return Ok(0);
-    }
-    db.execute("INSERT INTO refresh VALUES (?, ?, ?)", [id, time.0, document_id(db, lock)?])?;
-    removed.iter().try_for_each(|slot| end_offer(db, id, *slot, *time))?;
-    insert_offers(db, id, *first_slot, Some(*time), added).map(|()| 1)
-}
-
-fn end_offer(db: &Connection, id: i64, slot: usize, time: Time) -> Result<()> {
-    let end = "UPDATE offer SET until = ?3 WHERE session = ?1 AND slot = ?2 AND until IS NULL";
-    db.execute(end, params![id, slot, time.0]).map(drop)
-}
-
-fn insert_offers(
-    db: &Connection,
-    id: i64,
-    first_slot: usize,
-    since: Option<Time>,
-    offers: &[Offer],
+    arms: impl IntoIterator<Item = TrialArm>,
 ) -> Result<()> {
-    let mut add_version =
-        db.prepare_cached("INSERT OR IGNORE INTO version VALUES (NULL, ?1, ?2, ?3, ?4)")?;
-    let mut add_offer = db.prepare_cached(
-        "INSERT OR IGNORE INTO offer
-         SELECT ?5, ?6, id, ?7, 0, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, NULL, ?18 FROM version
-         WHERE skill = ?1 AND origin = ?2 AND digest = ?3 AND label = ?4",
-    )?;
-    let since = since.map(|time| time.0);
-    for (slot, offer) in (first_slot..).zip(offers) {
-        let version = params![offer.skill, offer.origin, offer.digest, offer.label];
-        let terms = params![
-            id,
-            slot,
-            offer.activation,
-            offer.files,
-            offer.folders,
-            offer.catalog_tokens,
-            offer.body_tokens,
-            offer.layer,
-            offer.set,
-            offer.required,
-            offer.in_scope,
-            offer.contested,
-            since,
-            offer.in_extra_folder,
-        ];
-        add_version.execute(version)?;
-        add_offer.execute(&*[version, terms].concat())?;
-    }
-    Ok(())
+    let rows = arms.into_iter().map(|row| OfSession { session: id, row });
+    sql::insert(db, "INSERT OR IGNORE INTO arm", rows).map(drop)
 }
 
-pub(super) fn delete_session(db: &Connection, id: i64) -> Result<usize> {
-    for table in ["event", "access", "offer", "refresh", "summary", "detail", "arm", "outcome"] {
-        db.execute(&format!("DELETE FROM {table} WHERE session = ?1"), [id])?;
-    }
-    db.execute("DELETE FROM session WHERE id = ?1", [id])
+/// Stores an outcome in place of any that the session has under its key.
+pub(super) fn store_outcome(db: &Connection, id: i64, row: StoredOutcome) -> Result<()> {
+    sql::insert(db, "INSERT OR REPLACE INTO outcome", [OfSession { session: id, row }]).map(drop)
 }
 
-pub(super) fn load_start(db: &Connection, id: i64) -> Result<Start> {
-    let mut offers = db.prepare_cached(
-        "SELECT skill, origin, digest, label, activation, layer, set_name, required, in_scope,
-                contested, since, until, files, folders, catalog_tokens, body_tokens,
-                in_extra_folder
-         FROM offer JOIN version ON version.id = version WHERE session = ?1 ORDER BY slot",
-    )?;
-    let offers = offers.query_map([id], |row| {
-        let (
-            skill,
-            origin,
-            digest,
-            label,
-            activation,
-            layer,
-            set,
-            required,
-            in_scope,
-            contested,
-            since,
-            until,
-            files,
-            folders,
-            catalog_tokens,
-            body_tokens,
-        ) = row.try_into()?;
-        let [since, until] = [since, until].map(|time: Option<i64>| time.map(Time));
-        Ok(Offer {
-            skill,
-            origin,
-            digest,
-            label,
-            activation,
-            layer,
-            set,
-            required,
-            in_scope,
-            contested,
-            in_extra_folder: row.get(16)?,
-            since,
-            until,
-            files,
-            folders,
-            catalog_tokens,
-            body_tokens,
-        })
+pub(super) fn replace_events(db: &Connection, id: i64, events: &[Event]) -> Result<()> {
+    sql::execute(db, "DELETE FROM event WHERE session = ?1", [id])?;
+    let rows = events.iter().zip(1..).map(|(row, seq)| InSequence { session: id, seq, row });
+    sql::insert(db, "INSERT INTO event", rows).map(drop)
+}
+
+/// Returns a session's events in order, but for any that this lockmount cannot read.
+pub(super) fn load_known_events(db: &Connection, id: i64) -> Result<Vec<Event>> {
+    let mut events = Vec::new();
+    sql::for_each_row(db, "SELECT * FROM event WHERE session = ?1 ORDER BY seq", [id], |row| {
+        events.extend(row.parse::<Event>().ok());
+        Ok(())
     })?;
-    let offers = offers.collect::<Result<_>>()?;
-    let query = "SELECT s.*, r.text AS rules_text, l.text AS lock_text FROM session s
-                 JOIN document r ON r.id = rules JOIN document l ON l.id = lock WHERE s.id = ?1";
-    db.query_row(query, [id], |row| {
-        Ok(Start {
-            session: parsed(row, "name")?,
-            time: Time(row.get("started")?),
-            harness: row.get("harness")?,
-            lock: row.get("lock_text")?,
-            lock_digest: row.get("lock_digest")?,
-            labels: parsed(row, "labels")?,
-            repository: row.get("repository")?,
-            confined: row.get("confined")?,
-            hook: parsed(row, "hook")?,
-            rules: parsed(row, "rules_text")?,
-            offers,
-            // No event depends on them.
-            arms: Vec::new(),
-        })
-    })
-}
-
-pub(super) fn insert_access(db: &Connection, id: i64, seq: u64, access: &Access) -> Result<usize> {
-    if let (Op::Revoke, Some(slot)) = (access.op, access.slot) {
-        end_offer(db, id, slot, access.time)?;
-    }
-    if access.signal.as_ref().is_some_and(|it| it.kind == SignalKind::Preloaded) {
-        db.execute(
-            "UPDATE offer SET activation = 'preload' WHERE session = ?1 AND slot = ?2",
-            params![id, access.slot],
-        )?;
-    }
-    let caller = access.caller.as_ref();
-    let mut insert = db.prepare_cached(
-        "INSERT OR IGNORE INTO access VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-    )?;
-    insert.execute(params![
-        id,
-        seq,
-        access.time.0,
-        Serde(access.op),
-        access.slot,
-        access.name,
-        access.path,
-        caller.map(|caller| caller.pid),
-        caller.map(|caller| &caller.program),
-        Serde(caller.map(|caller| &caller.parents)),
-        access.handle,
-        access.bytes_read,
-        access.read_to_end,
-        Serde(access.run),
-        access.exit_code,
-        access.error,
-        Serde(&access.signal),
-        access.lines,
-    ])
-}
-
-pub(super) fn load_accesses(db: &Connection, id: i64) -> Result<Vec<Access>> {
-    // By position: finding a column by its name costs more than all the rest.
-    let mut query = db.prepare_cached(
-        "SELECT time, op, slot, name, path, pid, program, parents, handle, bytes_read, read_to_end,
-                run, exit_code, error, signal, lines
-         FROM access WHERE session = ?1 ORDER BY seq",
-    )?;
-    let accesses = query.query_map([id], |row| {
-        let (
-            time,
-            Serde(op),
-            slot,
-            name,
-            path,
-            pid,
-            program,
-            Serde(parents),
-            handle,
-            bytes_read,
-            read_to_end,
-            Serde(run),
-            exit_code,
-            error,
-            Serde(signal),
-            lines,
-        ) = row.try_into()?;
-        let caller = Option::zip(pid, program)
-            .zip(parents)
-            .map(|((pid, program), parents)| Caller { pid, program, parents });
-        Ok(Access {
-            time: Time(time),
-            op,
-            slot,
-            name,
-            path,
-            caller,
-            handle,
-            bytes_read,
-            read_to_end,
-            run,
-            lines,
-            exit_code,
-            error,
-            signal,
-        })
-    })?;
-    accesses.collect()
-}
-
-pub(super) fn replace_rules(db: &Connection, id: i64, rules: &Rules) -> Result<usize> {
-    let rules = json_document_id(db, rules)?;
-    db.execute("UPDATE session SET rules = ?2 WHERE id = ?1", [id, rules])
-}
-
-pub(super) fn replace_derived(db: &Connection, id: i64, derived: &Derived) -> Result<()> {
-    db.execute(
-        "UPDATE session SET hook = ?2, runs_observed = ?3 WHERE id = ?1",
-        params![id, Serde(derived.hook), derived.runs_observed],
-    )?;
-    // A byte for each slot.
-    let observed = Vec::from_iter(derived.loads_observed.iter().copied().map(u8::from));
-    db.execute(
-        "UPDATE offer SET loads_observed = NOT loads_observed
-         WHERE session = ?1 AND loads_observed != (substr(?2, slot + 1, 1) = x'01')",
-        params![id, observed],
-    )?;
-    db.execute("DELETE FROM event WHERE session = ?1", [id])?;
-    let mut insert =
-        db.prepare_cached("INSERT INTO event VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-    for (event, seq) in derived.events.iter().zip(1_u64..) {
-        insert.execute(params![
-            id,
-            seq,
-            event.time.0,
-            Serde(event.kind),
-            Serde(event.evidence),
-            event.slot,
-            event.name,
-            event.path,
-            Serde(event.trigger),
-            event.turn,
-            event.tokens,
-            event.exit_code,
-            event.duration_ms,
-        ])?;
-    }
-    Ok(())
+    Ok(events)
 }

@@ -2,90 +2,111 @@
 
 use std::collections::{HashMap, HashSet};
 
+use lockmount_skill::SKILL_FILE;
+
 use super::patterns::Patterns;
 use super::scripts::ScriptRun;
 use super::signals::Signals;
-use super::sweeps::{self, Verdict};
-use super::{Event, EventKind, Evidence, SKILL_FILE};
-use crate::{Access, Op, Rules, Start, Time};
+use super::sweeps::{self, SweepStatus};
+use crate::{Access, DerivationRules, Event, EventKind, Evidence, Op, Start, Time};
 
+/// The events that the mount shows, by whose accesses they come from.
 #[derive(Default)]
-pub(super) struct Seen {
-    /// A hook may have reported these too.
+pub(super) struct MountEvents {
+    /// Those of the harness's own processes, which a hook may have reported too.
     pub by_harness: Vec<Event>,
+    /// Those of all other processes.
     pub by_tools: Vec<Event>,
+    /// Whether some are held back, because they may yet prove to be part of a sweep.
     pub unsettled: bool,
-    /// The processes that are the harness itself.
+    /// The ids of the processes that are the harness itself.
     pub harness: HashSet<u32>,
 }
 
-/// `is_reported` says that a hook speaks for the harness's own process.
-pub(super) fn read(
+/// Finds the events in the agent's accesses.
+pub(super) fn events(
     start: &Start,
     accesses: &[&Access],
     runs: &[ScriptRun],
     signals: &Signals,
-    is_reported: bool,
     now: Option<Time>,
-) -> Seen {
+) -> MountEvents {
     let rules = &start.rules;
-    let verdicts = sweeps::judge(start, accesses, now);
-    let mut harness: HashSet<u32> = signals.senders().collect();
-    let lists_root = |access: &&&Access| access.op == Op::List && access.slot.is_none();
-    harness.extend(accesses.iter().find(lists_root).map(|first| first.caller().pid));
-    harness.extend(discoverers(accesses, &verdicts, rules));
-    let is_own = |access: &Access| harness.contains(&access.caller().pid);
-    let chosen = accesses.iter().zip(&verdicts).filter(|(_, verdict)| **verdict != Verdict::Swept);
-    let by_tools = chosen.map(|(access, _)| *access).filter(|access| !is_own(access));
+    let hook_reports_loads = signals.reports_loads();
+    let statuses = sweeps::classify(start, accesses, now);
+    let harness = harness_processes(accesses, &statuses, signals, rules);
+    let is_by_harness = |access: &Access| harness.contains(&access.caller().pid);
+    let by_tools = accesses
+        .iter()
+        .zip(&statuses)
+        .filter(|(access, status)| **status != SweepStatus::Swept && !is_by_harness(access))
+        .map(|(access, _)| *access);
     let echoes = Echoes::new(rules, by_tools.chain(runs.iter().map(|run| run.open)));
-    let mut patterns = Patterns::new(start, accesses, &verdicts, is_reported);
-
-    let mut seen = Seen::default();
+    let mut patterns = Patterns::new(start, accesses, &statuses, hook_reports_loads);
     let mut repeats = Repeats { gap_ms: rules.gap_ms, last: HashMap::new() };
-    for (index, (access, verdict)) in accesses.iter().zip(&verdicts).enumerate() {
-        let is_own = is_own(access);
-        let event = match patterns.load_at(index, is_own) {
-            _ if is_own && (is_reported || echoes.has(access)) && access.op != Op::Miss => None,
+
+    let mut found = MountEvents::default();
+    for (index, (access, status)) in accesses.iter().zip(&statuses).enumerate() {
+        let is_own = is_by_harness(access);
+        // The patterns follow every access, also one that is then ignored.
+        let trigger = patterns.load_at(index, is_own);
+        if is_own && access.op != Op::Miss && (hook_reports_loads || echoes.has(access)) {
+            continue;
+        }
+        let event = match trigger {
             Some(trigger) => Some(Event::load(start, Evidence::Inferred, trigger, access)),
-            None => other_use(rules, access, is_own),
+            None if access.op == Op::Miss => missing_skill(rules, access),
+            None => file_read(rules, access, is_own),
         };
-        match (event, verdict) {
-            (Some(event), Verdict::Alone) if repeats.is_first(&event, access) => {
-                if is_own { &mut seen.by_harness } else { &mut seen.by_tools }.push(event);
-            }
-            (Some(_), Verdict::Undecided) => seen.unsettled = true,
-            _ => {}
+        let Some(event) = event else { continue };
+        match status {
+            SweepStatus::Alone if repeats.is_repeat(&event, access) => {}
+            SweepStatus::Alone if is_own => found.by_harness.push(event),
+            SweepStatus::Alone => found.by_tools.push(event),
+            SweepStatus::Undecided => found.unsettled = true,
+            SweepStatus::Swept => {}
         }
     }
-    Seen { harness, ..seen }
+    MountEvents { harness, ..found }
 }
 
-/// The processes that listed the root and then swept the skills themselves.
-fn discoverers(accesses: &[&Access], verdicts: &[Verdict], rules: &Rules) -> HashSet<u32> {
-    let (mut listers, mut found) = (HashSet::new(), HashSet::new());
-    for (access, verdict) in accesses.iter().zip(verdicts) {
+/// Finds the processes that are the harness: those that ran the hook, the first to list a root, and
+/// any that listed a root and then swept the skills itself.
+fn harness_processes(
+    accesses: &[&Access],
+    statuses: &[SweepStatus],
+    signals: &Signals,
+    rules: &DerivationRules,
+) -> HashSet<u32> {
+    let mut harness: HashSet<u32> = signals.senders().collect();
+    let first_listing = accesses.iter().find(|access| access.lists_root());
+    harness.extend(first_listing.map(|listing| listing.caller().pid));
+    let mut listers = HashSet::new();
+    for (access, status) in accesses.iter().zip(statuses) {
         let caller = access.caller();
-        if access.op == Op::List && access.slot.is_none() {
+        if access.lists_root() {
             listers.insert((caller.pid, &caller.program));
-        } else if *verdict == Verdict::Swept
+        } else if *status == SweepStatus::Swept
             && listers.contains(&(caller.pid, &caller.program))
             && !rules.is_non_reader(&caller.program)
         {
-            found.insert(caller.pid);
+            harness.insert(caller.pid);
         }
     }
-    found
+    harness
 }
 
-fn other_use(rules: &Rules, access: &Access, is_own: bool) -> Option<Event> {
-    if access.op == Op::Miss {
-        let name = access.name.as_ref()?;
-        let is_request = !rules.is_non_reader(&access.caller().program)
-            && could_be_skill(name)
-            && !rules.probes.contains(name);
-        return is_request
-            .then(|| Event::new(EventKind::SkillRequestedMissing, Evidence::Observed, access));
-    }
+/// Returns the event of a failed lookup, if that was a request for a skill.
+fn missing_skill(rules: &DerivationRules, miss: &Access) -> Option<Event> {
+    let name = miss.name.as_ref()?;
+    let is_request = !rules.is_non_reader(&miss.caller().program)
+        && could_be_skill(name)
+        && !rules.probes.contains(name);
+    is_request.then(|| Event::new(EventKind::SkillRequestedMissing, Evidence::Observed, miss))
+}
+
+/// Returns the event of an open that read a file other than `SKILL.md` for the model.
+fn file_read(rules: &DerivationRules, access: &Access, is_own: bool) -> Option<Event> {
     let (_, path) = access.opened().filter(|_| access.took_content())?;
     if path == SKILL_FILE || (is_own && rules.own_files.iter().any(|own| own == path)) {
         return None;
@@ -97,28 +118,34 @@ fn other_use(rules: &Rules, access: &Access, is_own: bool) -> Option<Event> {
 
 /// Rules out `.git`, `manifest.json`, `Makefile`, `__pycache__`, an unexpanded `*` and their like.
 fn could_be_skill(name: &str) -> bool {
-    name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|c| (c.is_alphanumeric() && !c.is_uppercase()) || "-_: ".contains(c))
+    let is_usual = |letter: char| {
+        (letter.is_alphanumeric() && !letter.is_uppercase()) || "-_: ".contains(letter)
+    };
+    name.starts_with(char::is_alphanumeric) && name.chars().all(is_usual)
 }
 
-/// When tools opened each file.
+/// The times at which tools opened each file. A read by the harness close to one of them is an
+/// echo: the harness has looked at a file that the tool's command names.
 struct Echoes<'a> {
     within_ms: u64,
     opens: HashMap<(usize, &'a str), Vec<Time>>,
 }
 
 impl<'a> Echoes<'a> {
-    fn new(rules: &Rules, by_tools: impl Iterator<Item = &'a Access>) -> Self {
+    fn new(rules: &DerivationRules, by_tools: impl Iterator<Item = &'a Access>) -> Self {
         let mut opens = HashMap::<_, Vec<_>>::new();
         for access in by_tools.filter(|_| rules.echo_ms > 0) {
             if let Some(file) = access.opened() {
                 opens.entry(file).or_default().push(access.time);
             }
         }
-        opens.values_mut().for_each(|times| times.sort());
+        for times in opens.values_mut() {
+            times.sort();
+        }
         Self { within_ms: rules.echo_ms, opens }
     }
 
+    /// Returns whether the harness's access `own` is an echo.
     fn has(&self, own: &Access) -> bool {
         let Some(times) = own.opened().and_then(|file| self.opens.get(&file)) else { return false };
         let near = times.partition_point(|time| own.time.ms_since(*time) > self.within_ms);
@@ -126,19 +153,21 @@ impl<'a> Echoes<'a> {
     }
 }
 
-/// One logical read is often several opens: by one process, or by a tool and the harness above it.
+/// Finds opens that repeat the last one. One logical read is often several opens, by one process or
+/// by a tool and the harness above it.
 struct Repeats<'a> {
     gap_ms: u64,
+    /// The latest access for each slot and path, or for each missing name.
     last: HashMap<(Option<usize>, Option<String>), &'a Access>,
 }
 
 impl<'a> Repeats<'a> {
-    fn is_first(&mut self, event: &Event, access: &'a Access) -> bool {
-        let key = (event.slot, event.path.clone().or(event.name.clone()));
-        !self.last.insert(key, access).is_some_and(|last| {
-            let (this, that) = (access.caller(), last.caller());
-            access.time.ms_since(last.time) <= self.gap_ms
-                && (this.is_or_descends_from(that.pid) || that.is_or_descends_from(this.pid))
-        })
+    /// Notes an event's access, and returns whether it belongs to the same read as the last one.
+    fn is_repeat(&mut self, event: &Event, access: &'a Access) -> bool {
+        let key = (event.slot, event.path.clone().or_else(|| event.name.clone()));
+        let Some(last) = self.last.insert(key, access) else { return false };
+        let is_related = access.caller().is_or_descends_from(last.caller().pid)
+            || last.caller().is_or_descends_from(access.caller().pid);
+        is_related && access.time.ms_since(last.time) <= self.gap_ms
     }
 }

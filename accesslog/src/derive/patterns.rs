@@ -2,27 +2,34 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::sweeps::Verdict;
-use super::{SKILL_FILE, Trigger};
-use crate::{Access, Actor, Op, Pattern, Shows, Start, Time};
+use lockmount_skill::SKILL_FILE;
 
-/// A listing of this many of a skill's folders is of its tree: harnesses cut a long one short.
+use super::sweeps::SweepStatus;
+use crate::{Access, Accessor, LoadPattern, Op, Shows, Start, Time, Trigger};
+
+/// How many of a skill's folders must be listed to count as its tree. Harnesses cut a long listing
+/// short.
 const ENOUGH_FOLDERS: usize = 3;
 
-/// So few lines hold no body, and up to `GLANCE_LINES` hold only a short one.
+/// The most lines that cannot hold more than the frontmatter.
 const FRONTMATTER_LINES: u64 = 4;
-const GLANCE_LINES: u64 = 20;
-const TOKENS_A_LINE: u64 = 30;
 
-/// How far to look for the second open of a file.
+/// The most lines that are only a glance, unless the body is short enough to fit in them.
+const MAX_GLANCE_LINES: u64 = 20;
+
+/// The estimated tokens of one line of a body.
+const TOKENS_PER_LINE: u64 = 30;
+
+/// How many accesses before and after an open are searched for a second open of its file.
 const NEARBY: usize = 8;
 
+/// Follows a session's accesses in order, and finds those that complete a load.
 pub(super) struct Patterns<'a> {
     start: &'a Start,
     accesses: &'a [&'a Access],
-    verdicts: &'a [Verdict],
+    statuses: &'a [SweepStatus],
     /// Whether a hook reports the harness's loads, which leaves only a tool's reads to find.
-    is_reported: bool,
+    hook_reports_loads: bool,
     /// The processes that have read any file.
     readers: HashSet<u32>,
     processes: HashMap<u32, Process<'a>>,
@@ -36,8 +43,9 @@ struct Process<'a> {
     from_root: bool,
     /// The skill whose `SKILL.md` it has read.
     read: Option<usize>,
-    /// The skill that it is listing, and the folders so far.
+    /// The skill that it is listing.
     listing: Option<usize>,
+    /// The folders of that skill that it has listed so far.
     folders: HashSet<Option<&'a str>>,
 }
 
@@ -45,44 +53,52 @@ impl<'a> Patterns<'a> {
     pub fn new(
         start: &'a Start,
         accesses: &'a [&'a Access],
-        verdicts: &'a [Verdict],
-        is_reported: bool,
+        statuses: &'a [SweepStatus],
+        hook_reports_loads: bool,
     ) -> Self {
         let in_skills = accesses.iter().filter(|access| access.opened().is_some());
         let readers = in_skills.map(|access| access.caller().pid).collect();
-        Self { start, accesses, verdicts, is_reported, readers, processes: HashMap::new() }
+        Self { start, accesses, statuses, hook_reports_loads, readers, processes: HashMap::new() }
     }
 
-    /// Whether this access completes a load. Every access is asked about, in order.
+    /// Returns the trigger of the load that an access completes, if it completes one.
+    ///
+    /// It must be called for every access, in order. `is_own` says that the harness made the access.
     pub fn load_at(&mut self, index: usize, is_own: bool) -> Option<Trigger> {
         let access = self.accesses[index];
-        let (rules, caller) = (&self.start.rules, access.caller());
+        let rules = &self.start.rules;
+        let caller = access.caller();
         let tree = self.follow(access);
         let is_read = access.opened().is_some_and(|(_, path)| path == SKILL_FILE)
             && (access.read_to_end == Some(true)
                 || (access.lines.is_some() && access.took_content()))
             && !rules.is_non_reader(&caller.program)
             && !self.is_glance(access);
-        let fits = |pattern: &&Pattern| {
+        let fits = |pattern: &&LoadPattern| {
             let is_actor = match pattern.by {
-                Actor::Harness => is_own,
-                Actor::Tool => !is_own,
-                Actor::Anyone => true,
+                Accessor::Harness => is_own,
+                Accessor::Tool => !is_own,
+                Accessor::Anyone => true,
             };
             let shows = match pattern.shows {
                 Shows::Read => is_read,
-                _ if self.is_reported => false,
+                Shows::ReadTwice | Shows::Listing | Shows::ReadThenListing
+                    if self.hook_reports_loads =>
+                {
+                    false
+                }
                 Shows::ReadTwice => is_read && self.is_opened_twice(index),
                 // A tool that also reads is searching.
                 Shows::Listing => tree.is_some() && (is_own || !self.readers.contains(&caller.pid)),
                 Shows::ReadThenListing => tree == Some(Shows::ReadThenListing),
             };
-            is_actor && shows && pattern.program.as_ref().is_none_or(|it| *it == caller.program)
+            is_actor && shows && pattern.program.as_ref().is_none_or(|only| *only == caller.program)
         };
         rules.loads.iter().find(fits).map(|pattern| pattern.trigger)
     }
 
-    /// Says when an access completes the listing of one skill's tree.
+    /// Updates what the access's process is doing. If the access completes the listing of one
+    /// skill's tree, returns how that listing shows.
     fn follow(&mut self, access: &'a Access) -> Option<Shows> {
         let process = self.processes.entry(access.caller().pid).or_default();
         if access.time.ms_since(process.last) > self.start.rules.burst_ms {
@@ -95,12 +111,13 @@ impl<'a> Patterns<'a> {
                 *process = Process { read, ..Process::default() };
             }
             (Op::List, Some(_)) => {}
-            _ => return None,
+            (Op::Miss | Op::Exit | Op::Signal | Op::Revoke | Op::Refresh, _) => return None,
         }
         process.last = access.time;
         let slot = access.slot.filter(|_| access.op == Op::List && !process.from_root)?;
         if access.path.is_none() {
-            (process.listing, process.folders) = (Some(slot), HashSet::new());
+            process.listing = Some(slot);
+            process.folders.clear();
         }
         let enough = self.start.offers.get(slot)?.folders.min(ENOUGH_FOLDERS);
         let is_new =
@@ -110,21 +127,24 @@ impl<'a> Patterns<'a> {
         (is_new && process.folders.len() == enough).then_some(shows)
     }
 
-    /// A program that prints a few lines still reads a small file whole.
+    /// Returns whether the reader printed too few lines to show the body. Such a program still reads
+    /// a small file whole.
     fn is_glance(&self, access: &Access) -> bool {
         let offer = access.slot.and_then(|slot| self.start.offers.get(slot));
         access.lines.zip(offer).is_some_and(|(lines, offer)| {
             lines <= FRONTMATTER_LINES
-                || (lines <= GLANCE_LINES && lines * TOKENS_A_LINE < offer.body_tokens)
+                || (lines <= MAX_GLANCE_LINES && lines * TOKENS_PER_LINE < offer.body_tokens)
         })
     }
 
     fn is_opened_twice(&self, index: usize) -> bool {
-        let (this, burst_ms) = (self.accesses[index], self.start.rules.burst_ms);
+        let this = self.accesses[index];
+        let burst_ms = self.start.rules.burst_ms;
         let nearby = index.saturating_sub(NEARBY)..self.accesses.len().min(index + NEARBY);
-        nearby.filter(|&at| at != index && self.verdicts[at] != Verdict::Swept).any(|at| {
+        nearby.filter(|&at| at != index && self.statuses[at] != SweepStatus::Swept).any(|at| {
             let other = self.accesses[at];
-            (other.opened(), other.caller().pid) == (this.opened(), this.caller().pid)
+            other.opened() == this.opened()
+                && other.caller().pid == this.caller().pid
                 && other.time.ms_since(this.time).max(this.time.ms_since(other.time)) <= burst_ms
         })
     }

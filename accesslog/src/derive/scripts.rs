@@ -1,26 +1,28 @@
-//! Script runs, and the accesses that belong to them and not to the agent.
+//! Finds script runs, and the accesses that belong to them and not to the agent.
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Access, Op, Rules, Run};
+use crate::{Access, DerivationRules, Op, Run};
 
+/// One run of a script: the open that started it, and its exit if that was seen.
 pub(super) struct ScriptRun<'a> {
     pub open: &'a Access,
     pub exit: Option<&'a Access>,
 }
 
+/// All of a session's script runs.
 #[derive(Default)]
 pub(super) struct Scripts<'a> {
     pub runs: Vec<ScriptRun<'a>>,
-    /// Opens of a script to run it, and whatever it or its children then did: its imports and
-    /// data never reached the model.
+    /// The indexes of the opens that started scripts, and of whatever those scripts or their
+    /// children then did. A script's imports and data never reach the model.
     claimed: HashSet<usize>,
 }
 
 impl<'a> Scripts<'a> {
-    pub fn find(accesses: &'a [Access], rules: &Rules) -> Self {
+    pub fn find(accesses: &'a [Access], rules: &DerivationRules) -> Self {
         let mut scripts = Self::default();
-        // A process has several runs if one script `exec`s another.
+        // The runs of each process, which has several if one script `exec`s another.
         let mut running = HashMap::<u32, Vec<usize>>::new();
         let mut last_open = HashMap::<_, usize>::new();
         for (index, access) in accesses.iter().enumerate() {
@@ -32,18 +34,16 @@ impl<'a> Scripts<'a> {
                 continue;
             }
             let file = access.opened();
-            let before = file.and_then(|file| last_open.insert(file, index));
-            let before =
-                before.filter(|&at| access.time.ms_since(accesses[at].time) <= rules.gap_ms);
+            let recent_open = file
+                .and_then(|file| last_open.insert(file, index))
+                .filter(|&at| access.time.ms_since(accesses[at].time) <= rules.gap_ms);
 
             if file.is_some() && access.run.is_some() {
                 scripts.claimed.insert(index);
-                scripts.claimed.extend(before.filter(|&at| prepares(&accesses[at], access, rules)));
-                // A subshell has its parent's command line, and so looks like its interpreter.
-                let forks = caller.parents.iter().filter(|_| access.run == Some(Run::Interpreter));
-                let mut own =
-                    forks.chain([&caller.pid]).filter_map(|pid| running.get(pid)).flatten();
-                if !own.any(|&run| scripts.runs[run].open.opened() == file) {
+                scripts
+                    .claimed
+                    .extend(recent_open.filter(|&at| prepares(&accesses[at], access, rules)));
+                if !scripts.is_under_way(access, &running) {
                     if access.caller.is_some() {
                         running.entry(caller.pid).or_default().push(scripts.runs.len());
                     }
@@ -52,8 +52,8 @@ impl<'a> Scripts<'a> {
             } else {
                 let mut lineage = std::iter::once(&caller.pid).chain(&caller.parents);
                 // With no caller to go by, the open that follows an exec is the interpreter's.
-                let follows_exec =
-                    access.caller.is_none() && before.is_some_and(|at| accesses[at].run.is_some());
+                let follows_exec = access.caller.is_none()
+                    && recent_open.is_some_and(|at| accesses[at].run.is_some());
                 if follows_exec || lineage.any(|pid| running.contains_key(pid)) {
                     scripts.claimed.insert(index);
                 }
@@ -62,14 +62,24 @@ impl<'a> Scripts<'a> {
         scripts
     }
 
-    pub fn of_the_agent(&self, accesses: &'a [Access]) -> impl Iterator<Item = &'a Access> {
+    /// Returns whether an open only continues a run of the same file. A subshell has its parent's
+    /// command line, and so looks like another interpreter of its parent's script.
+    fn is_under_way(&self, open: &Access, running: &HashMap<u32, Vec<usize>>) -> bool {
+        let caller = open.caller();
+        let parents = caller.parents.iter().filter(|_| open.run == Some(Run::Interpreter));
+        let mut runs = parents.chain([&caller.pid]).filter_map(|pid| running.get(pid)).flatten();
+        runs.any(|&run| self.runs[run].open.opened() == open.opened())
+    }
+
+    /// Returns the accesses that belong to no script.
+    pub fn unclaimed(&self, accesses: &'a [Access]) -> impl Iterator<Item = &'a Access> {
         let indexed = accesses.iter().enumerate();
         indexed.filter(|(index, _)| !self.claimed.contains(index)).map(|(_, access)| access)
     }
 }
 
-/// Whether `read` was a launcher's look at the script that `run` starts.
-fn prepares(read: &Access, run: &Access, rules: &Rules) -> bool {
+/// Returns whether `read` was a launcher's look at the script that `run` starts.
+fn prepares(read: &Access, run: &Access, rules: &DerivationRules) -> bool {
     let reader = read.caller();
     rules.launchers.contains(&reader.program) && run.caller().is_or_descends_from(reader.pid)
 }

@@ -1,6 +1,6 @@
-//! Tells reading everything from choosing something.
+//! Tells a sweep, which reads across the skills, from a read that the agent has chosen.
 //!
-//! Each listing of the root opens a *round*, which can excuse one read of each file. So a harness
+//! Each listing of the root opens a *round*, which can take in one read of each file. So a harness
 //! may discover its skills as often as it likes, and a second read with no new listing stands out.
 //! A round is a sweep if its reads reach widely enough; how widely depends on how the reader is
 //! tied to the lister, since `ls` followed by a `cat` or two is how an agent chooses.
@@ -9,88 +9,105 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::SKILL_FILE;
-use crate::{Access, Caller, Op, Rules, Start, Time};
+use lockmount_skill::SKILL_FILE;
 
-/// Keeps the work per access constant, however often the root is listed.
+use crate::{Access, Caller, DerivationRules, Op, Start, Time};
+
+/// The most rounds that stay open, which keeps the work for each access constant.
 const MAX_ROUNDS: usize = 32;
 
-/// Separate reads of this many skills straight after a listing are a loop, not a choice.
-const LOOP_SKILLS: usize = 3;
+/// The fewest skills whose separate reads, straight after a listing, are a loop and not a choice.
+const MIN_LOOP_SKILLS: usize = 3;
 
-/// A glob that matches fewer skills than this, and not all, is a choice.
-const GLOB_SKILLS: usize = 8;
+/// The fewest skills that a glob must match to be a sweep, unless it matches them all.
+const MIN_GLOB_SKILLS: usize = 8;
 
+/// Whether an access is part of a sweep. Where two findings differ, the later variant wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Verdict {
+pub(super) enum SweepStatus {
+    /// It stands by itself.
     Alone,
     /// More reads may yet make it part of a sweep.
     Undecided,
+    /// It is part of a sweep.
     Swept,
 }
 
 /// How a reader is tied to a lister, closest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Tie {
-    /// A harness's discovery, `grep -r`.
+    /// The lister reads, as in a harness's discovery or `grep -r`.
     Own,
-    /// `cat */SKILL.md`, `find -exec`.
+    /// The lister's child reads, as in `cat */SKILL.md` or `find -exec`.
     Expanded,
-    /// `find | xargs cat`.
+    /// Any other process reads, as in `find | xargs cat`.
     Piped,
 }
 
 const TIES: [Tie; 3] = [Tie::Own, Tie::Expanded, Tie::Piped];
 
-type File<'a> = (usize, &'a str);
+/// Whether some reads are known to come from one process.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Readers {
+    One,
+    Any,
+}
 
+/// A slot, and a path within its skill.
+type SkillFile<'a> = (usize, &'a str);
+
+/// The reads that a round or a walk has taken in.
 #[derive(Default)]
 struct Reads<'a> {
-    files: HashSet<File<'a>>,
+    files: HashSet<SkillFile<'a>>,
+    /// Their places in the list of accesses.
     indices: Vec<usize>,
     last: Time,
 }
 
 impl<'a> Reads<'a> {
-    fn add(&mut self, file: File<'a>, index: usize, time: Time) {
+    fn add(&mut self, file: SkillFile<'a>, index: usize, time: Time) {
         self.files.insert(file);
         self.indices.push(index);
         self.last = time;
     }
 }
 
+/// One listing of a root, and the reads that followed it.
 struct Round<'a> {
     lister: &'a Caller,
-    /// Whether it is of the folder for imported skills.
+    /// Whether the root is the folder for imported skills.
     is_extra: bool,
     opened: Time,
     /// When the lister last listed anything.
     listed: Time,
-    reads: [Reads<'a>; 3],
+    /// The reads of each [`Tie`].
+    reads: [Reads<'a>; TIES.len()],
     /// Whether the lister has since read something by choice, so that its pass is over.
     moved_on: bool,
 }
 
-struct Judge<'a> {
+struct Classifier<'a> {
     start: &'a Start,
-    rules: &'a Rules,
+    rules: &'a DerivationRules,
     accesses: &'a [&'a Access],
-    verdicts: Vec<Verdict>,
+    statuses: Vec<SweepStatus>,
     rounds: Vec<Round<'a>>,
+    /// The walk that each process is making of each slot.
     walks: HashMap<(u32, usize), Reads<'a>>,
     /// When each process last listed each folder of a skill.
-    folders: HashMap<(u32, File<'a>), Time>,
+    folders: HashMap<(u32, SkillFile<'a>), Time>,
     /// The skills whose `SKILL.md` each process has read.
     met: HashSet<(u32, usize)>,
 }
 
-/// A verdict for each access.
-pub(super) fn judge(start: &Start, accesses: &[&Access], now: Option<Time>) -> Vec<Verdict> {
-    let mut judge = Judge {
+/// Returns the status of each access. `now` is `None` once the session has ended.
+pub(super) fn classify(start: &Start, accesses: &[&Access], now: Option<Time>) -> Vec<SweepStatus> {
+    let mut classifier = Classifier {
         start,
         rules: &start.rules,
         accesses,
-        verdicts: vec![Verdict::Alone; accesses.len()],
+        statuses: vec![SweepStatus::Alone; accesses.len()],
         rounds: Vec::new(),
         walks: HashMap::new(),
         folders: HashMap::new(),
@@ -98,55 +115,61 @@ pub(super) fn judge(start: &Start, accesses: &[&Access], now: Option<Time>) -> V
     };
     for (index, access) in accesses.iter().enumerate() {
         if access.op == Op::List {
-            judge.list(access);
+            classifier.list(access);
         } else if let Some(file) = access.opened().filter(|_| access.took_content()) {
-            judge.walk(file, index);
-            judge.join_round(file, index);
+            classifier.walk(file, index);
+            classifier.join_round(file, index);
         }
     }
-    for round in std::mem::take(&mut judge.rounds) {
-        judge.close(&round, now);
+    for round in std::mem::take(&mut classifier.rounds) {
+        classifier.close(&round, now);
     }
-    for walk in std::mem::take(&mut judge.walks).values() {
+    for walk in std::mem::take(&mut classifier.walks).values() {
         if now.is_some_and(|now| now.ms_since(walk.last) <= start.rules.burst_ms) {
-            judge.mark(&walk.indices, Verdict::Undecided);
+            classifier.mark(&walk.indices, SweepStatus::Undecided);
         }
     }
-    judge.verdicts
+    classifier.statuses
 }
 
-fn folder_of((slot, path): File) -> File {
+fn folder_of((slot, path): SkillFile) -> SkillFile {
     (slot, path.rsplit_once('/').map_or("", |(folder, _)| folder))
 }
 
-impl<'a> Judge<'a> {
-    fn mark(&mut self, indices: &[usize], verdict: Verdict) {
-        indices.iter().for_each(|&index| self.verdicts[index] = self.verdicts[index].max(verdict));
+impl<'a> Classifier<'a> {
+    fn mark(&mut self, indices: &[usize], status: SweepStatus) {
+        for &index in indices {
+            self.statuses[index] = self.statuses[index].max(status);
+        }
     }
 
     fn is_extra(&self, slot: usize) -> bool {
         self.start.offers.get(slot).is_some_and(|offer| offer.in_extra_folder)
     }
 
+    /// Opens a round for a listing of a root. If there is no room, an unused round is closed, or
+    /// else the oldest.
+    fn open_round(&mut self, listing: &'a Access) {
+        if self.rounds.len() == MAX_ROUNDS {
+            let is_unused = |round: &Round| round.reads.iter().all(|reads| reads.files.is_empty());
+            let evicted = self.rounds.remove(self.rounds.iter().position(is_unused).unwrap_or(0));
+            self.close(&evicted, None);
+        }
+        self.rounds.push(Round {
+            lister: listing.caller(),
+            is_extra: listing.in_extra_folder,
+            opened: listing.time,
+            listed: listing.time,
+            reads: Default::default(),
+            moved_on: false,
+        });
+    }
+
+    /// Notes a listing. That of a skill's own folder begins a walk.
     fn list(&mut self, access: &'a Access) {
-        let (lister, time) = (access.caller(), access.time);
-        let Some(slot) = access.slot else {
-            if self.rounds.len() == MAX_ROUNDS {
-                let unused = |round: &Round| round.reads.iter().all(|reads| reads.files.is_empty());
-                let evicted = self.rounds.remove(self.rounds.iter().position(unused).unwrap_or(0));
-                self.close(&evicted, None);
-            }
-            let reads = Default::default();
-            self.rounds.push(Round {
-                lister,
-                is_extra: access.path.is_some(),
-                opened: time,
-                listed: time,
-                reads,
-                moved_on: false,
-            });
-            return;
-        };
+        let Some(slot) = access.slot else { return self.open_round(access) };
+        let lister = access.caller();
+        let time = access.time;
         self.folders.insert((lister.pid, (slot, access.path.as_deref().unwrap_or(""))), time);
         if access.path.is_none() {
             self.walks.insert((lister.pid, slot), Reads::default());
@@ -165,27 +188,29 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// A file that its reader found by listing is swept if the reader is a searching or copying
-    /// tool, or reads the whole skill in one burst.
-    fn walk(&mut self, file: File<'a>, index: usize) {
-        let (reader, time) = (self.accesses[index].caller(), self.accesses[index].time);
+    /// Adds a read to its reader's walk. A file that the reader found by listing is swept if the
+    /// reader is a searching or copying tool, or reads the whole skill in one burst.
+    fn walk(&mut self, file: SkillFile<'a>, index: usize) {
+        let (slot, _) = file;
+        let reader = self.accesses[index].caller();
+        let time = self.accesses[index].time;
         if !self.folders.contains_key(&(reader.pid, folder_of(file))) {
             return;
         }
         if self.rules.is_non_reader(&reader.program) {
-            return self.mark(&[index], Verdict::Swept);
+            return self.mark(&[index], SweepStatus::Swept);
         }
-        let key = (reader.pid, file.0);
+        let key = (reader.pid, slot);
         let Some(mut walk) = self.walks.remove(&key) else { return };
         if time.ms_since(walk.last) > self.rules.burst_ms || walk.files.contains(&file) {
             return;
         }
         walk.add(file, index, time);
-        let files = self.start.offers.get(file.0).map_or(0, |offer| offer.files);
+        let files = self.start.offers.get(slot).map_or(0, |offer| offer.files);
         if walk.files.len() < files {
             self.walks.insert(key, walk);
         } else if files > 1 {
-            self.mark(&walk.indices, Verdict::Swept);
+            self.mark(&walk.indices, SweepStatus::Swept);
         }
     }
 
@@ -201,22 +226,24 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Gives the read to the closest round that can excuse it, and among those the latest.
-    fn join_round(&mut self, file: File<'a>, index: usize) {
-        let (reader, time) = (self.accesses[index].caller(), self.accesses[index].time);
-        let is_skill_file = file.1 == SKILL_FILE;
-        let is_first_meeting = is_skill_file && self.met.insert((reader.pid, file.0));
+    /// Gives the read to the closest round that can take it in, and among those to the latest.
+    fn join_round(&mut self, file: SkillFile<'a>, index: usize) {
+        let (slot, path) = file;
+        let reader = self.accesses[index].caller();
+        let time = self.accesses[index].time;
+        let is_skill_file = path == SKILL_FILE;
+        let is_first_meeting = is_skill_file && self.met.insert((reader.pid, slot));
         let takes = |round: &Round, tie: Tie| {
             let reads = &round.reads[tie as usize];
-            let patience = match tie {
+            let timeout_ms = match tie {
                 Tie::Own if is_first_meeting => self.rules.startup_ms,
                 Tie::Own if round.moved_on => return false,
                 Tie::Own if !is_skill_file => self.rules.burst_ms,
-                _ => self.rules.gap_ms,
+                Tie::Own | Tie::Expanded | Tie::Piped => self.rules.gap_ms,
             };
             let listed = self.folders.get(&(round.lister.pid, folder_of(file)));
-            time.ms_since(reads.last.max(round.listed)) <= patience
-                && round.is_extra == self.is_extra(file.0)
+            time.ms_since(reads.last.max(round.listed)) <= timeout_ms
+                && round.is_extra == self.is_extra(slot)
                 && !reads.files.contains(&file)
                 && (is_skill_file || listed.is_some_and(|listed| *listed >= round.opened))
         };
@@ -228,11 +255,13 @@ impl<'a> Judge<'a> {
             self.rounds[at].reads[tie as usize].add(file, index, time);
         }
         if best.is_none_or(|(_, tie)| tie != Tie::Own) {
-            let own = self.rounds.iter_mut().filter(|round| round.lister.pid == reader.pid);
-            own.for_each(|round| round.moved_on |= is_skill_file);
+            for round in self.rounds.iter_mut().filter(|round| round.lister.pid == reader.pid) {
+                round.moved_on |= is_skill_file;
+            }
         }
     }
 
+    /// Marks the reads of a round as swept, or as undecided while more of them may come.
     fn close(&mut self, round: &Round, now: Option<Time>) {
         for tie in TIES {
             let reads = &round.reads[tie as usize];
@@ -243,44 +272,50 @@ impl<'a> Judge<'a> {
             // A program that swept by itself does not take the next command's read with it.
             let mut rest = Vec::new();
             for indices in by_reader.into_values() {
-                match self.is_sweep(round, tie, &indices, true) {
-                    true => self.mark(&indices, Verdict::Swept),
-                    false => rest.extend(indices),
+                if self.is_sweep(round, tie, &indices, Readers::One) {
+                    self.mark(&indices, SweepStatus::Swept);
+                } else {
+                    rest.extend(indices);
                 }
             }
-            let patience = if tie == Tie::Own { self.rules.startup_ms } else { self.rules.gap_ms };
-            if self.is_sweep(round, tie, &rest, false) {
-                self.mark(&rest, Verdict::Swept);
-            } else if now.is_some_and(|now| now.ms_since(reads.last.max(round.listed)) <= patience)
+            let timeout_ms =
+                if tie == Tie::Own { self.rules.startup_ms } else { self.rules.gap_ms };
+            if self.is_sweep(round, tie, &rest, Readers::Any) {
+                self.mark(&rest, SweepStatus::Swept);
+            } else if now
+                .is_some_and(|now| now.ms_since(reads.last.max(round.listed)) <= timeout_ms)
             {
-                self.mark(&rest, Verdict::Undecided);
+                self.mark(&rest, SweepStatus::Undecided);
             }
         }
     }
 
-    fn is_sweep(&self, round: &Round, tie: Tie, indices: &[usize], one_reader: bool) -> bool {
+    /// Returns whether some reads of a round reach widely enough to be a sweep.
+    fn is_sweep(&self, round: &Round, tie: Tie, indices: &[usize], readers: Readers) -> bool {
         let reads = || indices.iter().map(|&index| self.accesses[index]);
         let skills = reads().map(|read| read.slot).collect::<HashSet<_>>().len();
-        let is_all = skills > 0
-            && skills
-                >= self
-                    .start
-                    .offers
-                    .iter()
-                    .filter(|it| {
-                        it.is_mounted_at(round.opened) && it.in_extra_folder == round.is_extra
-                    })
-                    .count();
-        let times = || reads().map(|read| read.time);
-        let span = times().max().zip(times().min()).map_or(0, |(last, first)| last.ms_since(first));
-        let is_fed = one_reader && self.rules.expanders.contains(&round.lister.program);
-        let least = if is_fed { 2 } else { LOOP_SKILLS };
+        let is_all = skills > 0 && skills >= self.skills_listed_by(round);
         match tie {
             Tie::Own => {
-                is_all || (skills >= LOOP_SKILLS && span <= self.rules.burst_ms * skills as u64 / 4)
+                let first = reads().map(|read| read.time).min().unwrap_or_default();
+                let last = reads().map(|read| read.time).max().unwrap_or_default();
+                let is_fast = last.ms_since(first) <= self.rules.burst_ms * skills as u64 / 4;
+                is_all || (skills >= MIN_LOOP_SKILLS && is_fast)
             }
-            Tie::Expanded => is_all || skills >= GLOB_SKILLS,
-            Tie::Piped => is_all && skills >= least,
+            Tie::Expanded => is_all || skills >= MIN_GLOB_SKILLS,
+            Tie::Piped => {
+                // One reader that is fed by a program such as `find` is no choice even of two.
+                let is_fed =
+                    readers == Readers::One && self.rules.expanders.contains(&round.lister.program);
+                is_all && skills >= if is_fed { 2 } else { MIN_LOOP_SKILLS }
+            }
         }
+    }
+
+    /// Counts the skills that were in a round's root when it was listed.
+    fn skills_listed_by(&self, round: &Round) -> usize {
+        let in_root =
+            self.start.offers.iter().filter(|offer| offer.in_extra_folder == round.is_extra);
+        in_root.filter(|offer| offer.is_mounted_at(round.opened)).count()
     }
 }

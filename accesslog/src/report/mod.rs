@@ -1,98 +1,146 @@
-//! One page for a team lead, with nothing to fetch.
+//! The report: one HTML page for a team lead, which fetches nothing.
 
 mod charts;
 
 use std::collections::BTreeMap;
 
+use jiff::civil::Date;
+use lockmount_skill::{Origin, SkillName};
 use minijinja::value::Serde;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::analysis::{By, Comparison, Facts, Method, Settings, Suggestion, Wanted, lift, uses};
-use crate::{Error, Result, Time};
+use self::charts::DayCounts;
+use crate::analysis::{By, Comparison, Facts, Method, Settings, Suggestion, Use, lift, uses};
+use crate::{Error, Lenient, Result};
 
-/// Associations are shown for this many of the most loaded skills, and trials for all.
+/// How many of the most loaded skills have their association shown. Skills on trial always have.
 const MAX_ASSOCIATIONS: usize = 8;
 
-pub struct Report<'a> {
+/// What the page shows in place of a figure that there is none of.
+const NO_FIGURE: &str = "–";
+
+/// All that the report is made from.
+pub struct HtmlReport<'a> {
+    /// The sessions.
     pub facts: &'a Facts,
+    /// The price of tokens, and which way each outcome is better.
     pub settings: &'a Settings,
-    /// By origin.
-    pub descriptions: &'a BTreeMap<String, String>,
+    /// The description of each skill.
+    pub descriptions: &'a BTreeMap<Origin, String>,
+    /// The key of the outcome that skills are judged by.
     pub outcome: &'a str,
+    /// The suggestions to list.
     pub suggestions: &'a [Suggestion],
+    /// The gaps to list.
     pub gaps: &'a [Suggestion],
-    /// Which sessions it is about, in words.
+    /// Which sessions it is about, as the end of a sentence.
     pub scope: &'a str,
 }
 
-impl Report<'_> {
+/// A comparison, with the name of the skill that it is about.
+struct SkillComparison<'a> {
+    skill: &'a Lenient<SkillName>,
+    comparison: Comparison,
+}
+
+impl HtmlReport<'_> {
+    /// Returns the page.
     pub fn html(&self) -> Result<String> {
         let Self { facts, settings, outcome, .. } = *self;
-        let [total, skills, versions] =
-            [&[][..], &[By::Skill], &[By::Version]].map(|by| uses(facts, None, by, settings));
-        let mut days = BTreeMap::<i64, (u64, u64)>::new();
-        for session in &facts.sessions {
-            let (all, loading) = days.entry(session.started.day()).or_default();
-            *all += 1;
-            *loading += u64::from(session.usage.iter().any(|usage| usage.is_loaded()));
+        let total = uses(facts, None, &[], settings);
+        let skills = uses(facts, None, &[By::Skill], settings);
+        let days = self.sessions_by_day();
+        let period = days.keys().next().zip(days.keys().next_back());
+        let comparisons = self.comparisons(&skills);
+        render(&json!({
+            "scope": self.scope,
+            "period": period.map(|(first, last)| [first.to_string(), last.to_string()]),
+            "sessions": facts.sessions(),
+            "total": total.first(),
+            "loading": self.share_that_loaded(),
+            "observed_skills": skills.iter().filter(|skill| skill.observed() > 0).count(),
+            "skills": skills,
+            "versions": uses(facts, None, &[By::Version], settings),
+            "descriptions": self.descriptions,
+            "over_time": charts::over_time(&days)?,
+            "rate_and_cost": charts::rate_and_cost(&skills)?,
+            "outcome": outcome,
+            "better": settings.direction(outcome),
+            "effects": section(&comparisons, Method::OfferEffect)?,
+            "associations": section(&comparisons, Method::Association)?,
+            "suggestions": self.suggestions,
+            "gaps": self.gaps,
+        }))
+    }
+
+    fn sessions_by_day(&self) -> BTreeMap<Date, DayCounts> {
+        let mut days = BTreeMap::<Date, DayCounts>::new();
+        for session in &self.facts.sessions {
+            let counts = days.entry(session.started.date()).or_default();
+            counts.sessions += 1;
+            counts.loading += u64::from(session.has_loaded_any());
         }
-        let is_observed =
-            Vec::from_iter(facts.menus.iter().map(|menu| menu.iter().any(|it| it.is_observed)));
-        let observed = Vec::from_iter(facts.sessions.iter().filter(|it| is_observed[it.menu]));
-        let loading =
-            observed.iter().filter(|it| it.usage.iter().any(|usage| usage.is_loaded())).count();
-        let tried = std::collections::HashSet::<_>::from_iter(
-            facts.sessions.iter().flat_map(|it| &it.arms).map(|arm| &*arm.origin),
-        );
-        let mut comparisons = Vec::<(&str, Comparison)>::new();
-        for (rank, row) in skills
-            .iter()
-            .enumerate()
-            .filter(|(rank, it)| *rank < MAX_ASSOCIATIONS || tried.contains(it.text("origin")))
-        {
-            let all = lift(facts, Wanted { skill: row.text("origin"), pin: None }, outcome, None)
-                .into_iter();
-            let is_shown = |it: &Comparison| {
-                it.method == Method::OfferEffect
-                    || (it.estimate.is_some() && (rank < MAX_ASSOCIATIONS || !tried.is_empty()))
-            };
-            comparisons.extend(all.filter(is_shown).map(|it| (row.text("skill"), it)));
+        days
+    }
+
+    /// Returns the share that loaded a skill, among the sessions in which a load could be seen.
+    fn share_that_loaded(&self) -> Option<f64> {
+        let menus = self.facts.menus.iter();
+        let is_observed: Vec<bool> =
+            menus.map(|menu| menu.iter().any(|item| item.is_observed)).collect();
+        let observed = || self.facts.sessions.iter().filter(|session| is_observed[session.menu]);
+        let all = observed().count();
+        let loading = observed().filter(|session| session.has_loaded_any()).count();
+        (all > 0).then(|| loading as f64 / all as f64)
+    }
+
+    /// Returns the offer effects, and those associations that have an estimate, for the most loaded
+    /// skills and for the skills on trial.
+    fn comparisons<'s>(&self, skills: &'s [Use]) -> Vec<SkillComparison<'s>> {
+        let tried = self.facts.tried_origins();
+        let mut shown = Vec::new();
+        for (rank, row) in skills.iter().enumerate() {
+            let Some((skill, origin)) = row.group.skill().zip(row.group.origin()) else { continue };
+            if rank >= MAX_ASSOCIATIONS && !tried.contains(origin) {
+                continue;
+            }
+            for comparison in lift(self.facts, origin, None, self.outcome, None) {
+                if comparison.method == Method::OfferEffect || comparison.estimate.is_some() {
+                    shown.push(SkillComparison { skill, comparison });
+                }
+            }
         }
-        let section = |method| {
-            let rows = Vec::from_iter(comparisons.iter().filter(|(_, it)| it.method == method));
-            let bars = charts::intervals(&Vec::from_iter(rows.iter().map(|(_, it)| it.estimate)))?;
-            let row = |((skill, it), bar): (&&(&str, Comparison), String)| json!({"skill": skill, "it": it, "words": it.in_words(), "bar": bar});
-            Ok::<_, Error>(Vec::from_iter(rows.iter().zip(bars).map(row)))
-        };
-        let period = days
-            .keys()
-            .next()
-            .zip(days.keys().last())
-            .map(|(first, last)| [*first, *last].map(Time::date_of));
-        let context = json!({
-            "scope": self.scope, "period": period, "sessions": facts.sessions(), "total": total.first(),
-            "loading": (!observed.is_empty()).then(|| loading as f64 / observed.len() as f64),
-            "observed_skills": skills.iter().filter(|it| it.unobserved < it.offered).count(),
-            "skills": skills, "versions": versions, "descriptions": self.descriptions,
-            "over_time": charts::over_time(&days)?, "rate_and_cost": charts::rate_and_cost(&skills)?,
-            "outcome": outcome, "better": settings.direction(outcome),
-            "effects": section(Method::OfferEffect)?, "associations": section(Method::Association)?,
-            "suggestions": self.suggestions, "gaps": self.gaps,
-        });
-        let mut templates = minijinja::Environment::new();
-        templates.add_filter("percent", |it: Option<f64>| {
-            it.map_or("–".into(), |it| format!("{:.0}%", it * 100.0))
-        });
-        templates.add_filter("number", |it: Option<f64>| it.map_or("–".into(), grouped));
-        // The name's ending has every value escaped.
-        let page =
-            templates.render_named_str("report.html", include_str!("report.html"), Serde(&context));
-        page.map_err(|error| Error::Export(error.into()))
+        shown
     }
 }
 
-fn grouped(number: f64) -> String {
+/// Returns the rows of one method's table, each with a picture of its interval.
+fn section(comparisons: &[SkillComparison], method: Method) -> Result<Vec<Value>> {
+    let rows: Vec<_> = comparisons.iter().filter(|row| row.comparison.method == method).collect();
+    let estimates: Vec<_> = rows.iter().map(|row| row.comparison.estimate).collect();
+    let rows = rows.into_iter().zip(charts::intervals(&estimates)?).map(|(row, bar)| {
+        let SkillComparison { skill, comparison } = row;
+        json!({"skill": skill, "comparison": comparison, "words": comparison.in_words(), "bar": bar})
+    });
+    Ok(rows.collect())
+}
+
+fn render(context: &Value) -> Result<String> {
+    let mut templates = minijinja::Environment::new();
+    templates.add_filter("percent", |share: Option<f64>| {
+        share.map_or(NO_FIGURE.into(), |share| format!("{:.0}%", share * 100.0))
+    });
+    templates.add_filter("number", |number: Option<f64>| {
+        number.map_or(NO_FIGURE.into(), with_thousands_marks)
+    });
+    // A template whose name ends in `.html` has every value escaped.
+    templates
+        .render_named_str("report.html", include_str!("report.html"), Serde(context))
+        .map_err(|error| Error::Export(error.into()))
+}
+
+fn with_thousands_marks(number: f64) -> String {
     let digits = format!("{number:.0}");
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    Vec::from_iter(groups).join(",")
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
 }

@@ -1,11 +1,14 @@
+//! What short traces of accesses mean.
+
 use lockmount_accesslog::{Event, EventKind, Time, derive};
 
 use crate::{access, start};
 
 fn events_at(now: Option<i64>, skills: usize, trace: &str) -> Vec<String> {
-    let accesses = Vec::from_iter(trace.split(';').map(access));
+    let accesses: Vec<_> = trace.split(';').map(access).collect();
     let text = |event: Event| {
-        let (slot, path) = (event.slot.unwrap_or(0), event.path.unwrap_or_default());
+        let slot = event.slot.unwrap_or(0);
+        let path = event.path.unwrap_or_default();
         match event.kind {
             EventKind::SkillLoaded => Some(format!("load {slot}")),
             EventKind::SkillFileRead => Some(format!("read {slot}/{path}")),

@@ -1,7 +1,10 @@
+//! Journals, and how they are drained.
+
 use std::fs::{self, File};
 use std::io::Write;
 
-use lockmount_accesslog::{Access, End, Error, Journal, Log, Record, Time};
+use lockmount_accesslog::{Access, Cause, End, Error, Journal, Log, Op, Record, Time};
+use lockmount_skill::State;
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
@@ -9,13 +12,14 @@ use crate::{access, start};
 
 fn begun() -> (TempDir, Journal, Log) {
     let home = tempdir().unwrap();
-    let (journal, log) = (Journal::begin(home.path(), &start(1)), Log::open(home.path()));
-    (home, journal.unwrap(), log.unwrap())
+    let journal = Journal::begin(home.path(), &start(1)).unwrap();
+    let log = Log::open(home.path()).unwrap();
+    (home, journal, log)
 }
 
 fn rows(log: &mut Log, query: &str) -> Value {
-    assert!(log.catch_up().is_empty());
-    json!(log.sql(query).unwrap().rows)
+    assert!(log.journals().catch_up().is_empty());
+    json!(log.views().query(query).unwrap().rows)
 }
 
 fn end() -> Record {
@@ -67,7 +71,7 @@ fn a_session_id_is_never_used_twice() {
         || matches!(Journal::begin(home.path(), &start(1)), Err(Error::SessionIdUsed(_)));
     assert!(is_refused());
     drop(journal);
-    log.catch_up();
+    log.journals().catch_up();
     assert!(is_refused());
 }
 
@@ -82,11 +86,36 @@ fn a_cancelled_session_offered_nothing() {
 }
 
 #[test]
+fn causes_and_the_extra_folder_keep_their_stored_words() {
+    let (_home, mut journal, mut log) = begun();
+    let caused = |op, cause: Cause| Access { op, cause: Some(cause.into()), ..Access::default() };
+    for (access, fields) in [
+        (
+            Access { op: Op::List, in_extra_folder: true, ..Access::default() },
+            r#""list","path":"imported""#,
+        ),
+        (caused(Op::Open, Cause::Revoked), r#""open","error":"revoked""#),
+        (caused(Op::Open, Cause::Damaged), r#""open","error":"damaged""#),
+        (caused(Op::Revoke, Cause::NewState(State::Yanked)), r#""revoke","error":"yanked""#),
+    ] {
+        let record = Record::Access(access);
+        let line = format!(r#"{{"access":{{"time":0,"op":{fields}}}}}"#);
+        assert_eq!(serde_json::to_string(&record).unwrap(), line);
+        assert_eq!(serde_json::from_str::<Record>(&line).unwrap(), record);
+        assert!(journal.append(&record));
+    }
+    assert_eq!(
+        rows(&mut log, "SELECT coalesce(path, error) FROM accesses ORDER BY seq"),
+        json!([["imported"], ["revoked"], ["damaged"], ["yanked"]])
+    );
+}
+
+#[test]
 fn a_query_can_change_nothing() {
     let (home, _journal, log) = begun();
     let copy = home.path().join("copy.db");
     for statement in ["DELETE FROM session", &format!("VACUUM INTO '{}'", copy.display())] {
-        assert!(log.sql(statement).is_err(), "{statement}");
+        assert!(log.views().query(statement).is_err(), "{statement}");
     }
     assert!(!copy.exists());
 }
@@ -95,7 +124,7 @@ fn a_query_can_change_nothing() {
 fn newer_formats_are_refused() {
     let (home, _journal, mut log) = begun();
     fs::write(home.path().join("sessions/new.journal"), "lockmount-journal 99\n{}\n").unwrap();
-    assert!(matches!(log.catch_up()[..], [(_, Error::NewerFormat { found: 99, .. })]));
+    assert!(matches!(log.journals().catch_up()[..], [(_, Error::NewerFormat { found: 99, .. })]));
     let db = rusqlite::Connection::open(home.path().join("access.db")).unwrap();
     db.execute_batch("PRAGMA user_version = 99").unwrap();
     assert!(matches!(Log::open(home.path()), Err(Error::NewerFormat { found: 99, .. })));

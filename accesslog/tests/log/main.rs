@@ -1,38 +1,39 @@
+//! Tests of journals, derivation, the log and analysis, without a mount.
+
 mod derive;
+mod foreign;
+#[path = "../../../tests/support/history.rs"]
+pub mod history;
 mod journal;
-pub mod lift;
+mod lift;
 mod properties;
+mod summary;
 
-use lockmount_accesslog::{Access, Caller, Hook, Offer, Op, Rules, Start, Time};
+use lockmount_accesslog::{Access, Caller, DerivationRules, Hook, Log, Offer, Op, Start, Time};
+use lockmount_skill::Digest;
 
-/// A session with skills `s0`, `s1`… of three files each.
+/// Returns the start of a session with skills `s0`, `s1`… of three files each.
 fn start(skills: usize) -> Start {
-    let offer = |slot| Offer {
-        skill: format!("s{slot}"),
-        digest: format!("sha256:{slot}"),
-        folders: 3,
-        files: 3,
-        ..Offer::default()
-    };
+    let offer = |slot| Offer { folders: 3, files: 3, ..history::offer(&format!("s{slot}")) };
     Start {
         session: "test".parse().unwrap(),
         time: Time(0),
         harness: "generic".into(),
         lock: String::new(),
-        lock_digest: String::new(),
+        lock_digest: Digest::of(b""),
         labels: Default::default(),
         repository: None,
         arms: Vec::new(),
         confined: true,
         hook: Hook::Off,
-        rules: Rules::default(),
+        rules: DerivationRules::default(),
         offers: (0..skills).map(offer).collect(),
     }
 }
 
-/// One access from `MS PROGRAM:PID[<PARENT…] VERB TARGET`, where a target is `/` or `SLOT/PATH`.
+/// Parses an access from `MS PROGRAM:PID[<PARENT…] VERB TARGET`, where a target is `/` or `SLOT/PATH`.
 fn access(line: &str) -> Access {
-    let [ms, who, verb, target] = Vec::from_iter(line.split_whitespace())[..] else {
+    let [ms, who, verb, target] = line.split_whitespace().collect::<Vec<_>>()[..] else {
         panic!("bad access: {line}")
     };
     let caller = who.split_once(':').map(|(program, pids)| {
@@ -56,5 +57,15 @@ fn access(line: &str) -> Access {
         "peek" => Access { read_to_end: Some(false), ..read },
         "open" => Access { bytes_read: Some(0), read_to_end: Some(false), ..base },
         run => Access { run: Some(serde_json::from_value(run.into()).unwrap()), ..read },
+    }
+}
+
+/// Ships every finished session of `from`, and collects it into `to`.
+fn ship(from: &Log, to: &Log) {
+    let outbox = from.outbox();
+    while outbox.pack("bucket", "other-host").unwrap() > 0 {
+        let parcel = outbox.next_parcel("bucket").unwrap().unwrap();
+        to.inbox("bucket").enter(&parcel.batch, parcel.files.try_into().unwrap()).unwrap();
+        outbox.mark_delivered(&parcel.batch).unwrap();
     }
 }

@@ -4,74 +4,98 @@ use std::fs::File;
 use std::io::Write;
 
 use lockmount_accesslog::{
-    Access, End, Hook, Journal, Log, Op, Record, Signal, SignalKind, Start, Time,
+    Access, Cause, DerivationRules, End, EventRow, Hook, Journal, Log, Op, Record, Signal,
+    SignalKind, Start, Time, derive,
 };
+use lockmount_skill::State;
 use proptest::prelude::*;
 use proptest::{collection, sample};
 
 use crate::{access, start};
 
-fn session() -> impl Strategy<Value = Vec<Access>> {
-    let who = sample::select(&["node:1", "bash:2<1", "cat:3<2<1", "grep:4<2<1", "?"][..]);
-    let what = sample::select(
-        &[
-            "list /",
-            "list 0/",
-            "read 0/SKILL.md",
-            "read 1/SKILL.md",
-            "peek 1/SKILL.md",
-            "read 0/é \"x",
-            "open 1/a",
-            "exec 0/x",
-            "interpreter 0/x",
-            "exit 3",
-            "miss gone",
-            "read 7/SKILL.md",
-            "turn",
-            "idle",
-            "load",
-        ][..],
-    );
-    collection::vec((sample::select(&[0, 5, 400, 20_000][..]), who, what), 0..25).prop_map(
-        |steps| {
-            let mut ms = 0;
-            let step = |((pause, who, what), id): ((i64, &str, &str), u64)| {
-                ms += pause;
-                let made = match serde_json::from_value::<SignalKind>(what.into()) {
-                    Ok(kind) => Access {
-                        op: Op::Signal,
-                        signal: Some(Signal::from(kind)),
-                        ..access(&format!("{ms} {who} list 0/"))
-                    },
-                    Err(_) => access(&format!("{ms} {who} {}", what.replace(" \"", "\""))),
-                };
-                Access { handle: Some(id), ..made }
-            };
-            steps.into_iter().zip(1..).map(step).collect()
+const CALLERS: &[&str] = &["node:1", "bash:2<1", "cat:3<2<1", "grep:4<2<1", "?"];
+const PAUSES_MS: &[i64] = &[0, 5, 400, 20_000];
+const DEEDS: &[&str] = &[
+    "list /",
+    "list 0/",
+    "read 0/SKILL.md",
+    "read 1/SKILL.md",
+    "peek 1/SKILL.md",
+    "read 0/é\"x",
+    "open 1/a",
+    "exec 0/x",
+    "interpreter 0/x",
+    "exit 3",
+    "miss gone",
+    "miss [1]",
+    "read 7/SKILL.md",
+    "list-extra",
+    "refused",
+    "head",
+    "revoke",
+    "turn",
+    "idle",
+    "load",
+];
+
+/// Returns the access of one of [`DEEDS`], most of which are in the notation of [`access`].
+fn deed(ms: i64, caller: &str, what: &str) -> Access {
+    let plain = |what: &str| access(&format!("{ms} {caller} {what}"));
+    let signal =
+        |kind| Access { op: Op::Signal, signal: Some(Signal::from(kind)), ..plain("list 0/") };
+    match what {
+        "list-extra" => Access { in_extra_folder: true, ..plain("list /") },
+        "refused" => Access { cause: Some(Cause::Damaged.into()), ..plain("read 0/SKILL.md") },
+        "head" => Access { lines: Some(2), ..plain("read 0/SKILL.md") },
+        "revoke" => Access {
+            op: Op::Revoke,
+            cause: Some(Cause::NewState(State::Held).into()),
+            ..plain("list 1/")
         },
-    )
+        "turn" => signal(SignalKind::Turn),
+        "idle" => signal(SignalKind::Idle),
+        "load" => signal(SignalKind::Load),
+        _ => plain(what),
+    }
 }
 
-/// The events, if the journal is drained after each access that `drains` marks.
-fn events(accesses: &[Access], drains: &[bool], is_doubled: bool) -> String {
+fn session() -> impl Strategy<Value = Vec<Access>> {
+    let step = (sample::select(PAUSES_MS), sample::select(CALLERS), sample::select(DEEDS));
+    collection::vec(step, 0..25).prop_map(|steps| {
+        let mut ms = 0;
+        let mut accesses = Vec::new();
+        for ((pause, caller, what), id) in steps.into_iter().zip(1..) {
+            ms += pause;
+            accesses.push(Access { handle: Some(id), ..deed(ms, caller, what) });
+        }
+        accesses
+    })
+}
+
+/// Returns the start of a session with a hook, and one skill in each of the two roots.
+fn two_roots() -> Start {
+    let rules = DerivationRules { discovers: true, ..Default::default() };
+    let mut start = Start { hook: Hook::Silent, rules, ..start(2) };
+    start.offers[1].in_extra_folder = true;
+    start
+}
+
+/// Returns the events in the log once each access has been journalled `copies` times, with a drain
+/// after each access that `drains` marks.
+fn logged_events(accesses: &[Access], drains: &[bool], copies: usize) -> Vec<EventRow> {
     let home = tempfile::tempdir().unwrap();
-    let mut journal =
-        Journal::begin(home.path(), &Start { hook: Hook::Silent, ..start(2) }).unwrap();
+    let mut journal = Journal::begin(home.path(), &two_roots()).unwrap();
     let mut log = Log::open(home.path()).unwrap();
     for (access, is_drained) in accesses.iter().zip(drains) {
-        (0..1 + usize::from(is_doubled))
-            .for_each(|_| assert!(journal.append(&Record::Access(access.clone()))));
-        assert!(!is_drained || log.catch_up().is_empty());
+        for _ in 0..copies {
+            assert!(journal.append(&Record::Access(access.clone())));
+        }
+        assert!(!is_drained || log.journals().catch_up().is_empty());
     }
-    journal.close(&Record::End(End {
-        time: Time(0),
-        exit_code: None,
-        dropped: 0,
-        restarts: 0,
-        abnormal: false,
-    }));
-    assert!(log.catch_up().is_empty());
-    format!("{:?}", log.events(None).unwrap())
+    let end = End { time: Time(0), exit_code: None, dropped: 0, restarts: 0, abnormal: false };
+    journal.close(&Record::End(end));
+    assert!(log.journals().catch_up().is_empty());
+    log.history().events(None).unwrap()
 }
 
 proptest! {
@@ -79,13 +103,29 @@ proptest! {
 
     #[test]
     fn events_are_the_same_however_the_journal_is_cut(accesses in session(), drains in collection::vec(any::<bool>(), 25)) {
-        prop_assert_eq!(events(&accesses, &drains, true), events(&accesses, &[false; 25], false));
+        prop_assert_eq!(logged_events(&accesses, &drains, 2), logged_events(&accesses, &[false; 25], 1));
     }
 
+    /// Whatever derivation needs of an access must survive both the journal and the tables.
     #[test]
-    fn a_record_survives_its_line(accesses in session()) {
-        for record in accesses.into_iter().map(Record::Access) {
-            prop_assert_eq!(serde_json::from_str::<Record>(&serde_json::to_string(&record).unwrap()).unwrap(), record);
+    fn the_log_has_the_events_of_the_accesses_that_were_journalled(accesses in session()) {
+        let mut start = two_roots();
+        let revocation = accesses.iter().find(|access| access.op == Op::Revoke);
+        start.offers[1].until = revocation.map(|access| access.time);
+        let expected = derive(&start, &accesses, None).events;
+        let logged = logged_events(&accesses, &[false; 25], 1);
+        prop_assert_eq!(logged.len(), expected.len());
+        for (row, event) in logged.into_iter().zip(expected) {
+            let offer = event.slot.and_then(|slot| start.offers.get(slot));
+            let skill = offer.map(|offer| offer.skill.to_string()).or(event.name);
+            prop_assert_eq!(row.skill.map(|name| name.to_string()), skill);
+            prop_assert_eq!(row.event, event.kind);
+            prop_assert_eq!(row.evidence, event.evidence);
+            prop_assert_eq!(row.trigger, event.trigger.map(Into::into));
+            prop_assert_eq!(
+                (row.path, row.turn, row.tokens, row.exit_code, row.duration_ms),
+                (event.path, event.turn, event.tokens, event.exit_code, event.duration_ms)
+            );
         }
     }
 
@@ -98,7 +138,7 @@ proptest! {
         journal.append(&Record::Access(access("1 cat:1 read 0/SKILL.md")));
         drop(journal);
         let mut log = Log::open(home.path()).unwrap();
-        prop_assert!(log.catch_up().is_empty());
-        prop_assert_eq!(log.events(None).unwrap().len(), 2);
+        prop_assert!(log.journals().catch_up().is_empty());
+        prop_assert_eq!(log.history().events(None).unwrap().len(), 2);
     }
 }

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 
-use lockmount_accesslog::{Format, Time, VIEWS};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use lockmount_accesslog::{ExportFormat, LogView, Period, Time};
 
 use super::output;
 use crate::error::{Error, Result, ResultExt};
@@ -21,12 +22,18 @@ enum Kind {
     Parquet,
 }
 
+fn view_parser() -> impl TypedValueParser<Value = LogView> {
+    PossibleValuesParser::new(LogView::ALL.map(LogView::name)).try_map(|name| {
+        LogView::ALL.into_iter().find(|view| view.name() == name).ok_or("there is no such view")
+    })
+}
+
 #[derive(clap::Args)]
 pub struct Export {
     #[arg(long, default_value = "jsonl")]
     format: Kind,
-    #[arg(long, default_value = VIEWS[0], value_parser = VIEWS)]
-    view: String,
+    #[arg(long, default_value_t = LogView::Events, value_parser = view_parser())]
+    view: LogView,
     /// Only sessions that started from then on: an age such as 14d, or a date in UTC
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     since: Option<Time>,
@@ -41,11 +48,12 @@ pub struct Export {
 impl Export {
     pub fn run(self, cx: &Context) -> Result<()> {
         let format = match self.format {
-            Kind::Jsonl => Format::JsonLines,
-            Kind::Csv => Format::Csv,
-            Kind::Parquet => Format::Parquet,
+            Kind::Jsonl => ExportFormat::JsonLines,
+            Kind::Csv => ExportFormat::Csv,
+            Kind::Parquet => ExportFormat::Parquet,
         };
-        let request = log::Export { view: self.view, format, since: self.since, until: self.until };
+        let period = Period { since: self.since, until: self.until };
+        let request = log::Export { view: self.view, format, period };
         if let Some(path) = &self.output {
             return log::export(cx, &request, || {
                 let file =

@@ -1,6 +1,6 @@
 //! `sessions`, `events`, `derive` and `sql`.
 
-use lockmount_accesslog::{EventRow, SessionId, SessionRow};
+use lockmount_accesslog::{EventKind, EventRow, SessionId, SessionRow};
 use serde_json::{Map, Value};
 
 use super::options::Format;
@@ -71,8 +71,10 @@ fn print_session(details: &SessionDetails) -> Result<()> {
     let session = &details.summary.session;
     print_sessions(std::slice::from_ref(session))?;
     output::escaped(format_args!("\n{}", summary::describe(&details.summary)))?;
-    let trials = details.trials.iter().map(|row| ["trial", &row.trial, &row.arm]);
-    let outcomes = details.outcomes.iter().map(|row| ["outcome", &row.key, &row.value]);
+    let trials =
+        details.trials.iter().map(|row| ["trial".into(), row.trial.clone(), row.arm.to_string()]);
+    let outcomes =
+        details.outcomes.iter().map(|row| ["outcome".into(), row.key.clone(), row.value.clone()]);
     let notes: Vec<_> = trials.chain(outcomes).collect();
     if !notes.is_empty() {
         Table::new(notes).indented().print()?;
@@ -88,14 +90,14 @@ fn timeline(session: &SessionRow, events: &[EventRow]) -> Table {
     let clock = |time: &str| format!("{:>8.1} s", seconds(time) - seconds(&session.started));
     let (at_start, later): (Vec<_>, Vec<_>) = events
         .iter()
-        .partition(|event| event.event == "skill_listed" && event.time == session.started);
+        .partition(|event| event.event == EventKind::SkillListed && event.time == session.started);
 
     let offered = some_of(at_start.iter().filter_map(|event| event.skill.as_ref()));
     let mut rows = vec![[clock(&session.started), "started".into(), String::new(), offered]];
     for event in later {
         rows.push([
             clock(&event.time),
-            event.event.trim_start_matches("skill_").replace('_', " "),
+            event.event.to_string().trim_start_matches("skill_").replace('_', " "),
             summary::skill_and_label(event),
             format!("{} ({})", detail(event), event.evidence).trim().into(),
         ]);
@@ -163,14 +165,14 @@ fn cells(event: &EventRow) -> [String; 6] {
 }
 
 fn detail(event: &EventRow) -> String {
-    let is_load = event.event == "skill_loaded";
+    let is_load = event.event == EventKind::SkillLoaded;
     let parts = [
         event.path.clone().filter(|_| !is_load),
         event.trigger.as_ref().map(|trigger| format!("trigger {trigger}")),
         event.turn.map(|turn| format!("turn {turn}")),
         (is_load && !event.in_lock).then(|| "outside the lock".into()),
         event.tokens.map(|tokens| count(tokens, "token")),
-        (event.event == "skill_script_run").then(|| summary::how_run_ended(event)),
+        (event.event == EventKind::SkillScriptRun).then(|| summary::how_run_ended(event)),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use lockmount_accesslog::analysis::{Comparison, Direction, Method, Sample};
-use lockmount_accesslog::{Outcome, SessionId};
+use lockmount_accesslog::analysis::{Benefit, Comparison, Direction, Method, Sample};
+use lockmount_accesslog::{Outcome, OutcomeValue, SessionId};
+use lockmount_skill::Origin;
 use serde::Serialize;
-use serde_json::json;
 
 use super::options::{Format, Scope, key_value};
 use super::output::{self, Table};
 use super::terminal;
 use crate::error::{Error, Result};
 use crate::home::Context;
-use crate::ops::outcomes::{self, Estimates, Outcomes};
+use crate::ops::outcomes::{self, Estimates, OutcomeSource};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -33,17 +33,29 @@ pub struct RecordOutcome {
     format: Format,
 }
 
+#[derive(Serialize)]
+struct OutcomeJson<'a> {
+    session: &'a SessionId,
+    key: &'a str,
+    value: Option<f64>,
+}
+
+impl<'a> From<&'a Outcome> for OutcomeJson<'a> {
+    fn from(Outcome { session, key, value }: &'a Outcome) -> Self {
+        Self { session, key, value: value.map(OutcomeValue::number) }
+    }
+}
+
 impl RecordOutcome {
     pub fn run(self, cx: &Context) -> Result<()> {
         let source = match (self.from, self.session) {
-            (Some(path), _) => Outcomes::File { path, only: self.only },
-            (None, Some(session)) => Outcomes::Given { session, values: self.values },
+            (Some(path), _) => OutcomeSource::File { path, only: self.only },
+            (None, Some(session)) => OutcomeSource::Given { session, values: self.values },
             (None, None) => return Err(Error::invalid("give a session, or --from")),
         };
         let recorded = outcomes::record(cx, &source)?;
         if self.format.json {
-            let row = |Outcome { session, key, value }: &Outcome| json!({"session": session, "key": key, "value": value.map(|value| value.number())});
-            return output::json(&recorded.iter().map(row).collect::<Vec<_>>());
+            return output::json(&recorded.iter().map(OutcomeJson::from).collect::<Vec<_>>());
         }
         let sessions: HashSet<_> =
             recorded.iter().map(|outcome| outcome.session.as_str()).collect();
@@ -75,7 +87,7 @@ pub struct Lift {
 #[derive(Serialize)]
 struct LiftJson<'a> {
     skill: &'a str,
-    origin: &'a str,
+    origin: &'a Origin,
     outcome: &'a str,
     better: Option<Direction>,
     #[serde(flatten)]
@@ -116,8 +128,8 @@ fn print_comparison(
 ) -> Result<()> {
     let (title, [with, without]) = headings(comparison, baseline);
     let verdict = match better.and_then(|better| comparison.benefit(better)) {
-        Some((worst, _)) if worst > 0.0 => ": better",
-        Some((_, best)) if best < 0.0 => ": worse",
+        Some(Benefit { worst, .. }) if worst > 0.0 => ": better",
+        Some(Benefit { best, .. }) if best < 0.0 => ": worse",
         Some(_) => ": no clear difference",
         None => "",
     };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use lockmount_accesslog::{EventRow, SessionRow};
+use lockmount_accesslog::{EventKind, EventRow, Evidence, Lenient, SessionRow, Trigger};
 
 use super::output::Table;
 use super::terminal::{self, escape};
@@ -31,7 +31,7 @@ pub fn describe(Summary { session, events }: &Summary) -> String {
         });
         by_skill[position].push(event);
     }
-    by_skill.sort_by_key(|events| events[0].event == "skill_requested_missing");
+    by_skill.sort_by_key(|events| events[0].event == EventKind::SkillRequestedMissing);
 
     let heading = escape(heading(session));
     if by_skill.is_empty() {
@@ -67,19 +67,19 @@ fn heading(session: &SessionRow) -> String {
 /// Sums up the events of one skill, of which there is at least one.
 fn row(events: &[&EventRow]) -> [String; 3] {
     let name = skill_and_label(events[0]);
-    if events[0].event == "skill_requested_missing" {
+    if events[0].event == EventKind::SkillRequestedMissing {
         return ["missing".into(), name, "asked for, not in the lock".into()];
     }
-    let of_kind = |kind| events.iter().copied().filter(move |event| event.event == kind);
-    let first_load = of_kind("skill_loaded").next();
-    let was_revoked = of_kind("skill_revoked").next().is_some();
+    let of_kind = |kind: EventKind| events.iter().copied().filter(move |event| event.event == kind);
+    let first_load = of_kind(EventKind::SkillLoaded).next();
+    let was_revoked = of_kind(EventKind::SkillRevoked).next().is_some();
 
     let mut doings = Vec::new();
-    let files: BTreeSet<_> = of_kind("skill_file_read").map(|read| &read.path).collect();
+    let files: BTreeSet<_> = of_kind(EventKind::SkillFileRead).map(|read| &read.path).collect();
     if !files.is_empty() {
         doings.push(format!("read {}", count(files.len(), "file")));
     }
-    doings.extend(describe_runs(&of_kind("skill_script_run").collect::<Vec<_>>()));
+    doings.extend(describe_runs(&of_kind(EventKind::SkillScriptRun).collect::<Vec<_>>()));
     if was_revoked && first_load.is_none() && doings.is_empty() {
         return ["revoked".into(), name, String::new()];
     } else if was_revoked {
@@ -104,22 +104,23 @@ fn describe_runs(runs: &[&EventRow]) -> Vec<String> {
 }
 
 fn how_loaded(load: &EventRow) -> String {
-    let by = match load.trigger.as_deref() {
-        Some("model") => Some("by the model"),
-        Some("person") => Some("by a person"),
-        Some("nested") => Some("by another skill"),
-        Some("preload") => Some("at the start"),
-        Some("plan_item") => Some("at the start, as required"),
-        _ => None,
+    let by = match load.trigger.as_ref().and_then(Lenient::known) {
+        Some(Trigger::Model) => Some("by the model"),
+        Some(Trigger::Person) => Some("by a person"),
+        Some(Trigger::Nested) => Some("by another skill"),
+        Some(Trigger::Preload) => Some("at the start"),
+        Some(Trigger::PlanItem) => Some("at the start, as required"),
+        Some(Trigger::Unknown) | None => None,
     };
-    let inferred = (load.evidence == "inferred").then_some("(inferred)");
+    let inferred = (load.evidence == Evidence::Inferred).then_some("(inferred)");
     let outside = (!load.in_lock).then_some("from outside the lock");
     [by, inferred, outside].into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 /// Returns an event's skill and its label, as far as the event has them.
 pub fn skill_and_label(event: &EventRow) -> String {
-    event.skill.iter().chain(&event.label).cloned().collect::<Vec<_>>().join(" ")
+    let skill = event.skill.as_ref().map(Lenient::as_str);
+    [skill, event.label.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 /// Says how a script's run ended.

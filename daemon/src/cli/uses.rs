@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use lockmount_accesslog::analysis::{By, Use};
+use lockmount_accesslog::analysis::{By, GroupColumn, GroupKey, Use};
 
 use super::options::{Format, Scope};
 use super::output::{self, Table};
 use super::{log, terminal};
 use crate::error::Result;
 use crate::home::Context;
-use crate::ops::uses::{self, Rows};
+use crate::ops::uses::{self, Grouping};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -32,9 +32,9 @@ pub struct Uses {
 impl Uses {
     pub fn run(self, cx: &Context) -> Result<()> {
         let rows = if self.never_loaded {
-            Rows::NeverLoaded
+            Grouping::NeverLoaded
         } else {
-            Rows::GroupedBy(self.by.iter().map(|word| By::from(word.trim())).collect())
+            Grouping::GroupedBy(self.by.iter().map(|word| By::from(word.trim())).collect())
         };
         let usage =
             uses::uses(cx, &uses::Uses { skill: self.skill, filter: self.scope.filter(), rows })?;
@@ -53,23 +53,31 @@ impl Uses {
 
 /// Makes the table of `rows`, which all have the columns of `first`.
 fn table(first: &Use, rows: &[Use]) -> Table {
-    // An origin tells two skills of one name apart, and is too long to show otherwise.
-    let mut origins = HashMap::new();
-    let shares_a_name = rows.iter().any(|row| {
-        *origins.entry(row.text("skill")).or_insert(row.text("origin")) != row.text("origin")
-    });
-    let is_shown = |key: &&String| *key != "digest" && (shares_a_name || *key != "origin");
-    let keys: Vec<_> = first.group.keys().filter(is_shown).map(String::as_str).collect();
-
-    let names = keys.iter().copied().chain(figures(first).into_iter().map(|(name, _)| name));
+    let shows_origins = shares_a_name(rows);
+    let is_shown = |column: &&GroupColumn| match column.key {
+        GroupKey::Digest(_) => false,
+        // An origin tells two skills of one name apart, and is too long to show otherwise.
+        GroupKey::Origin(_) => shows_origins,
+        _ => true,
+    };
     let cells = |row: &Use| {
-        let group = keys.iter().map(|key| match row.text(key) {
-            "" => "-".to_owned(),
-            text => text.to_owned(),
+        let group = row.group.columns().iter().filter(is_shown).map(|column| {
+            column.key.text().filter(|text| !text.is_empty()).map_or("-".into(), String::from)
         });
         group.chain(figures(row).into_iter().map(|(_, value)| value)).collect::<Vec<_>>()
     };
+    let keys = first.group.columns().iter().filter(is_shown).map(|column| column.name.as_str());
+    let names = keys.chain(figures(first).into_iter().map(|(name, _)| name));
     Table::new(rows.iter().map(cells)).header(names.map(str::to_uppercase))
+}
+
+/// Returns whether two of the rows are about different skills of one name.
+fn shares_a_name(rows: &[Use]) -> bool {
+    let mut origins = HashMap::new();
+    rows.iter().any(|row| {
+        let origin = row.group.origin();
+        *origins.entry(row.group.skill()).or_insert(origin) != origin
+    })
 }
 
 /// Returns the name and the text of each figure of a row.
@@ -83,7 +91,7 @@ fn figures(row: &Use) -> Vec<(&'static str, String)> {
         ("offered", row.offered.to_string()),
         ("unobserved", row.unobserved.to_string()),
         ("loaded", row.loaded.to_string()),
-        ("inferred", row.evidence["inferred"].to_string()),
+        ("inferred", row.evidence.inferred.to_string()),
         ("rate", percent(row.load_rate)),
         ("missed", rounded((row.in_scope > 0).then_some(row.missed as f64))),
         ("followed", percent(row.follow_through)),
@@ -109,6 +117,6 @@ pub fn side_by_side(versions: &[Use]) -> Table {
             rows[position].push(value);
         }
     }
-    let labels = versions.iter().map(|version| version.text("label"));
+    let labels = versions.iter().map(|version| version.group.version_label().unwrap_or_default());
     Table::new(rows).header([""].into_iter().chain(labels))
 }

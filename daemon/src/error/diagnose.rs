@@ -207,8 +207,8 @@ impl Diagnose for LogError {
             Self::Database(_) if self.is_damage() => ErrorKind::Damaged,
             Self::Database(_) if self.is_unwritable() => ErrorKind::Unwritable,
             Self::Database(_) | Self::Export(_) => ErrorKind::Failed,
-            Self::NewerFormat { .. } => ErrorKind::Unsupported,
-            Self::BadJournal(_) | Self::BadSummary(_) | Self::BadBatch(..) => ErrorKind::Damaged,
+            Self::NewerFormat { .. } | Self::ForeignValue(_) => ErrorKind::Unsupported,
+            Self::BadJournal(_) | Self::BadBatch(..) => ErrorKind::Damaged,
             Self::BadSessionId | Self::Query(_) | Self::MixedOutcome(_) => ErrorKind::Invalid,
             Self::SessionIdUsed(_) => ErrorKind::Conflict,
             Self::NoSuchSession(_) => ErrorKind::NotFound,
@@ -218,7 +218,7 @@ impl Diagnose for LogError {
 
     fn hint(&self) -> Option<String> {
         let hint = match self {
-            Self::NewerFormat { .. } => UPGRADE,
+            Self::NewerFormat { .. } | Self::ForeignValue(_) => UPGRADE,
             Self::SessionIdUsed(_) => "choose another, or leave --session out",
             Self::NoSuchSession(_) => "`lockmount sessions` lists them",
             Self::Database(_) if self.is_disk_full() => MAKE_ROOM,

@@ -28,7 +28,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use lockmount_accesslog::Rules;
+use lockmount_accesslog::DerivationRules;
 use lockmount_lockfile::{Serving, catalog};
 use lockmount_skill::lint::Limits;
 use lockmount_skill::yaml;
@@ -87,7 +87,7 @@ pub struct Profile {
     pub limits: Limits,
     /// How events are derived from the harness's accesses to the mount.
     #[serde(default)]
-    pub rules: Rules,
+    pub rules: DerivationRules,
     /// How to read the events that the harness sends to a hook, if it has hooks.
     #[serde(default)]
     pub hook: Option<Hook>,

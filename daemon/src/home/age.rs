@@ -57,11 +57,6 @@ pub fn moment(text: &str) -> Result<Time, String> {
         .map_err(|_| "give an age such as 14d, or a date such as 2026-03-01".into())
 }
 
-/// Formats a time as the log's views do: in RFC 3339, in UTC, to the millisecond.
-pub fn rfc_3339(time: Time) -> String {
-    format!("{:.3}", jiff::Timestamp::from_microsecond(time.0).unwrap_or_default())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -100,6 +95,8 @@ mod tests {
 
     #[test]
     fn a_moment_is_a_time_or_a_date() {
+        let rfc_3339 =
+            |time: Time| format!("{:.3}", jiff::Timestamp::from_microsecond(time.0).unwrap());
         let parsed = |text| moment(text).map(rfc_3339);
         assert_eq!(parsed("2026-03-01").unwrap(), "2026-03-01T00:00:00.000Z");
         assert_eq!(parsed("2026-03-01T12:00:00+02:00").unwrap(), "2026-03-01T10:00:00.000Z");

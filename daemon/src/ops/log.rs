@@ -5,14 +5,15 @@ use std::io::Write;
 use std::time::Duration;
 
 use lockmount_accesslog::{
-    EventRow, Format, Log, OutcomeRow, Rows, SessionId, SessionRow, Time, TrialRow,
+    Error as LogError, EventKind, EventRow, ExportFormat, Lenient, LiveSession, Log, LogView,
+    OutcomeRow, Period, QueryResult, SessionId, SessionRow, Time, TrialRow,
 };
+use lockmount_skill::SkillName;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::harness::Profile;
 use crate::home::Context;
-use crate::home::age::rfc_3339;
 use crate::session::Summary;
 
 /// How often [`follow`] looks for new events.
@@ -21,7 +22,7 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(300);
 /// Opens the log, with what running and killed sessions have journalled so far.
 pub(super) fn open(cx: &Context) -> Result<Log> {
     let mut log = Log::open(cx.home.path())?;
-    for (session, error) in log.catch_up() {
+    for (session, error) in log.journals().catch_up() {
         let doing = format!("the records of session {session} may be incomplete");
         cx.notices.warn(Error::from(error).context(doing));
     }
@@ -31,7 +32,7 @@ pub(super) fn open(cx: &Context) -> Result<Log> {
 /// Lists every session, oldest first.
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn sessions(cx: &Context) -> Result<Vec<SessionRow>> {
-    Ok(open(cx)?.sessions(None)?)
+    Ok(open(cx)?.history().sessions(None)?)
 }
 
 /// All that the log has of one session.
@@ -53,16 +54,16 @@ pub fn session(cx: &Context, id: &SessionId) -> Result<SessionDetails> {
     let log = open(cx)?;
     Ok(SessionDetails {
         summary: Summary::read(&log, id)?,
-        trials: log.trials(id)?,
-        outcomes: log.outcomes(id)?,
-        events: log.events(Some(id))?,
+        trials: log.history().trials(id)?,
+        outcomes: log.outcomes().of_session(id)?,
+        events: log.history().events(Some(id))?,
     })
 }
 
 /// Lists the events of one session, or of all, in order.
 #[tracing::instrument(level = "debug", skip(cx))]
 pub fn events(cx: &Context, only: Option<&SessionId>) -> Result<Vec<EventRow>> {
-    Ok(open(cx)?.events(only)?)
+    Ok(open(cx)?.history().events(only)?)
 }
 
 /// Hands the events of running sessions to `on_event`, and then each new one as it comes.
@@ -77,31 +78,31 @@ pub fn follow(
     let mut log = open(cx)?;
     if only.is_some() {
         // This fails if there is no such session.
-        log.sessions(only)?;
+        log.history().sessions(only)?;
     }
     // A session that is asked for is shown even if it is over.
     let since = if only.is_some() { Time(0) } else { Time::now() };
-    let mut seen = HashMap::<String, SeenEvents>::new();
+    let mut seen = HashMap::<SessionId, SeenEvents>::new();
     let mut ended = HashSet::new();
     loop {
-        for (id, is_running) in log.live_sessions(since)? {
-            if only.is_some_and(|only| *only != id) || ended.contains(id.as_str()) {
+        for LiveSession { session: id, is_running } in log.history().live_sessions(since)? {
+            if only.is_some_and(|only| *only != id) || ended.contains(&id) {
                 continue;
             }
-            let events = log.events(Some(&id))?;
-            for event in seen.entry(id.to_string()).or_default().take_new(events, is_running) {
+            let events = log.history().events(Some(&id))?;
+            for event in seen.entry(id.clone()).or_default().take_new(events, is_running) {
                 on_event(&event)?;
             }
             if !is_running {
-                seen.remove(id.as_str());
-                ended.insert(id.to_string());
+                seen.remove(&id);
+                ended.insert(id);
             }
         }
         if only.is_some() && seen.is_empty() {
             return Ok(());
         }
         std::thread::sleep(FOLLOW_INTERVAL);
-        log.catch_up();
+        log.journals().catch_up();
     }
 }
 
@@ -112,18 +113,28 @@ pub fn follow(
 #[derive(Default)]
 struct SeenEvents(HashSet<(EventKey, u32)>);
 
-type EventKey = (String, Option<String>, Option<String>);
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct EventKey {
+    kind: Lenient<EventKind>,
+    skill: Option<Lenient<SkillName>>,
+    path: Option<String>,
+}
 
 impl SeenEvents {
     fn take_new(&mut self, mut events: Vec<EventRow>, is_running: bool) -> Vec<EventRow> {
         let mut counts = HashMap::<EventKey, u32>::new();
         events.retain(|event| {
-            let key = (event.event.clone(), event.skill.clone(), event.path.clone());
+            let key = EventKey {
+                kind: event.event.clone(),
+                skill: event.skill.clone(),
+                path: event.path.clone(),
+            };
             let count = counts.entry(key.clone()).or_default();
             *count += 1;
             // A script's event is complete only once the script has ended.
-            let is_pending =
-                is_running && event.event == "skill_script_run" && event.duration_ms.is_none();
+            let is_pending = is_running
+                && event.event == EventKind::SkillScriptRun
+                && event.duration_ms.is_none();
             !is_pending && self.0.insert((key, *count))
         });
         events
@@ -132,7 +143,7 @@ impl SeenEvents {
 
 /// What [`derive`] has done.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Derived {
+pub struct Rederived {
     /// How many sessions were derived again.
     pub derived: usize,
     /// The sessions whose events have changed.
@@ -141,11 +152,11 @@ pub struct Derived {
 
 /// Derives the events of one past session again, or of all, under today's rules.
 #[tracing::instrument(level = "debug", skip(cx))]
-pub fn derive(cx: &Context, only: Option<&SessionId>) -> Result<Derived> {
+pub fn derive(cx: &Context, only: Option<&SessionId>) -> Result<Rederived> {
     let mut log = open(cx)?;
     let profiles = Profile::all(&cx.home)?;
-    let mut result = Derived::default();
-    for SessionRow { session, harness, pruned, .. } in log.sessions(only)? {
+    let mut result = Rederived::default();
+    for SessionRow { session, harness, pruned, .. } in log.history().sessions(only)? {
         if pruned && only.is_some() {
             let message = format!("session {session} is pruned, so its events stay as they are");
             return Err(Error::conflict(message));
@@ -158,9 +169,15 @@ pub fn derive(cx: &Context, only: Option<&SessionId>) -> Result<Derived> {
             ));
             continue;
         };
-        result.derived += 1;
-        if log.derive_with(&session.parse()?, &profile.rules)? {
-            result.changed.push(session);
+        match log.journals().derive_with(&session.parse()?, &profile.rules) {
+            Ok(has_changed) => {
+                result.derived += 1;
+                result.changed.extend(has_changed.then_some(session));
+            }
+            Err(error @ LogError::ForeignValue(_)) => {
+                cx.notices.warn(format_args!("session {session} is left as it is: {error}"));
+            }
+            Err(error) => return Err(error.into()),
         }
     }
     Ok(result)
@@ -168,21 +185,19 @@ pub fn derive(cx: &Context, only: Option<&SessionId>) -> Result<Derived> {
 
 /// Runs one read-only statement over the log's views.
 #[tracing::instrument(level = "debug", skip_all)]
-pub fn sql(cx: &Context, query: &str) -> Result<Rows> {
-    Ok(open(cx)?.sql(query)?)
+pub fn sql(cx: &Context, query: &str) -> Result<QueryResult> {
+    Ok(open(cx)?.views().query(query)?)
 }
 
 /// Which part of the log to export, and in what form.
 #[derive(Clone, Debug)]
 pub struct Export {
     /// One of the log's views.
-    pub view: String,
+    pub view: LogView,
     /// The form to write.
-    pub format: Format,
-    /// Only sessions that started then or later.
-    pub since: Option<Time>,
-    /// Only sessions that started before then.
-    pub until: Option<Time>,
+    pub format: ExportFormat,
+    /// When the sessions must have started.
+    pub period: Period,
 }
 
 /// Writes a view of the log. `create` is called for the writer only once the log has opened, so
@@ -194,7 +209,5 @@ pub fn export<W: Write + Send>(
     create: impl FnOnce() -> Result<W>,
 ) -> Result<()> {
     let log = open(cx)?;
-    let since = request.since.map_or("0".into(), rfc_3339);
-    let until = request.until.map_or("A".into(), rfc_3339);
-    Ok(log.export(&request.view, [&since, &until], request.format, create()?)?)
+    Ok(log.views().export(request.view, request.period, request.format, create()?)?)
 }

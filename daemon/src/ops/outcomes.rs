@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use lockmount_accesslog::analysis::{self, Comparison, Direction, Facts, Filter, Wanted};
+use lockmount_accesslog::analysis::{self, Comparison, Direction, Facts, Filter};
 use lockmount_accesslog::{Outcome, SessionId, outcome};
-use lockmount_skill::nearest;
+use lockmount_skill::{Origin, Pin, nearest};
 
 use super::{log, uses};
 use crate::error::{Error, ErrorKind, Result, ResultExt};
@@ -13,7 +13,7 @@ use crate::text::some_of;
 
 /// Where outcomes come from.
 #[derive(Clone, Debug)]
-pub enum Outcomes {
+pub enum OutcomeSource {
     /// They are given as keys and values. An empty value removes the outcome.
     Given {
         /// The session that they are about.
@@ -32,12 +32,12 @@ pub enum Outcomes {
 
 /// Records all the outcomes or none, and returns them.
 #[tracing::instrument(level = "debug", name = "record_outcomes", skip_all)]
-pub fn record(cx: &Context, source: &Outcomes) -> Result<Vec<Outcome>> {
+pub fn record(cx: &Context, source: &OutcomeSource) -> Result<Vec<Outcome>> {
     let outcomes = match source {
-        Outcomes::Given { session, values } => parse_given(session, values)?,
-        Outcomes::File { path, only } => parse_file(path, only)?,
+        OutcomeSource::Given { session, values } => parse_given(session, values)?,
+        OutcomeSource::File { path, only } => parse_file(path, only)?,
     };
-    log::open(cx)?.record_outcomes(&outcomes).context("nothing was recorded")?;
+    log::open(cx)?.outcomes().record(&outcomes).context("nothing was recorded")?;
     Ok(outcomes)
 }
 
@@ -55,8 +55,8 @@ fn parse_given(session: &SessionId, values: &[(String, String)]) -> Result<Vec<O
 
 fn parse_file(path: &Path, only: &[String]) -> Result<Vec<Outcome>> {
     let text = text_file::read(if path == "-" { Path::new("/dev/stdin") } else { path })?;
-    Outcome::parse_file(&text, only).map_err(|(line, problem)| {
-        Error::invalid(format!("{}:{line}: {problem}", path.display()))
+    outcome::parse_file(&text, only).map_err(|error| {
+        Error::invalid(format!("{}:{error}", path.display()))
             .with_hint("nothing was recorded; correct it, or name the columns to take with --only")
     })
 }
@@ -94,7 +94,7 @@ pub struct Estimates {
     /// The skill, as it was named, without its pin.
     pub skill: String,
     /// Its origin.
-    pub origin: String,
+    pub origin: Origin,
     /// The outcome's key.
     pub outcome: String,
     /// Which way the outcome is better, if the settings say.
@@ -106,24 +106,25 @@ pub struct Estimates {
 /// Estimates whether a skill goes with, or causes, better outcomes.
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn lift(cx: &Context, request: &Lift) -> Result<Estimates> {
-    let facts = log::open(cx)?.all_facts(&request.filter)?;
+    let facts = log::open(cx)?.summaries().all_facts(&request.filter)?;
     let asked = uses::offered(&request.skill, &facts)?;
     let outcome = known_outcome(&request.outcome, &facts)?;
-    let origins = Vec::from_iter(facts.origins(asked));
+    let origins: Vec<&Origin> = facts.origins(asked).into_iter().collect();
     let [origin] = origins[..] else {
         let message = format!("`{}` could mean {} skills", request.skill, origins.len());
+        let origins: Vec<&str> = origins.into_iter().map(Origin::as_str).collect();
         return Err(Error::new(ErrorKind::Ambiguous, message)
             .with_hint(format!("name its origin: {}", origins.join(" or "))));
     };
-    let baseline = request.baseline.as_deref();
+    let baseline = request.baseline.as_deref().map(Pin);
     if let Some(baseline) = baseline {
         uses::offered(&format!("{origin}@{baseline}"), &facts)?;
     }
     Ok(Estimates {
         skill: asked.skill.into(),
-        origin: origin.into(),
+        origin: origin.clone(),
         better: cx.home.config()?.analysis.direction(&outcome),
-        comparisons: analysis::lift(&facts, Wanted { skill: origin, ..asked }, &outcome, baseline),
+        comparisons: analysis::lift(&facts, origin, asked.pin, &outcome, baseline),
         outcome,
     })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use lockmount_accesslog::{Batch, Error as LogError, Log, Time};
+use lockmount_accesslog::{Batch, BatchFiles, Error as LogError, Log, Time};
 use lockmount_store::Decision;
 use lockmount_store::remote::{Got, Objects, Transfers, transfer};
 use serde::Serialize;
@@ -75,24 +75,24 @@ pub struct Sent {
 /// Ships the finished sessions that have not been shipped yet.
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn ship(cx: &Context, request: &Ship) -> Result<Shipments> {
-    let mut log = log::open(cx)?;
+    let log = log::open(cx)?;
     let host = cx.home.config()?.host();
     if request.again {
-        log.revise_all()?;
+        log.outbox().revise_all()?;
     }
     let has_bucket = request.bucket.is_some() || request.collector.is_none();
     let bucket = has_bucket.then(|| {
         let url = remotes::choose(&cx.home, request.bucket.as_ref())?;
-        to_bucket(&mut log, &url, &host, request.again)
+        to_bucket(&log, &url, &host, request.again)
     });
-    let collector = request.collector.as_ref().map(|url| to_collector(cx, &mut log, url, &host));
+    let collector = request.collector.as_ref().map(|url| to_collector(cx, &log, url, &host));
     Ok(Shipments { bucket, collector })
 }
 
 /// Ships at a session's end. A failure is also sent as a notice, since the session itself is done.
 pub fn ship_after_session(cx: &Context, url: &Url) -> Result<Shipment> {
-    let shipped = log::open(cx)
-        .and_then(|mut log| to_bucket(&mut log, url, &cx.home.config()?.host(), false));
+    let shipped =
+        log::open(cx).and_then(|log| to_bucket(&log, url, &cx.home.config()?.host(), false));
     shipped.map_err(|error| {
         let home = cx.home.path().display();
         let error = error.context(format!("NOT SHIPPED, so the records are only in {home}"));
@@ -101,16 +101,17 @@ pub fn ship_after_session(cx: &Context, url: &Url) -> Result<Shipment> {
     })
 }
 
-fn to_bucket(log: &mut Log, url: &Url, host: &str, is_anew: bool) -> Result<Shipment> {
+fn to_bucket(log: &Log, url: &Url, host: &str, is_anew: bool) -> Result<Shipment> {
     let bucket = Bucket::open(url, Timeouts::Usual)?;
-    if !is_anew && bucket.lacks_folder(Batch::LISTED_IN) && log.has_delivered(url.as_str())? {
+    let outbox = log.outbox();
+    if !is_anew && bucket.lacks_folder(Batch::LISTED_IN) && outbox.has_delivered(url.as_str())? {
         return Err(Error::not_found(format!("{url} does not have what was shipped there before"))
             .with_hint("mount it; if that is lost, `lockmount ship --again` sends it anew"));
     }
     let mut shipment = Shipment { url: url.clone(), sessions: 0, batches: 0, bytes: 0 };
     loop {
         // What an earlier try has left goes first, and no more is packed while the bucket is down.
-        while let Some(parcel) = log.parcel(url.as_str())? {
+        while let Some(parcel) = outbox.next_parcel(url.as_str())? {
             let files: Vec<_> = parcel.batch.paths().into_iter().zip(parcel.files).collect();
             // The last file is the one that readers list, so it is written only after the others.
             let (others, last) = files.split_at(files.len() - 1);
@@ -119,12 +120,12 @@ fn to_bucket(log: &mut Log, url: &Url, host: &str, is_anew: bool) -> Result<Ship
                     transfer(stage, |(path, bytes)| bucket.put(path, bytes.clone()));
                 outcome?;
             }
-            log.delivered(&parcel.batch)?;
+            outbox.mark_delivered(&parcel.batch)?;
             shipment.sessions += parcel.sessions;
             shipment.batches += 1;
             shipment.bytes += files.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
         }
-        if log.pack(url.as_str(), host)? == 0 {
+        if outbox.pack(url.as_str(), host)? == 0 {
             return Ok(shipment);
         }
     }
@@ -132,21 +133,20 @@ fn to_bucket(log: &mut Log, url: &Url, host: &str, is_anew: bool) -> Result<Ship
 
 /// Each record is marked once the collector has taken it. So a crash in between sends it again, with
 /// the same `log.record.uid`.
-fn to_collector(cx: &Context, log: &mut Log, url: &Url, host: &str) -> Result<Sent> {
+fn to_collector(cx: &Context, log: &Log, url: &Url, host: &str) -> Result<Sent> {
     let collector = Collector::new(url, host, cx.notices.clone())?;
-    let endpoint = collector.endpoint();
+    let telemetry = log.telemetry(collector.endpoint());
     let mut sent = Sent { url: url.clone(), sessions: 0, events: 0, decisions: 0 };
 
-    let told = log.told(endpoint)?;
+    let already_sent = telemetry.sent_decisions()?;
     let mut decisions: Vec<Decision> = cx.home.store_for_decisions()?.decisions(None)?;
-    decisions.retain(|decision| !decision.pulled && !told.contains(&decision.id));
+    decisions.retain(|decision| !decision.pulled && !already_sent.contains(&decision.id));
     for some in decisions.chunks(DECISIONS_PER_REQUEST) {
         collector.send(some.iter().map(otlp::decision_record).collect())?;
-        let ids: Vec<_> = some.iter().map(|decision| decision.id.as_str()).collect();
-        log.sent(endpoint, &[], &ids)?;
+        telemetry.mark_decisions_sent(some.iter().map(|decision| decision.id.as_str()))?;
         sent.decisions += some.len();
     }
-    for some in log.unsent(endpoint)?.chunks(SESSIONS_PER_REQUEST) {
+    for some in telemetry.unsent_sessions()?.chunks(SESSIONS_PER_REQUEST) {
         let mut records = Vec::new();
         for unsent in some {
             records.extend(otlp::session_records(log, unsent)?);
@@ -155,7 +155,7 @@ fn to_collector(cx: &Context, log: &mut Log, url: &Url, host: &str) -> Result<Se
         while !records.is_empty() {
             collector.send(records.drain(..records.len().min(EVENTS_PER_REQUEST)).collect())?;
         }
-        log.sent(endpoint, some, &[])?;
+        telemetry.mark_sessions_sent(some)?;
         sent.sessions += some.len();
     }
     Ok(sent)
@@ -180,9 +180,10 @@ pub struct Collection {
 #[tracing::instrument(level = "debug", skip(cx))]
 pub fn collect(cx: &Context, url: Option<&Url>, since: Option<Time>) -> Result<Collection> {
     let url = remotes::choose(&cx.home, url)?;
-    let mut log = log::open(cx)?;
+    let log = log::open(cx)?;
     let bucket = Bucket::open(&url, Timeouts::Usual)?;
-    let had = log.collected(url.as_str())?;
+    let inbox = log.inbox(url.as_str());
+    let had = inbox.batches()?;
     let listed = bucket.list(Batch::LISTED_IN, &Batch::first_since(since.unwrap_or_default()))?;
     let mut due: Vec<_> = listed
         .iter()
@@ -199,7 +200,7 @@ pub fn collect(cx: &Context, url: Option<&Url>, since: Option<Time>) -> Result<C
         let Transfers { done: fetched, outcome } =
             transfer(some, |batch| Ok((batch.clone(), fetch(&bucket, batch)?)));
         for (batch, files) in fetched {
-            match log.collect(url.as_str(), &batch, files) {
+            match inbox.enter(&batch, files) {
                 Err(error @ LogError::BadBatch(..)) => {
                     unreadable.push(Error::from(error).to_string())
                 }
@@ -219,8 +220,8 @@ pub fn collect(cx: &Context, url: Option<&Url>, since: Option<Time>) -> Result<C
 }
 
 /// Fetches the files of a batch. One that is missing is empty.
-fn fetch(bucket: &Bucket, batch: &Batch) -> lockmount_store::Result<[Vec<u8>; 5]> {
-    let mut files: [Vec<u8>; 5] = Default::default();
+fn fetch(bucket: &Bucket, batch: &Batch) -> lockmount_store::Result<BatchFiles> {
+    let mut files: BatchFiles = Default::default();
     for (path, file) in batch.paths().iter().zip(&mut files) {
         if let Got::Found { bytes, .. } = bucket.get(path, MAX_FILE_BYTES, None)? {
             *file = bytes;

@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use lockmount_accesslog::{Log, Time};
+use lockmount_accesslog::{Log, Pruned, Time};
 use lockmount_lockfile::Inventory;
 use lockmount_skill::Digest;
 use lockmount_store::Store;
 use lockmount_store::collect::{self, Collected};
-use serde::Serialize;
 
 use super::log;
 use crate::error::{Error, Result, ResultExt};
@@ -38,7 +37,7 @@ pub fn gc(cx: &Context, request: &Gc) -> Result<Collected> {
     let used_since = request.keep_used.unwrap_or(home.config()?.keep_used).ago();
     let store = home.store()?;
     let mut log = Log::open(home.path())?;
-    if let Some((session, error)) = log.catch_up().pop() {
+    if let Some((session, error)) = log.journals().catch_up().pop() {
         return Err(Error::from(error).context(format!("cannot tell what session {session} used")));
     }
     // From here on no version enters, and no session starts.
@@ -84,31 +83,21 @@ fn in_running_sessions(home: &Home) -> Result<Vec<Digest>> {
 
 /// Lists the versions that were added, or offered to a session, at `since` or later.
 fn used_lately(store: &Store, log: &Log, since: Time) -> Result<Vec<Digest>> {
-    let offered = log.offered_since(since)?;
+    let offered = log.retention().offered_since(since)?;
     let since = jiff::Timestamp::from_microsecond(since.0.max(0))?;
     let mut digests = Vec::new();
     for version in store.versions()? {
         let is_new = version.history.added.is_some_and(|added| since <= added.into());
-        if is_new || offered.contains(&version.digest.to_string()) {
+        if is_new || offered.contains(&version.digest) {
             digests.push(version.digest);
         }
     }
     Ok(digests)
 }
 
-/// What [`prune`] has dropped.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Pruned {
-    /// How many sessions have lost their accesses.
-    pub sessions: usize,
-    /// How many accesses those were.
-    pub accesses: u64,
-}
-
 /// Drops the accesses of the sessions that ended longer ago than `age`, and keeps their events.
 #[tracing::instrument(level = "debug", skip(cx))]
 pub fn prune(cx: &Context, age: Age, dry_run: bool) -> Result<Pruned> {
     reserve::spend(cx.home.path());
-    let (sessions, accesses) = log::open(cx)?.prune(age.ago(), dry_run)?;
-    Ok(Pruned { sessions, accesses })
+    Ok(log::open(cx)?.retention().prune(age.ago(), dry_run)?)
 }

@@ -1,7 +1,7 @@
 //! Counts how often each skill was offered, loaded, read and run.
 
 use lockmount_accesslog::Time;
-use lockmount_accesslog::analysis::{self, By, Facts, Filter, Use, Wanted};
+use lockmount_accesslog::analysis::{self, By, Facts, Filter, Use};
 use lockmount_skill::{Selector, nearest};
 
 use super::log;
@@ -16,12 +16,12 @@ pub struct Uses {
     /// Which sessions count.
     pub filter: Filter,
     /// Which rows to make.
-    pub rows: Rows,
+    pub rows: Grouping,
 }
 
 /// Which rows [`uses`] makes.
 #[derive(Clone, Debug)]
-pub enum Rows {
+pub enum Grouping {
     /// One for each combination of these.
     GroupedBy(Vec<By>),
     /// One for each skill that was offered often of late, and never loaded in any version.
@@ -45,21 +45,21 @@ pub fn uses(cx: &Context, request: &Uses) -> Result<Usage> {
     let log = log::open(cx)?;
     let settings = cx.home.config()?.analysis;
     let mut filter = request.filter.clone();
-    if let Rows::NeverLoaded = request.rows {
+    if let Grouping::NeverLoaded = request.rows {
         let end = filter.until.unwrap_or_else(Time::now);
         filter.since.get_or_insert(end.days_before(settings.thresholds.never_loaded_days));
     }
-    let facts = log.facts(&filter)?;
+    let facts = log.summaries().facts(&filter)?;
     let sessions = facts.sessions();
-    if let Rows::GroupedBy(keys) = &request.rows {
+    if let Grouping::GroupedBy(keys) = &request.rows {
         ensure_labels_exist(keys, &facts)?;
     }
     let skill = request.skill.as_deref().filter(|_| sessions > 0);
     let wanted = skill.map(|skill| offered(skill, &facts)).transpose()?;
-    let all_facts = || log.facts(&Filter::default());
+    let all_facts = || log.summaries().facts(&Filter::default());
     let rows = match &request.rows {
-        Rows::GroupedBy(keys) => analysis::uses(&facts, wanted, keys, &settings),
-        Rows::NeverLoaded => analysis::never_loaded(&facts, &all_facts()?, wanted, &settings),
+        Grouping::GroupedBy(keys) => analysis::uses(&facts, wanted, keys, &settings),
+        Grouping::NeverLoaded => analysis::never_loaded(&facts, &all_facts()?, wanted, &settings),
     };
     let is_log_empty = sessions == 0 && all_facts()?.sessions() == 0;
     Ok(Usage { rows, sessions, is_log_empty })
@@ -83,13 +83,13 @@ fn ensure_labels_exist(keys: &[By], facts: &Facts) -> Result<()> {
 
 /// Parses the name of a skill that some session was offered. Any other name is an error, so that a
 /// typo does not pass for a skill that nobody used.
-pub(super) fn offered<'a>(text: &'a str, facts: &Facts) -> Result<Wanted<'a>> {
-    let Selector { skill, pin } =
-        Selector::parse(text, |skill| !facts.origins(Wanted { skill, pin: None }).is_empty());
-    let wanted = Wanted { skill, pin: pin.map(|pin| pin.0) };
-    if !facts.origins(wanted).is_empty() {
-        return Ok(wanted);
+pub(super) fn offered<'a>(text: &'a str, facts: &Facts) -> Result<Selector<'a>> {
+    let was_offered = |selector: Selector| !facts.origins(selector).is_empty();
+    let selector = Selector::parse(text, |skill| was_offered(Selector { skill, pin: None }));
+    if was_offered(selector) {
+        return Ok(selector);
     }
+    let skill = selector.skill;
     let known = facts.skills();
     let hint = match nearest(skill, known.iter().map(|known| known.skill.as_str())) {
         Some(meant) if meant != skill => format!("did you mean `{meant}`?"),

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use lockmount_accesslog::analysis::{By, Filter, Use, Wanted, uses};
+use lockmount_accesslog::analysis::{By, Filter, Use, uses};
 use lockmount_intake::Intake;
-use lockmount_skill::FileEntry;
+use lockmount_skill::{FileEntry, Selector};
 use lockmount_store::add::{self, Added, Intent};
 use lockmount_store::checkout::{self, Proof};
 use lockmount_store::verify::{self, Audit};
@@ -78,8 +78,8 @@ pub fn show(cx: &Context, skill: &str, filter: &Filter) -> Result<Details> {
     let trusted = store.trusted_version(&select::stored(&store, skill)?)?;
     let version = &trusted.version;
     let frontmatter = trusted.frontmatter(store.blobs())?;
-    let wanted = Wanted { skill: version.origin.as_str(), pin: None };
-    let facts = log::open(cx)?.facts(filter)?;
+    let wanted = Selector { skill: version.origin.as_str(), pin: None };
+    let facts = log::open(cx)?.summaries().facts(filter)?;
     Ok(Details {
         uses: uses(&facts, Some(wanted), &[By::Version], &cx.home.config()?.analysis),
         signed_by: trusted.key.id().into(),

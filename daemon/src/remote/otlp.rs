@@ -1,4 +1,4 @@
-//! Events and decisions as OpenTelemetry logs, in protobuf over HTTP.
+//! Sends events and decisions as OpenTelemetry logs, in protobuf over HTTP.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -73,7 +73,7 @@ mod wire {
         pub value: AnyValue,
     }
 
-    /// One of these is set.
+    /// A value, of which exactly one field is set.
     #[derive(Message)]
     pub struct AnyValue {
         #[prost(string, optional, tag = 1)]
@@ -99,7 +99,7 @@ mod wire {
     }
 }
 
-fn any(value: &Value) -> AnyValue {
+fn any_value(value: &Value) -> AnyValue {
     AnyValue {
         string: value.as_str().map(Into::into),
         boolean: value.as_bool(),
@@ -107,30 +107,32 @@ fn any(value: &Value) -> AnyValue {
     }
 }
 
-/// Of a JSON object, less its nulls.
+/// Returns the fields of a JSON object that are not null.
 fn attributes(all: &Value) -> Vec<KeyValue> {
     let known = all.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-    known.map(|(key, value)| KeyValue { key: key.clone(), value: any(value) }).collect()
+    known.map(|(key, value)| KeyValue { key: key.clone(), value: any_value(value) }).collect()
 }
 
+/// Returns the record of something that happened at `time`, which is in RFC 3339.
 fn record(time: &str, name: &str, all: &Value) -> LogRecord {
     LogRecord {
-        time_unix_nano: time.parse().map_or(0, |it: jiff::Timestamp| it.as_nanosecond() as u64),
+        time_unix_nano: time.parse().map_or(0, |time: jiff::Timestamp| time.as_nanosecond() as u64),
         severity_number: INFO,
-        body: any(&name.into()),
+        body: any_value(&name.into()),
         attributes: attributes(all),
         event_name: format!("lockmount.{name}"),
     }
 }
 
-fn of_event(
-    id: &str,
+/// Returns the record of an event. `uid` is its session's id across the fleet.
+fn event_record(
+    uid: &str,
     session: &SessionRow,
     event: &EventRow,
     offer: Option<&OfferedVersion>,
 ) -> LogRecord {
     let mut all = json!({
-        "log.record.uid": format!("{id}-{}", event.seq),
+        "log.record.uid": format!("{uid}-{}", event.seq),
         "gen_ai.conversation.id": event.session,
         "gen_ai.skill.name": event.skill,
         "gen_ai.skill.source.uri": offer.map(|offer| &offer.origin),
@@ -148,38 +150,38 @@ fn of_event(
         "lockmount.tokens": event.tokens,
         "lockmount.duration_ms": event.duration_ms,
     });
-    session
-        .labels
-        .iter()
-        .for_each(|(key, value)| all[format!("lockmount.label.{key}")] = json!(value));
-    record(&event.time, &event.event, &all)
+    for (key, value) in &session.labels {
+        all[format!("lockmount.label.{key}")] = json!(value);
+    }
+    record(&event.time, &event.event.to_string(), &all)
 }
 
 /// Returns the record of a decision.
-pub fn decision_record(it: &Decision) -> Record {
+pub fn decision_record(decision: &Decision) -> Record {
     let all = json!({
-        "log.record.uid": it.id,
-        "gen_ai.skill.name": it.name,
-        "user.name": it.actor,
-        "lockmount.digest": it.digest,
-        "lockmount.version": it.label,
-        "lockmount.state": it.state,
-        "lockmount.channel": it.channel,
-        "lockmount.grants": (!it.grants.is_empty()).then(|| Route::list(&it.grants)),
-        "lockmount.reason": it.reason,
+        "log.record.uid": decision.id,
+        "gen_ai.skill.name": decision.name,
+        "user.name": decision.actor,
+        "lockmount.digest": decision.digest,
+        "lockmount.version": decision.label,
+        "lockmount.state": decision.state,
+        "lockmount.channel": decision.channel,
+        "lockmount.grants": (!decision.grants.is_empty()).then(|| Route::list(&decision.grants)),
+        "lockmount.reason": decision.reason,
     });
-    Record(record(&it.time.to_string(), "decision", &all))
+    Record(record(&decision.time.to_string(), "decision", &all))
 }
 
 /// Returns the record of each event of a session.
-pub fn session_records(log: &Log, Unsent { session, id }: &Unsent) -> Result<Vec<Record>> {
-    let offers = log.offered_versions(session)?;
+pub fn session_records(log: &Log, Unsent { session, uid }: &Unsent) -> Result<Vec<Record>> {
+    let history = log.history();
+    let offers = history.offered_versions(session)?;
     let offers: HashMap<_, _> = offers.iter().map(|offer| (&offer.digest, offer)).collect();
     let mut records = Vec::new();
-    for row in log.sessions(Some(session))? {
-        for event in log.events(Some(session))? {
+    for row in history.sessions(Some(session))? {
+        for event in history.events(Some(session))? {
             let offer = event.digest.as_ref().and_then(|digest| offers.get(digest));
-            records.push(Record(of_event(id, &row, &event, offer.copied())));
+            records.push(Record(event_record(uid, &row, &event, offer.copied())));
         }
     }
     Ok(records)
@@ -241,6 +243,7 @@ impl Collector {
     }
 }
 
+/// Returns the headers that the environment asks for.
 fn headers() -> Result<reqwest::header::HeaderMap> {
     const STANDARD: &str = "OTEL_EXPORTER_OTLP_HEADERS";
     let header = |pair: &str| {
@@ -252,7 +255,8 @@ fn headers() -> Result<reqwest::header::HeaderMap> {
         Some(list) => (env::OTLP_HEADERS, list.to_owned()),
         None => (STANDARD, std::env::var(STANDARD).unwrap_or_default()),
     };
-    let all: Option<_> = list.split(',').filter(|it| !it.trim().is_empty()).map(header).collect();
+    let all: Option<_> =
+        list.split(',').filter(|pair| !pair.trim().is_empty()).map(header).collect();
     all.ok_or_else(|| Error::invalid(format!("${variable} must be NAME=VALUE,NAME=VALUE")))
 }
 
@@ -262,9 +266,10 @@ fn follow_only_a_move(attempt: Attempt) -> Action {
     let keeps_request =
         matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
     let stays = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
-    match keeps_request && stays && attempt.previous().len() <= MAX_MOVES {
-        true => attempt.follow(),
-        false => attempt.stop(),
+    if keeps_request && stays && attempt.previous().len() <= MAX_MOVES {
+        attempt.follow()
+    } else {
+        attempt.stop()
     }
 }
 
@@ -274,11 +279,16 @@ async fn post(
     host: &str,
     log_records: Vec<LogRecord>,
 ) -> Result<wire::PartialSuccess> {
-    let about = json!({"service.name": "lockmount", "service.version": env!("CARGO_PKG_VERSION"), "host.name": host});
-    let (resource, scope_logs) =
-        (wire::Resource { attributes: attributes(&about) }, wire::ScopeLogs { log_records });
-    let body = wire::Request { resource_logs: wire::ResourceLogs { resource, scope_logs } }
-        .encode_to_vec();
+    let about = json!({
+        "service.name": "lockmount",
+        "service.version": env!("CARGO_PKG_VERSION"),
+        "host.name": host,
+    });
+    let resource_logs = wire::ResourceLogs {
+        resource: wire::Resource { attributes: attributes(&about) },
+        scope_logs: wire::ScopeLogs { log_records },
+    };
+    let body = wire::Request { resource_logs }.encode_to_vec();
     let request = client.post(url).header("content-type", "application/x-protobuf").body(body);
     let response =
         request.send().await.map_err(|error| Error::unreachable(super::root_cause(&error)))?;
@@ -304,7 +314,7 @@ async fn post(
     Ok(receipt.partial_success)
 }
 
-/// Whether a JSON answer has no fields but those of the protocol's.
+/// Returns whether a JSON answer has no fields but those of the protocol's.
 fn is_receipt(answer: &Value) -> bool {
     let is_known = |key: &String| key == "partialSuccess" || key == "partial_success";
     answer.as_object().is_some_and(|fields| fields.keys().all(is_known))

@@ -44,12 +44,13 @@ impl Drainer {
     }
 }
 
+/// Drains after each wake-up until the session ends, and then a last time.
 fn drain(home: &Path, held: &Path, start: Start, woken: &Receiver<()>) -> Result<Log> {
     let mut log = Log::open(home).map(|log| log.reached_by(held));
     let session = start.session.clone();
     if let Ok(log) = &mut log {
         // A drain makes up for a failure here.
-        let _ = log.if_free(|log| log.register(&start));
+        let _ = log.if_free(|log| log.journals().register(&start));
     }
     drop(start);
 
@@ -58,14 +59,15 @@ fn drain(home: &Path, held: &Path, start: Start, woken: &Receiver<()>) -> Result
     while (is_due || woken.recv().is_ok()) && sleep(pause, woken) {
         let started = Instant::now();
         log = log.or_else(|error| Log::open(held).or(Err(error)));
-        let drained = log.as_mut().ok().and_then(|log| log.if_free(|log| log.drain(&session)).ok());
+        let drain_if_free = |log: &mut Log| log.if_free(|log| log.journals().drain(&session)).ok();
+        let drained = log.as_mut().ok().and_then(drain_if_free);
         is_due = drained.is_none_or(|drained| drained.unsettled);
         // A long session takes long to derive, and must leave the log to the others in between.
         pause = BATCH.max(started.elapsed() * 10);
     }
     // The first error is the one to show, since it has the path that the user knows.
     let mut log = log.or_else(|error| Log::open(held).or(Err(error)))?;
-    log.drain(&session)?;
+    log.journals().drain(&session)?;
     Ok(log)
 }
 

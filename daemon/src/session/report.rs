@@ -65,9 +65,9 @@ pub struct Summary {
 impl Summary {
     /// Reads one session from the log.
     pub fn read(log: &Log, id: &SessionId) -> Result<Self> {
-        let session = log.sessions(Some(id))?.pop();
+        let session = log.history().sessions(Some(id))?.pop();
         let session = session.ok_or_else(|| Error::not_found("it was removed"))?;
-        Ok(Self { session, events: log.events_of_use(id)? })
+        Ok(Self { session, events: log.history().events_of_use(id)? })
     }
 }
 
@@ -113,7 +113,7 @@ fn warn_of_hook(log: &Log, id: &SessionId, session: &SessionRow, notices: &Notic
     ));
     // Some harnesses get their preloads from a hook.
     if session.hook == Hook::Silent {
-        let lost = log.lost_preloads(id)?;
+        let lost = log.history().lost_preloads(id)?;
         if !lost.is_empty() {
             notices.warn(format_args!("these were not preloaded: {}", some_of(&lost)));
         }

@@ -1,150 +1,221 @@
-//! What to change, each with its evidence.
+//! Proposes changes to skills and sets, each with its evidence.
 
+mod from_files;
 mod from_sets;
 mod from_use;
+mod retire;
 
+use std::fmt;
+
+use lockmount_skill::{Activation, Digest, Origin, SkillName, State};
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
+use self::from_use::RecentUse;
 use super::{Facts, Settings};
 use crate::Time;
 
+/// What a suggestion proposes. The kinds are in order of urgency.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum SuggestionKind {
+    /// A set or its trial names a revoked version.
     Security,
+    /// A script often fails.
     FixScript,
+    /// A skill's text names a file that the skill does not have.
     FixReference,
+    /// A skill is not loaded any more, or a trial shows that it does not help.
     Retire,
+    /// A skill is often not loaded where it applies.
     Describe,
+    /// A skill is nearly always loaded.
     ChangeForm,
+    /// Two skills are nearly always loaded together.
     Merge,
+    /// A skill's files are read in separate groups.
     Split,
+    /// A skill's text is long.
     Shorten,
+    /// One harness loads a skill far less often than another.
     HarnessVariant,
+    /// A set pins a version that is behind the latest allowed one.
     Upgrade,
-    /// The two kinds of gap.
+    /// A gap: sessions asked for a skill that they did not have.
     Missing,
+    /// A gap: the sessions with some label go badly, and no skill helps them.
     Friction,
 }
 
-impl std::fmt::Display for Kind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for SuggestionKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
 }
 
+/// A proposed change, or a gap.
 #[derive(Clone, Debug, Serialize)]
 pub struct Suggestion {
-    /// The same for as long as it is the same suggestion.
+    /// An id that stays the same for as long as this is the same suggestion.
     pub id: String,
-    pub kind: Kind,
-    /// A skill's name, or for friction a label.
+    /// What it proposes.
+    pub kind: SuggestionKind,
+    /// A skill's name, a name that was asked for, or for friction a label as `KEY=VALUE`.
     pub subject: String,
-    pub origin: Option<String>,
+    /// The skill's origin. A gap has none.
+    pub origin: Option<Origin>,
+    /// Why, in words.
     pub evidence: String,
+    /// What to do, in words.
     pub change: String,
     /// How many sessions or runs it rests on.
     pub weight: u64,
-    /// Whatever, if it changed, would make this news again.
+    /// What it is about, such as a version's digest. A dismissal ends when this changes.
     #[serde(skip)]
     pub(crate) basis: String,
-    /// Changes to sets, each with the index of its [`Listing`].
+    /// The changes to sets that would carry it out.
     #[serde(skip)]
-    pub edits: Vec<(usize, Edit)>,
+    pub edits: Vec<EntryEdit>,
 }
 
+/// A change to one entry of a set.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EntryEdit {
+    /// The entry's index among those that [`suggest`] was given.
+    pub entry: usize,
+    /// The change.
+    pub edit: Edit,
+}
+
+/// What can be done to an entry of a set.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Edit {
+    /// Replace its pin with this one.
     Pin(String),
-    Activation(&'static str),
+    /// Give it this activation.
+    Activation(Activation),
+    /// Take it out of the set.
     Remove,
 }
 
-/// The version of a skill that sessions get now.
-#[derive(Clone, Debug, Default)]
-pub struct Stored {
-    pub skill: String,
-    pub origin: String,
-    pub digest: String,
+/// The version of a skill that sessions get now, with what its text shows.
+#[derive(Clone, Debug)]
+pub struct ServedSkill {
+    /// The skill's name.
+    pub skill: SkillName,
+    /// Its origin.
+    pub origin: Origin,
+    /// The version's digest.
+    pub digest: Digest,
+    /// How many lines its body has.
     pub lines: usize,
-    /// What its text links to within the skill, and is not there.
+    /// The paths within the skill that its text names, and that it does not have.
     pub broken_links: Vec<String>,
 }
 
-/// An entry of a set.
-#[derive(Clone, Debug, Default)]
-pub struct Listing {
+/// An entry of a set, with what the store says of its versions.
+#[derive(Clone, Debug)]
+pub struct SetEntry {
+    /// The name of the set.
     pub set: String,
-    pub skill: String,
-    pub origin: String,
-    pub activation: String,
+    /// The skill's name.
+    pub skill: SkillName,
+    /// The skill's origin.
+    pub origin: Origin,
+    /// The entry's activation.
+    pub activation: Activation,
+    /// The entry's pin, as it is written.
     pub pin: Option<String>,
-    /// That of the version that it gives.
-    pub state: String,
-    /// Whether it has a trial, which a change to it would spoil.
+    /// The state of the version that the entry gives.
+    pub state: State,
+    /// Whether the entry has a trial, which a change to it would spoil.
     pub is_tried: bool,
-    /// The pin and the state of the version that its trial offers.
-    pub tried: Option<(String, String)>,
-    /// The pin of the latest allowed version, if the entry's is behind it or is not allowed.
+    /// The version that its trial offers instead, if the trial names one.
+    pub tried: Option<TriedVersion>,
+    /// A pin of the latest allowed version, if the entry's version is behind that or is not allowed.
     pub better: Option<String>,
 }
 
+/// The version that a trial offers in place of the usual one.
+#[derive(Clone, Debug)]
+pub struct TriedVersion {
+    /// Its pin, as the trial has it.
+    pub pin: String,
+    /// Its state.
+    pub state: State,
+}
+
+/// The skill that a suggestion is about.
+struct Subject<'a> {
+    name: &'a str,
+    origin: &'a Origin,
+    /// What becomes [`Suggestion::basis`].
+    basis: String,
+}
+
+impl Subject<'_> {
+    /// Returns a suggestion about this skill. `topic` tells it from others of its kind.
+    fn suggest(
+        &self,
+        kind: SuggestionKind,
+        topic: &str,
+        evidence: String,
+        change: impl Into<String>,
+    ) -> Suggestion {
+        let topic = format!("{}\0{topic}", self.origin);
+        Suggestion {
+            origin: Some(self.origin.clone()),
+            basis: self.basis.clone(),
+            ..Suggestion::new(kind, self.name, &topic, evidence, change)
+        }
+    }
+}
+
 impl Suggestion {
-    /// `about` tells it from others of its kind and subject.
+    /// Returns a suggestion with no weight. `topic` tells it from others of its kind and subject.
+    ///
+    /// Dismissals are stored by id, so the way in which the id is made must not change.
     pub(super) fn new(
-        kind: Kind,
+        kind: SuggestionKind,
         subject: &str,
-        about: &str,
+        topic: &str,
         evidence: String,
         change: impl Into<String>,
     ) -> Self {
-        let hash = String::from_iter(
-            Sha256::digest(format!("{subject}\0{about}"))[..4]
-                .iter()
-                .map(|byte| format!("{byte:02x}")),
-        );
-        let (id, subject, change) = (format!("{kind}-{hash}"), subject.into(), change.into());
+        let hash = Digest::of(format!("{subject}\0{topic}").as_bytes());
         Self {
-            id,
+            id: format!("{kind}-{}", hex::encode(&hash.as_bytes()[..4])),
             kind,
-            subject,
+            subject: subject.into(),
             origin: None,
             evidence,
-            change,
+            change: change.into(),
             weight: 0,
             basis: String::new(),
             edits: Vec::new(),
         }
     }
-
-    fn on(
-        kind: Kind,
-        [skill, origin, digest]: [&str; 3],
-        about: &str,
-        evidence: String,
-        change: impl Into<String>,
-    ) -> Self {
-        let made = Self::new(kind, skill, &format!("{origin}\0{about}"), evidence, change);
-        Self { origin: Some(origin.into()), basis: digest.into(), ..made }
-    }
-
-    pub(super) fn resting_on(self, weight: u64) -> Self {
-        Self { weight, ..self }
-    }
 }
 
-/// The most pressing kind first.
+/// Lists the suggestions, the most urgent kind first.
 pub fn suggest(
     facts: &Facts,
-    stored: &[Stored],
-    listings: &[Listing],
+    served: &[ServedSkill],
+    entries: &[SetEntry],
     settings: &Settings,
     now: Time,
 ) -> Vec<Suggestion> {
-    let mut all = from_sets::suggest(stored, listings, &settings.thresholds);
-    all.extend(from_use::suggest(facts, listings, settings, now));
-    all.sort_by(|a, b| (a.kind, &a.subject, &a.id).cmp(&(b.kind, &b.subject, &b.id)));
-    all.dedup_by(|a, b| a.id == b.id);
+    let recent = RecentUse::new(facts, entries, settings, now);
+    let mut all = from_sets::about_entries(entries);
+    all.extend(served.iter().flat_map(|skill| from_sets::about_text(skill, &settings.thresholds)));
+    all.extend(retire::retirements(&recent));
+    all.extend(from_use::about_load_rates(&recent));
+    all.extend(from_use::about_harnesses(&recent));
+    all.extend(from_use::merges(&recent));
+    all.extend(from_files::failing_scripts(&recent));
+    all.extend(from_files::splits(&recent));
+    all.sort_by(|left, right| {
+        (left.kind, &left.subject, &left.id).cmp(&(right.kind, &right.subject, &right.id))
+    });
+    all.dedup_by(|later, earlier| later.id == earlier.id);
     all
 }

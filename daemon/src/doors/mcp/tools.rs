@@ -154,7 +154,8 @@ fn figures(client: &Client) -> Result<String, Refusal> {
     let lock = client.current_lock()?;
     let skills = skills_for_model(client)?;
     let filter = Filter { since: Some(Time::now().days_before(USES_DAYS)), ..Filter::default() };
-    let facts = Log::open(client.door.cx.home.path()).and_then(|log| log.facts(&filter));
+    let facts =
+        Log::open(client.door.cx.home.path()).and_then(|log| log.summaries().facts(&filter));
     let facts =
         facts.map_err(|error| Refusal::Failed(format!("The log cannot be read: {error}.")))?;
     let is_offered = |name: &str, origin: &str| {
@@ -163,10 +164,13 @@ fn figures(client: &Client) -> Result<String, Refusal> {
             && locked.any(|skill| skill.name.as_str() == name && skill.origin.as_str() == origin)
     };
     let rows = uses(&facts, None, &[By::Skill], &Default::default());
-    let rows = rows.iter().filter(|row| is_offered(row.text("skill"), row.text("origin")));
+    let rows = rows.iter().filter(|row| {
+        let skill = row.group.skill().zip(row.group.origin());
+        skill.is_some_and(|(name, origin)| is_offered(name.as_str(), origin.as_str()))
+    });
     let objects = rows.map(|row| {
         json!({
-            "skill": row.text("skill"),
+            "skill": row.group.skill(),
             "offered": row.offered,
             "unobserved": row.unobserved,
             "loaded": row.loaded,

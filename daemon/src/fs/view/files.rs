@@ -3,7 +3,7 @@
 //! An open file holds nothing that cannot be rebuilt from its inode and its saved progress. So a
 //! handle survives its server, and any number of handles take bounded memory.
 
-use lockmount_accesslog::{Access, Op, Run};
+use lockmount_accesslog::{Access, Cause, Op, Run};
 use lockmount_lockfile::Content;
 use lockmount_skill::SKILL_FILE;
 use lockmount_store::Blob;
@@ -77,13 +77,14 @@ impl<O: Observer> View<O> {
             {
                 self.slots[slot].was_read = true;
             }
-            let error =
-                opened.err().map(|it| if it == Error::Revoked { "revoked" } else { "damaged" });
+            let cause = opened
+                .err()
+                .map(|error| if error == Error::Revoked { Cause::Revoked } else { Cause::Damaged });
             let access = Access {
                 bytes_read: is_counted.then_some(0),
                 read_to_end: is_counted.then_some(false),
                 run: (purpose == Purpose::Execute).then_some(Run::Exec),
-                error: error.map(Into::into),
+                cause: cause.map(Into::into),
                 ..access
             };
             self.observer.access(access, by);

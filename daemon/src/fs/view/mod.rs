@@ -110,12 +110,14 @@ impl<O: Observer> View<O> {
 
 /// Returns the record of an operation at a place, or `None` if the place is not recorded.
 fn access_at(op: Op, place: &Place) -> Option<Access> {
-    let (slot, path) = match place {
-        Place::Skills { is_extra } => (None, is_extra.then(|| "imported".into())),
-        Place::InSkill { slot, path } => (Some(*slot), path.clone()),
-        Place::Signals | Place::Status | Place::Preloads | Place::Beside | Place::Unrecorded => {
-            return None;
+    let access = Access { op, ..Access::default() };
+    match place {
+        Place::Skills { is_extra } => Some(Access { in_extra_folder: *is_extra, ..access }),
+        Place::InSkill { slot, path } => {
+            Some(Access { slot: Some(*slot), path: path.clone(), ..access })
         }
-    };
-    Some(Access { op, slot, path, ..Access::default() })
+        Place::Signals | Place::Status | Place::Preloads | Place::Beside | Place::Unrecorded => {
+            None
+        }
+    }
 }

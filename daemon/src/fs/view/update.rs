@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lockmount_accesslog::{Access, Op};
+use lockmount_accesslog::{Access, Cause, Op};
 use lockmount_lockfile::{Content, ServedFile};
 use lockmount_skill::{Digest, SkillName, State};
 use serde::{Deserialize, Serialize};
@@ -177,9 +177,9 @@ impl<O: Observer> View<O> {
         if let Some(text) = self.slots[slot].preload.take() {
             self.remove_preloaded_text(&text, stale);
         }
-        let error = Some(state.to_string());
+        let cause = Some(Cause::NewState(state).into());
         self.observer.access(
-            Access { op: Op::Revoke, slot: Some(slot), error, ..Access::default() },
+            Access { op: Op::Revoke, slot: Some(slot), cause, ..Access::default() },
             Asker { thread: 0, request: Access::OWN_IDS + slot as u64 },
         );
     }

@@ -1,115 +1,97 @@
 //! Gathers what suggestions need from the store and the sets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 
 use lockmount_accesslog::Time;
-use lockmount_accesslog::analysis::{self, Edit, Facts, Listing, Settings, Stored, Suggestion};
-use lockmount_lockfile::{EntryVersion, Inventory, Set};
-use lockmount_skill::{Activation, Pin, State, missing_paths};
+use lockmount_accesslog::analysis::{
+    self, Availability, EntryEdit, Facts, ServedSkill, SetEntry, Settings, Suggestion, TriedVersion,
+};
+use lockmount_lockfile::{Entry, EntryVersion, Inventory, Set};
+use lockmount_skill::{Activation, Digest, Origin, Pin, State, missing_paths};
 use lockmount_store::{Store, Version};
 
 use super::patch::{self, Patch};
 use crate::error::Result;
 use crate::home::{Context, sets};
 
+/// A home's versions and sets, as suggestions are made from them.
 pub struct Advisor {
     store: Store,
     versions: Vec<Version>,
     sets: Vec<Set>,
-    /// Each with the index of its set and of its entry.
-    listings: Vec<(Listing, (usize, usize))>,
+    /// The entries of all the sets that give a version.
+    entries: Vec<SetEntry>,
+    /// Where each of `entries` is written.
+    places: Vec<Place>,
+}
+
+/// The index of a set, and of an entry within that set.
+struct Place {
+    set: usize,
+    entry: usize,
 }
 
 impl Advisor {
+    /// Reads the home's versions, and those of its sets that can be read.
     pub fn new(cx: &Context) -> Result<Self> {
         let store = cx.home.store()?;
-        let (inventory, versions) = (Inventory::of(&store)?, store.versions()?);
+        let inventory = Inventory::of(&store)?;
+        let versions = store.versions()?;
         let sets = sets::all_readable(cx)?;
-        let mut listings = Vec::new();
-        for (of_set, set) in sets.iter().enumerate() {
-            for (at, entry) in set
-                .entries
-                .iter()
-                .enumerate()
-                .filter(|(_, it)| it.activation != Some(Activation::Off))
-            {
-                let Some(EntryVersion { version, pin, latest }) = inventory.version_of(entry)
-                else {
-                    continue;
-                };
-                let is_better = |it: &&Version| {
-                    version.standing.state != State::Allowed
-                        || it.history.head_order > version.history.head_order
-                };
-                let pin_of = |it: &Version| {
-                    let is_shared = versions.iter().any(|other| {
-                        other.origin == it.origin
-                            && other.label == it.label
-                            && other.digest != it.digest
-                    });
-                    let is_word =
-                        it.label.chars().all(|c| c.is_alphanumeric() || "._+-".contains(c));
-                    if is_shared || !is_word { it.digest.short() } else { it.label.clone() }
-                };
-                let listing = Listing {
-                    set: set.name.clone(),
-                    skill: version.name.to_string(),
-                    origin: version.origin.to_string(),
-                    activation: entry.activation.unwrap_or(Activation::Auto).to_string(),
-                    pin: pin.map(|pin| pin.to_string()),
-                    state: version.standing.state.to_string(),
-                    is_tried: entry.trial.is_some(),
-                    tried: entry.trial.as_ref().and_then(|trial| {
-                        let pin = trial.version.clone()?;
-                        let tried = versions
-                            .iter()
-                            .find(|it| it.origin == version.origin && it.has_pin(Pin(&pin)))?;
-                        Some((pin, tried.standing.state.to_string()))
-                    }),
-                    better: latest.filter(is_better).map(pin_of),
-                };
-                listings.push((listing, (of_set, at)));
+        let mut entries = Vec::new();
+        let mut places = Vec::new();
+        for (set_index, set) in sets.iter().enumerate() {
+            for (entry_index, entry) in set.entries.iter().enumerate() {
+                if let Some(described) = describe_entry(set, entry, &inventory, &versions) {
+                    entries.push(described);
+                    places.push(Place { set: set_index, entry: entry_index });
+                }
             }
         }
-        Ok(Self { store, versions, sets, listings })
+        Ok(Self { store, versions, sets, entries, places })
     }
 
+    /// Lists the suggestions for a period that ends at `now`.
     pub fn suggestions(
         &self,
         facts: &Facts,
         settings: &Settings,
         now: Time,
     ) -> Result<Vec<Suggestion>> {
-        let offered = BTreeSet::from_iter(facts.skills().into_iter().map(|skill| skill.digest));
-        let mut current = BTreeMap::new();
-        // An origin's head, else the version that was last offered.
-        for version in self.versions.iter().filter(|it| it.standing.state == State::Allowed) {
-            if version.history.is_head
-                || (!current.contains_key(&version.origin)
-                    && offered.contains(&version.digest.to_string()))
-            {
-                current.insert(&version.origin, version);
-            }
-        }
-        let wanted =
-            Vec::from_iter(current.values().map(|version| (version.digest, &version.origin)));
-        let stored =
-            Vec::from_iter(self.store.trusted(&wanted)?.iter().flatten().filter_map(|trusted| {
-                let (body, version) =
-                    (trusted.frontmatter(self.store.blobs()).ok()?.body, &trusted.version);
-                let files = trusted.manifest.files().iter().map(|file| file.path.as_str());
-                Some(Stored {
-                    skill: version.name.to_string(),
-                    origin: version.origin.to_string(),
-                    digest: version.digest.to_string(),
-                    lines: body.lines().count(),
-                    broken_links: missing_paths(&body, files),
-                })
-            }));
-        let listings = Vec::from_iter(self.listings.iter().map(|(listing, _)| listing.clone()));
-        Ok(analysis::suggest(facts, &stored, &listings, settings, now))
+        let served = self.served_skills(facts)?;
+        Ok(analysis::suggest(facts, &served, &self.entries, settings, now))
     }
 
+    /// Describes one allowed version of each skill: its head, or else the one that was offered last.
+    fn served_skills(&self, facts: &Facts) -> Result<Vec<ServedSkill>> {
+        let offered: HashSet<Digest> =
+            facts.skills().iter().filter_map(|skill| skill.digest.known().copied()).collect();
+        let mut current = BTreeMap::new();
+        for version in self.versions.iter().filter(|version| is_allowed(version)) {
+            if version.history.is_head {
+                current.insert(&version.origin, version.digest);
+            } else if offered.contains(&version.digest) {
+                current.entry(&version.origin).or_insert(version.digest);
+            }
+        }
+        let wanted: Vec<_> = current.into_iter().map(|(origin, digest)| (digest, origin)).collect();
+        let mut served = Vec::new();
+        // A version that cannot be read gets no advice about its text.
+        for trusted in self.store.trusted(&wanted)?.iter().flatten() {
+            let Ok(frontmatter) = trusted.frontmatter(self.store.blobs()) else { continue };
+            let files = trusted.manifest.files().iter().map(|file| file.path.as_str());
+            served.push(ServedSkill {
+                skill: trusted.version.name.clone(),
+                origin: trusted.version.origin.clone(),
+                digest: trusted.version.digest,
+                lines: frontmatter.body.lines().count(),
+                broken_links: missing_paths(&frontmatter.body, files),
+            });
+        }
+        Ok(served)
+    }
+
+    /// Lists the gaps for a period that ends at `now`. `friction` is an outcome's key.
     pub fn gaps(
         &self,
         facts: &Facts,
@@ -117,28 +99,82 @@ impl Advisor {
         settings: &Settings,
         now: Time,
     ) -> Vec<Suggestion> {
-        let mut stored = BTreeMap::<_, bool>::new();
+        let mut stored = BTreeMap::new();
         for version in &self.versions {
-            *stored.entry(version.name.to_string()).or_default() |=
-                version.standing.state == State::Allowed;
+            let availability =
+                stored.entry(version.name.clone()).or_insert(Availability::NotAllowed);
+            if is_allowed(version) {
+                *availability = Availability::Allowed;
+            }
         }
         analysis::gaps(facts, &stored, friction, settings, now)
     }
 
-    pub fn descriptions(&self) -> BTreeMap<String, String> {
-        self.versions
-            .iter()
-            .map(|it| (it.origin.to_string(), it.content.description.clone()))
+    /// Returns the description of each skill.
+    pub fn descriptions(&self) -> BTreeMap<Origin, String> {
+        let versions = self.versions.iter();
+        versions
+            .map(|version| (version.origin.clone(), version.content.description.clone()))
             .collect()
     }
 
-    /// The mechanical changes of these suggestions together.
+    /// Returns the changes to sets of all these suggestions together, with one patch for each set.
     pub fn patches<'a>(&self, suggestions: impl IntoIterator<Item = &'a Suggestion>) -> Vec<Patch> {
-        let mut by_set = BTreeMap::<usize, Vec<(usize, &Edit)>>::new();
-        for (listing, edit) in suggestions.into_iter().flat_map(|suggestion| &suggestion.edits) {
-            let (set, entry) = self.listings[*listing].1;
-            by_set.entry(set).or_default().push((entry, edit));
+        let mut by_set = BTreeMap::<usize, Vec<EntryEdit>>::new();
+        for change in suggestions.into_iter().flat_map(|suggestion| &suggestion.edits) {
+            let Place { set, entry } = self.places[change.entry];
+            by_set.entry(set).or_default().push(EntryEdit { entry, edit: change.edit.clone() });
         }
         by_set.into_iter().filter_map(|(set, edits)| patch::of(&self.sets[set], edits)).collect()
     }
+}
+
+fn is_allowed(version: &Version) -> bool {
+    version.standing.state == State::Allowed
+}
+
+/// Describes an entry of a set, unless it is off or names no stored version.
+fn describe_entry(
+    set: &Set,
+    entry: &Entry,
+    inventory: &Inventory,
+    versions: &[Version],
+) -> Option<SetEntry> {
+    if entry.activation == Some(Activation::Off) {
+        return None;
+    }
+    let EntryVersion { version, pin, latest } = inventory.version_of(entry)?;
+    let better = latest.filter(|latest| {
+        !is_allowed(version) || latest.history.head_order > version.history.head_order
+    });
+    let tried_pin = entry.trial.as_ref().and_then(|trial| trial.version.as_ref());
+    let tried = tried_pin.and_then(|pin| {
+        let is_tried = |other: &&Version| other.origin == version.origin && other.has_pin(Pin(pin));
+        let state = versions.iter().find(is_tried)?.standing.state;
+        Some(TriedVersion { pin: pin.clone(), state })
+    });
+    Some(SetEntry {
+        set: set.name.clone(),
+        skill: version.name.clone(),
+        origin: version.origin.clone(),
+        activation: entry.activation.unwrap_or(Activation::Auto),
+        pin: pin.map(|pin| pin.to_string()),
+        state: version.standing.state,
+        is_tried: entry.trial.is_some(),
+        tried,
+        better: better.map(|better| pin_of(better, versions)),
+    })
+}
+
+/// Returns a pin to write into a set: the version's label if that is unique and needs no quoting, and
+/// otherwise its short digest.
+fn pin_of(version: &Version, versions: &[Version]) -> String {
+    let is_shared = versions.iter().any(|other| {
+        other.origin == version.origin
+            && other.label == version.label
+            && other.digest != version.digest
+    });
+    let is_plain =
+        version.label.chars().all(|letter| letter.is_alphanumeric() || "._+-".contains(letter));
+    if is_plain && !is_shared { version.label.clone() } else { version.digest.short() }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use lockmount_accesslog::analysis::{Filter, Suggestion};
 use lockmount_accesslog::outcome::{DURATION, EXIT_CODE};
-use lockmount_accesslog::{Log, Report, Time};
+use lockmount_accesslog::{HtmlReport, Log, Time};
 use lockmount_store::save;
 use serde::Serialize;
 
@@ -17,7 +17,6 @@ use super::log;
 use super::outcomes::known_outcome;
 use crate::error::{Error, Result, ResultExt};
 use crate::home::Context;
-use crate::home::age::rfc_3339;
 
 /// Which suggestions, or gaps, are wanted.
 #[derive(Clone, Debug)]
@@ -54,19 +53,20 @@ pub struct Advised {
 /// Proposes changes to skills and sets, from the sessions that `filter` takes.
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn suggestions(cx: &Context, filter: &Filter, pick: &Pick) -> Result<Advice> {
-    let mut log = log::open(cx)?;
+    let log = log::open(cx)?;
     let advisor = Advisor::new(cx)?;
     let settings = cx.home.config()?.analysis;
-    let all = advisor.suggestions(&log.all_facts(filter)?, &settings, end_of(filter))?;
-    Ok(with_patches(pick.among(&mut log, all)?, &advisor))
+    let all =
+        advisor.suggestions(&log.summaries().all_facts(filter)?, &settings, end_of(filter))?;
+    Ok(with_patches(pick.among(&log, all)?, &advisor))
 }
 
 /// Finds where a skill is missing. `friction` is the outcome that shows where work goes badly.
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn gaps(cx: &Context, filter: &Filter, friction: &str, pick: &Pick) -> Result<Advice> {
-    let mut log = log::open(cx)?;
+    let log = log::open(cx)?;
     let advisor = Advisor::new(cx)?;
-    let facts = log.all_facts(filter)?;
+    let facts = log.summaries().all_facts(filter)?;
     let friction = known_outcome(friction, &facts)?;
     let settings = cx.home.config()?.analysis;
     if settings.direction(&friction).is_none() {
@@ -77,7 +77,7 @@ pub fn gaps(cx: &Context, filter: &Filter, friction: &str, pick: &Pick) -> Resul
             .with_hint(hint));
     }
     let all = advisor.gaps(&facts, &friction, &settings, end_of(filter));
-    Ok(with_patches(pick.among(&mut log, all)?, &advisor))
+    Ok(with_patches(pick.among(&log, all)?, &advisor))
 }
 
 /// Writes a page of figures, charts and suggestions to `file`. Returns how many sessions it covers.
@@ -88,11 +88,11 @@ pub fn report(cx: &Context, filter: &Filter, outcome: Option<&str>, file: &Path)
     let log = log::open(cx)?;
     let advisor = Advisor::new(cx)?;
     let settings = cx.home.config()?.analysis;
-    let facts = log.all_facts(filter)?;
+    let facts = log.summaries().all_facts(filter)?;
     let recorded = facts.outcomes().into_iter().filter(|key| ![DURATION, EXIT_CODE].contains(key));
     let usual = recorded.min_by_key(|key| settings.direction(key).is_none()).unwrap_or(DURATION);
     let end = end_of(filter);
-    let report = Report {
+    let report = HtmlReport {
         facts: &facts,
         settings: &settings,
         descriptions: &advisor.descriptions(),
@@ -106,7 +106,7 @@ pub fn report(cx: &Context, filter: &Filter, outcome: Option<&str>, file: &Path)
 }
 
 impl Pick {
-    fn among(&self, log: &mut Log, mut all: Vec<Suggestion>) -> Result<Vec<Suggestion>> {
+    fn among(&self, log: &Log, mut all: Vec<Suggestion>) -> Result<Vec<Suggestion>> {
         let ids = match self {
             Self::Open => return undismissed(log, all),
             Self::All => return Ok(all),
@@ -119,7 +119,7 @@ impl Pick {
         all.retain(|suggestion| ids.contains(&suggestion.id));
         if let Self::Dismiss(_) = self {
             for suggestion in &all {
-                log.dismiss(suggestion)?;
+                log.dismissals().add(suggestion)?;
             }
         }
         Ok(all)
@@ -129,7 +129,7 @@ impl Pick {
 fn undismissed(log: &Log, all: Vec<Suggestion>) -> Result<Vec<Suggestion>> {
     let mut open = Vec::new();
     for suggestion in all {
-        if !log.is_dismissed(&suggestion)? {
+        if !log.dismissals().contains(&suggestion)? {
             open.push(suggestion);
         }
     }
@@ -157,7 +157,7 @@ fn scope_in_words(filter: &Filter) -> String {
     let mut words = String::new();
     for (relation, time) in [("since", filter.since), ("before", filter.until)] {
         if let Some(time) = time {
-            words += &format!(", {relation} {}", &rfc_3339(time)[..10]);
+            words += &format!(", {relation} {}", time.date());
         }
     }
     for (key, value) in &filter.labels {

@@ -1,87 +1,117 @@
 //! Changes to a set's file as a patch, which leaves its comments and its layout as they are.
+//!
+//! Each edit is made to the text, and is kept only if the new text parses to the set that was meant.
 
 use std::cmp::Reverse;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use lockmount_accesslog::analysis::Edit;
-use lockmount_lockfile::Set;
-use lockmount_skill::yaml;
+use lockmount_accesslog::analysis::{Edit, EntryEdit};
+use lockmount_lockfile::{Entry, Set};
+use lockmount_skill::{Activation, yaml};
 
 /// The changes to one set, as a unified diff.
 #[derive(Clone, Debug)]
 pub struct Patch {
-    /// Where to run `git apply`: the repository that holds the set, else the home.
+    /// Where to run `git apply`: the repository that holds the set, or else the home.
     pub folder: PathBuf,
+    /// The diff.
     pub text: String,
 }
 
-/// Each edit comes with the index of its entry. One that the file's layout does not allow is left out.
-pub fn of(set: &Set, mut edits: Vec<(usize, &Edit)>) -> Option<Patch> {
+/// Returns the patch that makes `edits`, each of which has the index of an entry of `set`.
+///
+/// An edit that the file's layout does not allow is left out. If none is left, there is no patch.
+pub fn of(set: &Set, mut edits: Vec<EntryEdit>) -> Option<Patch> {
     let file = Path::new(&set.file).canonicalize().ok()?;
     let before = fs::read_to_string(&file).ok()?;
-    let parse = |text: &str| Set::parse("", "", &yaml::decode(text.as_bytes()).ok()?).ok();
-    // From the end, so that each finds its entry where it was.
-    edits.sort_by_key(|(entry, edit)| (Reverse(*entry), **edit == Edit::Remove));
+    // The last entry goes first, and a removal last, so that each edit finds its entry where it was.
+    edits.sort_by_key(|change| (Reverse(change.entry), change.edit == Edit::Remove));
     edits.dedup();
     let mut text = before.clone();
-    for (at, edit) in edits {
+    for change in &edits {
         let old = parse(&text)?;
-        let is_right = |new: &String| parse(new).is_some_and(|new| is_edited(&old, new, at, edit));
-        text = apply(&text, &old, at, edit).filter(is_right).unwrap_or(text);
+        if let Some(edited) = edit_text(&text, &old, change)
+            && parse(&edited).is_some_and(|new| differs_only_by(old, new, change))
+        {
+            text = edited;
+        }
     }
-    let folder =
-        file.ancestors().find(|above| above.join(".git").exists()).or(file.ancestors().nth(2))?;
+    if text == before {
+        return None;
+    }
+    let repository = file.ancestors().find(|above| above.join(".git").exists());
+    let folder = repository.or(file.ancestors().nth(2))?;
     let name = file.strip_prefix(folder).ok()?.display();
     let diff = similar::TextDiff::from_lines(&before, &text);
     let diff = diff.unified_diff().header(&format!("a/{name}"), &format!("b/{name}")).to_string();
-    (text != before).then(|| Patch { folder: folder.into(), text: diff })
+    Some(Patch { folder: folder.into(), text: diff })
 }
 
-fn apply(text: &str, set: &Set, at: usize, edit: &Edit) -> Option<String> {
-    let (entry, mut lines) =
-        (set.entries.get(at)?, Vec::from_iter(text.split_inclusive('\n').map(String::from)));
-    let first = entry.line.checked_sub(1).filter(|first| *first < lines.len())?;
-    let indent = |line: &str| line.len() - line.trim_start().len();
-    let below = lines[first + 1..]
-        .iter()
-        .take_while(|it| !it.trim().is_empty() && indent(it) > indent(&lines[first]));
-    let own = first..first + 1 + below.count();
-    let (old, end) = (lines[own.clone()].concat(), if text.contains('\r') { "\r\n" } else { "\n" });
-    let new = match (edit, entry.activation) {
+fn parse(text: &str) -> Option<Set> {
+    Set::parse("", "", &yaml::decode(text.as_bytes()).ok()?).ok()
+}
+
+/// Returns the text of `set` with one change made.
+fn edit_text(text: &str, set: &Set, change: &EntryEdit) -> Option<String> {
+    let entry = set.entries.get(change.entry)?;
+    let lines: Vec<&str> = text.split_inclusive('\n').collect();
+    let own = lines_of(entry, &lines)?;
+    let old = lines[own.clone()].concat();
+    let new = match (&change.edit, entry.activation) {
         (Edit::Remove, _) => String::new(),
-        (Edit::Pin(pin), _) => {
-            old.replacen(&entry.skill, &format!("{}@{pin}", entry.skill.rsplit_once('@')?.0), 1)
+        (Edit::Pin(pin), _) => old.replacen(&entry.skill, &repinned(entry, pin)?, 1),
+        (Edit::Activation(new), Some(was)) => {
+            old.replacen(&format!("activation: {was}"), &format!("activation: {new}"), 1)
         }
-        (Edit::Activation(mode), Some(was)) => {
-            old.replacen(&format!("activation: {was}"), &format!("activation: {mode}"), 1)
-        }
-        (Edit::Activation(mode), None) => {
-            let (dash, item) = old.split_once("- ")?;
-            match item.strip_prefix('{') {
-                Some(rest) => format!("{dash}- {{activation: {mode}, {rest}"),
-                None => {
-                    let key = if item.contains("use:") { "" } else { "use: " };
-                    format!("{dash}- {key}{}{end}{dash}  activation: {mode}{end}", item.trim_end())
-                }
-            }
+        (Edit::Activation(new), None) => {
+            let newline = if text.contains('\r') { "\r\n" } else { "\n" };
+            with_activation(&old, *new, newline)?
         }
     };
-    lines.splice(own, [new]);
-    Some(lines.concat())
+    Some([lines[..own.start].concat(), new, lines[own.end..].concat()].concat())
 }
 
-/// Whether `new` differs from `old` by that edit and by nothing else.
-fn is_edited(old: &Set, mut new: Set, at: usize, edit: &Edit) -> bool {
-    let mut expected = old.clone();
-    let entry = &mut expected.entries[at];
-    match edit {
-        Edit::Remove => drop(expected.entries.remove(at)),
-        Edit::Pin(pin) => {
-            entry.skill = format!("{}@{pin}", entry.skill.rsplit_once('@').map_or("", |it| it.0))
-        }
-        Edit::Activation(mode) => entry.activation = yaml::parse(mode).ok(),
+/// Returns the indexes of an entry's lines: its first, and those that are indented under that.
+fn lines_of(entry: &Entry, lines: &[&str]) -> Option<Range<usize>> {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let first = entry.line.checked_sub(1)?;
+    let own_indent = indent(lines.get(first)?);
+    let below = lines[first + 1..]
+        .iter()
+        .take_while(|line| !line.trim().is_empty() && indent(line) > own_indent);
+    Some(first..first + 1 + below.count())
+}
+
+/// Returns what an entry names with its pin replaced, if it has a pin.
+fn repinned(entry: &Entry, pin: &str) -> Option<String> {
+    let (skill, _) = entry.skill.rsplit_once('@')?;
+    Some(format!("{skill}@{pin}"))
+}
+
+/// Adds an activation to the text of an entry that has none.
+fn with_activation(entry: &str, activation: Activation, newline: &str) -> Option<String> {
+    let (indent, item) = entry.split_once("- ")?;
+    if let Some(fields) = item.strip_prefix('{') {
+        return Some(format!("{indent}- {{activation: {activation}, {fields}"));
     }
-    expected.entries.iter_mut().chain(&mut new.entries).for_each(|entry| entry.line = 0);
+    let key = if item.contains("use:") { "" } else { "use: " };
+    let item = item.trim_end();
+    Some(format!("{indent}- {key}{item}{newline}{indent}  activation: {activation}{newline}"))
+}
+
+/// Returns whether `new` differs from `old` by that change and by nothing else.
+fn differs_only_by(old: Set, mut new: Set, change: &EntryEdit) -> bool {
+    let mut expected = old;
+    let entry = &mut expected.entries[change.entry];
+    match &change.edit {
+        Edit::Remove => drop(expected.entries.remove(change.entry)),
+        Edit::Pin(pin) => entry.skill = repinned(entry, pin).unwrap_or_default(),
+        Edit::Activation(activation) => entry.activation = Some(*activation),
+    }
+    for entry in expected.entries.iter_mut().chain(&mut new.entries) {
+        entry.line = 0;
+    }
     expected == new
 }

@@ -72,7 +72,7 @@ fn store(home: &Home) -> Result<String> {
 
 fn log(home: &Home) -> Result<String> {
     let mut log = Log::open(home.path())?;
-    if let Some((_, error)) = log.catch_up().pop() {
+    if let Some((_, error)) = log.journals().catch_up().pop() {
         return Err(error.into());
     }
     match log.damage()? {

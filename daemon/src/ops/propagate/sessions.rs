@@ -135,14 +135,13 @@ fn others_called(
 /// Lists the sessions that have loaded a version, with those among `running` last.
 fn loaders(home: &Home, digest: Digest, running: &[SessionId]) -> Option<Vec<String>> {
     let mut log = Log::open_within(home.path(), LOG_TIMEOUT).ok()?;
-    let digest = digest.to_string();
     let mut running_loaders = Vec::new();
     for session in running {
-        if log.has_loaded(session, &digest).ok()? {
+        if log.journals().has_loaded(session, digest).ok()? {
             running_loaders.push(session.to_string());
         }
     }
-    let mut all = log.loaders(&digest).ok()?;
+    let mut all = log.history().loaders(digest).ok()?;
     all.retain(|session| !running_loaders.contains(session));
     all.extend(running_loaders);
     Some(all)

@@ -33,13 +33,13 @@ impl Plan {
     fn offer(&self, skill: &Skill, catalog_tokens: u64) -> Offer {
         let Skill { locked, version, served, activation, .. } = skill;
         Offer {
-            skill: locked.name.to_string(),
+            skill: locked.name.clone(),
             // The origin is the store's, since anyone can edit a lock.
-            origin: version.origin.to_string(),
-            digest: locked.digest.to_string(),
+            origin: version.origin.clone(),
+            digest: locked.digest,
             label: version.label.clone(),
-            activation: activation.to_string(),
-            layer: locked.layer.to_string(),
+            activation: *activation,
+            layer: locked.layer,
             set: locked.set.clone(),
             required: locked.required,
             in_scope: !locked.when.is_empty(),
@@ -65,7 +65,7 @@ impl Plan {
             session: self.id.clone(),
             time: Time::now(),
             harness: self.profile.id.clone(),
-            lock_digest: Digest::of(lock.as_bytes()).to_string(),
+            lock_digest: Digest::of(lock.as_bytes()),
             lock,
             labels: labels.clone(),
             repository: self.workspace.name(),
@@ -83,10 +83,10 @@ fn arm(draw: &Draw) -> Arm {
         trial: draw.trial.id.clone(),
         share: draw.trial.share,
         is_treated: draw.is_treated,
-        skill: draw.name.to_string(),
-        origin: draw.origin.to_string(),
-        digest: draw.digest.map(|digest| digest.to_string()),
-        usual: draw.usual.to_string(),
+        skill: draw.name.clone(),
+        origin: draw.origin.clone(),
+        digest: draw.digest,
+        usual: draw.usual,
     }
 }
 

@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Component, Path, PathBuf};
 
-use lockmount_accesslog::{Caller, Rules};
+use lockmount_accesslog::{Caller, DerivationRules};
 use nix::fcntl::readlinkat;
 
 use super::excerpt;
@@ -28,7 +28,7 @@ const MULTI_CALL: [&str; 2] = ["busybox", "coreutils"];
 pub struct Callers {
     /// The supervisor's process id. Only the ancestors below it are recorded.
     supervisor: u32,
-    rules: Rules,
+    rules: DerivationRules,
     cache: HashMap<Thread, Cached>,
 }
 
@@ -44,7 +44,7 @@ struct Cached {
 
 impl Callers {
     /// Returns an empty cache for the session of the process `supervisor`.
-    pub fn new(supervisor: u32, rules: Rules) -> Self {
+    pub fn new(supervisor: u32, rules: DerivationRules) -> Self {
         Self { supervisor, rules, cache: HashMap::new() }
     }
 
@@ -69,7 +69,12 @@ impl Callers {
     }
 }
 
-fn identify(thread: Thread, executable: &Path, supervisor: u32, rules: &Rules) -> Option<Caller> {
+fn identify(
+    thread: Thread,
+    executable: &Path,
+    supervisor: u32,
+    rules: &DerivationRules,
+) -> Option<Caller> {
     let Status { name, pid, parent } = status(thread)?;
     let program = match executable.file_name().map(|file| file.to_string_lossy()) {
         Some(file) if !MULTI_CALL.contains(&&*file) => {

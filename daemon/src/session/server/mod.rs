@@ -17,7 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{io, process, thread};
 
-use lockmount_accesslog::{Journal, Rules, SessionId};
+use lockmount_accesslog::{DerivationRules, Journal, SessionId};
 use lockmount_sandbox::sys;
 use lockmount_store::Blobs;
 use nix::sys::signal::SigSet;
@@ -37,7 +37,7 @@ use crate::fs::view::{SharedView, View};
 #[derive(Serialize, Deserialize)]
 pub(super) struct Config {
     pub session: SessionId,
-    pub rules: Rules,
+    pub rules: DerivationRules,
     pub source: Source,
 }
 

@@ -13,21 +13,47 @@ use crate::fs::view::{Asker, Layout, Observer};
 use crate::harness::hook::Outdated;
 use crate::session::drainer;
 
+/// A kind of record that has its own limit, so that a flood of one kind fills neither memory nor
+/// disk, and crowds out no other kind.
 #[derive(Clone, Copy)]
-enum Kind {
+enum Quota {
     Miss,
     Signal,
     SkillFile,
-    Other,
+    OtherAccess,
     Read,
 }
 
-/// How many records of each kind a session may make, so that a flood of one kind fills neither
-/// memory nor disk, and crowds out no other. Real sessions make a few thousand in all.
-const ALLOWANCES: [u64; 5] = [5_000, 50_000, 50_000, 100_000, 1_000_000];
+impl Quota {
+    const COUNT: usize = 5;
 
-/// The next server is told of the counts in steps, each allowance being a whole number of them.
-const STEP: u64 = 100;
+    /// Returns the quota that an access counts against. A revocation is always recorded.
+    fn of(access: &Access) -> Option<Self> {
+        let is_skill_file = access.path.as_deref() == Some(SKILL_FILE);
+        match access.op {
+            Op::Revoke => None,
+            Op::Miss => Some(Self::Miss),
+            Op::Signal => Some(Self::Signal),
+            Op::Open | Op::List | Op::Exit | Op::Refresh => {
+                Some(if is_skill_file { Self::SkillFile } else { Self::OtherAccess })
+            }
+        }
+    }
+
+    /// Returns how many such records a session may make. Real sessions make a few thousand in all.
+    fn limit(self) -> u64 {
+        match self {
+            Self::Miss => 5_000,
+            Self::Signal | Self::SkillFile => 50_000,
+            Self::OtherAccess => 100_000,
+            Self::Read => 1_000_000,
+        }
+    }
+}
+
+/// A count is saved for the next server each time that it has grown by this much. Every limit is a
+/// multiple of it.
+const CHECKPOINT_STEP: u64 = 100;
 
 /// The observer of a view whose accesses are journalled.
 pub struct Recorder {
@@ -39,10 +65,11 @@ pub struct Recorder {
     /// The name of each slot's skill.
     pub(super) skills: Vec<String>,
     callers: Callers,
-    /// How many records of each [`Kind`] the session has made.
-    recorded: [u64; 5],
+    /// How many records of each [`Quota`] the session has made.
+    recorded: [u64; Quota::COUNT],
     /// When the supervisor was last told that the journal has grown.
     last_told: Option<Instant>,
+    /// The revoked versions that the current conversation may still hold.
     outdated: Vec<Outdated>,
 }
 
@@ -59,7 +86,7 @@ impl Recorder {
             home: home.into(),
             session: config.session.clone(),
             journal,
-            recorded: std::array::from_fn(|kind| checkpoint.recorded(kind)),
+            recorded: std::array::from_fn(|quota| checkpoint.recorded(quota)),
             checkpoint,
             outbox,
             skills: layout.skills.iter().map(|skill| skill.served.name.to_string()).collect(),
@@ -69,15 +96,16 @@ impl Recorder {
         }
     }
 
-    fn is_allowed(&mut self, kind: Kind) -> bool {
-        let recorded = &mut self.recorded[kind as usize];
-        if *recorded == ALLOWANCES[kind as usize] {
+    /// Counts a record against its quota. If the quota is used up, counts it as dropped and returns false.
+    fn spend(&mut self, quota: Quota) -> bool {
+        let recorded = &mut self.recorded[quota as usize];
+        if *recorded == quota.limit() {
             self.count_dropped();
             return false;
         }
         *recorded += 1;
-        if recorded.is_multiple_of(STEP) {
-            self.checkpoint.set_recorded(kind as usize, *recorded);
+        if recorded.is_multiple_of(CHECKPOINT_STEP) {
+            self.checkpoint.set_recorded(quota as usize, *recorded);
         }
         true
     }
@@ -86,6 +114,7 @@ impl Recorder {
         self.journal.reserve(&Record::Dropped(self.checkpoint.count_dropped()));
     }
 
+    /// Journals a record, and tells the supervisor that there is something to drain.
     pub(super) fn append(&mut self, record: &Record) {
         if !self.journal.append(record) {
             self.count_dropped();
@@ -97,21 +126,30 @@ impl Recorder {
         }
     }
 
+    /// Updates what the conversation must be told of, when one begins or is resumed.
     fn follow_conversation(&mut self, signal: &Signal) {
-        match signal.kind {
-            SignalKind::Begun => self.outdated.clear(),
-            SignalKind::Resumed => {
-                match resumed::outdated(&self.home, &self.session, signal.call) {
-                    Ok(outdated) => self.outdated = outdated,
-                    Err(error) => {
-                        let message = format!(
-                            "the resumed conversation is not told what has been revoked since: {error:#}"
-                        );
-                        self.outbox.post(Event::Fault(message), None);
-                    }
+        if signal.kind == SignalKind::Begun {
+            self.outdated.clear();
+        } else if signal.kind == SignalKind::Resumed {
+            match resumed::outdated(&self.home, &self.session, signal.call) {
+                Ok(outdated) => self.outdated = outdated,
+                Err(error) => {
+                    let message = format!(
+                        "the resumed conversation is not told what has been revoked since: {error:#}"
+                    );
+                    self.outbox.post(Event::Fault(message), None);
                 }
             }
-            _ => {}
+        }
+    }
+
+    /// Adds what the caller's command line says of an open that succeeded.
+    fn complete_open(&self, open: &mut Access) {
+        if open.run.is_none() && self.is_interpreted(open) {
+            open.run = Some(Run::Interpreter);
+        }
+        if open.path.as_deref() == Some(SKILL_FILE) {
+            open.lines = open.caller.as_ref().and_then(caller::lines_wanted);
         }
     }
 
@@ -125,26 +163,16 @@ impl Recorder {
 
 impl Observer for Recorder {
     fn access(&mut self, mut access: Access, by: Asker) {
-        let is_allowed = match access.op {
-            Op::Revoke => true,
-            Op::Miss => self.is_allowed(Kind::Miss),
-            Op::Signal => self.is_allowed(Kind::Signal),
-            _ if access.path.as_deref() == Some(SKILL_FILE) => self.is_allowed(Kind::SkillFile),
-            _ => self.is_allowed(Kind::Other),
-        };
-        if !is_allowed {
+        if Quota::of(&access).is_some_and(|quota| !self.spend(quota)) {
             return;
         }
         access.handle = Some(by.request);
         let now = Time::now();
         access.time = if access.time == Time::default() { now } else { access.time.min(now) };
         access.caller = self.callers.identify(by.thread);
-        let is_open = access.op == Op::Open && access.error.is_none();
-        if is_open && access.run.is_none() && self.is_interpreted(&access) {
-            access.run = Some(Run::Interpreter);
-        }
-        if is_open && access.path.as_deref() == Some(SKILL_FILE) {
-            access.lines = access.caller.as_ref().and_then(caller::lines_wanted);
+        let is_open = access.op == Op::Open && access.cause.is_none();
+        if is_open {
+            self.complete_open(&mut access);
         }
         // The caller is blocked in this open, so its id is still its own.
         let runner = access.caller.as_ref().filter(|_| is_open && access.run.is_some());
@@ -152,14 +180,16 @@ impl Observer for Recorder {
             runner.and_then(|runner| Some((sys::pidfd_open(runner.pid).ok()?, access.clone())));
         let signal = access.signal.clone();
         self.append(&Record::Access(access));
-        signal.iter().for_each(|signal| self.follow_conversation(signal));
+        if let Some(signal) = &signal {
+            self.follow_conversation(signal);
+        }
         if let Some((pidfd, open)) = running {
             self.outbox.post(Event::ScriptStarted(Box::new(open)), Some(pidfd));
         }
     }
 
     fn read(&mut self, handle: u64, bytes: u64, to_end: bool) {
-        if self.is_allowed(Kind::Read) {
+        if self.spend(Quota::Read) {
             self.append(&Record::Read { handle, bytes, to_end });
         }
     }
@@ -179,7 +209,8 @@ impl Observer for Recorder {
     fn damaged(&mut self, slot: usize, path: &str, cause: &lockmount_store::Error) {
         let skill = &self.skills[slot];
         let message = format!(
-            "{skill}/{path} cannot be served: {cause}; `lockmount add` of its folder restores it, as does `lockmount pull --repair`"
+            "{skill}/{path} cannot be served: {cause}; `lockmount add` of its folder restores it, \
+             as does `lockmount pull --repair`"
         );
         self.outbox.post(Event::Fault(message), None);
     }

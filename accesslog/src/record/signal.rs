@@ -1,22 +1,27 @@
+//! What a harness's hook says.
+
 use serde::{Deserialize, Serialize};
 
 use crate::Trigger;
 
-/// What a harness's hook said. The skill and the file are in the access that holds it.
+/// One message from a harness's hook. Its skill and its file are in the access that holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Signal {
+    /// What the hook said.
     pub kind: SignalKind,
-    /// None for a load means that the harness does not say.
+    /// Who asked for a load, if the harness says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trigger: Option<Trigger>,
-    /// A hash of the tool call's id, by which a later signal amends a load; or of the conversation's.
+    /// A hash of the tool call's id, by which a later signal amends a load. When a conversation
+    /// begins or is resumed, it is a hash of the conversation's id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<u32>,
-    /// Whether it was read from the text of a command or a prompt, and not stated.
+    /// Whether the hook read this from the text of a command or a prompt, and was not told it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inferred: bool,
 }
 
+/// What a hook can say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SignalKind {
@@ -30,6 +35,7 @@ pub enum SignalKind {
     Turn,
     /// The turn is over.
     Idle,
+    /// The harness gave a skill's body to its model.
     Load,
     /// The harness read a skill's file for its model.
     Read,
@@ -43,7 +49,7 @@ pub enum SignalKind {
     Garbled,
     /// A harness has joined a mount, with its hook.
     Attached,
-    /// The skill's text was handed to it at its start.
+    /// The skill's text was handed to a harness when that harness joined the mount.
     Preloaded,
 }
 

@@ -1,0 +1,224 @@
+//! Sessions and their events, a row at a time. Most queries read the documented views, as an analyst
+//! would.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use lockmount_skill::{Activation, Digest, Origin, SkillName};
+use rusqlite::{Connection, params, params_from_iter};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{self, Serde};
+use super::tables;
+use crate::{EventKind, Evidence, Hook, Lenient, Result, SessionId, Time, Trigger};
+
+/// A row of the `sessions` view, with counts of the session's skills.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionRow {
+    /// The session's id.
+    pub session: String,
+    /// The id of its harness's profile.
+    pub harness: String,
+    /// The digest of the lock that it began with.
+    pub lock_digest: Lenient<Digest>,
+    /// The labels that its user gave it.
+    pub labels: BTreeMap<String, String>,
+    /// When it began, in RFC 3339.
+    pub started: String,
+    /// When it ended, unless it runs.
+    pub ended: Option<String>,
+    /// The exit code of its command, if it had one.
+    pub exit_code: Option<i32>,
+    /// How many of its records were lost.
+    pub dropped: u64,
+    /// Whether the mount failed or lockmount was killed.
+    pub abnormal: bool,
+    /// Whether its command was kept from the home.
+    pub confined: bool,
+    /// What became of its hook.
+    pub hook: Hook,
+    /// How often its server was replaced.
+    pub restarts: u64,
+    /// Whether it lacks its accesses, because it was pruned or collected.
+    pub pruned: bool,
+    /// The remote of the repository that it worked in, or else that repository's path.
+    pub repository: Option<String>,
+    /// Whether all its callers could be seen, so that no script run is missing.
+    pub runs_observed: bool,
+    /// The host that it ran on, if it was collected.
+    pub host: Option<String>,
+    /// How many skills it was offered.
+    pub offered: u64,
+    /// How many of those could have been loaded unseen.
+    pub unobserved: u64,
+    /// How many of those it was seen to load.
+    pub loaded: u64,
+}
+
+/// A row of the `events` view.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventRow {
+    /// The id of its session.
+    pub session: String,
+    /// Its place among that session's events, from 1.
+    pub seq: u64,
+    /// When it happened, in RFC 3339.
+    pub time: String,
+    /// What happened.
+    pub event: Lenient<EventKind>,
+    /// The skill's name. Outside the lock it is whatever was asked for, which may be no valid name.
+    pub skill: Option<Lenient<SkillName>>,
+    /// The version's digest, if the skill is in the lock.
+    pub digest: Option<Lenient<Digest>>,
+    /// The version's label, if the skill is in the lock.
+    pub label: Option<String>,
+    /// The file, relative to its skill.
+    pub path: Option<String>,
+    /// Who asked for a load.
+    pub trigger: Option<Lenient<Trigger>>,
+    /// How the event is known.
+    pub evidence: Lenient<Evidence>,
+    /// The number of the person's prompt that it belongs to, from 1, where a hook shows prompts.
+    pub turn: Option<u32>,
+    /// The estimated tokens that a listing or a load sent.
+    pub tokens: Option<u64>,
+    /// The code that a script ended with.
+    pub exit_code: Option<i32>,
+    /// How long a script ran.
+    pub duration_ms: Option<u64>,
+    /// Whether the skill is one of the session's offers.
+    pub in_lock: bool,
+}
+
+/// A session that runs, or that has ended lately.
+#[derive(Clone, Debug, Deserialize)]
+pub struct LiveSession {
+    /// The session's id.
+    pub session: SessionId,
+    /// Whether it has yet to end.
+    pub is_running: bool,
+}
+
+/// A session's side of one trial.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct TrialRow {
+    /// The trial's id.
+    pub trial: String,
+    /// The side that the session is on.
+    pub arm: TrialSide,
+}
+
+/// One of the two sides of a trial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TrialSide {
+    /// The sessions that get what is on trial.
+    Treated,
+    /// The sessions that they are compared with.
+    Control,
+}
+
+impl fmt::Display for TrialSide {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One version that a session was offered.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct OfferedVersion {
+    /// The version's digest.
+    pub digest: Lenient<Digest>,
+    /// Its origin.
+    pub origin: Origin,
+    /// Whether a load of it would have been seen.
+    pub loads_observed: bool,
+}
+
+/// The sessions and the events of a log.
+pub struct History<'a> {
+    pub(super) db: &'a Connection,
+}
+
+impl History<'_> {
+    /// Lists every session or just one, oldest first.
+    pub fn sessions(&self, only: Option<&SessionId>) -> Result<Vec<SessionRow>> {
+        let query = format!(
+            "SELECT *,
+                 (SELECT count(DISTINCT skill) FROM offers WHERE session = s.session) AS offered,
+                 (SELECT count(DISTINCT skill) FROM offers
+                  WHERE session = s.session AND NOT loads_observed) AS unobserved,
+                 (SELECT count(DISTINCT skill) FROM events
+                  WHERE session = s.session AND event = '{loaded}' AND in_lock) AS loaded
+             FROM sessions s {filter} ORDER BY started",
+            loaded = EventKind::SkillLoaded,
+            filter = self.where_clause(only)?
+        );
+        self.rows(&query, only)
+    }
+
+    /// Lists the sessions that run, or that ended at or after `since`.
+    pub fn live_sessions(&self, since: Time) -> Result<Vec<LiveSession>> {
+        let query = "SELECT name AS session, ended IS NULL AS is_running FROM session
+                     WHERE ended IS NULL OR ended >= ?1";
+        Ok(sql::rows(self.db, query, [since.0])?)
+    }
+
+    /// Lists the events of every session or of one, oldest first.
+    pub fn events(&self, only: Option<&SessionId>) -> Result<Vec<EventRow>> {
+        let filter = self.where_clause(only)?;
+        self.rows(&format!("SELECT * FROM events {filter} ORDER BY time, session, seq"), only)
+    }
+
+    /// Lists a session's events about a skill, other than its being listed.
+    pub fn events_of_use(&self, session: &SessionId) -> Result<Vec<EventRow>> {
+        let query = "SELECT * FROM events WHERE session = ?1 AND event != ?2 AND skill IS NOT NULL
+                     ORDER BY time, seq";
+        Ok(sql::rows(self.db, query, params![session.as_str(), Serde(EventKind::SkillListed)])?)
+    }
+
+    /// Lists the ids of the sessions that loaded a version, oldest first.
+    pub fn loaders(&self, digest: Digest) -> Result<Vec<String>> {
+        let query = "SELECT s.name FROM version v CROSS JOIN offer o ON o.version = v.id
+                     JOIN session s ON s.id = o.session
+                     WHERE v.digest = ?1 AND EXISTS (SELECT 1 FROM event e
+                         WHERE e.session = o.session AND e.slot = o.slot AND e.kind = ?2)
+                     GROUP BY s.id ORDER BY s.started";
+        let values = params![Serde(digest), Serde(EventKind::SkillLoaded)];
+        Ok(sql::values(self.db, query, values)?)
+    }
+
+    /// Lists the skills that were to be preloaded in a session, and that it did not load.
+    pub fn lost_preloads(&self, session: &SessionId) -> Result<Vec<Lenient<SkillName>>> {
+        let query = "SELECT skill FROM offers o WHERE session = ?1 AND activation = ?2
+                     AND NOT EXISTS (SELECT 1 FROM events
+                         WHERE session = ?1 AND skill = o.skill AND event = ?3)";
+        let values =
+            params![session.as_str(), Serde(Activation::Preload), Serde(EventKind::SkillLoaded)];
+        Ok(sql::values(self.db, query, values)?)
+    }
+
+    /// Lists a session's side of each trial.
+    pub fn trials(&self, session: &SessionId) -> Result<Vec<TrialRow>> {
+        self.rows("SELECT trial, arm FROM trials WHERE session = ?1", Some(session))
+    }
+
+    /// Lists the versions that a session was offered.
+    pub fn offered_versions(&self, session: &SessionId) -> Result<Vec<OfferedVersion>> {
+        let query = "SELECT digest, origin, loads_observed FROM offers WHERE session = ?1";
+        self.rows(query, Some(session))
+    }
+
+    /// Returns the clause that picks one session or all. An unknown id is an error, so that a typo
+    /// does not pass for a session in which nothing happened.
+    fn where_clause(&self, only: Option<&SessionId>) -> Result<&'static str> {
+        let Some(session) = only else { return Ok("") };
+        tables::require_session(self.db, session)?;
+        Ok("WHERE session = ?1")
+    }
+
+    fn rows<T: DeserializeOwned>(&self, query: &str, only: Option<&SessionId>) -> Result<Vec<T>> {
+        Ok(sql::rows(self.db, query, params_from_iter(only.map(SessionId::as_str)))?)
+    }
+}

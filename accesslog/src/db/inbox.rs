@@ -1,0 +1,208 @@
+//! Enters other hosts' sessions beside this home's own. Like pruned sessions, they have events and
+//! no accesses.
+
+use std::collections::{HashMap, HashSet};
+
+use rusqlite::Connection;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::rows::{StoredOffer, StoredOutcome, StoredSession};
+use super::shipped::{ShippedArm, ShippedEvent, ShippedOffer, ShippedOutcome, ShippedSession};
+use super::summary::Summary;
+use super::{Batch, BatchFiles, parquet, sql, tables};
+use crate::error::AnyError;
+use crate::{DerivationRules, Error, Event, Result, SessionId};
+
+/// How much of a session's fleet-wide id is added to its own id, if that is taken.
+const SUFFIX_CHARS: usize = 16;
+
+/// What a log has collected from one bucket.
+pub struct Inbox<'a> {
+    pub(super) db: &'a Connection,
+    pub(super) source: &'a str,
+}
+
+impl Inbox<'_> {
+    /// Returns the batches that have been entered.
+    pub fn batches(&self) -> Result<HashSet<Batch>> {
+        let query = "SELECT batch FROM collected WHERE source = ?1";
+        let names: Vec<String> = sql::values(self.db, query, [self.source])?;
+        Ok(names.into_iter().map(Batch).collect())
+    }
+
+    /// Enters all of a batch, or on an error none of it. Returns the fleet-wide ids of the sessions
+    /// that were new or had changed.
+    pub fn enter(&self, batch: &Batch, files: BatchFiles) -> Result<Vec<String>> {
+        let bad_batch = |cause: AnyError| Error::BadBatch(batch.0.clone(), cause);
+        batch.check(&files).map_err(bad_batch)?;
+        let revisions = unpack(files).map_err(bad_batch)?;
+        let tx = sql::begin_writing(self.db)?;
+        let mut entered = Vec::new();
+        for revision in revisions {
+            match enter_if_newer(&tx, batch.host().unwrap_or_default(), revision) {
+                Ok(uid) => entered.extend(uid),
+                Err(error) if error.is_bad_value() => return Err(bad_batch(error.into())),
+                Err(error) => return Err(error),
+            }
+        }
+        let note = "INSERT OR IGNORE INTO collected (source, batch) VALUES (?, ?)";
+        sql::execute(&tx, note, [self.source, &batch.0])?;
+        tx.commit()?;
+        Ok(entered)
+    }
+}
+
+/// All the rows of one revision of one session.
+struct Revision {
+    session: ShippedSession,
+    offers: Vec<ShippedOffer>,
+    events: Vec<ShippedEvent>,
+    arms: Vec<ShippedArm>,
+    outcomes: Vec<ShippedOutcome>,
+}
+
+impl Revision {
+    /// Fails if the rows would mislead or break a later query.
+    fn check(&self) -> Result<(), AnyError> {
+        jiff::Timestamp::from_microsecond(self.session.started.0)?;
+        let slots = 0..self.offers.len();
+        let has_every_slot = self.offers.iter().map(|offer| offer.slot).eq(slots.clone());
+        let mut named_slots = self.events.iter().filter_map(|event| event.slot);
+        if has_every_slot && named_slots.all(|slot| slots.contains(&slot)) {
+            Ok(())
+        } else {
+            Err("its events and its offers do not fit each other".into())
+        }
+    }
+}
+
+fn unpack(files: BatchFiles) -> Result<Vec<Revision>, AnyError> {
+    let [offers, events, arms, outcomes, sessions] = files;
+    let mut offers = by_session(offers)?;
+    let mut events = by_session(events)?;
+    let mut arms = by_session(arms)?;
+    let mut outcomes = by_session(outcomes)?;
+    let mut revisions = Vec::new();
+    for session in parquet::read::<ShippedSession>(sessions)? {
+        let mut revision = Revision {
+            offers: offers.remove(&session.id).unwrap_or_default(),
+            events: events.remove(&session.id).unwrap_or_default(),
+            arms: arms.remove(&session.id).unwrap_or_default(),
+            outcomes: outcomes.remove(&session.id).unwrap_or_default(),
+            session,
+        };
+        revision.offers.sort_by_key(|offer| offer.slot);
+        revision.events.sort_by_key(|event| event.seq);
+        revision.check()?;
+        revisions.push(revision);
+    }
+    Ok(revisions)
+}
+
+/// Reads the rows of a file, by the fleet-wide id of their session.
+fn by_session<T: DeserializeOwned>(file: Vec<u8>) -> Result<HashMap<String, Vec<T>>, AnyError> {
+    #[derive(Deserialize)]
+    struct Keyed<T> {
+        id: String,
+        #[serde(flatten)]
+        row: T,
+    }
+    let mut rows = HashMap::<_, Vec<T>>::new();
+    for Keyed { id, row } in parquet::read(file)? {
+        rows.entry(id).or_default().push(row);
+    }
+    Ok(rows)
+}
+
+/// What the log already has of a session that has arrived.
+#[derive(Deserialize)]
+struct KnownSession {
+    id: i64,
+    name: SessionId,
+    revision: i64,
+    host: Option<String>,
+}
+
+/// Enters a revision, unless the session is this home's own or the log has that revision or a later
+/// one. Returns the session's fleet-wide id if it was entered.
+fn enter_if_newer(db: &Connection, host: &str, revision: Revision) -> Result<Option<String>> {
+    let Revision { session, offers, events, arms, outcomes } = revision;
+    let mut outcomes: Vec<StoredOutcome> = outcomes.into_iter().map(Into::into).collect();
+    let query = "SELECT id, name, revision, host FROM session WHERE uid = ?1";
+    let name = match sql::rows::<KnownSession>(db, query, [&session.id])?.pop() {
+        Some(known) if known.host.is_none() || known.revision >= session.revision => {
+            return Ok(None);
+        }
+        Some(known) => {
+            // The outcomes that were recorded in this home outlive the revision that they were for.
+            let query = "SELECT * FROM outcome WHERE session = ?1 AND NOT is_collected";
+            outcomes.extend(sql::rows(db, query, [known.id])?);
+            tables::delete_session(db, known.id)?;
+            known.name
+        }
+        None => free_name(db, &session, host)?,
+    };
+    let id = insert_session(db, name, host, &session)?;
+    let offers: Vec<StoredOffer> = offers.into_iter().map(Into::into).collect();
+    let events: Vec<Event> = events.into_iter().map(Into::into).collect();
+    tables::insert_offers(db, id, &offers)?;
+    tables::insert_arms(db, id, arms.into_iter().map(Into::into))?;
+    tables::replace_events(db, id, &events)?;
+    Summary::of(&offers, &events, session.runs_observed).store(db, id)?;
+    // Of two values for one key, the one that was recorded later stays.
+    outcomes.sort_by_key(|outcome| outcome.recorded);
+    for outcome in outcomes {
+        tables::store_outcome(db, id, outcome)?;
+    }
+    Ok(Some(session.id))
+}
+
+/// Inserts the row of a collected session, and returns its row id.
+fn insert_session(
+    db: &Connection,
+    name: SessionId,
+    host: &str,
+    shipped: &ShippedSession,
+) -> rusqlite::Result<i64> {
+    let row = StoredSession {
+        name,
+        harness: shipped.harness.clone(),
+        lock_digest: shipped.lock_digest.clone(),
+        labels: serde_json::from_str(&shipped.labels).unwrap_or_default(),
+        repository: shipped.repository.clone(),
+        confined: shipped.confined,
+        hook: shipped.hook,
+        // Rules and locks are not shipped, since the session is never derived again.
+        rules: tables::store_json(db, &DerivationRules::default())?,
+        lock: tables::store_document(db, "")?,
+        started: shipped.started,
+        ended: Some(shipped.ended),
+        abnormal: shipped.abnormal,
+        exit_code: shipped.exit_code,
+        dropped: shipped.dropped.into(),
+        restarts: shipped.restarts.into(),
+        pruned: true,
+        runs_observed: shipped.runs_observed,
+        revision: shipped.revision,
+        uid: shipped.id.clone(),
+        host: Some(host.into()),
+    };
+    sql::insert(db, "INSERT INTO session", [row])?;
+    Ok(db.last_insert_rowid())
+}
+
+/// Returns a session's own id, or if another session here has that, the id with a suffix.
+fn free_name(db: &Connection, shipped: &ShippedSession, host: &str) -> Result<SessionId> {
+    let own = shipped.session.as_str();
+    let suffix: String =
+        shipped.id.chars().filter(char::is_ascii_alphanumeric).take(SUFFIX_CHARS).collect();
+    let stem = &own[..own.len().min(SessionId::MAX_BYTES - SUFFIX_CHARS - 1)];
+    let names = [own.to_owned(), format!("{own}.{host}"), format!("{stem}.{suffix}")];
+    for name in names.iter().filter_map(|name| name.parse().ok()) {
+        if tables::find_session(db, &name)?.is_none() {
+            return Ok(name);
+        }
+    }
+    Ok(SessionId::random())
+}

@@ -1,0 +1,70 @@
+//! Stores how sessions turned out.
+
+use std::collections::BTreeSet;
+
+use rusqlite::{Connection, params};
+use serde::Deserialize;
+
+use super::rows::StoredOutcome;
+use super::{sql, tables};
+use crate::{Error, Outcome, OutcomeValue, Result, SessionId, Time};
+
+/// The outcomes of a log's sessions.
+pub struct Outcomes<'a> {
+    pub(super) db: &'a Connection,
+}
+
+/// One outcome of a session, as it is shown.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct OutcomeRow {
+    /// The outcome's name.
+    pub key: String,
+    /// Its value, as `true`, `false` or a short number.
+    pub value: String,
+}
+
+impl Outcomes<'_> {
+    /// Records all these outcomes, or on an error none of them.
+    ///
+    /// A later value replaces an earlier one, and an outcome without a value removes it.
+    pub fn record(&self, outcomes: &[Outcome]) -> Result<()> {
+        let tx = sql::begin_writing(self.db)?;
+        for outcome in outcomes {
+            store(&tx, outcome)?;
+        }
+        let keys: BTreeSet<&String> = outcomes.iter().map(|outcome| &outcome.key).collect();
+        for key in keys {
+            let is_mixed = "SELECT total(is_boolean) AND total(value NOT IN (0, 1))
+                            FROM outcome WHERE key = ?1";
+            if tx.query_row(is_mixed, [key], |row| row.get(0))? {
+                return Err(Error::MixedOutcome(key.clone()));
+            }
+        }
+        Ok(tx.commit()?)
+    }
+
+    /// Lists the outcomes that were recorded for a session.
+    pub fn of_session(&self, session: &SessionId) -> Result<Vec<OutcomeRow>> {
+        let query =
+            "SELECT key, iif(is_boolean, iif(value, 'true', 'false'), format('%g', value)) AS value
+             FROM outcomes WHERE session = ?1";
+        Ok(sql::rows(self.db, query, [session.as_str()])?)
+    }
+}
+
+fn store(db: &Connection, Outcome { session, key, value }: &Outcome) -> Result<()> {
+    let id = tables::require_session(db, session)?;
+    if let Some(value) = value {
+        let row = StoredOutcome {
+            key: key.clone(),
+            value: value.number(),
+            is_boolean: matches!(value, OutcomeValue::Boolean(_)),
+            recorded: Time::now(),
+            is_collected: false,
+        };
+        tables::store_outcome(db, id, row)?;
+    } else {
+        sql::execute(db, "DELETE FROM outcome WHERE session = ?1 AND key = ?2", params![id, key])?;
+    }
+    Ok(tables::revise(db, id)?)
+}

@@ -1,0 +1,258 @@
+//! The five tables of a batch: the columns that are written, and the rows that are read back.
+//!
+//! Each table begins with the columns `id` and `revision`, which say whose rows they are.
+
+use lockmount_skill::{Activation, Digest, Layer, Origin, SkillName};
+use serde::{Deserialize, Deserializer};
+
+use super::parquet::ColumnType::{self, Integer, Real, Text, Time as Timestamp};
+use super::rows::{StoredOffer, StoredOutcome, StoredTerms, StoredVersion};
+use crate::analysis::facts::TrialArm;
+use crate::{Event, EventKind, Evidence, Hook, Lenient, SessionId, Time, Trigger};
+
+/// How one table of a batch is selected from the log.
+pub(super) struct ShippedTable {
+    pub name: &'static str,
+    /// What it joins to the session `s`.
+    pub joins: &'static str,
+    /// The SQL and the type of each column after [`KEY_COLUMNS`].
+    pub columns: &'static [(&'static str, ColumnType)],
+}
+
+/// The columns that every table begins with.
+pub(super) const KEY_COLUMNS: [(&str, ColumnType); 2] =
+    [("s.uid AS id", Text), ("s.revision", Integer)];
+
+/// The tables, in the order in which their files are written.
+pub(super) const TABLES: [ShippedTable; 5] = [
+    ShippedTable {
+        name: "offers",
+        joins: "JOIN offer o ON o.session = s.id JOIN version v ON v.id = o.version",
+        columns: &[
+            ("o.slot", Integer),
+            ("v.skill", Text),
+            ("v.origin", Text),
+            ("v.digest", Text),
+            ("v.label", Text),
+            ("o.activation", Text),
+            ("o.loads_observed", Integer),
+            ("o.layer", Text),
+            ("o.set_name", Text),
+            ("o.required", Integer),
+            ("o.in_scope", Integer),
+            ("o.files", Integer),
+            ("o.catalog_tokens", Integer),
+            ("o.body_tokens", Integer),
+        ],
+    },
+    ShippedTable {
+        name: "events",
+        joins: "JOIN event e ON e.session = s.id
+                LEFT JOIN offer o ON o.session = s.id AND o.slot = e.slot
+                LEFT JOIN version v ON v.id = o.version",
+        columns: &[
+            ("e.seq", Integer),
+            ("e.time", Timestamp),
+            ("e.kind AS event", Text),
+            ("e.slot", Integer),
+            ("CASE WHEN e.slot IS NULL THEN e.name ELSE v.skill END AS skill", Text),
+            ("v.digest", Text),
+            ("e.path", Text),
+            ("e.trigger", Text),
+            ("e.evidence", Text),
+            ("e.turn", Integer),
+            ("e.tokens", Integer),
+            ("e.exit_code", Integer),
+            ("e.duration_ms", Integer),
+        ],
+    },
+    ShippedTable {
+        name: "trials",
+        joins: "JOIN arm a ON a.session = s.id",
+        columns: &[
+            ("a.trial", Text),
+            ("a.share", Real),
+            ("a.is_treated", Integer),
+            ("a.skill", Text),
+            ("a.origin", Text),
+            ("a.digest AS tried", Text),
+            ("a.usual", Text),
+        ],
+    },
+    ShippedTable {
+        name: "outcomes",
+        joins: "JOIN outcome o ON o.session = s.id",
+        columns: &[
+            ("o.key", Text),
+            ("o.value", Real),
+            ("o.is_boolean", Integer),
+            ("o.recorded", Timestamp),
+        ],
+    },
+    ShippedTable {
+        name: "sessions",
+        joins: "",
+        columns: &[
+            ("s.name AS session", Text),
+            ("s.harness", Text),
+            ("s.lock_digest", Text),
+            ("s.labels", Text),
+            ("s.repository", Text),
+            ("s.started", Timestamp),
+            ("s.ended", Timestamp),
+            ("s.exit_code", Integer),
+            ("s.dropped", Integer),
+            ("s.abnormal", Integer),
+            ("s.confined", Integer),
+            ("s.hook", Text),
+            ("s.restarts", Integer),
+            ("s.runs_observed", Integer),
+        ],
+    },
+];
+
+/// Reads a `bool` that is written as a number.
+fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+    u8::deserialize(from).map(|number| number != 0)
+}
+
+// Counts are read as `u32`, so that no host can send one that makes a sum overflow.
+
+#[derive(Deserialize)]
+pub(super) struct ShippedSession {
+    pub id: String,
+    pub revision: i64,
+    pub session: SessionId,
+    pub harness: String,
+    pub lock_digest: Lenient<Digest>,
+    /// A JSON object.
+    pub labels: String,
+    pub repository: Option<String>,
+    pub started: Time,
+    pub ended: Time,
+    pub exit_code: Option<i32>,
+    pub dropped: u32,
+    #[serde(deserialize_with = "flag")]
+    pub abnormal: bool,
+    #[serde(deserialize_with = "flag")]
+    pub confined: bool,
+    pub hook: Hook,
+    pub restarts: u32,
+    #[serde(deserialize_with = "flag")]
+    pub runs_observed: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ShippedOffer {
+    pub slot: usize,
+    skill: Lenient<SkillName>,
+    origin: Origin,
+    digest: Lenient<Digest>,
+    label: String,
+    activation: Lenient<Activation>,
+    #[serde(deserialize_with = "flag")]
+    loads_observed: bool,
+    layer: Lenient<Layer>,
+    set_name: Option<String>,
+    #[serde(deserialize_with = "flag")]
+    required: bool,
+    #[serde(deserialize_with = "flag")]
+    in_scope: bool,
+    files: usize,
+    catalog_tokens: u32,
+    body_tokens: u32,
+}
+
+impl From<ShippedOffer> for StoredOffer {
+    fn from(row: ShippedOffer) -> Self {
+        let ShippedOffer { skill, origin, digest, label, .. } = row;
+        let terms = StoredTerms {
+            slot: row.slot,
+            activation: row.activation,
+            loads_observed: row.loads_observed,
+            files: row.files,
+            catalog_tokens: row.catalog_tokens.into(),
+            body_tokens: row.body_tokens.into(),
+            layer: row.layer,
+            set_name: row.set_name,
+            required: row.required,
+            in_scope: row.in_scope,
+            // Only derivation needs the rest, so it is not shipped.
+            folders: 0,
+            contested: false,
+            since: None,
+            until: None,
+            in_extra_folder: false,
+        };
+        Self { version: StoredVersion { skill, origin, digest, label }, terms }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct ShippedEvent {
+    pub seq: u64,
+    time: Time,
+    event: EventKind,
+    pub slot: Option<usize>,
+    skill: Option<String>,
+    path: Option<String>,
+    trigger: Option<Trigger>,
+    evidence: Evidence,
+    turn: Option<u32>,
+    tokens: Option<u32>,
+    exit_code: Option<i32>,
+    duration_ms: Option<u64>,
+}
+
+impl From<ShippedEvent> for Event {
+    fn from(row: ShippedEvent) -> Self {
+        Self {
+            time: row.time,
+            kind: row.event,
+            evidence: row.evidence,
+            slot: row.slot,
+            name: row.skill.filter(|_| row.slot.is_none()),
+            path: row.path,
+            trigger: row.trigger,
+            turn: row.turn,
+            tokens: row.tokens.map(u64::from),
+            exit_code: row.exit_code,
+            duration_ms: row.duration_ms,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct ShippedArm {
+    trial: String,
+    share: f64,
+    #[serde(deserialize_with = "flag")]
+    is_treated: bool,
+    skill: Lenient<SkillName>,
+    origin: Origin,
+    tried: Option<Lenient<Digest>>,
+    usual: Lenient<Digest>,
+}
+
+impl From<ShippedArm> for TrialArm {
+    fn from(row: ShippedArm) -> Self {
+        let ShippedArm { trial, share, is_treated, skill, origin, tried, usual } = row;
+        Self { trial, share, is_treated, skill, origin, digest: tried, usual }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct ShippedOutcome {
+    key: String,
+    value: f64,
+    #[serde(deserialize_with = "flag")]
+    is_boolean: bool,
+    recorded: Time,
+}
+
+impl From<ShippedOutcome> for StoredOutcome {
+    fn from(row: ShippedOutcome) -> Self {
+        let ShippedOutcome { key, value, is_boolean, recorded } = row;
+        Self { key, value, is_boolean, recorded, is_collected: true }
+    }
+}

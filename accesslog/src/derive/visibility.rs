@@ -1,0 +1,111 @@
+//! What the model could know of a session's skills, and what lockmount could see of their use.
+
+use super::signals::Signals;
+use crate::{
+    Access, Accessor, Event, EventKind, Evidence, Hook, LoadPattern, Offer, Op, Start, Time,
+    Trigger,
+};
+
+/// What could be seen in one session.
+pub(super) struct Visibility<'a> {
+    start: &'a Start,
+    signals: &'a Signals<'a>,
+    /// For each slot, when the model could first know of the skill, if it ever could.
+    known_since: Vec<Option<Time>>,
+    was_root_listed: bool,
+    was_extra_folder_listed: bool,
+    /// Whether the caller of every open could be seen.
+    pub runs_observed: bool,
+}
+
+impl<'a> Visibility<'a> {
+    pub fn of(start: &'a Start, accesses: &[Access], signals: &'a Signals<'a>) -> Self {
+        let root_listings = || accesses.iter().filter(|access| access.lists_root());
+        let mut opens = accesses.iter().filter(|access| access.op == Op::Open);
+        Self {
+            start,
+            signals,
+            known_since: known_since(start, accesses),
+            was_root_listed: root_listings().any(|listing| !listing.in_extra_folder),
+            was_extra_folder_listed: root_listings().any(|listing| listing.in_extra_folder),
+            runs_observed: opens.all(|open| open.caller.is_some()),
+        }
+    }
+
+    /// Returns an event for each skill that the model was told of.
+    pub fn listings(&self) -> Vec<Event> {
+        let mut events = Vec::new();
+        for (slot, (offer, since)) in self.start.offers.iter().zip(&self.known_since).enumerate() {
+            let Some(time) = *since else { continue };
+            let access = Access { time, slot: Some(slot), ..Access::default() };
+            let listing = Event::new(EventKind::SkillListed, Evidence::Observed, &access);
+            events.push(Event { tokens: Some(offer.catalog_tokens), ..listing });
+        }
+        events
+    }
+
+    /// Returns a load for each preloaded skill, if the harness has started and got the text.
+    ///
+    /// These loads are inferred, because no harness says that it passed the text on.
+    pub fn preloads(&self) -> Vec<Event> {
+        let start = self.start;
+        let has_started = self.was_root_listed || self.was_extra_folder_listed;
+        let is_undelivered = start.rules.preloads_by_hook && self.signals.hook == Hook::Silent;
+        if !has_started || is_undelivered {
+            return Vec::new();
+        }
+        let load = |(slot, offer): (usize, &Offer)| {
+            let time = offer.since.unwrap_or(start.time);
+            let access = Access { time, slot: Some(slot), ..Access::default() };
+            Event::load(start, Evidence::Inferred, Trigger::Preload, &access)
+        };
+        start
+            .offers
+            .iter()
+            .enumerate()
+            .filter(|(_, offer)| offer.is_preloaded())
+            .map(load)
+            .collect()
+    }
+
+    /// Says for each slot whether a load of that skill would have been seen.
+    pub fn loads_observed(&self) -> Vec<bool> {
+        let mount_sees_loads = self.mount_sees_loads();
+        let is_observed = |(offer, known_since): (&Offer, &Option<Time>)| {
+            let is_watched = self.signals.reports_loads() || (mount_sees_loads && offer.files > 0);
+            known_since.is_some() && self.was_discovered(offer) && is_watched && !offer.contested
+        };
+        self.start.offers.iter().zip(&self.known_since).map(is_observed).collect()
+    }
+
+    fn mount_sees_loads(&self) -> bool {
+        let rules = &self.start.rules;
+        let needs_no_caller =
+            |pattern: &LoadPattern| pattern.by == Accessor::Anyone && pattern.program.is_none();
+        let can_match = self.runs_observed || rules.loads.iter().all(needs_no_caller);
+        let can_tell_sweeps =
+            self.start.offers.len() >= rules.least_skills || self.signals.hook == Hook::Working;
+        rules.mount_sees_loads && can_match && can_tell_sweeps
+    }
+
+    /// Returns whether the harness has listed the offer's root, or has no need to.
+    fn was_discovered(&self, offer: &Offer) -> bool {
+        let was_listed =
+            if offer.in_extra_folder { self.was_extra_folder_listed } else { self.was_root_listed };
+        was_listed || !self.start.rules.discovers || offer.files == 0
+    }
+}
+
+fn known_since(start: &Start, accesses: &[Access]) -> Vec<Option<Time>> {
+    let from_its_start = |offer: &Offer| {
+        let is_told_unasked = !start.rules.lists_on_request || offer.is_preloaded();
+        is_told_unasked.then(|| offer.since.unwrap_or(start.time))
+    };
+    let mut times: Vec<_> = start.offers.iter().map(from_its_start).collect();
+    for listing in accesses.iter().filter(|access| access.op == Op::List) {
+        if let Some(time) = listing.slot.and_then(|slot| times.get_mut(slot)) {
+            time.get_or_insert(listing.time);
+        }
+    }
+    times
+}

@@ -1,0 +1,194 @@
+//! The raw facts of a session: names, digests, timings and counts, and never a prompt, a file's
+//! text, a command line or the environment.
+//!
+//! The JSON form of these types is the journal's format.
+
+mod access;
+mod signal;
+
+use std::collections::BTreeMap;
+
+use lockmount_skill::{Activation, Digest, Layer, Origin, SkillName};
+use serde::{Deserialize, Serialize};
+
+pub use self::access::{Access, Caller, Cause, Op, Run};
+pub use self::signal::{Signal, SignalKind};
+use crate::{DerivationRules, SessionId, Time};
+
+/// One line of a journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    /// The session began. This is always the first record.
+    Start(Box<Start>),
+    /// Something happened at the mount, or the hook said something.
+    Access(Access),
+    /// More of an open file was read.
+    Read {
+        /// The [`Access::handle`] of the open.
+        handle: u64,
+        /// How many distinct bytes have been read through that open so far.
+        bytes: u64,
+        /// Whether those bytes are the whole file.
+        to_end: bool,
+    },
+    /// The session's lock was replaced.
+    Refresh(Box<Refresh>),
+    /// The session ended.
+    End(End),
+    /// This many records were lost so far. A session that is killed has no [`End`] to say so.
+    Dropped(u64),
+    /// The session failed to start, and the log is to forget it.
+    Cancel,
+}
+
+/// How a session began. With its accesses, this is all that is needed to derive its events.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    /// The session's id.
+    pub session: SessionId,
+    /// When it began.
+    pub time: Time,
+    /// The id of its harness's profile.
+    pub harness: String,
+    /// The text of its lock.
+    pub lock: String,
+    /// The digest of that text.
+    pub lock_digest: Digest,
+    /// The labels that its user gave it.
+    pub labels: BTreeMap<String, String>,
+    /// The remote of the repository that it worked in, or else that repository's path.
+    pub repository: Option<String>,
+    /// Whether its command was kept from the home and from unmounting its skills.
+    pub confined: bool,
+    /// [`Hook::Silent`] if a hook was installed, and otherwise [`Hook::Off`].
+    pub hook: Hook,
+    /// How its accesses are to be read.
+    #[serde(deserialize_with = "DerivationRules::deserialize_stored")]
+    pub rules: DerivationRules,
+    /// Its skills. An access names a skill by its place in this list, which is its slot.
+    pub offers: Vec<Offer>,
+    /// Its side of each trial.
+    pub arms: Vec<Arm>,
+}
+
+/// The side of a trial that a session was drawn for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Arm {
+    /// The trial's id.
+    pub trial: String,
+    /// The percentage of sessions that are treated.
+    pub share: f64,
+    /// Whether this session is treated, and not a control.
+    pub is_treated: bool,
+    /// The name of the skill on trial.
+    pub skill: SkillName,
+    /// That skill's origin.
+    pub origin: Origin,
+    /// The version that treated sessions get in place of the usual one. With `None`, they get the
+    /// usual version and the controls get none.
+    pub digest: Option<Digest>,
+    /// The version that the set would give with no trial.
+    pub usual: Digest,
+}
+
+/// How a running session's lock was replaced.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refresh {
+    /// When it happened.
+    pub time: Time,
+    /// The text of the new lock.
+    pub lock: String,
+    /// The slots of the offers that ended.
+    pub removed: Vec<usize>,
+    /// The slot of the first added offer. The others follow it.
+    pub first_slot: usize,
+    /// The offers that began.
+    pub added: Vec<Offer>,
+}
+
+/// What became of a session's hook.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hook {
+    /// No hook was installed.
+    #[default]
+    Off,
+    /// The hook has not reported in.
+    Silent,
+    /// The hook was handed something that its profile does not describe.
+    Garbled,
+    /// The hook has reported in, and understood all that it was handed.
+    Working,
+}
+
+/// One version of a skill, as one session was given it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    /// The name that it was served under.
+    pub skill: SkillName,
+    /// The skill's origin.
+    pub origin: Origin,
+    /// The version's digest.
+    pub digest: Digest,
+    /// The version's label.
+    pub label: String,
+    /// How it was put before the model.
+    pub activation: Activation,
+    /// The layer that chose it.
+    pub layer: Layer,
+    /// The name of the set that chose it, if a set did.
+    pub set: Option<String>,
+    /// Whether the session's work requires it.
+    pub required: bool,
+    /// Whether it was chosen for what the workspace holds.
+    pub in_scope: bool,
+    /// Whether the harness has another skill of this name, and may load that one instead.
+    pub contested: bool,
+    /// Whether it is in the folder for imported skills, which is listed apart.
+    pub in_extra_folder: bool,
+    /// When a refresh brought it. Only the log fills this in.
+    #[serde(skip)]
+    pub since: Option<Time>,
+    /// When a refresh or a revocation took it away. Only the log fills this in.
+    #[serde(skip)]
+    pub until: Option<Time>,
+    /// How many files it has at the mount, which is zero if the mount does not serve it.
+    pub files: usize,
+    /// How many folders it has, counting its own.
+    pub folders: usize,
+    /// The estimated tokens of its entry in the harness's catalog.
+    pub catalog_tokens: u64,
+    /// The estimated tokens of its body.
+    pub body_tokens: u64,
+}
+
+impl Offer {
+    pub(crate) fn is_mounted_at(&self, time: Time) -> bool {
+        self.files > 0
+            && self.since.is_none_or(|since| since <= time)
+            && self.until.is_none_or(|until| time < until)
+    }
+
+    pub(crate) fn is_preloaded(&self) -> bool {
+        match self.activation {
+            Activation::Preload => true,
+            Activation::Auto | Activation::NameOnly | Activation::Manual | Activation::Off => false,
+        }
+    }
+}
+
+/// How a session ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    /// When it ended.
+    pub time: Time,
+    /// The exit code of its command, if it had one.
+    pub exit_code: Option<i32>,
+    /// How many records could not be written.
+    pub dropped: u64,
+    /// How often its server died.
+    pub restarts: u64,
+    /// Whether the mount failed before the session ended.
+    pub abnormal: bool,
+}
