@@ -1,6 +1,6 @@
 //! The log as analysis sees it: the sessions, and the menus that they share.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use lockmount_skill::{Digest, Origin, Pin, Selector, SkillName};
@@ -252,7 +252,7 @@ impl Facts {
         sessions: impl Iterator<Item = &'a SessionFacts>,
     ) -> BTreeSet<&Origin> {
         // Most loads are of the same few slots, which are cheaper to tell apart than origins.
-        let mut loads = std::collections::HashSet::new();
+        let mut loads = HashSet::new();
         for session in sessions {
             loads.extend(session.loaded_slots().map(|slot| (session.menu, slot)));
         }

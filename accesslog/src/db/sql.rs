@@ -134,6 +134,12 @@ pub(super) struct NamedRow<'a> {
 }
 
 impl<'a> NamedRow<'a> {
+    /// Reads one column.
+    pub fn get<T: FromSql>(&self, column: &str) -> Result<T> {
+        let index = self.names.iter().position(|name| name == column);
+        self.row.get(index.ok_or_else(|| rusqlite::Error::InvalidColumnName(column.into()))?)
+    }
+
     /// Reads the row as a struct, which may borrow its text and bytes, and need not have every column.
     pub fn parse<T: Deserialize<'a>>(&self) -> Result<T> {
         let columns = self.names.iter().enumerate().map(|(index, name)| {

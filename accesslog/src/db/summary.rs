@@ -172,9 +172,9 @@ impl Summaries<'_> {
     }
 }
 
-/// The columns of `session` that analysis needs.
+/// The columns of `session` that analysis needs, with those of its summary if it has one.
 #[derive(Deserialize)]
-struct SessionColumns<'a> {
+struct SummaryRow<'a> {
     id: i64,
     harness: String,
     repository: Option<String>,
@@ -182,13 +182,8 @@ struct SessionColumns<'a> {
     started: Time,
     ended: Option<Time>,
     exit_code: Option<i32>,
-}
-
-/// The columns of `summary` and `detail`.
-#[derive(Deserialize)]
-struct CachedColumns<'a> {
-    menu: i64,
-    usage: &'a [u8],
+    menu: Option<i64>,
+    usage: Option<&'a [u8]>,
     detail: Option<&'a [u8]>,
 }
 
@@ -220,10 +215,12 @@ impl Reading {
             Depth::Usage => "NULL",
             Depth::Everything => "(SELECT detail FROM detail WHERE detail.session = id)",
         };
-        // A running session without a summary has not been drained yet, and has no events.
+        // The casts make a value of the wrong type stale, and not an error. A running session without
+        // a summary is left out, since it has not been drained yet.
         let query = format!(
-            "SELECT id, harness, repository, labels, started, ended, exit_code, menu, usage,
-                 {detail} AS detail
+            "SELECT id, harness, repository, labels, started, ended, exit_code,
+                 CAST(menu AS INTEGER) AS menu, CAST(usage AS BLOB) AS usage,
+                 CAST({detail} AS BLOB) AS detail
              FROM session LEFT JOIN summary ON summary.session = id
              WHERE started >= ?1 AND started < ?2 AND (menu IS NOT NULL OR ended IS NOT NULL)
              ORDER BY id"
@@ -231,12 +228,12 @@ impl Reading {
         let period = [filter.since.unwrap_or(Time::MIN).0, filter.until.unwrap_or(Time::MAX).0];
         let mut reading = Self::default();
         sql::for_each_row(db, &query, period, |row| {
-            let session: SessionColumns = row.parse()?;
+            let session: SummaryRow = row.parse()?;
             let labels = reading.shared_labels(session.labels);
             if filter.labels.iter().any(|(key, value)| labels.get(key) != Some(value)) {
                 return Ok(());
             }
-            let summary = match (reading.decode_cached(db, &row, depth), when_stale) {
+            let summary = match (reading.decode_cached(db, &session, depth), when_stale) {
                 (Some(summary), _) => summary,
                 (None, WhenStale::RebuildInMemory) => reading.rebuild(db, session.id)?,
                 (None, WhenStale::LeaveOut) => {
@@ -275,20 +272,25 @@ impl Reading {
     }
 
     /// Decodes the summary in a row, unless it is stale.
-    fn decode_cached(&mut self, db: &Connection, row: &NamedRow, depth: Depth) -> Option<Decoded> {
-        let cached: CachedColumns = row.parse().ok()?;
-        let usage = decode(cached.usage)?;
+    fn decode_cached(
+        &mut self,
+        db: &Connection,
+        row: &SummaryRow,
+        depth: Depth,
+    ) -> Option<Decoded> {
+        let document = row.menu?;
+        let usage = decode(row.usage?)?;
         let detail = match depth {
             Depth::Usage => Detail::default(),
-            Depth::Everything => decode(cached.detail?)?,
+            Depth::Everything => decode(row.detail?)?,
         };
-        if let Some(&menu) = self.menus_by_document.get(&cached.menu) {
+        if let Some(&menu) = self.menus_by_document.get(&document) {
             return Some(Decoded { menu, usage, detail });
         }
-        let text = tables::load_document(db, cached.menu).ok()?;
+        let text = tables::load_document(db, document).ok()?;
         let items = serde_json::from_str(&text).ok()?;
         let menu = self.add_menu(text, items);
-        self.menus_by_document.insert(cached.menu, menu);
+        self.menus_by_document.insert(document, menu);
         Some(Decoded { menu, usage, detail })
     }
 
@@ -323,13 +325,9 @@ impl Reading {
 
     /// Returns the session that a row belongs to, if it is among the facts.
     fn session_of(&mut self, row: &NamedRow) -> rusqlite::Result<Option<&mut SessionFacts>> {
-        #[derive(Deserialize)]
-        struct Owner {
-            session: i64,
-        }
-        let owner: Owner = row.parse()?;
+        let id: i64 = row.get("session")?;
         let sessions = &mut self.facts.sessions;
-        let index = sessions.binary_search_by_key(&owner.session, |session| session.id);
+        let index = sessions.binary_search_by_key(&id, |session| session.id);
         Ok(index.ok().map(|index| &mut sessions[index]))
     }
 }
