@@ -52,7 +52,8 @@ pub enum Error {
     /// The log has no session with this id.
     #[error("there is no session `{0}`")]
     NoSuchSession(SessionId),
-    /// A session's events cannot be derived, because its lock has this unknown name, digest or word.
+    /// A session's events cannot be derived, because its lock has this unknown name, digest or
+    /// word.
     #[error("its lock has `{0}`, which this lockmount does not know")]
     ForeignValue(String),
     /// The outcome with this key would have values of two types.

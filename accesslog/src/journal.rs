@@ -9,7 +9,8 @@
 //! outlives `kill -9`. A record's id is its session and its line number.
 //!
 //! The session's owner holds an `flock` on the file for as long as it lives, so an unlocked journal
-//! without an `end` is an orphan. The file gets its name only once it is locked and has its `start`.
+//! without an `end` is an orphan. The file gets its name only once it is locked and has its
+//! `start`.
 //!
 //! The header's spaces are room that a full disk cannot take away. They are overwritten with the
 //! count of lost records, or with the last record.

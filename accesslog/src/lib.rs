@@ -2,8 +2,9 @@
 //!
 //! A session appends [`Record`]s to its [`Journal`]. [`Journals::drain`] moves them into the
 //! [`Log`], an SQLite database, and runs [`derive`], a pure function that turns accesses into
-//! events. The accesses, the offers and the rules are kept, so the events can be derived again until
-//! the session is pruned. [`analysis`] turns the events of many sessions into figures and advice.
+//! events. The accesses, the offers and the rules are kept, so the events can be derived again
+//! until the session is pruned. [`analysis`] turns the events of many sessions into figures and
+//! advice.
 //!
 //! | Word | Meaning |
 //! | --- | --- |

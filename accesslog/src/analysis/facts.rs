@@ -169,7 +169,8 @@ impl Facts {
 
     /// Lists the skills that were offered, one for each origin.
     ///
-    /// A version that is only on trial does not stand for its skill; the trial's usual version does.
+    /// A version that is only on trial does not stand for its skill; the trial's usual version
+    /// does.
     pub fn skills(&self) -> Vec<OfferedSkill> {
         let mut latest = BTreeMap::new();
         for session in self.last_session_of_each_menu() {

@@ -133,7 +133,8 @@ struct Measure<'a> {
 }
 
 impl Measure<'_> {
-    /// Returns the median, or for true and false the share that are bad. Of no values there is none.
+    /// Returns the median, or for true and false the share that are bad. Of no values there is
+    /// none.
     fn typical(&self, sessions: &[&SessionFacts]) -> Option<f64> {
         let mut values: Vec<f64> =
             sessions.iter().filter_map(|session| session.outcome(self.outcome)).collect();

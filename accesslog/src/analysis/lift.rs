@@ -157,8 +157,8 @@ impl Comparison {
 
 /// Compares sessions by an outcome, for the skill at `origin` or for its version that has `pin`.
 ///
-/// The first comparison is an association: with loading the skill, or if there is a `baseline`, with
-/// being offered another version than that one. The offer effect of each trial follows.
+/// The first comparison is an association: with loading the skill, or if there is a `baseline`,
+/// with being offered another version than that one. The offer effect of each trial follows.
 pub fn lift(
     facts: &Facts,
     origin: &Origin,

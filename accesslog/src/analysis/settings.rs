@@ -50,7 +50,8 @@ pub struct Thresholds {
     pub retire_days: u32,
     /// The fewest sessions that a suggestion about a rate rests on.
     pub least_sessions: u64,
-    /// The share of its offers in scope in which a skill must be missed to need a better description.
+    /// The share of its offers in scope in which a skill must be missed to need a better
+    /// description.
     pub missed_share: f64,
     /// The most lines that a skill's body may have before it should be shortened.
     pub most_lines: usize,

@@ -3,7 +3,8 @@
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-/// The fewest sessions that each side needs. With fewer, an interval would claim more than it knows.
+/// The fewest sessions that each side needs. With fewer, an interval would claim more than it
+/// knows.
 const MIN_SESSIONS: u64 = 10;
 
 /// The outcomes of the sessions on one side of a comparison.

@@ -215,8 +215,8 @@ struct GroupedMenu {
     offer_of_slot: Vec<Option<usize>>,
 }
 
-/// One skill of a menu within one group. After a refresh it may be several slots, and is observed or
-/// choosable only if all of them are.
+/// One skill of a menu within one group. After a refresh it may be several slots, and is observed
+/// or choosable only if all of them are.
 struct CountedOffer {
     /// The number of its list of keys.
     keys: usize,

@@ -12,8 +12,8 @@ use crate::{EventKind, Hook, Lenient, Op, Result, SessionId, SignalKind, Time};
 /// years of them. The latest come first.
 const MAX_VERSIONS: u32 = 20;
 
-/// Lists this home's sessions of the same harness in which a hook named the conversation, the latest
-/// first.
+/// Lists this home's sessions of the same harness in which a hook named the conversation, the
+/// latest first.
 const SIGHTINGS: &str = "
     SELECT s.id, s.started, a.signal ->> 'kind' = :begun AS has_begun
     FROM session s CROSS JOIN access a ON a.session = s.id

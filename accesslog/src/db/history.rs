@@ -1,5 +1,5 @@
-//! Sessions and their events, a row at a time. Most queries read the documented views, as an analyst
-//! would.
+//! Sessions and their events, a row at a time. Most queries read the documented views, as an
+//! analyst would.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -81,7 +81,8 @@ impl Journals<'_> {
         Ok(drained)
     }
 
-    /// Returns whether a running session has loaded a version, counting the loads that are held back.
+    /// Returns whether a running session has loaded a version, counting the loads that are held
+    /// back.
     pub fn has_loaded(&mut self, session: &SessionId, digest: Digest) -> Result<bool> {
         self.drain(session)?;
         let db = &self.log.db;

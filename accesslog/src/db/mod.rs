@@ -4,8 +4,8 @@
 //! access.db    SQLite in WAL mode; `user_version` is its format
 //! ```
 //!
-//! It is created and migrated under an `flock` on the home, because SQLite does not wait for another
-//! process when it switches a new file to WAL. Readers and sessions never block each other.
+//! It is created and migrated under an `flock` on the home, because SQLite does not wait for
+//! another process when it switches a new file to WAL. Readers and sessions never block each other.
 
 mod batch;
 mod conversation;
@@ -60,7 +60,8 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a session's start waits for the log, to check that its id is new.
 const ID_CHECK_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// How many sessions a long job changes in one transaction, so that running sessions get their turn.
+/// How many sessions a long job changes in one transaction, so that running sessions get their
+/// turn.
 const SESSIONS_PER_TRANSACTION: usize = 200;
 
 /// An open access log. Each job that is done with it has its own type, which a method here returns.
@@ -78,8 +79,8 @@ impl Log {
         Self::open_within(home, BUSY_TIMEOUT)
     }
 
-    /// Opens the log so that no step waits longer than `timeout` for another process, which may have
-    /// been stopped.
+    /// Opens the log so that no step waits longer than `timeout` for another process, which may
+    /// have been stopped.
     pub fn open_within(home: &Path, timeout: Duration) -> Result<Self> {
         let db = Connection::open(home.join(FILE))?;
         db.busy_timeout(timeout)?;

@@ -2,8 +2,8 @@
 //!
 //! A batch is packed into the outbox in the transaction that marks its sessions as shipped, so a
 //! retry sends the same bytes under the same names. Its `sessions` file is sent last, and readers
-//! ignore the other files until that one is there. A session that has changed is shipped again whole,
-//! under a higher revision.
+//! ignore the other files until that one is there. A session that has changed is shipped again
+//! whole, under a higher revision.
 
 use rusqlite::{Connection, params};
 use serde::Deserialize;

@@ -140,7 +140,8 @@ impl<'a> NamedRow<'a> {
         self.row.get(index.ok_or_else(|| rusqlite::Error::InvalidColumnName(column.into()))?)
     }
 
-    /// Reads the row as a struct, which may borrow its text and bytes, and need not have every column.
+    /// Reads the row as a struct, which may borrow its text and bytes, and need not have every
+    /// column.
     pub fn parse<T: Deserialize<'a>>(&self) -> Result<T> {
         let columns = self.names.iter().enumerate().map(|(index, name)| {
             (name.as_str(), Column(self.row.get_ref(index).unwrap_or(ValueRef::Null)))

@@ -1,5 +1,5 @@
-//! The summary cache: a row for each session with all that analysis needs, so that no question scans
-//! the events.
+//! The summary cache: a row for each session with all that analysis needs, so that no question
+//! scans the events.
 //!
 //! ```text
 //! summary.menu     the id of a document: the session's offers, as JSON, which many sessions share
@@ -7,11 +7,11 @@
 //! detail.detail    a `Detail` in postcard's encoding, and then the version's mark
 //! ```
 //!
-//! The mark comes last because postcard ignores what follows a value. So a lockmount that knows of no
-//! marks can share a home with one that writes version 1.
+//! The mark comes last because postcard ignores what follows a value. So a lockmount that knows of
+//! no marks can share a home with one that writes version 1.
 //!
-//! A summary is *stale* if it is missing, has another mark or none, or cannot be decoded. It is then
-//! rebuilt from the session's offers and events, which pruned and collected sessions have too.
+//! A summary is *stale* if it is missing, has another mark or none, or cannot be decoded. It is
+//! then rebuilt from the session's offers and events, which pruned and collected sessions have too.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -31,8 +31,8 @@ use crate::{Event, EventKind, Result, Time};
 
 /// What each blob ends with. Its last byte is the version.
 ///
-/// Raise the version with any change to the encoding or the meaning of [`MenuItem`], [`SlotUsage`] or
-/// [`Detail`]. The test `each_version_of_the_summary_keeps_its_encoding` holds each one's bytes.
+/// Raise the version with any change to the encoding or the meaning of [`MenuItem`], [`SlotUsage`]
+/// or [`Detail`]. The test `each_version_of_the_summary_keeps_its_encoding` holds each one's bytes.
 const VERSION_MARK: &[u8] = b"ver\x01";
 
 /// What is cached of one session.
@@ -141,7 +141,8 @@ impl Summaries<'_> {
         self.read(filter, Depth::Usage)
     }
 
-    /// Returns [`Self::facts`] with each session's files, scripts, missing names, outcomes and arms.
+    /// Returns [`Self::facts`] with each session's files, scripts, missing names, outcomes and
+    /// arms.
     pub fn all_facts(&self, filter: &Filter) -> Result<Facts> {
         self.read(filter, Depth::Everything)
     }
@@ -151,8 +152,8 @@ impl Summaries<'_> {
         if first.stale.is_empty() {
             return Ok(first.facts);
         }
-        // Storing them only saves work next time. So a log that is busy, full or read-only is neither
-        // waited for nor an error.
+        // Storing them only saves work next time. So a log that is busy, full or read-only is
+        // neither waited for nor an error.
         self.db.busy_timeout(Duration::ZERO)?;
         let _ = self.store_rebuilt(&first.stale);
         self.db.busy_timeout(self.timeout)?;
@@ -215,8 +216,8 @@ impl Reading {
             Depth::Usage => "NULL",
             Depth::Everything => "(SELECT detail FROM detail WHERE detail.session = id)",
         };
-        // The casts make a value of the wrong type stale, and not an error. A running session without
-        // a summary is left out, since it has not been drained yet.
+        // The casts make a value of the wrong type stale, and not an error. A running session
+        // without a summary is left out, since it has not been drained yet.
         let query = format!(
             "SELECT id, harness, repository, labels, started, ended, exit_code,
                  CAST(menu AS INTEGER) AS menu, CAST(usage AS BLOB) AS usage,

@@ -121,7 +121,8 @@ impl Views<'_> {
         let describe = "SELECT name, type FROM pragma_table_info(?1)";
         let columns: Vec<DeclaredColumn> = sql::rows(self.db, describe, [view.name()])?;
         let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
-        // The `+` keeps SQLite from using an index, so that the rows come in the order of their table.
+        // The `+` keeps SQLite from using an index, so that the rows come in the order of their
+        // table.
         let mut query = self.db.prepare(&format!(
             "SELECT * FROM {view} WHERE +session IN (SELECT name FROM session
                  WHERE (?1 IS NULL OR started / 1000 >= ?1) AND (?2 IS NULL OR started / 1000 < ?2))"

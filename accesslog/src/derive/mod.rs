@@ -137,8 +137,8 @@ fn remove_reported_loads(inferred: &mut Vec<Event>, reported: &[Event]) {
 
 /// Removes the requests for missing skills that show no gap.
 ///
-/// A skill that loaded from outside the lock is not missing, nor is one that was taken away and that
-/// the harness goes on checking. Asking again within a turn is the same request.
+/// A skill that loaded from outside the lock is not missing, nor is one that was taken away and
+/// that the harness goes on checking. Asking again within a turn is the same request.
 fn remove_false_misses(start: &Start, events: &mut Vec<Event>) {
     let loads = events.iter().filter(|event| event.is_load());
     let mut not_missing: HashSet<String> = loads.filter_map(|load| load.name.clone()).collect();

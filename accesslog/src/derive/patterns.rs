@@ -63,7 +63,8 @@ impl<'a> Patterns<'a> {
 
     /// Returns the trigger of the load that an access completes, if it completes one.
     ///
-    /// It must be called for every access, in order. `is_own` says that the harness made the access.
+    /// It must be called for every access, in order. `is_own` says that the harness made the
+    /// access.
     pub fn load_at(&mut self, index: usize, is_own: bool) -> Option<Trigger> {
         let access = self.accesses[index];
         let rules = &self.start.rules;
@@ -127,8 +128,8 @@ impl<'a> Patterns<'a> {
         (is_new && process.folders.len() == enough).then_some(shows)
     }
 
-    /// Returns whether the reader printed too few lines to show the body. Such a program still reads
-    /// a small file whole.
+    /// Returns whether the reader printed too few lines to show the body. Such a program still
+    /// reads a small file whole.
     fn is_glance(&self, access: &Access) -> bool {
         let offer = access.slot.and_then(|slot| self.start.offers.get(slot));
         access.lines.zip(offer).is_some_and(|(lines, offer)| {

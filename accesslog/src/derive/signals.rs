@@ -112,8 +112,9 @@ impl<'a> Signals<'a> {
 
     /// Infers who asked for a load at `time`.
     ///
-    /// A model acts only within a turn, and a person's load comes just before a turn. An interrupted
-    /// turn never ends, so a load in one is a person's if the next turn follows at once.
+    /// A model acts only within a turn, and a person's load comes just before a turn. An
+    /// interrupted turn never ends, so a load in one is a person's if the next turn follows at
+    /// once.
     fn trigger_at(&self, time: Time) -> Trigger {
         let Some(turn) = self.turn_at(time) else { return Trigger::Person };
         let next = self.turns.get(self.turns_begun_by(time));

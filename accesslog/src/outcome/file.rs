@@ -91,7 +91,8 @@ impl SheetRow {
 }
 
 impl Sheet {
-    /// Returns the mark that some wanted cell can only be using for a fraction, or else the usual one.
+    /// Returns the mark that some wanted cell can only be using for a fraction, or else the usual
+    /// one.
     fn decimal_mark(&self, is_wanted: impl Fn(&Cell) -> bool) -> Option<char> {
         let is_decimal = |mark: &char| {
             let mut cells = self.rows.iter().flat_map(|row| &row.cells);

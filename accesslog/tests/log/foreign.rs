@@ -12,7 +12,8 @@ use tempfile::{TempDir, tempdir};
 use crate::history::{Story, enter, offer};
 use crate::{access, ship, start};
 
-/// Returns a home whose one session, `s0`, loaded both `a` and `b`, after `change` was run on its log.
+/// Returns a home whose one session, `s0`, loaded both `a` and `b`, after `change` was run on its
+/// log.
 fn changed_by(change: &str) -> (TempDir, Log) {
     let home = tempdir().unwrap();
     let mut story = Story::new(0, 1.0, [offer("a"), offer("b")]);

@@ -31,7 +31,8 @@ fn start(skills: usize) -> Start {
     }
 }
 
-/// Parses an access from `MS PROGRAM:PID[<PARENT…] VERB TARGET`, where a target is `/` or `SLOT/PATH`.
+/// Parses an access from `MS PROGRAM:PID[<PARENT…] VERB TARGET`, where a target is `/` or
+/// `SLOT/PATH`.
 fn access(line: &str) -> Access {
     let [ms, who, verb, target] = line.split_whitespace().collect::<Vec<_>>()[..] else {
         panic!("bad access: {line}")

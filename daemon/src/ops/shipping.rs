@@ -131,8 +131,8 @@ fn to_bucket(log: &Log, url: &Url, host: &str, is_anew: bool) -> Result<Shipment
     }
 }
 
-/// Each record is marked once the collector has taken it. So a crash in between sends it again, with
-/// the same `log.record.uid`.
+/// Each record is marked once the collector has taken it. So a crash in between sends it again,
+/// with the same `log.record.uid`.
 fn to_collector(cx: &Context, log: &Log, url: &Url, host: &str) -> Result<Sent> {
     let collector = Collector::new(url, host, cx.notices.clone())?;
     let telemetry = log.telemetry(collector.endpoint());

@@ -23,7 +23,8 @@ pub struct Drainer {
 impl Drainer {
     /// Starts to drain the journal that begins with `start`.
     ///
-    /// `home` is the home's path now, and `held` a path to it that stays good while the session runs.
+    /// `home` is the home's path now, and `held` a path to it that stays good while the session
+    /// runs.
     pub fn start(home: &Path, held: &Path, start: Start) -> io::Result<Self> {
         let home = home.to_owned();
         let held = held.to_owned();

@@ -1,4 +1,5 @@
-//! Suggestions from the files that sessions have lately read and run, in each skill's current version.
+//! Suggestions from the files that sessions have lately read and run, in each skill's current
+//! version.
 
 use std::collections::{BTreeMap, HashMap};
 

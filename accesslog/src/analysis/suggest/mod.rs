@@ -131,7 +131,8 @@ pub struct SetEntry {
     pub is_tried: bool,
     /// The version that its trial offers instead, if the trial names one.
     pub tried: Option<TriedVersion>,
-    /// A pin of the latest allowed version, if the entry's version is behind that or is not allowed.
+    /// A pin of the latest allowed version, if the entry's version is behind that or is not
+    /// allowed.
     pub better: Option<String>,
 }
 

@@ -62,7 +62,8 @@ impl Advisor {
         Ok(analysis::suggest(facts, &served, &self.entries, settings, now))
     }
 
-    /// Describes one allowed version of each skill: its head, or else the one that was offered last.
+    /// Describes one allowed version of each skill: its head, or else the one that was offered
+    /// last.
     fn served_skills(&self, facts: &Facts) -> Result<Vec<ServedSkill>> {
         let offered: HashSet<Digest> =
             facts.skills().iter().filter_map(|skill| skill.digest.known().copied()).collect();
@@ -166,8 +167,8 @@ fn describe_entry(
     })
 }
 
-/// Returns a pin to write into a set: the version's label if that is unique and needs no quoting, and
-/// otherwise its short digest.
+/// Returns a pin to write into a set: the version's label if that is unique and needs no quoting,
+/// and otherwise its short digest.
 fn pin_of(version: &Version, versions: &[Version]) -> String {
     let is_shared = versions.iter().any(|other| {
         other.origin == version.origin

@@ -27,7 +27,8 @@ pub enum Pick {
     All,
     /// Those with these ids.
     Only(Vec<String>),
-    /// Those with these ids, which are then set aside until their subject or their evidence changes.
+    /// Those with these ids, which are then set aside until their subject or their evidence
+    /// changes.
     Dismiss(Vec<String>),
 }
 

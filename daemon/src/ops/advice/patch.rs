@@ -1,6 +1,7 @@
 //! Changes to a set's file as a patch, which leaves its comments and its layout as they are.
 //!
-//! Each edit is made to the text, and is kept only if the new text parses to the set that was meant.
+//! Each edit is made to the text, and is kept only if the new text parses to the set that was
+//! meant.
 
 use std::cmp::Reverse;
 use std::fs;
@@ -26,7 +27,8 @@ pub struct Patch {
 pub fn of(set: &Set, mut edits: Vec<EntryEdit>) -> Option<Patch> {
     let file = Path::new(&set.file).canonicalize().ok()?;
     let before = fs::read_to_string(&file).ok()?;
-    // The last entry goes first, and a removal last, so that each edit finds its entry where it was.
+    // The last entry goes first, and a removal last, so that each edit finds its entry where it
+    // was.
     edits.sort_by_key(|change| (Reverse(change.entry), change.edit == Edit::Remove));
     edits.dedup();
     let mut text = before.clone();

@@ -96,7 +96,8 @@ impl Recorder {
         }
     }
 
-    /// Counts a record against its quota. If the quota is used up, counts it as dropped and returns false.
+    /// Counts a record against its quota. If the quota is used up, counts it as dropped and returns
+    /// false.
     fn spend(&mut self, quota: Quota) -> bool {
         let recorded = &mut self.recorded[quota as usize];
         if *recorded == quota.limit() {
