@@ -25,7 +25,6 @@ fn story(number: usize, dice: &mut Dice) -> Story {
 }
 
 /// Fills a large log, and prints a row of the benchmark's table for each command that reads it.
-#[expect(clippy::print_stdout, reason = "the table is the benchmark's result")]
 pub fn measure(bench: &Bench) {
     if !bench.wants("Analysis") {
         return;

@@ -35,10 +35,13 @@ pub struct Story {
 /// Returns the offer of `NAME` or `NAME@LABEL`, from `/skills/NAME`.
 pub fn offer(skill: &str) -> Offer {
     let (name, label) = skill.split_once('@').unwrap_or((skill, "r1"));
+    // The digest is the text itself, so that versions sort by their labels.
+    let digest = format!("{:32}", format!("{name}@{label}")).into_bytes();
+    let digest: [u8; 32] = digest.try_into().unwrap();
     Offer {
         skill: name.to_owned().try_into().unwrap(),
         origin: format!("/skills/{name}").into(),
-        digest: Digest::of(format!("{name}@{label}").as_bytes()),
+        digest: Digest::from(digest),
         label: label.into(),
         activation: Activation::Auto,
         layer: Layer::Project,

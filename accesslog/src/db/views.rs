@@ -125,7 +125,8 @@ impl Views<'_> {
         // table.
         let mut query = self.db.prepare(&format!(
             "SELECT * FROM {view} WHERE +session IN (SELECT name FROM session
-                 WHERE (?1 IS NULL OR started / 1000 >= ?1) AND (?2 IS NULL OR started / 1000 < ?2))"
+                 WHERE (?1 IS NULL OR started / 1000 >= ?1)
+                   AND (?2 IS NULL OR started / 1000 < ?2))"
         ))?;
         let bounds = [period.since, period.until].map(|bound| bound.map(Time::as_millisecond));
         let rows = query.query(bounds)?;

@@ -120,7 +120,8 @@ fn section(comparisons: &[SkillComparison], method: Method) -> Result<Vec<Value>
     let estimates: Vec<_> = rows.iter().map(|row| row.comparison.estimate).collect();
     let rows = rows.into_iter().zip(charts::intervals(&estimates)?).map(|(row, bar)| {
         let SkillComparison { skill, comparison } = row;
-        json!({"skill": skill, "comparison": comparison, "words": comparison.in_words(), "bar": bar})
+        let words = comparison.in_words();
+        json!({"skill": skill, "comparison": comparison, "words": words, "bar": bar})
     });
     Ok(rows.collect())
 }

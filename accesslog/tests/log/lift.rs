@@ -45,7 +45,6 @@ fn worlds(count: usize, sessions: usize, effect: f64) -> [Vec<Findings>; 2] {
 }
 
 #[test]
-#[expect(clippy::print_stdout, reason = "docs/analytics.md quotes these counts")]
 fn a_useless_skill_looks_harmful_and_its_trial_covers_zero() {
     let count = std::env::var("LOCKMOUNT_WORLDS").map_or(200, |count| count.parse().unwrap());
     for results in worlds(count, 100, 0.0) {

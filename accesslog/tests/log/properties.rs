@@ -99,11 +99,15 @@ fn logged_events(accesses: &[Access], drains: &[bool], copies: usize) -> Vec<Eve
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: ProptestConfig::default().cases / 4, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig::with_cases(ProptestConfig::default().cases / 4))]
 
     #[test]
-    fn events_are_the_same_however_the_journal_is_cut(accesses in session(), drains in collection::vec(any::<bool>(), 25)) {
-        prop_assert_eq!(logged_events(&accesses, &drains, 2), logged_events(&accesses, &[false; 25], 1));
+    fn events_are_the_same_however_the_journal_is_cut(
+        accesses in session(),
+        drains in collection::vec(any::<bool>(), 25),
+    ) {
+        let in_one_piece = logged_events(&accesses, &[false; 25], 1);
+        prop_assert_eq!(logged_events(&accesses, &drains, 2), in_one_piece);
     }
 
     /// Whatever derivation needs of an access must survive both the journal and the tables.
@@ -133,7 +137,8 @@ proptest! {
     fn damage_costs_only_its_own_lines(damage in collection::vec(any::<u8>(), 0..80)) {
         let home = tempfile::tempdir().unwrap();
         let mut journal = Journal::begin(home.path(), &start(1)).unwrap();
-        let mut file = File::options().append(true).open(home.path().join("sessions/test.journal")).unwrap();
+        let path = home.path().join("sessions/test.journal");
+        let mut file = File::options().append(true).open(path).unwrap();
         file.write_all(&[&*damage, b"\n"].concat()).unwrap();
         journal.append(&Record::Access(access("1 cat:1 read 0/SKILL.md")));
         drop(journal);

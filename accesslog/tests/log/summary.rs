@@ -21,7 +21,7 @@ struct Encoding {
 const ENCODINGS: &[Encoding] = &[Encoding {
     menu: concat!(
         r#"[{"skill":"a","origin":"/skills/a","#,
-        r#""digest":"sha256:a87a30512b6c8121f46b212e212f57df3bc3aac24741cd4eb2be28dc4e593ed7","#,
+        r#""digest":"sha256:6140723120202020202020202020202020202020202020202020202020202020","#,
         r#""label":"r1","set":"team","is_observed":true,"is_choice":true,"is_name_only":false,"#,
         r#""in_scope":true,"is_mounted":true,"runs_observed":true,"tokens":20}]"#
     ),

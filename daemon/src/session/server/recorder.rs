@@ -136,7 +136,8 @@ impl Recorder {
                 Ok(outdated) => self.outdated = outdated,
                 Err(error) => {
                     let message = format!(
-                        "the resumed conversation is not told what has been revoked since: {error:#}"
+                        "the resumed conversation is not told what has been revoked since: \
+                         {error:#}"
                     );
                     self.outbox.post(Event::Fault(message), None);
                 }
