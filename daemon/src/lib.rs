@@ -17,6 +17,8 @@
 //! | [`doors`] | Other ways to serve a lock: MCP and a static site |
 //! | [`cli`] | Parses a command line, calls one operation, and prints the result |
 
+#![warn(missing_docs)]
+
 pub mod cli;
 pub mod doors;
 pub mod error;
