@@ -38,6 +38,8 @@ enum Preference {
     WasLetIn,
     /// It is more than a copy that was given to a session.
     WasAdded,
+    /// It has been added, synced or imported. A promotion is not enough.
+    HasHead,
     /// It has the pin, the channel or the head that is asked for.
     HasWanted,
     /// It has not gone from its repository.
@@ -60,7 +62,7 @@ const FOR_SETS: &[Preference] = &[
 
 /// The preferences of a command. A person who names a skill may well mean the import that waits for
 /// review, or the skill that is revoked, and so is asked which.
-const FOR_COMMANDS: &[Preference] = &[Preference::WasAdded, Preference::IsPresent];
+const FOR_COMMANDS: &[Preference] = &[Preference::HasHead, Preference::IsPresent];
 
 /// Why a command's `SKILL` does not name one version.
 #[derive(Debug, thiserror::Error)]
@@ -111,7 +113,9 @@ impl<'a> Matches<'a> {
             let found = self.versions.iter().copied().filter(|version| version.origin == *origin);
             match self.pin {
                 Some(_) => choices.extend(found),
-                None => choices.extend(found.max_by_key(|version| version.history.head_order)),
+                None => choices.extend(
+                    found.max_by_key(|version| (version.history.is_head, version.history.added)),
+                ),
             }
         }
         if choices.iter().any(|choice| choice.digest != choices[0].digest) {
@@ -181,6 +185,7 @@ impl Inventory {
                 vouched.any(|version| !version.standing.is_provisional || version.is_allowed())
             }
             Preference::WasAdded => vouched.next().is_some(),
+            Preference::HasHead => !self.history(origin, Wanted::Head).is_empty(),
             Preference::HasWanted => has_wanted(),
             Preference::IsPresent => !vouched.any(|version| version.history.is_removed),
             Preference::IsLive => vouched.any(|version| !version.standing.state.is_revoked()),

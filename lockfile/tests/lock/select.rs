@@ -22,9 +22,14 @@ impl Home {
 
     /// Stores a skill called `demo` from the folder `place`.
     fn store(&self, place: &str, body: &str, intent: Intent) -> Version {
+        self.store_as("demo", place, body, intent)
+    }
+
+    fn store_as(&self, name: &str, place: &str, body: &str, intent: Intent) -> Version {
         let folder = self.folder.path().join(place).join("demo");
         fs::create_dir_all(&folder).unwrap();
-        fs::write(folder.join("SKILL.md"), format!("---\ndescription: x\n---\n{body}")).unwrap();
+        let text = format!("---\nname: {name}\ndescription: x\n---\n{body}");
+        fs::write(folder.join("SKILL.md"), text).unwrap();
         add(&self.store, &[folder], intent, "tester", &|_, _| ()).unwrap().added.remove(0).version
     }
 
@@ -78,4 +83,26 @@ fn two_skills_of_one_name_are_ambiguous_unless_they_are_copies() {
     let error = home.select("demo").unwrap_err();
     assert_eq!(error.to_string(), "`demo` could mean 2 versions");
     assert_eq!(home.select(changed.origin.as_str()).unwrap(), "b r2");
+}
+
+#[test]
+fn without_a_head_the_newest_version_is_meant_however_the_skill_was_renamed() {
+    let home = Home::new();
+    home.store_as("zed", "given", "", Intent::Session);
+    let renamed = home.store_as("abe", "given", "", Intent::Session);
+    assert_eq!(home.select(renamed.origin.as_str()).unwrap(), "given r2");
+
+    home.store("added", "one", Intent::Vouch);
+    home.store_as("other", "added", "two", Intent::Vouch);
+    home.store("added", "three", Intent::Session);
+    assert_eq!(home.select("demo").unwrap(), "added r3");
+}
+
+#[test]
+fn promoting_a_sessions_copy_does_not_make_the_name_ambiguous() {
+    let home = Home::new();
+    home.store("added", "one", Intent::Vouch);
+    let given = home.store("given", "two", Intent::Session);
+    home.store.promote(&given, "stable", "tester", "").unwrap();
+    assert_eq!(home.select("demo").unwrap(), "added r1");
 }
