@@ -6,6 +6,7 @@ use lockmount_skill::{Digest, Origin, Routes, SkillName, State};
 use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
+use crate::rollout::Step;
 
 /// One line of the append-only record of decisions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -24,6 +25,8 @@ pub struct Decision {
     pub channel: Option<String>,
     /// What it records, if that is neither a version's state nor a promotion.
     pub about: Option<About>,
+    /// The step, if it is about a rollout.
+    pub rollout: Option<Step>,
     /// Who made it, by their own account.
     pub actor: String,
     /// The host on which it was made, or `None` if an earlier release made it.
@@ -41,8 +44,8 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// Returns one word for what it does: the state that it gives, or else `promoted`, `set`,
-    /// `policy` or `purge`.
+    /// Returns one word for what it does: the state that it gives, or else `promoted`, `rollout`,
+    /// `set`, `policy` or `purge`.
     pub fn action(&self) -> String {
         match (&self.about, &self.channel) {
             (Some(About::Set(_)), _) => "set".into(),
@@ -50,6 +53,11 @@ impl Decision {
             (None, Some(_)) => "promoted".into(),
             (None, None) => self.state.to_string(),
         }
+    }
+
+    /// Returns whether its digest is that of a version, which that of a set or a policy is not.
+    pub fn is_of_version(&self) -> bool {
+        matches!(self.about, None | Some(About::Purge | About::Rollout))
     }
 
     /// Returns the name of the set whose change it records, if it records one.
@@ -61,8 +69,8 @@ impl Decision {
     }
 }
 
-/// What a decision records, if it gives no version a state. It is written as `set:NAME`, `policy` or
-/// `purge`.
+/// What a decision records, if it gives no version a state. It is written as `set:NAME`, `policy`,
+/// `purge` or `rollout`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub enum About {
@@ -72,6 +80,8 @@ pub enum About {
     Policy,
     /// Something was erased.
     Purge,
+    /// A rollout has taken a step.
+    Rollout,
     /// A kind that only a later release knows. It is kept and passed on as it is.
     Unknown(String),
 }
@@ -82,6 +92,7 @@ impl fmt::Display for About {
             Self::Set(name) => write!(f, "set:{name}"),
             Self::Policy => f.write_str("policy"),
             Self::Purge => f.write_str("purge"),
+            Self::Rollout => f.write_str("rollout"),
             Self::Unknown(text) => f.write_str(text),
         }
     }
@@ -93,6 +104,7 @@ impl From<String> for About {
             (_, Some(name)) => Self::Set(name.into()),
             ("policy", None) => Self::Policy,
             ("purge", None) => Self::Purge,
+            ("rollout", None) => Self::Rollout,
             (_, None) => Self::Unknown(text),
         }
     }
@@ -113,4 +125,17 @@ pub struct Promotion {
     pub channel: String,
     /// The version that the channel was moved to.
     pub digest: Digest,
+    /// What a running rollout offers in that version's place. Only a channel's last promotion has one.
+    pub canary: Option<Canary>,
+}
+
+/// The version that a running rollout gives to a share of a channel's sessions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Canary {
+    /// The rollout's id.
+    pub id: String,
+    /// The version.
+    pub digest: Digest,
+    /// The percentage of sessions that get it.
+    pub share: u8,
 }

@@ -29,6 +29,8 @@ pub enum Error {
     NoRandomness(#[from] getrandom::Error),
     #[error("{name} is {state}, and only an allowed version can be promoted")]
     NotAllowed { name: SkillName, state: State },
+    #[error("{name} has no channel `{channel}`")]
+    NoChannel { name: SkillName, channel: String },
     #[error("version {} is missing from the store", .0.short())]
     MissingVersion(Digest),
     #[error("version {} has been purged", .0.short())]

@@ -10,6 +10,7 @@
 //! | [`diff`] | Compares the files of two versions |
 //! | [`arrival`] | Stores skills that were fetched, each with a signed record of how it came |
 //! | [`observed`], [`evaluated`] | Sign what a version did in the sandbox, and in its evals |
+//! | [`rollout`] | Offers a version to a growing share of a channel's sessions |
 //! | [`remote`] | Pushes to a bucket, and pulls from one |
 //! | [`verify`], [`checkout`], [`collect`] | Audits, writes out and removes versions |
 //! | [`purge`] | Erases a version for good |
@@ -44,6 +45,7 @@ mod own_role;
 pub mod purge;
 mod registry;
 pub mod remote;
+pub mod rollout;
 mod roster;
 mod ruling;
 pub mod scratch;
@@ -56,7 +58,7 @@ mod version;
 
 pub use blob::{Blob, BlobReader};
 pub use blobs::Blobs;
-pub use decision::{About, Decision, Promotion};
+pub use decision::{About, Canary, Decision, Promotion};
 pub use error::{Error, Result};
 pub use files::{keep_secret, save};
 pub use keys::PublicKey;

@@ -10,6 +10,7 @@ use std::fmt;
 use lockmount_skill::{Digest, Origin, Routes, State};
 use serde::{Deserialize, Serialize};
 
+use crate::rollout::Step;
 use crate::{About, Result, Timestamp};
 
 /// What a decision rests on.
@@ -47,6 +48,9 @@ pub(crate) struct Ruling {
     /// What it records, if that is not a version's state. It then leaves every state as it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub about: Option<About>,
+    /// The step, if it is about a rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Step>,
     pub reason: String,
     pub time: Timestamp,
     /// The skill and the channel of a promotion, which leaves the state as it was.
@@ -85,6 +89,7 @@ impl Ruling {
             host: None,
             key: None,
             about: None,
+            rollout: None,
             reason: reason.into(),
             time: Timestamp::now(),
             channel: None,
@@ -101,6 +106,22 @@ impl Ruling {
     /// Returns whether it is a hold, a block or a yank.
     pub fn is_revocation(&self) -> bool {
         self.gives_state() && self.state.is_revoked()
+    }
+
+    /// Returns the step of a rollout that it is, if it is one.
+    pub fn step(&self) -> Option<&Step> {
+        self.rollout.as_ref().filter(|_| self.about == Some(About::Rollout))
+    }
+
+    /// Returns whether it takes a version from sessions, so that it must wait for nothing.
+    pub fn is_urgent(&self) -> bool {
+        self.is_revocation() || self.step().is_some_and(|step| step.step.is_stop())
+    }
+
+    /// Returns the skill of which it gives a version to more sessions, by a channel or a rollout.
+    pub fn widens(&self) -> Option<&Origin> {
+        let by_step = self.step().filter(|step| !step.step.is_stop()).map(|step| &step.plan.origin);
+        self.channel.as_ref().map(|(origin, _)| origin).or(by_step)
     }
 
     /// Ranks rulings that are in force together; the highest holds.

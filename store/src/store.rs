@@ -271,7 +271,8 @@ impl Store {
         self.registry.versions().make_head(&version.digest, &version.origin)
     }
 
-    /// Points a channel of a version's skill at that version, which must be allowed.
+    /// Points a channel of a version's skill at that version, which must be allowed. That ends any
+    /// rollout on the channel.
     pub fn promote(
         &self,
         version: &Version,
@@ -290,23 +291,42 @@ impl Store {
         actor: &str,
         reason: &str,
     ) -> Result<()> {
-        let rulings = self.registry.rulings();
         let promote = |version: &Version| {
-            let holding = rulings.holding(&version.digest)?;
-            let Some(allowing) = holding.filter(|ruling| ruling.state == State::Allowed) else {
-                let state = self.state(&version.digest)?.unwrap_or(version.standing.state);
-                return Err(Error::NotAllowed { name: version.name.clone(), state });
-            };
-            let mut ruling =
-                self.ruling(version.digest, State::Allowed, Basis::Operator, actor, reason)?;
-            ruling.channel = Some((version.origin.clone(), channel.into()));
-            ruling.grants = allowing.grants;
-            self.registry.versions().claim_label(&version.digest, &version.origin)?;
-            // It must come after the last promotion, even if another publisher's clock is ahead.
-            let last = rulings.last_promoted(&version.origin, channel)?;
-            ruling.time = ruling.time.max(last.map(Timestamp::next).unwrap_or_default());
-            rulings.enter(&ruling)
+            self.end_rollout_for(version, channel, actor)?;
+            self.enter_promotion(version, channel, actor, reason, None)
         };
         self.registry.write(|| versions.iter().try_for_each(promote))
+    }
+
+    /// Enters a promotion within a transaction. One that completes a rollout has its step's `time`.
+    pub(crate) fn enter_promotion(
+        &self,
+        version: &Version,
+        channel: &str,
+        actor: &str,
+        reason: &str,
+        time: Option<Timestamp>,
+    ) -> Result<()> {
+        let rulings = self.registry.rulings();
+        let mut ruling =
+            self.ruling(version.digest, State::Allowed, Basis::Operator, actor, reason)?;
+        ruling.channel = Some((version.origin.clone(), channel.into()));
+        ruling.grants = self.allowing(version)?.grants;
+        self.registry.versions().claim_label(&version.digest, &version.origin)?;
+        // It must come after the last promotion, even if another publisher's clock is ahead.
+        let last = rulings.last_promotion(&version.origin, channel)?;
+        let earliest = last.map(|last| last.time.next()).unwrap_or_default();
+        ruling.time = time.unwrap_or(ruling.time).max(earliest);
+        rulings.enter(&ruling)
+    }
+
+    /// Returns the ruling by which a version is allowed, or fails if it is not.
+    pub(crate) fn allowing(&self, version: &Version) -> Result<Ruling> {
+        let holding = self.registry.rulings().holding(&version.digest)?;
+        let Some(allowing) = holding.filter(|ruling| ruling.state == State::Allowed) else {
+            let state = self.state(&version.digest)?.unwrap_or(version.standing.state);
+            return Err(Error::NotAllowed { name: version.name.clone(), state });
+        };
+        Ok(allowing)
     }
 }

@@ -111,7 +111,8 @@ fn supplier_rows(decided: &Decided) -> Vec<[String; 3]> {
         };
         let set = set.clone().unwrap_or_default();
         rows.push(match (channel, trial) {
-            (Some(channel), _) => ["channel".into(), channel.clone(), gives],
+            (Some(channel), Some(_)) => ["rollout".into(), format!("on {channel}"), gives],
+            (Some(channel), None) => ["channel".into(), channel.clone(), gives],
             (None, Some(trial)) => ["trial".into(), format!("{trial} of set {set}"), gives],
             (None, None) => ["set".into(), set, gives],
         });
@@ -222,8 +223,7 @@ impl Decisions {
             return Ok(());
         }
         let rows = decisions.iter().map(|decision| {
-            let is_of_version = matches!(decision.about, None | Some(About::Purge));
-            let digest = is_of_version.then(|| decision.digest.short());
+            let digest = decision.is_of_version().then(|| decision.digest.short());
             [
                 decision.time.to_string(),
                 or_blank(decision.name.as_ref()),
@@ -246,7 +246,10 @@ fn short_key(id: &str) -> String {
 }
 
 /// Says what was decided.
-pub fn in_words(Decision { about, channel, state, grants, .. }: &Decision) -> String {
+pub fn in_words(Decision { about, channel, rollout, state, grants, .. }: &Decision) -> String {
+    if let Some(step) = rollout {
+        return step.to_string();
+    }
     match (about, channel) {
         (Some(About::Set(name)), _) => format!("set {name}"),
         (Some(About::Purge), _) => "purged".into(),

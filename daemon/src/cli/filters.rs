@@ -66,6 +66,7 @@ impl Rows for OfDecisions {
         ("blocked", DecisionKind::State(State::Blocked)),
         ("yanked", DecisionKind::State(State::Yanked)),
         ("promoted", DecisionKind::Promotion),
+        ("rollout", DecisionKind::Rollout),
         ("set", DecisionKind::Set),
         ("policy", DecisionKind::Policy),
         ("purge", DecisionKind::Purge),

@@ -105,6 +105,7 @@ impl Diagnose for StoreError {
             | Self::OtherIndex(_)
             | Self::OlderIndex { .. } => ErrorKind::Conflict,
             Self::NotAllowed { .. }
+            | Self::NoChannel { .. }
             | Self::Purged(_)
             | Self::FleetHasDecided(_)
             | Self::UnknownKey { .. }

@@ -11,7 +11,7 @@ use lockmount_accesslog::{
 };
 use lockmount_skill::Route;
 use lockmount_skill::SkillName;
-use lockmount_store::{About, Decision, DecisionKind};
+use lockmount_store::{Decision, DecisionKind};
 use serde::Serialize;
 
 use super::filter::{Filter, ensure_logged_labels};
@@ -265,14 +265,13 @@ fn decision_rows(cx: &Context, filter: &Filter<DecisionKind>) -> Result<Vec<Deci
     let row = |decision: Decision| DecisionRow {
         action: decision.action(),
         set_name: decision.set().map(str::to_owned),
-        digest: matches!(decision.about, None | Some(About::Purge))
-            .then(|| decision.digest.to_string()),
+        digest: decision.is_of_version().then(|| decision.digest.to_string()),
         time: decision.time.to_string(),
         skill: decision.name.map(|name| name.to_string()),
         grants: (!decision.grants.is_empty()).then(|| Route::list(&decision.grants)),
         id: decision.id,
         label: decision.label,
-        channel: decision.channel,
+        channel: decision.channel.or(decision.rollout.map(|step| step.plan.channel)),
         actor: decision.actor,
         host: decision.host,
         key_id: decision.key,

@@ -44,7 +44,7 @@ pub(super) fn ensure_only_version(
 pub struct Replacement {
     /// The set, unless this is about a channel.
     pub set: Option<String>,
-    /// The trial, if this is about its treated sessions.
+    /// The id of a trial or a rollout, if this is about its treated sessions.
     pub trial: Option<String>,
     /// The channel, if this is about one.
     pub channel: Option<String>,
@@ -60,6 +60,7 @@ impl From<Supply> for Replacement {
             Supplier::Set(set) => (Some(set), None, None),
             Supplier::Trial { set, id } => (Some(set), Some(id), None),
             Supplier::Channel(channel) => (None, None, Some(channel)),
+            Supplier::Rollout { channel, id } => (None, Some(id), Some(channel)),
         };
         let (label, digest) = version.map(|version| (version.label, version.digest)).unzip();
         Self { set, trial, channel, label, digest }

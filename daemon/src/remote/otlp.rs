@@ -167,6 +167,7 @@ pub fn decision_record(decision: &Decision) -> Record {
         "lockmount.version": decision.label,
         "lockmount.state": decision.about.is_none().then_some(decision.state),
         "lockmount.about": decision.about,
+        "lockmount.rollout": decision.rollout.as_ref().map(|step| json!(step).to_string()),
         "lockmount.key": decision.key,
         "lockmount.channel": decision.channel,
         "lockmount.grants": (!decision.grants.is_empty()).then(|| Route::list(&decision.grants)),

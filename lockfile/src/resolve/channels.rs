@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use lockmount_skill::Digest;
+use lockmount_store::Canary;
+
+use crate::Trial;
 
 /// The channels of one skill.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +22,8 @@ struct Channel {
     digests: Vec<Digest>,
     /// The index of each among `digests`.
     positions: HashMap<Digest, usize>,
+    /// The running rollout as a trial, with the version that it offers.
+    rollout: Option<(Trial, Digest)>,
 }
 
 impl Channels {
@@ -26,9 +31,12 @@ impl Channels {
     ///
     /// Promoting a version again is a rollback. The versions after it were rejected, so they are
     /// dropped, and the channel never falls back on them.
-    pub fn promote(&mut self, channel: String, digest: Digest) {
+    pub fn promote(&mut self, channel: String, digest: Digest, canary: Option<Canary>) {
         self.promoted.insert(digest);
-        let Channel { digests, positions } = self.by_name.entry(channel).or_default();
+        let Channel { digests, positions, rollout } = self.by_name.entry(channel).or_default();
+        *rollout = canary.map(|Canary { id, digest, share }| {
+            (Trial { id, share: share.into(), version: None }, digest)
+        });
         if let Some(&earlier) = positions.get(&digest) {
             for rejected in digests.drain(earlier + 1..) {
                 positions.remove(&rejected);
@@ -47,6 +55,11 @@ impl Channels {
     /// Returns a version's place in a channel, which is higher for a later one.
     pub fn position(&self, channel: &str, digest: &Digest) -> Option<usize> {
         self.by_name.get(channel)?.positions.get(digest).copied()
+    }
+
+    /// Returns the rollout that runs on a channel as a trial, with the version that it offers.
+    pub fn rollout(&self, channel: &str) -> Option<&(Trial, Digest)> {
+        self.by_name.get(channel)?.rollout.as_ref()
     }
 
     /// Lists the channels' names, in order.

@@ -48,6 +48,13 @@ impl Inventory {
         digests
     }
 
+    /// Returns the version that is being rolled out to the sessions of `entry`, if one is.
+    pub fn rolled_out_to(&self, entry: &Entry) -> Option<&Version> {
+        let wanted = Wanted::Channel(entry.channel.as_deref().filter(|_| entry.trial.is_none())?);
+        let origin = self.origin(self.selector(entry).skill, wanted, "").ok()?;
+        self.rollout(origin, wanted).map(|(_, version)| version)
+    }
+
     /// Splits an entry's `use` into the skill and the pin.
     pub(super) fn selector<'a>(&self, entry: &'a Entry) -> Selector<'a> {
         Selector::parse(&entry.skill, |skill| self.has(skill))

@@ -8,6 +8,7 @@ use lockmount_store::{Promotion, Store, Version};
 
 use super::channels::Channels;
 use super::select::Wanted;
+use crate::Trial;
 
 /// A store's versions and promotions, in memory.
 #[derive(Clone, Debug, Default)]
@@ -28,8 +29,8 @@ impl Inventory {
     /// snapshot is withheld from sets wherever it could be taken for one that was vouched for.
     pub fn new(versions: Vec<Version>, promotions: Vec<Promotion>) -> Self {
         let mut inventory = Self::default();
-        for Promotion { origin, channel, digest } in promotions {
-            inventory.channels.entry(origin).or_default().promote(channel, digest);
+        for Promotion { origin, channel, digest, canary } in promotions {
+            inventory.channels.entry(origin).or_default().promote(channel, digest, canary);
         }
         let names = |version: &Version| {
             Vec::from_iter(version.origin.spellings().chain([version.name.to_string()]))
@@ -93,7 +94,7 @@ impl Inventory {
     /// Lists the versions that a set can get with no pin, perhaps more than once.
     ///
     /// For each head and each channel, those are its latest version, its latest allowed version,
-    /// and the latest that a production set may have.
+    /// the latest that a production set may have, and any that is being rolled out.
     pub fn followed(&self) -> impl Iterator<Item = Digest> {
         let heads = self.by_origin.keys().map(|origin| (origin, Wanted::Head));
         let channels = self.channels().map(|(origin, channel)| (origin, Wanted::Channel(channel)));
@@ -101,7 +102,8 @@ impl Inventory {
             let history = self.history(origin, wanted);
             let allowed = || history.iter().copied().filter(|version| version.is_allowed());
             let in_production = allowed().find(|version| !version.standing.is_provisional);
-            let followed = [history.first().copied(), allowed().next(), in_production];
+            let canary = self.rollout(origin, wanted).map(|(_, version)| version);
+            let followed = [history.first().copied(), allowed().next(), in_production, canary];
             followed.into_iter().flatten().map(|version| version.digest)
         })
     }
@@ -132,6 +134,14 @@ impl Inventory {
         versions.retain(|version| placed(version).is_some());
         versions.sort_by_cached_key(|version| Reverse(placed(version)));
         versions
+    }
+
+    /// Returns the rollout that runs on what is `wanted` as a trial, with the version that it offers.
+    /// Only a channel has one.
+    pub(super) fn rollout(&self, origin: &Origin, wanted: Wanted) -> Option<(&Trial, &Version)> {
+        let Wanted::Channel(channel) = wanted else { return None };
+        let (trial, digest) = self.channels.get(origin)?.rollout(channel)?;
+        Some((trial, self.at(origin).iter().find(|version| version.digest == *digest)?))
     }
 
     /// Lists every channel, with the origin of its skill.

@@ -293,6 +293,11 @@ impl<'a> Choice<'a> {
             let wanted = trial.version.as_deref().map(|pin| Wanted::Pin(Pin(pin)));
             let find = |wanted| inventory.version(self.origin, wanted, &by.place(), notes);
             picked.trial = Some(PendingTrial { trial, tried: wanted.map(find).transpose()? });
+        } else if let Some((trial, tried)) = inventory.rollout(self.origin, wanted.value)
+            && tried.is_allowed()
+        {
+            // A rollout of a held version pauses with no warning, since only the operator can act on it.
+            picked.trial = Some(PendingTrial { trial, tried: Some(tried) });
         }
         let locked = &mut picked.locked;
         locked.set = Some(chooser.set.name.clone());

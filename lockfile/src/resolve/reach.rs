@@ -66,8 +66,10 @@ impl<'a> Reach<'a> {
         for &(index, entry) in &entries {
             // Each entry is resolved alone, so that a mistake in one does not hide another.
             let alone = self.with_entries(index, [entry]);
-            let is_tried =
-                self.sets[index].has_trial && inventory.pinned_by(&alone).contains(&digest);
+            let is_tried = inventory
+                .rolled_out_to(entry)
+                .is_some_and(|tried| tried.digest == digest)
+                || (self.sets[index].has_trial && inventory.pinned_by(&alone).contains(&digest));
             if !is_tried && gives(vec![alone], entry, &inventory, digest) != Some(true) {
                 continue;
             }

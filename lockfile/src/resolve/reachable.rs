@@ -63,9 +63,11 @@ impl Inventory {
         Reachable { named: digests(named), related: digests(related) }
     }
 
-    /// Lists what `wanted` has stood for at `origin`. A held version counts, since a hold is meant to end.
+    /// Lists what `wanted` has stood for at `origin`, and what it is rolling out. A held version counts,
+    /// since a hold is meant to end.
     fn servable(&self, origin: &Origin, wanted: Wanted) -> Vec<&Version> {
         let mut versions = self.history(origin, wanted);
+        versions.extend(self.rollout(origin, wanted).map(|(_, version)| version));
         versions
             .retain(|version| !matches!(version.standing.state, State::Blocked | State::Yanked));
         versions

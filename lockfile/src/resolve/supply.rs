@@ -23,6 +23,13 @@ pub enum Supplier {
     },
     /// The channel with this name.
     Channel(String),
+    /// The treated arm of a rollout.
+    Rollout {
+        /// The channel that it runs on.
+        channel: String,
+        /// The rollout's id.
+        id: String,
+    },
 }
 
 impl fmt::Display for Supplier {
@@ -31,6 +38,7 @@ impl fmt::Display for Supplier {
             Self::Set(name) => write!(f, "set {name}"),
             Self::Trial { set, id } => write!(f, "trial {id} of set {set}"),
             Self::Channel(name) => write!(f, "channel {name}"),
+            Self::Rollout { channel, .. } => write!(f, "the rollout on {channel}"),
         }
     }
 }
@@ -90,6 +98,12 @@ impl Inventory {
             if let Some(version) = version.filter(|version| version.name.as_str() == name) {
                 let supplier = Supplier::Channel(channel.into());
                 supplies.push(Supply { supplier, line: 0, version: if_allowed(version) });
+                if let Some((trial, tried)) = self.rollout(origin, Wanted::Channel(channel)) {
+                    let id = trial.id.clone();
+                    let supplier = Supplier::Rollout { channel: channel.into(), id };
+                    let version = if_allowed(tried).or_else(|| if_allowed(version));
+                    supplies.push(Supply { supplier, line: 0, version });
+                }
             }
         }
         supplies

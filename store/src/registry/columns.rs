@@ -13,6 +13,9 @@ pub(super) trait Columns {
     /// Reads such a value from a column that may be null.
     fn parsed_or_null<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>>;
 
+    /// Reads a column that holds JSON, or is null.
+    fn json_or_null<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>>;
+
     /// Reads a column that a migration has added, or gives the default if the registry lacks it.
     fn added_later<T: FromSql + Default>(&self, column: &str) -> Result<T>;
 
@@ -27,6 +30,11 @@ impl Columns for Row<'_> {
 
     fn parsed_or_null<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
         Ok(self.get::<_, Option<Parsed<T>>>(column)?.map(|Parsed(value)| value))
+    }
+
+    fn json_or_null<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
+        let text = self.get_ref(column)?.as_str_or_null()?;
+        Ok(text.map(serde_json::from_str).transpose().map_err(FromSqlError::other)?)
     }
 
     fn added_later<T: FromSql + Default>(&self, column: &str) -> Result<T> {

@@ -60,3 +60,7 @@ CREATE TABLE delegated (
     key_id         TEXT NOT NULL,
     PRIMARY KEY (digest, url)
 ) STRICT, WITHOUT ROWID;
+
+-- As JSON, the step of a rollout that a decision is. Its `about` is then `rollout`. See rollout/mod.rs.
+ALTER TABLE decision ADD COLUMN rollout TEXT;
+CREATE INDEX rollout_step ON decision (json_extract(rollout, '$.follows')) WHERE rollout IS NOT NULL;

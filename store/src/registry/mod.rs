@@ -17,6 +17,7 @@ pub(crate) mod labels;
 mod own_folders;
 mod purges;
 mod remotes;
+mod rollouts;
 mod rulings;
 mod sources;
 #[cfg(test)]
@@ -40,6 +41,7 @@ pub(crate) use self::own_folders::LastSnapshot;
 use self::own_folders::OwnFolders;
 use self::purges::Purges;
 pub use self::remotes::{KnownRemote, Remotes};
+use self::rollouts::Rollouts;
 use self::rulings::Rulings;
 pub use self::rulings::filter::{DecisionFilter, DecisionKind};
 pub use self::sources::{Source, Sources};
@@ -113,6 +115,10 @@ impl Registry {
 
     pub fn rulings(&self) -> Rulings<'_> {
         Rulings { db: &self.db }
+    }
+
+    pub fn rollouts(&self) -> Rollouts<'_> {
+        Rollouts { db: &self.db }
     }
 
     pub fn purges(&self) -> Purges<'_> {

@@ -2,16 +2,19 @@
 
 pub(super) mod filter;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use lockmount_skill::{Digest, Origin, Route};
-use rusqlite::{Connection, Row, named_params, params};
+use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
+use serde_json::json;
 
 use super::Following;
 use super::columns::Columns;
 use super::purges::Purges;
+use super::rollouts::Rollouts;
+use crate::rollout::Rollout;
 use crate::ruling::{self, Basis, Ruling};
-use crate::{About, Decision, Promotion, Result, Timestamp};
+use crate::{About, Canary, Decision, Promotion, Result};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rulings<'a> {
@@ -106,10 +109,10 @@ impl Rulings<'_> {
         let mut insert = self.db.prepare_cached(
             "INSERT OR IGNORE INTO decision (
                  digest, state, actor, reason, time, origin, channel, grants, uid, basis, overrules,
-                 is_pulled, host, key_id, about
+                 is_pulled, host, key_id, about, rollout
              ) VALUES (
                  :digest, :state, :actor, :reason, :time, :origin, :channel, :grants, :uid, :basis,
-                 :overrules, :is_pulled, :host, :key_id, :about
+                 :overrules, :is_pulled, :host, :key_id, :about, :rollout
              )",
         )?;
         let inserted = insert.execute(named_params! {
@@ -128,6 +131,7 @@ impl Rulings<'_> {
             ":host": ruling.host,
             ":key_id": ruling.key,
             ":about": ruling.about.as_ref().map(About::to_string),
+            ":rollout": ruling.step().map(|step| json!(step).to_string()),
         })?;
         Ok(inserted > 0)
     }
@@ -172,24 +176,47 @@ impl Rulings<'_> {
 
     fn promotions_among(self, is_only_published: bool) -> Result<Vec<Promotion>> {
         let mut query = self.db.prepare(
-            "SELECT origin, channel, digest FROM decision INDEXED BY promotion
+            "SELECT uid, origin, channel, digest FROM decision INDEXED BY promotion
              WHERE channel IS NOT NULL AND (is_pulled >= ?1 OR uid IN pushed_decision)
              ORDER BY time, uid",
         )?;
         let read = |row: &Row| {
-            Ok(Promotion {
+            let promotion = Promotion {
                 origin: row.parsed("origin")?,
                 channel: row.get("channel")?,
                 digest: row.parsed("digest")?,
-            })
+                canary: None,
+            };
+            Ok((row.get("uid")?, promotion))
         };
-        Ok(query.query_map([is_only_published], read)?.collect::<Result<_, _>>()?)
+        let (ids, mut promotions): (Vec<String>, Vec<Promotion>) =
+            query.query_map([is_only_published], read)?.collect::<Result<_, _>>()?;
+
+        let channels = promotions.iter().map(|promotion| (&promotion.origin, &promotion.channel));
+        let latest: HashMap<_, usize> = channels.zip(0..).collect();
+        let latest_ids: Vec<_> = latest.values().map(|&place| ids[place].as_str()).collect();
+        let mut canaries = Vec::new();
+        for rollout in (Rollouts { db: self.db }).running_on(&latest_ids, is_only_published)? {
+            let Rollout { plan, digest, share, .. } = rollout;
+            if let Some(&place) = latest.get(&(&plan.origin, &plan.channel))
+                && ids[place] == plan.follows
+            {
+                canaries.push((place, Canary { id: plan.id, digest, share }));
+            }
+        }
+        for (place, canary) in canaries {
+            promotions[place].canary = Some(canary);
+        }
+        Ok(promotions)
     }
 
-    /// Returns when a skill's channel was last moved.
-    pub fn last_promoted(self, origin: &Origin, channel: &str) -> Result<Option<Timestamp>> {
-        let sql = "SELECT max(time) AS last FROM decision WHERE origin = ?1 AND channel = ?2";
-        Ok(self.db.query_row(sql, [origin.as_str(), channel], |row| row.parsed_or_null("last"))?)
+    /// Returns the ruling that last moved a skill's channel.
+    pub fn last_promotion(self, origin: &Origin, channel: &str) -> Result<Option<Ruling>> {
+        let mut query = self.db.prepare_cached(
+            "SELECT * FROM decision WHERE origin = ?1 AND channel = ?2
+             ORDER BY time DESC, uid DESC LIMIT 1",
+        )?;
+        Ok(query.query_row([origin.as_str(), channel], read_ruling).optional()?)
     }
 
     /// Lists the decisions about one digest, or about all, each with its version's first name.
@@ -200,7 +227,7 @@ impl Rulings<'_> {
         let mut query = self.db.prepare_cached(&format!(
             "SELECT d.*, name, label, min(s.id)
              FROM decision d LEFT JOIN sighting s
-                 ON s.digest = d.digest AND s.origin = coalesce(d.origin, s.origin)
+                 ON s.digest = d.digest AND s.origin = coalesce(d.origin, d.rollout ->> 'origin', s.origin)
              WHERE {condition} GROUP BY d.id ORDER BY d.id",
         ))?;
         let decisions = query.query_map([about.map(Digest::to_string)], read_decision)?;
@@ -208,7 +235,7 @@ impl Rulings<'_> {
     }
 }
 
-fn read_ruling(row: &Row) -> rusqlite::Result<Ruling> {
+pub(super) fn read_ruling(row: &Row) -> rusqlite::Result<Ruling> {
     let origin: Option<Origin> = row.parsed_or_null("origin")?;
     let overrules = row.get_ref("overrules")?.as_str()?.split_whitespace();
     Ok(Ruling {
@@ -220,6 +247,7 @@ fn read_ruling(row: &Row) -> rusqlite::Result<Ruling> {
         host: row.get("host")?,
         key: row.get("key_id")?,
         about: row.parsed_or_null("about")?,
+        rollout: row.json_or_null("rollout")?,
         reason: row.get("reason")?,
         time: row.parsed("time")?,
         channel: origin.zip(row.get("channel")?),
@@ -240,6 +268,7 @@ fn read_decision(row: &Row) -> rusqlite::Result<Decision> {
         host: row.get("host")?,
         key: row.get("key_id")?,
         about: row.parsed_or_null("about")?,
+        rollout: row.json_or_null("rollout")?,
         reason: row.get("reason")?,
         grants: row.routes("grants")?,
         id: row.get("uid")?,

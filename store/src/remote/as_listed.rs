@@ -21,13 +21,13 @@ impl Index {
         own.iter().filter_map(as_listed).collect()
     }
 
-    /// Lists the index's promotions, oldest first.
+    /// Lists the index's promotions, oldest first, without their rollouts.
     pub fn promotions(&self) -> Vec<Promotion> {
         let mut rulings: Vec<_> = self.decisions.iter().collect();
         rulings.sort_by_key(|ruling| (ruling.time, &ruling.id));
         let promotions = rulings.into_iter().filter_map(|ruling| {
             let (origin, channel) = ruling.channel.clone()?;
-            Some(Promotion { origin, channel, digest: ruling.digest })
+            Some(Promotion { origin, channel, digest: ruling.digest, canary: None })
         });
         promotions.collect()
     }

@@ -200,9 +200,9 @@ impl<'a> Push<'a> {
             }
         }
         // A promotion can break a set, so it goes only with a push that is checked for that.
-        rulings.retain(|ruling| match &ruling.channel {
-            Some((origin, _)) => takes_versions && !self.kept_back.contains(origin),
-            None => true,
+        // A rollout's stage also waits for a push that lists its version.
+        rulings.retain(|ruling| {
+            ruling.widens().is_none_or(|origin| takes_versions && !self.kept_back.contains(origin))
         });
         draft.index.merge_rulings(rulings);
         if draft.limits.is_none() {

@@ -169,6 +169,11 @@ impl<'a> Judge<'a> {
         require(is_own, "an origin outside its scope has that version")
     }
 
+    /// A key moves only its own skills' channels, and only to versions that those skills have.
+    fn require_own_line(&self, digest: &Digest, origin: &Origin) -> Verdict {
+        require(self.line(digest, origin).is_some() && self.origins.covers(origin), OUTSIDE_SCOPE)
+    }
+
     fn version(&mut self, line: &Listed) -> Verdict {
         require(self.role == Role::Publish, ONLY_REVOKES)?;
         require(self.origins.covers(&line.origin), OUTSIDE_SCOPE)?;
@@ -204,9 +209,10 @@ impl<'a> Judge<'a> {
         }
         match (&ruling.about, &ruling.channel) {
             (Some(About::Set(name)), None) => require(self.sets.matches(name), OUTSIDE_SCOPE)?,
-            (None, Some((origin, _))) => {
-                let is_listed = self.line(&ruling.digest, origin).is_some();
-                require(is_listed && self.origins.covers(origin), OUTSIDE_SCOPE)?;
+            (None, Some((origin, _))) => self.require_own_line(&ruling.digest, origin)?,
+            (Some(About::Rollout), None) => {
+                let step = ruling.step().ok_or("the decision is malformed")?;
+                self.require_own_line(&ruling.digest, &step.plan.origin)?;
             }
             (None | Some(About::Purge), None) if !self.origins.is_unlimited() => {
                 require(!self.lines_of(&ruling.digest).is_empty(), OUTSIDE_SCOPE)?;
@@ -280,6 +286,7 @@ fn describe(ruling: &Ruling, index: &Index) -> String {
         line.map_or_else(|| ruling.digest.short(), |line| format!("{}@{}", line.name, line.label));
     match (&ruling.about, &ruling.channel, ruling.state) {
         (Some(About::Purge), ..) => format!("purge {version}"),
+        (Some(About::Rollout), ..) => format!("change a rollout of {version}"),
         (Some(about), ..) => format!("record a decision about {about}"),
         (None, Some((_, channel)), _) => format!("promote {version} to {channel}"),
         (None, None, State::Candidate) => format!("put {version} up for review"),

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::objects::Kind;
 use super::{Index, Listed, Objects, link};
+use crate::rollout::{self, Rollout};
 use crate::ruling::{self, Basis, Ruling};
 use crate::{About, Result, Store, Timestamp};
 
@@ -38,6 +39,7 @@ pub(super) fn shed(index: &mut Index, horizon: Timestamp, staying: Option<&Index
 
     let listed: HashSet<_> = versions.iter().map(|(digest, _)| *digest).collect();
     let mut ids = needed_promotions(index, &versions);
+    ids.extend(needed_steps(index).iter().map(|ruling| ruling.id.clone()));
     for (digest, rulings) in &by_digest {
         ids.extend(needed_states(rulings, listed.contains(digest), horizon));
     }
@@ -47,8 +49,8 @@ pub(super) fn shed(index: &mut Index, horizon: Timestamp, staying: Option<&Index
     });
 }
 
-/// Lists the versions that are young or pinned, or that a head or a channel stands for or falls
-/// back on.
+/// Lists the versions that are young or pinned, that a rollout offers, or that a head or a channel
+/// stands for or falls back on.
 fn needed_versions(
     index: &Index,
     horizon: Timestamp,
@@ -64,6 +66,9 @@ fn needed_versions(
         })
         .map(Listed::key)
         .collect();
+
+    let running = rollout::from_steps(needed_steps(index)).into_iter().filter(Rollout::is_running);
+    needed.extend(running.map(|rollout| (rollout.digest, rollout.plan.origin)));
 
     let mut heads: Vec<_> = index.versions.iter().filter(|line| line.head.is_some()).collect();
     heads.sort_by_key(|line| line.head);
@@ -144,6 +149,17 @@ fn needed_promotions(index: &Index, versions: &HashSet<(Digest, Origin)>) -> Has
         needed.extend(staying.map(|ruling| ruling.id.clone()));
     }
     needed
+}
+
+/// Lists the steps of the rollouts on each channel's last promotion. Those that have ended count too,
+/// since a host that has been away may still take one for running.
+fn needed_steps(index: &Index) -> Vec<&Ruling> {
+    let channels = promotions_by_channel(index);
+    let latest: HashSet<_> =
+        channels.values().filter_map(|promotions| Some(&promotions.last()?.id)).collect();
+    let is_needed =
+        |ruling: &&Ruling| ruling.step().is_some_and(|step| latest.contains(&step.plan.follows));
+    index.decisions.iter().filter(is_needed).collect()
 }
 
 /// Lists those of one digest's `rulings` that must stay.

@@ -48,7 +48,7 @@ pub(super) fn report(
             }
             Part::Decision(ruling) => {
                 let is_for_fleet = ruling.key == own_id && !unpublished.contains(&ruling.digest);
-                if !is_for_fleet || (scope == Scope::Decisions && !ruling.is_revocation()) {
+                if !is_for_fleet || (scope == Scope::Decisions && !ruling.is_urgent()) {
                     continue;
                 }
                 Some(ruling.id)

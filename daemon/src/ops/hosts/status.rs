@@ -9,7 +9,7 @@
 use lockmount_skill::Digest;
 use lockmount_store::remote::{Objects, transfer};
 use lockmount_store::statement::{self, Kind, Signed};
-use lockmount_store::{KnownRevocation, PublicKey, Store, Timestamp};
+use lockmount_store::{KnownRevocation, Promotion, PublicKey, Store, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
@@ -81,7 +81,13 @@ fn own_decisions(store: &Store) -> Result<Vec<String>> {
     for promotion in store.promotions()? {
         latest.insert((promotion.origin.clone(), promotion.channel.clone()), promotion);
     }
-    for promotion in latest.values().filter(|last| !published.promotions.contains(last)) {
+    let is_published = |own: &Promotion| {
+        let is_same = |other: &Promotion| {
+            (&other.origin, &other.channel, other.digest) == (&own.origin, &own.channel, own.digest)
+        };
+        published.promotions.iter().any(is_same)
+    };
+    for promotion in latest.values().filter(|last| !is_published(last)) {
         if let Some(version) = versions.iter().find(|version| version.digest == promotion.digest)
             && is_fleets_skill(version.name.clone())
         {

@@ -14,6 +14,8 @@ pub enum DecisionKind {
     State(State),
     /// It moves a channel.
     Promotion,
+    /// It is a step of a rollout.
+    Rollout,
     /// It records a change of a set.
     Set,
     /// It records a change of the fleet's policy.
@@ -42,7 +44,7 @@ impl Store {
         let mut query = self.registry.rulings().db.prepare(
             "SELECT d.*, name, label, min(s.id)
              FROM decision d LEFT JOIN sighting s
-                 ON s.digest = d.digest AND s.origin = coalesce(d.origin, s.origin)
+                 ON s.digest = d.digest AND s.origin = coalesce(d.origin, d.rollout ->> 'origin', s.origin)
              WHERE (:since IS NULL OR d.time >= :since) AND (:until IS NULL OR d.time < :until)
                AND (:digests IS NULL OR d.digest IN (SELECT value FROM json_each(:digests)))
                AND (:kinds = '[]' OR CASE
@@ -57,6 +59,7 @@ impl Store {
         let kinds = filter.kinds.iter().map(|kind| match kind {
             DecisionKind::State(state) => state.to_string(),
             DecisionKind::Promotion => "promotion".into(),
+            DecisionKind::Rollout => "rollout".into(),
             DecisionKind::Set => "set".into(),
             DecisionKind::Policy => "policy".into(),
             DecisionKind::Purge => "purge".into(),
