@@ -3,7 +3,7 @@
 //! Advice and the report ask about one skill after another. A search of all sessions for each skill
 //! would cost the square of the log's size.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use lockmount_skill::{Digest, Origin};
 
@@ -109,6 +109,14 @@ impl Trials {
     }
 }
 
+/// A trial, with one of the pairs of versions that it has had.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TrialKey<'a> {
+    pub trial: &'a str,
+    pub usual: &'a Lenient<Digest>,
+    pub tried: Option<&'a Lenient<Digest>>,
+}
+
 impl Facts {
     fn trials(&self) -> &Trials {
         self.trials.get_or_init(|| Trials::of(self))
@@ -123,6 +131,22 @@ impl Facts {
             let session = &self.sessions[place.session];
             (session, &session.arms[place.arm])
         })
+    }
+
+    /// Lists the arms of each of a skill's trials, in the order of their sessions' starts.
+    pub(super) fn trials_of(
+        &self,
+        origin: &Origin,
+    ) -> BTreeMap<TrialKey<'_>, Vec<(&SessionFacts, &TrialArm)>> {
+        let mut trials = BTreeMap::<_, Vec<_>>::new();
+        for (session, arm) in self.arms_of(origin) {
+            let key = TrialKey { trial: &arm.trial, usual: &arm.usual, tried: arm.digest.as_ref() };
+            trials.entry(key).or_default().push((session, arm));
+        }
+        for arms in trials.values_mut() {
+            arms.sort_by_key(|(session, _)| session.started);
+        }
+        trials
     }
 
     /// Returns the first offer of a version that a trial names.

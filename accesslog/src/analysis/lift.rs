@@ -5,11 +5,15 @@ use std::collections::{BTreeMap, HashSet};
 use lockmount_skill::{Digest, Origin, Pin};
 use serde::Serialize;
 
-use super::facts::{MenuItem, SessionFacts};
-use super::index::Offers;
-use super::stats::{self, Side, Stratum};
+use super::facts::{MenuItem, SessionFacts, TrialArm};
+use super::index::{Offers, TrialKey};
+use super::sequence::Draw;
+use super::stats::{self, AnyTime, Side, Stratum};
 use super::{Direction, Estimate, Facts, Sample};
 use crate::Lenient;
+
+/// The chance that an interval misses the truth, unless [`Comparison::among`] makes it smaller.
+const ERROR: f64 = 0.05;
 
 /// Which two groups of sessions are compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -48,6 +52,16 @@ pub struct Comparison {
     pub estimate: Option<Estimate>,
     /// About how many more sessions an estimate needs, unless more of the same would not help.
     pub more_sessions_needed: Option<u64>,
+    /// Whether the interval holds however often it is looked at, as an offer effect's does.
+    pub is_valid_at_any_time: bool,
+    /// The chance that the interval misses the truth.
+    #[serde(skip)]
+    error: f64,
+    #[serde(skip)]
+    strata: Vec<Stratum>,
+    /// For an offer effect, what its interval is made from.
+    #[serde(skip)]
+    any_time: Option<Box<AnyTime>>,
 }
 
 /// The ends of an estimate's interval, turned so that above zero is better.
@@ -83,7 +97,7 @@ impl Comparison {
             strata.entry(observation.stratum).or_default().add(observation.side, observation.value);
         }
         let all_strata: Vec<Stratum> = strata.values().copied().collect();
-        let estimate = stats::difference(&all_strata);
+        let estimate = stats::difference(&all_strata, ERROR);
         // The totals are of the strata that the estimate rests on, or with no estimate of all.
         if estimate.is_some() {
             strata.retain(|_, stratum| stratum.is_usable());
@@ -116,7 +130,42 @@ impl Comparison {
             estimate,
             more_sessions_needed: (estimate.is_none() && can_more_help)
                 .then(|| stats::more_sessions_needed(&all_strata)),
+            is_valid_at_any_time: false,
+            error: ERROR,
+            strata: all_strata,
+            any_time: None,
         }
+    }
+
+    /// Compares the arms of a trial, whose sessions are in the order of their starts.
+    fn of_trial(arms: &[(&SessionFacts, &TrialArm)], outcome: &str) -> Self {
+        let mut observations = Vec::new();
+        let mut draws = Vec::new();
+        for (session, TrialArm { share, is_treated, .. }) in arms {
+            let observation = Observation::of(session, outcome, *is_treated);
+            if *share > 0.0 && *share < 100.0 {
+                let value = observation.value;
+                draws.push(Draw { chance: share / 100.0, is_treated: *is_treated, value });
+            }
+            observations.push(Observation { stratum: share.to_bits(), ..observation });
+        }
+        let comparison = Self::new(Method::OfferEffect, &observations);
+        let is_boolean = comparison.strata.iter().all(Stratum::is_boolean);
+        let any_time = Some(Box::new(AnyTime::of(&draws, is_boolean)));
+        Self { is_valid_at_any_time: true, any_time, ..comparison }.among(1)
+    }
+
+    /// Widens the interval for being one of so many `comparisons`, so that the chance that any of
+    /// them misses is 5%. This is Bonferroni's correction.
+    #[must_use]
+    pub fn among(self, comparisons: usize) -> Self {
+        let error = ERROR / comparisons.max(1) as f64;
+        let estimate = match (&self.any_time, self.estimate) {
+            (_, None) => None,
+            (Some(any_time), Some(estimate)) => Some(any_time.around(estimate.difference, error)),
+            (None, Some(_)) => stats::difference(&self.strata, error),
+        };
+        Self { error, estimate, ..self }
     }
 
     /// Returns the estimate's interval as a benefit, given which way the outcome is better.
@@ -152,7 +201,11 @@ impl Comparison {
             }
         };
         let unit = if self.is_boolean { " points" } else { "" };
-        format!("{}{unit} (95%: {} to {})", shown(difference), shown(low), shown(high))
+        // The level has as many decimals as show the first digit of the error.
+        let decimals = -(self.error * 100.0).log10().floor().min(0.0) as usize;
+        let level = format!("{:.decimals$}%", (1.0 - self.error) * 100.0);
+        let when = if self.is_valid_at_any_time { " at any time" } else { "" };
+        format!("{}{unit} ({level}{when}: {} to {})", shown(difference), shown(low), shown(high))
     }
 }
 
@@ -234,30 +287,23 @@ pub(super) fn offer_effects(
     pin: Option<Pin>,
     outcome: &str,
 ) -> Vec<Comparison> {
-    let mut trials = BTreeMap::<_, Vec<Observation>>::new();
-    for (session, arm) in facts.arms_of(origin) {
-        let observation = Observation {
-            stratum: arm.share.to_bits(),
-            ..Observation::of(session, outcome, arm.is_treated)
-        };
-        trials.entry((&arm.trial, &arm.usual, &arm.digest)).or_default().push(observation);
-    }
+    let mut trials = facts.trials_of(origin);
     if let Some(pin) = pin {
         let is_pinned = |digest: &Lenient<Digest>| {
             facts.offer_in_trial(digest).is_some_and(|item| item.has(pin))
         };
-        trials.retain(|(_, usual, tried), _| {
-            is_pinned(usual) || tried.as_ref().is_some_and(is_pinned)
+        trials.retain(|TrialKey { usual, tried, .. }, _| {
+            is_pinned(usual) || tried.is_some_and(is_pinned)
         });
     }
     let label = |digest: &Lenient<Digest>| {
         facts.offer_in_trial(digest).map_or_else(|| digest.to_string(), |item| item.label.clone())
     };
-    let effects = trials.into_iter().map(|((trial, usual, tried), observations)| Comparison {
-        trial: Some(trial.clone()),
-        version: tried.as_ref().map(label),
+    let effects = trials.into_iter().map(|(TrialKey { trial, usual, tried }, arms)| Comparison {
+        trial: Some(trial.into()),
+        version: tried.map(label),
         usual_version: Some(label(usual)),
-        ..Comparison::new(Method::OfferEffect, &observations)
+        ..Comparison::of_trial(&arms, outcome)
     });
     effects.collect()
 }

@@ -3,8 +3,10 @@
 pub(crate) mod facts;
 mod gaps;
 mod group;
+mod guards;
 pub(crate) mod index;
 pub(crate) mod lift;
+mod sequence;
 mod settings;
 mod spelling;
 mod stats;
@@ -15,8 +17,9 @@ mod uses;
 pub use self::facts::{Facts, Filter, OfferedSkill};
 pub use self::gaps::{Availability, gaps};
 pub use self::group::{By, Group, GroupColumn, GroupKey};
+pub use self::guards::{ArmFigures, Guard, GuardKind, Stage, Step, Verdict, guards};
 pub use self::lift::{Benefit, Comparison, Method, lift};
-pub use self::settings::{Direction, Settings, Thresholds};
+pub use self::settings::{Direction, Margins, Settings, Thresholds};
 pub use self::stats::{Estimate, Sample};
 pub use self::suggest::{
     Edit, EntryEdit, ServedSkill, SetEntry, Suggestion, SuggestionKind, TriedVersion, suggest,

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::outcome::{DURATION, EXIT_CODE, key};
 
@@ -15,6 +16,8 @@ pub struct Settings {
     pub directions: BTreeMap<String, Direction>,
     /// When to make each suggestion.
     pub thresholds: Thresholds,
+    /// How much harm a rollout tolerates.
+    pub guards: Margins,
 }
 
 /// Which way an outcome is better.
@@ -34,6 +37,81 @@ impl Settings {
         match self.directions.iter().find(|(name, _)| key(name) == outcome) {
             Some((_, direction)) => Some(*direction),
             None => [DURATION, EXIT_CODE].contains(&outcome).then_some(Direction::Lower),
+        }
+    }
+}
+
+/// How much harm each guard tolerates, and how long the guards wait.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Margins {
+    /// The rise in the share of script runs that fail.
+    pub(super) script_failures: Share,
+    /// The rise in the skill's tokens in a session.
+    pub(super) tokens: Amount,
+    /// The rise in the skill's dollars in a session.
+    pub(super) cost: Amount,
+    /// The rise in the share of sessions with a safety flag.
+    pub(super) safety_flags: Share,
+    /// The change for the worse in each outcome, by its name as the configuration spells it.
+    outcomes: BTreeMap<String, Amount>,
+    /// For how many days after a session's start its outcomes are waited for.
+    pub(super) outcome_days: u32,
+    /// The most days that a stage may need before it is left to a person.
+    pub(super) stage_days: u32,
+}
+
+impl Default for Margins {
+    fn default() -> Self {
+        Self {
+            script_failures: Share(0.1),
+            tokens: Amount(2000.0),
+            cost: Amount(0.01),
+            safety_flags: Share(0.05),
+            outcomes: BTreeMap::new(),
+            outcome_days: 15,
+            stage_days: 90,
+        }
+    }
+}
+
+impl Margins {
+    /// Returns the margin of an outcome, if one is configured.
+    pub(super) fn of(&self, outcome: &str) -> Option<f64> {
+        self.outcomes.iter().find(|(name, _)| key(name) == outcome).map(|(_, margin)| margin.0)
+    }
+
+    /// Returns an outcome that has a margin but none of the `directions`, and so has no guard.
+    pub fn stray_outcome(&self, directions: &BTreeMap<String, Direction>) -> Option<&str> {
+        let is_guarded = |name: &str| directions.keys().any(|known| key(known) == key(name));
+        self.outcomes.keys().map(String::as_str).find(|name| !is_guarded(name))
+    }
+}
+
+/// A margin that is a finite number above 0.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Amount(pub f64);
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        match f64::deserialize(from)? {
+            margin if margin.is_normal() && margin > 0.0 => Ok(Self(margin)),
+            margin => Err(D::Error::custom(format!("a margin must be above 0, not {margin}"))),
+        }
+    }
+}
+
+/// A margin that is above 0 and below 1.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Share(pub f64);
+
+impl<'de> Deserialize<'de> for Share {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        match Amount::deserialize(from)? {
+            Amount(margin) if margin < 1.0 => Ok(Self(margin)),
+            Amount(margin) => Err(D::Error::custom(format!(
+                "this margin must be below 1, not {margin}; 10 points are 0.1"
+            ))),
         }
     }
 }

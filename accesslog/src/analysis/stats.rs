@@ -1,11 +1,15 @@
-//! Estimates the difference between two groups, with its 95% interval.
+//! Estimates the difference between two groups, with its interval.
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use super::sequence::{Draw, Sequence};
+
 /// The fewest sessions that each side needs. With fewer, an interval would claim more than it
 /// knows.
-const MIN_SESSIONS: u64 = 10;
+pub(super) const MIN_SESSIONS: u64 = 10;
 
 /// The outcomes of the sessions on one side of a comparison.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -63,7 +67,7 @@ pub(super) enum Side {
 }
 
 /// Two samples whose sessions are alike enough to be compared with each other.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Stratum {
     pub with: Sample,
     pub without: Sample,
@@ -83,13 +87,18 @@ impl Stratum {
         self.with.sessions >= 2 && self.without.sessions >= 2
     }
 
+    /// Returns how much its difference counts among those of several strata.
+    fn weight(&self) -> f64 {
+        1.0 / (1.0 / self.with.sessions as f64 + 1.0 / self.without.sessions as f64)
+    }
+
     /// Returns whether all the values are true or false.
     pub fn is_boolean(&self) -> bool {
         !self.with.has_numbers && !self.without.has_numbers
     }
 }
 
-/// A difference of two means, with its 95% interval.
+/// A difference of two means, with its interval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
     /// The difference.
@@ -102,8 +111,9 @@ pub struct Estimate {
 
 /// Estimates the mean of `with` less that of `without`, unless there are too few sessions.
 ///
-/// The difference is taken within each stratum and weighted by its size. The interval is Welch's.
-pub(super) fn difference(strata: &[Stratum]) -> Option<Estimate> {
+/// The difference is taken within each stratum and weighted by its size. The interval is Welch's,
+/// which misses with the chance `error` if it is looked at once.
+pub(super) fn difference(strata: &[Stratum], error: f64) -> Option<Estimate> {
     let is_boolean = strata.iter().all(Stratum::is_boolean);
     let usable: Vec<Stratum> = strata.iter().copied().filter(Stratum::is_usable).collect();
     if smaller_side(&usable) < MIN_SESSIONS {
@@ -114,8 +124,8 @@ pub(super) fn difference(strata: &[Stratum]) -> Option<Estimate> {
     let mut variance = 0.0;
     // The denominator of the Welch–Satterthwaite equation for the degrees of freedom.
     let mut denominator = 0.0;
-    for Stratum { with, without } in usable {
-        let weight = 1.0 / (1.0 / with.sessions as f64 + 1.0 / without.sessions as f64);
+    for stratum @ Stratum { with, without } in usable {
+        let weight = stratum.weight();
         total_weight += weight;
         weighted_sum += weight * (with.mean.unwrap_or(0.0) - without.mean.unwrap_or(0.0));
         for sample in [with, without] {
@@ -127,7 +137,8 @@ pub(super) fn difference(strata: &[Stratum]) -> Option<Estimate> {
     let degrees_of_freedom = (variance * variance / denominator).min(1e4);
     // With no variance there are no degrees of freedom, and the interval is a point.
     let distribution = StudentsT::new(0.0, 1.0, degrees_of_freedom).ok().filter(|_| variance > 0.0);
-    let quantile = distribution.map_or(0.0, |distribution| distribution.inverse_cdf(0.975));
+    let quantile =
+        distribution.map_or(0.0, |distribution| distribution.inverse_cdf(1.0 - error / 2.0));
     let margin = quantile * variance.sqrt() / total_weight;
     let difference = weighted_sum / total_weight;
     let limit = if is_boolean { 1.0 } else { f64::MAX };
@@ -136,6 +147,62 @@ pub(super) fn difference(strata: &[Stratum]) -> Option<Estimate> {
         low: (difference - margin).max(-limit),
         high: (difference + margin).min(limit),
     })
+}
+
+/// Returns the treated mean less the controls', weighted over the shares as [`difference`] does,
+/// unless no share has a value in both arms.
+pub(super) fn difference_of_draws(draws: &[Draw]) -> Option<f64> {
+    let mut strata = BTreeMap::<u64, Stratum>::new();
+    for run in draws.chunk_by(|left, right| left.chance == right.chance) {
+        let stratum = strata.entry(run[0].chance.to_bits()).or_default();
+        for draw in run {
+            stratum.add(if draw.is_treated { Side::With } else { Side::Without }, draw.value);
+        }
+    }
+    let mut total_weight = 0.0;
+    let mut weighted_sum = 0.0;
+    for stratum in strata.values() {
+        if let Some((with, without)) = stratum.with.mean.zip(stratum.without.mean) {
+            total_weight += stratum.weight();
+            weighted_sum += stratum.weight() * (with - without);
+        }
+    }
+    (total_weight > 0.0).then(|| weighted_sum / total_weight)
+}
+
+/// The evidence of a trial, which gives an interval that may be looked at again and again.
+#[derive(Clone, Debug)]
+pub(super) struct AnyTime {
+    rise: Sequence,
+    fall: Sequence,
+    /// The distance from the least value to the greatest.
+    width: f64,
+}
+
+impl AnyTime {
+    /// Takes draws in the order of their sessions' starts. Their values may be on any scale.
+    pub fn of(draws: &[Draw], is_boolean: bool) -> Self {
+        let values = || draws.iter().filter_map(|draw| draw.value);
+        let least = if is_boolean { 0.0 } else { values().fold(f64::MAX, f64::min) };
+        let greatest = if is_boolean { 1.0 } else { values().fold(f64::MIN, f64::max) };
+        let width = (greatest - least).clamp(f64::MIN_POSITIVE, f64::MAX);
+        let scaled = draws.iter().filter_map(|draw| {
+            Some(Draw { value: Some(((draw.value? - least) / width).min(1.0)), ..*draw })
+        });
+        Self {
+            rise: Sequence::of(scaled.clone()),
+            fall: Sequence::of(scaled.map(Draw::flipped)),
+            width: if greatest > least { width } else { 0.0 },
+        }
+    }
+
+    /// Returns `difference` with an interval whose chance of ever missing is `error`.
+    pub fn around(&self, difference: f64, error: f64) -> Estimate {
+        let low = self.rise.lower_bound(error / 2.0) * self.width;
+        let high = -self.fall.lower_bound(error / 2.0) * self.width;
+        // Adding zero turns a negative zero into a plain one.
+        Estimate { difference, low: low.min(difference) + 0.0, high: high.max(difference) + 0.0 }
+    }
 }
 
 /// Returns about how many more sessions an estimate needs, if the smaller side goes on growing at
@@ -179,7 +246,7 @@ mod tests {
                 for (with, chance) in results(size, share) {
                     for (without, other_chance) in results(other_size, other_share) {
                         let Estimate { low, high, .. } =
-                            difference(&[Stratum { with, without }]).unwrap();
+                            difference(&[Stratum { with, without }], 0.05).unwrap();
                         covered += chance
                             * other_chance
                             * f64::from((low..=high).contains(&(share - other_share)));

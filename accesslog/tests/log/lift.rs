@@ -57,9 +57,8 @@ fn a_useless_skill_looks_harmful_and_its_trial_covers_zero() {
             "of {count}: {harmful} negative associations, {covering} intervals that cover zero"
         );
         let count = count as f64;
-        let deviation = (count * 0.95 * 0.05).sqrt();
         assert!(harmful as f64 >= 0.9 * count);
-        assert!((covering as f64 - 0.95 * count).abs() <= 3.0 * deviation);
+        assert!(covering as f64 >= 0.95 * count);
     }
 }
 
@@ -67,7 +66,7 @@ fn a_useless_skill_looks_harmful_and_its_trial_covers_zero() {
 fn a_planted_effect_is_recovered() {
     for results in worlds(1, 4000, 0.15) {
         let effect = results[0].offer_effect.estimate.unwrap();
-        assert!(effect.low > 0.1 && effect.low < 0.15 && effect.high > 0.15, "{effect:?}");
+        assert!(effect.low > 0.08 && effect.low < 0.15 && effect.high > 0.15, "{effect:?}");
         assert_eq!(results[0].offer_effect.periods, 2);
     }
 }

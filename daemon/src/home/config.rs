@@ -5,7 +5,7 @@ use std::env::consts::{ARCH, OS};
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
-use lockmount_accesslog::analysis::{Direction, Settings, Thresholds};
+use lockmount_accesslog::analysis::{Direction, Margins, Settings, Thresholds};
 use lockmount_intake::import::Policy;
 use lockmount_skill::yaml::Spanned;
 use lockmount_skill::{canonical_url, over_https};
@@ -37,6 +37,7 @@ struct ConfigFile {
     dollars_per_million_tokens: Option<f64>,
     outcomes: BTreeMap<String, Direction>,
     thresholds: Thresholds,
+    guards: Margins,
     policy: Option<Policy>,
     remote: Option<Url>,
     default_sets: Vec<String>,
@@ -95,6 +96,11 @@ impl Config {
     pub(super) fn load(home: &Path, machine: Machine) -> Result<Self> {
         let path = home.join(FILE);
         let file = ConfigFile::read(&path)?;
+        if let Some(name) = file.guards.stray_outcome(&file.outcomes) {
+            let problem = format!("`guards` has a margin for `{name}`, which is not in `outcomes`");
+            return Err(Error::invalid(format!("{}: {problem}", path.display()))
+                .with_hint(format!("add `outcomes: {{{name}: higher}}`, or `lower`")));
+        }
         let place =
             |entry: &Spanned<String>| format!("{}:{}", path.display(), entry.referenced.line());
         let repositories = file.trusted_repositories.iter().map(|entry| {
@@ -114,6 +120,7 @@ impl Config {
                 price: file.dollars_per_million_tokens,
                 directions: file.outcomes,
                 thresholds: file.thresholds,
+                guards: file.guards,
             },
             policy: file.policy.unwrap_or_default(),
             remote: machine.remote.clone().or(file.remote),
