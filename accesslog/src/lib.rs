@@ -33,9 +33,9 @@ mod time;
 
 pub use db::{
     Batch, BatchFiles, Beginning, DECISIONS_VIEW, DecisionRow, Dismissals, Drained, EventRow,
-    ExportFormat, History, Inbox, Journals, LiveSession, Log, LogView, OfferedVersion, Outbox,
-    OutcomeRow, Outcomes, Parcel, Pruned, QueryResult, Remembered, Resumption, Retention,
-    SessionRow, Summaries, Telemetry, TrialRow, TrialSide, Unsent, Views,
+    ExportFormat, ExposedSession, History, Inbox, Journals, LiveSession, Log, LogView,
+    OfferedVersion, Outbox, OutcomeRow, Outcomes, Parcel, Pruned, QueryResult, Remembered,
+    Resumption, Retention, SessionRow, Summaries, Telemetry, TrialRow, TrialSide, Unsent, Views,
 };
 pub use db::{
     BatchedSession, Conduct, Contents, CoveredSession, Enrolment, Entered, Erasure, HostOffer,

@@ -81,6 +81,8 @@ impl TryFrom<String> for Folder {
 pub enum MovedBy {
     /// Each merge that changes a skill, and also `promote`.
     Merge,
+    /// A rollout, which each merge whose evals have passed starts, and also `promote`.
+    Rollout,
     /// Only `promote`.
     Promote,
 }
@@ -191,9 +193,9 @@ impl FleetFile {
         self.policy.as_ref()?.as_ref().ok()
     }
 
-    /// Lists the channels that a merge moves.
-    pub fn following_channels(&self) -> impl Iterator<Item = &str> {
-        let following = self.channels.iter().filter(|(_, moved_by)| **moved_by == MovedBy::Merge);
+    /// Lists the channels that are moved in one way.
+    pub fn channels_moved_by(&self, way: MovedBy) -> impl Iterator<Item = &str> {
+        let following = self.channels.iter().filter(move |(_, moved_by)| **moved_by == way);
         following.map(|(name, _)| name.as_str())
     }
 }

@@ -59,6 +59,7 @@ mod replay;
 mod repository;
 mod review;
 mod revocation;
+mod rollouts;
 mod run;
 mod sandbox;
 mod scoped;

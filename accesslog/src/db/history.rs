@@ -132,6 +132,26 @@ impl fmt::Display for TrialSide {
     }
 }
 
+/// A session that was given some version.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExposedSession {
+    /// The session's id.
+    pub session: String,
+    /// The host that it ran on, if it was collected.
+    pub host: Option<String>,
+    /// Whether it was seen to load the version.
+    pub loaded: bool,
+}
+
+impl fmt::Display for ExposedSession {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.host {
+            Some(host) => write!(f, "{} on {host}", self.session),
+            None => f.write_str(&self.session),
+        }
+    }
+}
+
 /// One version that a session was offered.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct OfferedVersion {
@@ -206,15 +226,27 @@ impl History<'_> {
         Ok(sql::rows(self.db, query, params![session.as_str(), Serde(EventKind::SkillListed)])?)
     }
 
-    /// Lists the ids of the sessions that loaded a version, oldest first.
-    pub fn loaders(&self, digest: Digest) -> Result<Vec<String>> {
-        let query = "SELECT s.name FROM version v CROSS JOIN offer o ON o.version = v.id
+    /// Lists the sessions that loaded a version, oldest first.
+    pub fn loaders(&self, digest: Digest) -> Result<Vec<ExposedSession>> {
+        let query = "SELECT s.name AS session, s.host, 1 AS loaded
+                     FROM version v CROSS JOIN offer o ON o.version = v.id
                      JOIN session s ON s.id = o.session
                      WHERE v.digest = ?1 AND EXISTS (SELECT 1 FROM event e
                          WHERE e.session = o.session AND e.slot = o.slot AND e.kind = ?2)
                      GROUP BY s.id ORDER BY s.started";
         let values = params![Serde(digest), Serde(EventKind::SkillLoaded)];
-        Ok(sql::values(self.db, query, values)?)
+        Ok(sql::rows(self.db, query, values)?)
+    }
+
+    /// Lists the treated sessions of a trial of a version, oldest first.
+    pub fn treated(&self, trial: &str) -> Result<Vec<ExposedSession>> {
+        let query = "SELECT s.name AS session, s.host, EXISTS (
+                         SELECT 1 FROM offer o JOIN version v ON v.id = o.version
+                         JOIN event e ON e.session = o.session AND e.slot = o.slot
+                         WHERE o.session = s.id AND v.digest = a.digest AND e.kind = ?2) AS loaded
+                     FROM arm a JOIN session s ON s.id = a.session
+                     WHERE a.trial = ?1 AND a.is_treated ORDER BY s.started";
+        Ok(sql::rows(self.db, query, params![trial, Serde(EventKind::SkillLoaded)])?)
     }
 
     /// Lists the skills that were to be preloaded in a session, and that it did not load.

@@ -53,7 +53,7 @@ pub use self::dismissals::Dismissals;
 pub use self::erasure::{CoveredSession, Erasure, Tombstone};
 pub use self::filter::{RowFilter, SessionState, VersionFilter};
 pub use self::history::{
-    EventRow, History, LiveSession, OfferedVersion, SessionRow, TrialRow, TrialSide,
+    EventRow, ExposedSession, History, LiveSession, OfferedVersion, SessionRow, TrialRow, TrialSide,
 };
 pub use self::inbox::{Entered, Inbox, Signature};
 pub use self::journals::{Drained, Journals};

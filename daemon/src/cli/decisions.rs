@@ -1,5 +1,6 @@
 //! `allow`, `hold`, `block`, `yank`, `promote` and `decisions`.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use lockmount_skill::{Route, Routes, State};
@@ -132,6 +133,13 @@ fn session_rows(decided: &Decided) -> Vec<[String; 3]> {
     if !earlier.is_empty() {
         let latest_first = format!("had loaded it: {}", some_of(earlier.iter().rev()));
         rows.push(["earlier".into(), count(earlier.len(), "session"), latest_first]);
+    }
+    let mut by_host = BTreeMap::<&str, usize>::new();
+    for host in decided.hosts.values() {
+        *by_host.entry(host).or_default() += 1;
+    }
+    for (host, sessions) in by_host {
+        rows.push(["host".into(), host.into(), format!("ran {sessions} of those")]);
     }
     rows
 }

@@ -30,6 +30,7 @@ mod output;
 mod purge;
 mod queries;
 mod remotes;
+mod rollouts;
 mod run;
 mod sandbox;
 mod sources;
@@ -134,6 +135,9 @@ enum Command {
     Enable(disable::Enable),
     /// Move a channel to a version
     Promote(decisions::Promote),
+    /// Offer a version to more and more of a channel's sessions, and stop if it does harm
+    #[command(subcommand)]
+    Rollout(rollouts::Rollout),
     /// List who decided what, when and why
     Decisions(decisions::Decisions),
     /// Check every signature and every byte, of the store or of a checkout
@@ -255,6 +259,7 @@ impl Command {
             | Self::Yank(_)
             | Self::Enable(_)
             | Self::Promote(_)
+            | Self::Rollout(_)
             | Self::Decisions(_)
             | Self::Gc(_)
             | Self::Purge(_)
@@ -329,6 +334,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Disable(command) => command.run(&cx()?),
         Command::Enable(command) => command.run(&cx()?),
         Command::Promote(command) => command.run(&cx()?),
+        Command::Rollout(command) => command.run(&cx()?),
         Command::Decisions(command) => done(command.run(&cx()?)),
         Command::Verify(command) => command.run(&cx()?),
         Command::Gc(command) => done(command.run(&cx()?)),

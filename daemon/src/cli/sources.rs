@@ -11,7 +11,9 @@ use super::output::{self, Table, or_blank, success_if};
 use super::{lint, terminal};
 use crate::error::Result;
 use crate::home::Context;
-use crate::ops::sources::{self, Governed, NewSource, SourceSync, SyncRequest, SyncedSkill};
+use crate::ops::sources::{
+    self, Governed, Moved, NewSource, Rolled, SourceSync, SyncRequest, SyncedSkill, Unstarted,
+};
 use crate::text::{count, some_of};
 
 #[derive(clap::Subcommand)]
@@ -165,6 +167,7 @@ impl Sync {
                 terminal::say(format_args!("{what}: {list}"));
             }
         }
+        print_rolled(&governed.rollouts);
         if governed.policy {
             terminal::say("the policy has changed");
         }
@@ -220,4 +223,21 @@ fn row(SyncedSkill { version, change, sets }: &SyncedSkill) -> [String; 6] {
         version.standing.state.to_string(),
         if sets.is_empty() { String::new() } else { format!("reaches {}", sets.join(", ")) },
     ]
+}
+
+/// Says which rollouts a sync has started or aborted, and which versions wait for one.
+fn print_rolled(Rolled { started, aborted, waiting }: &Rolled) {
+    for (what, rollouts) in [("rolling out", started), ("no longer rolling out", aborted)] {
+        for Moved { name, label, channel, .. } in rollouts {
+            terminal::say(format_args!("{what}: {name}@{label} on {channel}"));
+        }
+    }
+    for Unstarted { name, label, channel, why } in waiting {
+        terminal::say(format_args!("not rolling out: {name}@{label} on {channel}, since {why}"));
+    }
+    if !waiting.is_empty() {
+        terminal::say(
+            "sync again once `lockmount eval` has passed here, or use `rollout start` or `promote`",
+        );
+    }
 }

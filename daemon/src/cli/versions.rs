@@ -262,11 +262,15 @@ fn facts(details: &Details) -> Vec<[String; 2]> {
         ["signed by".into(), details.signed_by.clone()],
         ["tokens".into(), tokens],
     ];
-    for ChannelTarget { channel, label, state, gives, .. } in &details.channel_targets {
+    for ChannelTarget { channel, label, state, gives, rolling_out, .. } in &details.channel_targets
+    {
         let mut target = format!("{channel} is at {label}");
         if *state != State::Allowed {
             let given = gives.as_deref().unwrap_or("nothing");
             target += &format!(", which is {}, so it gives {given}", state.explained());
+        }
+        if let Some(tried) = rolling_out {
+            target += &format!("; {tried} is being rolled out");
         }
         facts.push(["channel".into(), target]);
     }

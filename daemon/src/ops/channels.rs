@@ -106,6 +106,7 @@ pub fn promote(cx: &Context, request: &Promote) -> Result<Promotions> {
         return Err(Error::invalid(format!("`{channel}` is a skill, and no channel"))
             .with_hint("the channel comes last; --new starts a channel of this name"));
     }
+    note_ended_rollouts(cx, &store, &versions, request)?;
     if !request.dry_run {
         store.promote_all(&versions, channel, cx.actor.as_str(), &request.reason)?;
     }
@@ -139,6 +140,28 @@ pub fn promote(cx: &Context, request: &Promote) -> Result<Promotions> {
     Ok(Promotions { promoted, is_complete })
 }
 
+/// Names the rollouts of other versions that the promotion is about to end.
+fn note_ended_rollouts(
+    cx: &Context,
+    store: &Store,
+    versions: &[Version],
+    request: &Promote,
+) -> Result<()> {
+    let verb = if request.dry_run { "would end" } else { "ends" };
+    for rollout in store.rollouts()?.iter().filter(|rollout| rollout.is_running()) {
+        let is_replaced = |version: &Version| {
+            version.origin == rollout.plan.origin && version.digest != rollout.digest
+        };
+        if rollout.plan.channel == request.channel.as_str() && versions.iter().any(is_replaced) {
+            cx.notices.note(format_args!(
+                "this {verb} the rollout of {}@{}",
+                rollout.name, rollout.label
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// Finds the versions that `asked` names, each once. All must be allowed, and of different skills.
 fn chosen_versions(lookup: &Lookup, asked: &[String]) -> Result<Vec<Version>> {
     let mut versions: Vec<Version> = Vec::new();
@@ -161,7 +184,7 @@ fn chosen_versions(lookup: &Lookup, asked: &[String]) -> Result<Vec<Version>> {
 }
 
 /// Names the sets that follow a channel of a version's skill, themselves or through an include.
-fn followers(sets: &[Set], version: &Version, channel: &str) -> Vec<String> {
+pub(super) fn followers(sets: &[Set], version: &Version, channel: &str) -> Vec<String> {
     let is_follower = |entry: &Entry| {
         entry.channel.as_deref() == Some(channel)
             && (entry.skill == version.name.as_str() || version.origin.is_spelled(&entry.skill))

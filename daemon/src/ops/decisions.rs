@@ -1,6 +1,6 @@
 //! Decides a version's state, and lists what has been decided.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use lockmount_accesslog::{SessionId, Time};
 use lockmount_lockfile::Set;
@@ -62,6 +62,8 @@ pub struct Decided {
     pub sessions: Vec<SessionId>,
     /// All sessions that have loaded it, or `None` if the log cannot say.
     pub loaded: Option<Vec<String>>,
+    /// The host of each of those that was collected, by the session's id.
+    pub hosts: BTreeMap<String, String>,
 }
 
 /// What [`decide`] has done.
@@ -97,27 +99,12 @@ pub fn decide(cx: &Context, request: &Decide) -> Result<Decisions> {
         Err(error)
             if error.kind() == ErrorKind::NotFound
                 && request.state.is_revoked()
-                && pull_first(cx) =>
+                && remotes::pull_first(cx) =>
         {
             decide_on_known(cx, request)
         }
         decided => decided,
     }
-}
-
-/// Pulls the remote of the settings if this home never has, so that whoever is on call can revoke
-/// from a new home. Returns whether it has tried.
-fn pull_first(cx: &Context) -> bool {
-    let Ok(Some(url)) = cx.home.config().map(|config| config.remote) else { return false };
-    let is_new = |store: DecisionStore| matches!(store.remotes().get(url.as_str()), Ok(None));
-    if !cx.home.store_for_decisions().is_ok_and(is_new) {
-        return false;
-    }
-    cx.notices.note(format_args!("pulling {url} first, since this home never has"));
-    if let Err(error) = remotes::pull(cx, Some(&url), &remotes::Fetch::default()) {
-        cx.notices.warn(error);
-    }
-    true
 }
 
 /// Decides on versions that the home knows already.
@@ -160,7 +147,11 @@ fn decide_on_known(cx: &Context, request: &Decide) -> Result<Decisions> {
         if is_revocation && version.history.added.is_some() {
             warn_of_own_folders(cx, &lookup.own, version);
         }
+        let loaders = reach.loaded.iter().flatten();
         decided.push(Decided {
+            hosts: loaders
+                .filter_map(|one| Some((one.session.clone(), one.host.clone()?)))
+                .collect(),
             sets: reach_in_sets.sets_giving(version.digest),
             replacements: supply::replacements(inventory, &sets, version, &versions, request.state),
             name: version.name.clone(),
@@ -171,8 +162,12 @@ fn decide_on_known(cx: &Context, request: &Decide) -> Result<Decisions> {
             grants: request.grants.clone(),
             dry_run: request.dry_run,
             sessions: reach.sessions,
-            loaded: reach.loaded,
+            loaded: reach.loaded.map(|all| all.into_iter().map(|one| one.session).collect()),
         });
+    }
+    if is_revocation && request.dry_run && remotes::has_any(&cx.home, &store).unwrap_or(false) {
+        cx.notices
+            .note("another host's session is listed only once it has ended, and is collected");
     }
     Ok(Decisions { decided, is_complete: is_complete && has_all })
 }

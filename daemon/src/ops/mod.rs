@@ -31,6 +31,7 @@ mod propagate;
 pub mod purge;
 pub mod records;
 pub mod remotes;
+pub mod rollouts;
 pub mod sandbox;
 mod select;
 pub mod sessions;

@@ -139,16 +139,19 @@ pub struct ChannelTarget {
     pub state: State,
     /// The label of the version that the channel gives, which is an earlier one if that is revoked.
     pub gives: Option<String>,
+    /// The label of the version that is being rolled out on the channel, if one is.
+    pub rolling_out: Option<String>,
 }
 
 impl From<ChannelHead<'_>> for ChannelTarget {
-    fn from(ChannelHead { channel, promoted, given }: ChannelHead) -> Self {
+    fn from(ChannelHead { channel, promoted, given, rolling_out }: ChannelHead) -> Self {
         Self {
             channel: channel.into(),
             label: promoted.label.clone(),
             digest: promoted.digest,
             state: promoted.standing.state,
             gives: given.map(|given| given.label.clone()),
+            rolling_out: rolling_out.map(|tried| tried.label.clone()),
         }
     }
 }

@@ -22,7 +22,7 @@ pub use self::agent::{Agent, Habits, IDLE_PROMPT};
 pub use self::ending::{last_words, unreached};
 use self::jobs::{Job, Work};
 use self::judge::Judge;
-pub use self::scripts::{Script, skill_folder, spec_with_skill};
+pub use self::scripts::{Script, may_be_script, skill_folder, spec_with_skill};
 pub use self::stage::furnish;
 use crate::policy::Policy;
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use lockmount_sandbox::{Given, Programs, Spec};
-use lockmount_skill::File;
 use lockmount_skill::text::{extension, file_name};
+use lockmount_skill::{File, FileEntry};
 
 /// The interpreter of a script that names none, by its extension.
 const INTERPRETERS: [(&str, &str); 15] = [
@@ -65,6 +65,12 @@ pub fn spec_with_skill(name: &str, files: &[File]) -> Spec {
             .into(),
         ..Spec::default()
     }
+}
+
+/// Returns whether a manifest's entry is that of a file which could be run, by its mode or its name.
+pub fn may_be_script(file: &FileEntry) -> bool {
+    let extension = extension(file.path.as_str());
+    file.executable || INTERPRETERS.iter().any(|(known, _)| *known == extension)
 }
 
 fn is_program(file: &File) -> bool {

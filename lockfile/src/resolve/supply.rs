@@ -63,6 +63,8 @@ pub struct ChannelHead<'a> {
     pub promoted: &'a Version,
     /// The version that it gives, which is an earlier one if that is revoked, or else none.
     pub given: Option<&'a Version>,
+    /// The version that is being rolled out on it, if one is.
+    pub rolling_out: Option<&'a Version>,
 }
 
 impl Inventory {
@@ -72,7 +74,11 @@ impl Inventory {
         for channel in self.channels_of(origin) {
             let versions = self.promoted(origin, channel);
             let given = versions.iter().copied().find(|version| version.is_allowed());
-            heads.extend(versions.first().map(|promoted| ChannelHead { channel, promoted, given }));
+            let rolling_out =
+                self.rollout(origin, Wanted::Channel(channel)).map(|(_, tried)| tried);
+            if let Some(promoted) = versions.first() {
+                heads.push(ChannelHead { channel, promoted, given, rolling_out });
+            }
         }
         heads.sort_by_key(|head| head.channel);
         heads

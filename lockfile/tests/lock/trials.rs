@@ -1,6 +1,6 @@
 //! Which sessions get what in a trial.
 
-use lockmount_lockfile::{Draw, Request, Resolution, Trial};
+use lockmount_lockfile::{Draw, Inventory, Request, Resolution, Trial, resolve};
 use lockmount_skill::{Activation, State};
 use lockmount_store::Version;
 use lockmount_store::add::Intent;
@@ -252,4 +252,33 @@ fn a_running_session_does_not_keep_a_drawn_version_that_is_revoked() {
     home.decide(&tried, State::Yanked);
     let request = Request { arms, ..request("skills: [demo@r1]") };
     assert_eq!(labels(&home.resolve(&request).lock), ["demo@r1"]);
+}
+
+#[test]
+fn a_rollout_treats_its_share_of_the_sessions_that_follow_its_channel_and_no_others() {
+    let (home, [old, new]) = home_with_two_versions();
+    home.store.promote(&old, "stable", "tester", "").unwrap();
+    home.store.promote(&old, "slow", "tester", "").unwrap();
+    let plan = home.store.start_rollout(&new, "stable", &[25, 100], "tester", "").unwrap();
+    let inventory = Inventory::of(&home.store).unwrap();
+    let resolved = |entry: &str, session: Option<String>| {
+        let request = Request { session, ..request(&format!("skills: [{entry}]")) };
+        resolve(&request, &inventory).unwrap()
+    };
+
+    let follower = "{use: demo, channel: stable}";
+    let mut treated = 0;
+    for session in (0..200).map(|number| format!("s-{number}")) {
+        let is_treated = trial(&plan.id, 25.0).treats(&session);
+        treated += usize::from(is_treated);
+        let Resolution { lock, draws, .. } = resolved(follower, Some(session.clone()));
+        assert_eq!(labels(&lock), [if is_treated { "demo@r2" } else { "demo@r1" }]);
+        assert_eq!((draws[0].digest, draws[0].usual), (Some(new.digest), old.digest));
+        for other in ["demo@r1", "{use: demo, channel: slow}"] {
+            let Resolution { lock, draws, .. } = resolved(other, Some(session.clone()));
+            assert_eq!((labels(&lock), draws), (vec!["demo@r1".into()], vec![]));
+        }
+    }
+    assert!(treated > 0);
+    assert_eq!(labels(&resolved(follower, None).lock), ["demo@r1"]);
 }

@@ -48,7 +48,8 @@ pub(crate) use self::index::Listed;
 pub use self::index::{Index, PATH as INDEX_PATH};
 pub use self::objects::{Got, Objects, Transfers, transfer};
 pub use self::pull::{
-    Fetched, PulledIndex, Wanted, list_versions, pull_index, pull_versions, unpushed_decisions,
+    Fetched, PulledIndex, Wanted, has_unpushed_steps, list_versions, pull_index, pull_versions,
+    unpushed_decisions,
 };
 pub use self::push::{Purpose, Push, Scope, Sent};
 pub use self::repositories::{PublishedCommit, Repositories};

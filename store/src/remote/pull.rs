@@ -12,7 +12,7 @@ use super::{Got, Index, Listed, Objects, Transfers, transfer};
 use crate::attestation::{self, Attestation, Predicate};
 use crate::observed::Observed;
 use crate::roster::Signers;
-use crate::ruling::Basis;
+use crate::ruling::{Basis, Ruling};
 use crate::{Blobs, Error, NewVersion, Progress, PublicKey, Result, Store, evaluated};
 
 /// The largest manifest or attestation that is fetched.
@@ -63,9 +63,18 @@ pub fn pull_index(store: &Store, from: &dyn Objects, last: Option<&Index>) -> Re
 ///
 /// The count is 0 for a home that may not push there, and if a later index has been seen.
 pub fn unpushed_decisions(store: &Store, url: &str, index: &Index) -> Result<usize> {
+    Ok(unpushed(store, url, index)?.len())
+}
+
+/// Returns whether any of the [`unpushed_decisions`] is a step of a rollout.
+pub fn has_unpushed_steps(store: &Store, url: &str, index: &Index) -> Result<bool> {
+    Ok(unpushed(store, url, index)?.iter().any(|ruling| ruling.step().is_some()))
+}
+
+fn unpushed(store: &Store, url: &str, index: &Index) -> Result<Vec<Ruling>> {
     let known = store.remotes().get(url)?;
     if !known.is_some_and(|known| known.is_publisher && known.serial == index.serial) {
-        return Ok(0);
+        return Ok(Vec::new());
     }
     let listed: HashSet<_> = index.decisions.iter().map(|ruling| &ruling.id).collect();
     let mut own = store.registry.rulings().all()?;
@@ -74,7 +83,7 @@ pub fn unpushed_decisions(store: &Store, url: &str, index: &Index) -> Result<usi
     own.retain(|ruling| {
         Some(ruling.time) >= index.settings.horizon && !withheld.contains(&ruling.id)
     });
-    Ok(own.len())
+    Ok(own)
 }
 
 /// What [`pull_versions`] has fetched.

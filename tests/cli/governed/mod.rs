@@ -3,6 +3,7 @@
 mod checks;
 mod init;
 mod mistakes;
+mod rollouts;
 mod sync;
 mod workflows;
 

@@ -178,7 +178,7 @@ fn awaited_promotions(settings: &FleetFile, sets: &[SetFile]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (file, entry, channel) in entries(Side::Now) {
         let skill = &entry.skill;
-        if settings.channels.get(channel) == Some(&MovedBy::Promote)
+        if settings.channels.get(channel).is_some_and(|moved_by| *moved_by != MovedBy::Merge)
             && !followed.contains(&(skill, channel))
         {
             let message = format!(

@@ -24,6 +24,8 @@ pub(super) enum Change<'a> {
     Revoked(&'a [Version], State),
     /// A person has allowed or promoted these versions.
     Approved(&'a [Version]),
+    /// A rollout has been stopped. Running sessions keep what they have drawn.
+    Stopped,
     /// Versions have come in. Their checks may have revoked a copy that a session has.
     Entered,
     /// A remote's index has been taken in, and may have brought other publishers' decisions.
@@ -43,7 +45,9 @@ pub(super) struct Propagation {
 pub(super) fn propagate(cx: &Context, change: Change) -> Result<Propagation> {
     let tell_remotes = || match change {
         // A revocation waits for no upload.
-        Change::Revoked(..) => announce(cx, Scope::Decisions, Audience::Fleet, None),
+        Change::Revoked(..) | Change::Stopped => {
+            announce(cx, Scope::Decisions, Audience::Fleet, None)
+        }
         Change::Approved(versions) => {
             announce(cx, Scope::Versions, Audience::Fleet, Some(versions))
         }
@@ -57,6 +61,7 @@ pub(super) fn propagate(cx: &Context, change: Change) -> Result<Propagation> {
             Propagation { is_complete: reaches.iter().all(|reach| reach.is_complete), reaches }
         }
         Change::Approved(_) => Propagation { is_complete: review(cx), reaches: Vec::new() },
+        Change::Stopped => Propagation { is_complete: true, reaches: Vec::new() },
         Change::Entered | Change::Pulled => {
             Propagation { is_complete: enforce(cx), reaches: Vec::new() }
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use lockmount_accesslog::{Log, SessionId};
+use lockmount_accesslog::{ExposedSession, Log, SessionId};
 use lockmount_skill::{Digest, SkillName, State};
 use lockmount_store::Version;
 
@@ -20,7 +20,7 @@ pub struct Reach {
     /// The running sessions that have it.
     pub sessions: Vec<SessionId>,
     /// All sessions that have loaded it, running or not, or `None` if the log cannot say.
-    pub loaded: Option<Vec<String>>,
+    pub loaded: Option<Vec<ExposedSession>>,
     /// The other versions that running sessions have under its name, each with how many do.
     pub other_versions: BTreeMap<Digest, usize>,
     /// Whether every session that may be running has answered.
@@ -149,12 +149,16 @@ fn others_called(
 }
 
 /// Lists the sessions that have loaded a version, with those among `running` last.
-fn loaders(home: &Home, digest: Digest, running: &[SessionId]) -> Option<Vec<String>> {
+fn loaders(home: &Home, digest: Digest, running: &[SessionId]) -> Option<Vec<ExposedSession>> {
     let mut log = Log::open_within(home.path(), LOG_TIMEOUT).ok()?;
     let mut running_loaders = Vec::new();
     for session in running {
         if log.journals().has_loaded(session, digest).ok()? {
-            running_loaders.push(session.to_string());
+            running_loaders.push(ExposedSession {
+                session: session.to_string(),
+                host: None,
+                loaded: true,
+            });
         }
     }
     let mut all = log.history().loaders(digest).ok()?;
@@ -168,12 +172,13 @@ fn recall(
     home: &Home,
     digest: Digest,
     sessions: &[SessionId],
-    loaded: Option<&[String]>,
+    loaded: Option<&[ExposedSession]>,
     failures: &mut Vec<Error>,
 ) {
     let request = Request::Update(Update::Recall(digest));
     for session in sessions {
-        if loaded.is_none_or(|loaded| loaded.contains(&session.to_string())) {
+        let is_this = |loader: &ExposedSession| loader.session == session.as_str();
+        if loaded.is_none_or(|loaded| loaded.iter().any(is_this)) {
             failures.extend(control::ask::<SessionState>(home.path(), session, &request).err());
         }
     }

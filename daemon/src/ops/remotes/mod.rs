@@ -1,6 +1,6 @@
 //! Publishes the store to a remote, and takes in what a remote has.
 
-mod bare_names;
+mod catching_up;
 mod changes;
 mod download;
 mod from_repository;
@@ -12,7 +12,7 @@ use lockmount_store::remote::{self, PulledIndex, Scope};
 use lockmount_store::{Error as StoreError, Store, Timestamp};
 use serde::Serialize;
 
-pub(super) use self::bare_names::{NamedFor, catch_up_on};
+pub(super) use self::catching_up::{NamedFor, catch_up, catch_up_on, pull_first};
 pub(super) use self::download::download;
 pub use self::download::{Fetch, Pulled};
 pub(super) use self::from_repository::Brought;
@@ -53,6 +53,11 @@ pub(super) fn choose_for_records(home: &Home, given: Option<&Url>) -> Result<Url
                 .with_hint("give one's URL, or `lockmount pull --forget` the others"))
         }
     }
+}
+
+/// Returns whether the home's settings name a remote, or it has used one.
+pub(super) fn has_any(home: &Home, store: &Store) -> Result<bool> {
+    Ok(home.config()?.remote.is_some() || !store.remotes().list()?.is_empty())
 }
 
 /// How to push.

@@ -10,9 +10,10 @@ use lockmount_lockfile::sharing::SetFiles;
 use lockmount_lockfile::{Inventory, Request, Set, expand_among, resolve};
 use lockmount_skill::{Note, Origin};
 use lockmount_store::fleet_policy::{self, FleetPolicy};
-use lockmount_store::{Promotion, Version};
+use lockmount_store::{Promotion, Store, Version};
 
 use crate::error::{Error, Result};
+use crate::home::{Home, sets, text_file};
 
 /// All that decides what a host's sessions get.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +23,19 @@ pub(in crate::ops) struct Offer {
     pub versions: Vec<Version>,
     /// The oldest first.
     pub promotions: Vec<Promotion>,
+}
+
+impl Offer {
+    /// Reads what a home gives its own sessions.
+    pub fn of_home(home: &Home, store: &Store) -> Result<Self> {
+        let policy_file = home.path().join(fleet_policy::FILE);
+        Ok(Self {
+            sets: sets::texts(home)?.unwrap_or_default(),
+            policy: policy_file.exists().then(|| text_file::read(&policy_file)).transpose()?,
+            versions: [store.versions()?, store.absent_versions()?].concat(),
+            promotions: store.promotions()?,
+        })
+    }
 }
 
 /// One thing that a push changes.

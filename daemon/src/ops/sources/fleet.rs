@@ -1,9 +1,9 @@
 //! Syncs a repository that has a `fleet.yaml`: pulls, takes in its skills, moves its channels, and
 //! pushes all that with its sets and its policy.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use lockmount_intake::fleet_file::{FILE, FleetFile};
+use lockmount_intake::fleet_file::{FILE, FleetFile, MovedBy};
 use lockmount_intake::sources::{self, Commit, Synced};
 use lockmount_lockfile::Set;
 use lockmount_skill::lint::{Finding, Rules, Severity};
@@ -13,9 +13,11 @@ use lockmount_store::{PublicKey, Source};
 use serde::Serialize;
 
 use super::following::{Moved, follow, take_back};
+use super::rolling::{Rolled, roll_out};
 use super::{SyncRequest, destination, unshared};
 use crate::error::{Error, Result};
 use crate::home::{Context, Url};
+use crate::ops::propagate::{Change, propagate};
 use crate::ops::remotes::{self, Brought, Errand, Fetch, Part, PushError, Pushed};
 use crate::remote::{Bucket, Timeouts};
 
@@ -24,6 +26,8 @@ use crate::remote::{Bucket, Timeouts};
 pub struct Governed {
     /// The channels that were moved.
     pub channels: Vec<Moved>,
+    /// What has become of the versions on the channels that move by rollouts.
+    pub rollouts: Rolled,
     /// The sets that were written or removed.
     pub sets: Vec<String>,
     /// Whether the policy has changed.
@@ -75,8 +79,10 @@ pub(super) fn sync(
     let progress = cx.notices.progress("reading");
     let mut synced = sources::sync(&store, source, commit, rules, cx.actor.as_str(), &progress)?;
     let mut governed = Governed::default();
-    for channel in settings.following_channels() {
-        governed.channels.extend(follow(&store, &synced, channel, cx.actor.as_str())?);
+    for way in [MovedBy::Merge, MovedBy::Rollout] {
+        for channel in settings.channels_moved_by(way) {
+            governed.channels.extend(follow(&store, &synced, channel, way, cx.actor.as_str())?);
+        }
     }
     let brought = Brought {
         repository: commit.repository.clone(),
@@ -93,6 +99,7 @@ pub(super) fn sync(
     };
     let Some(url) = url else {
         unshared::apply(cx, &brought, &mut governed)?;
+        start_rollouts(cx, settings, &synced, &HashSet::new(), &mut governed)?;
         return Ok(Some((synced, governed)));
     };
     let Some(pushed) = push(cx, &url, scope, &brought)? else {
@@ -111,6 +118,8 @@ pub(super) fn sync(
     // This writes the published sets and policy to the home.
     let is_pulled = remotes::pull(cx, Some(&url), &Fetch::default())?.is_complete;
     governed.is_complete = pushed.is_tidy(&cx.notices) && is_pulled && pushed.kept_back.is_empty();
+    let kept_back = pushed.kept_back.iter().filter_map(|kept| kept.origin.as_ref()).collect();
+    start_rollouts(cx, settings, &synced, &kept_back, &mut governed)?;
     governed.sets = pushed.sets;
     governed.policy = pushed.policy;
     governed.serial = Some(pushed.serial);
@@ -122,6 +131,26 @@ pub(super) fn sync(
         governed.join = Some(format!("lockmount join {quoted} --key {}", store.public_key()?.id()));
     }
     Ok(Some((synced, governed)))
+}
+
+/// Starts the rollouts that the repository's rule calls for, and pushes them. This comes after the
+/// commit is published, so that one which another has overtaken starts none.
+fn start_rollouts(
+    cx: &Context,
+    settings: &FleetFile,
+    synced: &Synced,
+    kept_back: &HashSet<&Origin>,
+    governed: &mut Governed,
+) -> Result<()> {
+    let rolled = &mut governed.rollouts;
+    for channel in settings.channels_moved_by(MovedBy::Rollout) {
+        roll_out(cx, synced, channel, kept_back, rolled)?;
+    }
+    if !rolled.started.is_empty() || !rolled.aborted.is_empty() {
+        let versions: Vec<_> = synced.skills.iter().map(|(_, version)| version.clone()).collect();
+        governed.is_complete &= propagate(cx, Change::Approved(&versions))?.is_complete;
+    }
+    Ok(())
 }
 
 /// Pulls, and returns what the index knows of repositories, or `None` if this is to be the first.

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
+use lockmount_intake::fleet_file::MovedBy;
 use lockmount_intake::sources::{Change, Synced};
 use lockmount_skill::{Origin, SkillName};
-use lockmount_store::Store;
 use lockmount_store::remote::Index;
+use lockmount_store::{Store, Version};
 use serde::Serialize;
 
+use super::rolling::lack_of_pass;
 use crate::error::Result;
 
 /// A channel that a merge has moved.
@@ -23,12 +25,27 @@ pub struct Moved {
     pub channel: String,
 }
 
+impl Moved {
+    pub(super) fn to(version: &Version, channel: &str) -> Self {
+        Self {
+            name: version.name.clone(),
+            origin: version.origin.clone(),
+            label: version.label.clone(),
+            channel: channel.into(),
+        }
+    }
+}
+
 /// Moves `channel` to each allowed head of a sync. A version that the channel was rolled back from
 /// gets it again only if a merge changes the skill back to that version.
+///
+/// If the channel moves by rollouts, it moves here only to a skill's first version whose evals have
+/// passed, since that has nothing to be compared with.
 pub(super) fn follow(
     store: &Store,
     synced: &Synced,
     channel: &str,
+    moved_by: MovedBy,
     actor: &str,
 ) -> Result<Vec<Moved>> {
     let mut promotions = store.promotions()?;
@@ -49,14 +66,13 @@ pub(super) fn follow(
             Change::Added | Change::Unchanged => !was_left,
             Change::Removed => false,
         };
-        if is_due && version.is_allowed() && !is_current_at(&version.origin) {
+        if !is_due || !version.is_allowed() || is_current_at(&version.origin) {
+            continue;
+        }
+        let is_first = !current.contains_key(&version.origin);
+        if moved_by == MovedBy::Merge || (is_first && lack_of_pass(store, version)?.is_none()) {
             store.promote(version, channel, actor, &reason)?;
-            moved.push(Moved {
-                name: version.name.clone(),
-                origin: version.origin.clone(),
-                label: version.label.clone(),
-                channel: channel.into(),
-            });
+            moved.push(Moved::to(version, channel));
         }
     }
     Ok(moved)

@@ -5,6 +5,7 @@ mod chosen;
 mod destination;
 mod fleet;
 mod following;
+mod rolling;
 mod unshared;
 
 use std::path::Path;
@@ -20,6 +21,7 @@ pub use self::chosen::is_location;
 use self::chosen::{Chosen, chosen};
 pub use self::fleet::Governed;
 pub use self::following::Moved;
+pub use self::rolling::{Rolled, Unstarted};
 use super::propagate::{self, propagate};
 use super::remotes;
 use crate::error::{Error, Result};

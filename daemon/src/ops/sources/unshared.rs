@@ -30,12 +30,7 @@ pub(super) fn apply(cx: &Context, brought: &Brought, governed: &mut Governed) ->
     let store = home.store()?;
     let known = repositories(home)?;
     let policy_file = home.path().join(fleet_policy::FILE);
-    let before = Offer {
-        sets: sets::texts(home)?.unwrap_or_default(),
-        policy: policy_file.exists().then(|| text_file::read(&policy_file)).transpose()?,
-        versions: store.versions()?,
-        promotions: store.promotions()?,
-    };
+    let before = Offer::of_home(home, &store)?;
     let mut after = before.clone();
     let mut kept = brought.apply(&mut after, &known);
     kept.extend(harmful(&before, &after));

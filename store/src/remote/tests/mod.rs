@@ -2,6 +2,7 @@
 
 mod chain;
 mod roles;
+mod rollouts;
 mod shedding;
 
 use std::path::PathBuf;

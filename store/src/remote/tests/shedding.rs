@@ -12,7 +12,7 @@ fn with_versions(count: usize) -> (Fleet, Vec<Version>) {
 }
 
 /// Pushes with a policy that keeps nothing for its age, and returns the index.
-fn compact(fleet: &Fleet, set: &str) -> Index {
+pub(super) fn compact(fleet: &Fleet, set: &str) -> Index {
     // Times have milliseconds, and what is as old as the horizon stays.
     std::thread::sleep(std::time::Duration::from_millis(3));
     write(fleet.admin.home().join("policy.yaml"), "keep_days: 0\n");

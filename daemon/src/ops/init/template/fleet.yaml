@@ -9,8 +9,8 @@ folders:
   skills: [skills]
   sets: sets
 
-# The channels that sets may follow. Each moves with every `merge` that changes a skill, or only by
-# `promote`.
+# The channels that sets may follow. Each moves with every `merge` that changes a skill, by a `rollout`
+# of each merge whose evals have passed, or only by `promote`.
 channels:
   stable: promote
 
