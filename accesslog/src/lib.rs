@@ -37,6 +37,7 @@ pub use db::{
     OfferedVersion, Outbox, OutcomeRow, Outcomes, Parcel, Pruned, QueryResult, Remembered,
     Resumption, Retention, SessionRow, Summaries, Telemetry, TrialRow, TrialSide, Unsent, Views,
 };
+pub use db::{BatchKind, GitOutcomes, Work};
 pub use db::{
     BatchedSession, Conduct, Contents, CoveredSession, Enrolment, Entered, Erasure, HostOffer,
     HostSession, Mark, Roster, SeenHost, Signature, Tombstone,
@@ -54,6 +55,7 @@ pub use record::{
     Access, Arm, Caller, Cause, Checkout, Egress, End, EntryRun, Hook, Offer, Op, Record, Refresh,
     Run, Shown, Signal, SignalKind, Start,
 };
+pub use record::{Commit, LineChange, SeenCommit};
 pub use report::HtmlReport;
 pub use rules::{Accessor, DerivationRules, LoadPattern, Shows};
 pub use session_id::SessionId;

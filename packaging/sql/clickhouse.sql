@@ -14,7 +14,7 @@ FROM s3(records('sessions'), 'Parquet', '
     ended Nullable(DateTime64(6, \'UTC\')), exit_code Nullable(Int64), dropped Nullable(Int64),
     abnormal Nullable(Int64), confined Nullable(Int64), hook Nullable(String),
     restarts Nullable(Int64), runs_observed Nullable(Int64), resumed Nullable(Int64),
-    resumed_from Nullable(String)')
+    resumed_from Nullable(String), commits Nullable(String)')
 ORDER BY revision DESC LIMIT 1 BY id
 SETTINGS use_hive_partitioning = 0;
 
@@ -47,7 +47,30 @@ SELECT * FROM s3(records('trials'), 'Parquet')
 WHERE (id, revision) IN (SELECT id, revision FROM sessions) LIMIT 1 BY id, trial, origin
 SETTINGS use_hive_partitioning = 0;
 
+-- The outcomes that came with a session, and those that collectors have added. Only an added row has
+-- `started`. A value that was given wins over one from git, and otherwise the later one does.
+-- A null is a removal, and one that was given undoes all before it.
 CREATE OR REPLACE VIEW outcomes AS
-SELECT * FROM s3(records('outcomes'), 'Parquet')
-WHERE (id, revision) IN (SELECT id, revision FROM sessions) LIMIT 1 BY id, key
+SELECT id, s.revision AS revision, key, value, is_boolean, recorded, is_derived AS from_git
+FROM (
+    SELECT id, key, value, is_boolean, recorded, is_derived
+    FROM (
+        SELECT *, coalesce(from_git, 0) AS is_derived,
+            max(if(value IS NULL AND from_git = 0, recorded, NULL)) OVER (PARTITION BY id, key) AS removed
+        FROM s3(records('outcomes*'), 'Parquet', '
+            id Nullable(String), revision Nullable(Int64), key Nullable(String),
+            value Nullable(Float64), is_boolean Nullable(Int64), recorded Nullable(DateTime64(6, \'UTC\')),
+            from_git Nullable(Int64), started Nullable(DateTime64(6, \'UTC\'))')
+        WHERE started IS NOT NULL OR (id, revision) IN (SELECT id, revision FROM sessions))
+    WHERE removed IS NULL OR recorded > removed
+    ORDER BY is_derived, recorded DESC LIMIT 1 BY id, key) AS o
+JOIN sessions AS s USING (id)
+WHERE value IS NOT NULL
 SETTINGS use_hive_partitioning = 0;
+
+CREATE OR REPLACE VIEW commits AS
+SELECT id, repository, JSONExtract(c, 'branch', 'Nullable(String)') AS branch,
+    JSONExtractString(c, 'id') AS commit_id, JSONExtract(c, 'parent', 'Nullable(String)') AS parent_id,
+    fromUnixTimestamp64Micro(JSONExtractInt(c, 'time'), 'UTC') AS time,
+    JSONExtractBool(c, 'is_certain') AS certain
+FROM (SELECT id, repository, arrayJoin(JSONExtractArrayRaw(coalesce(commits, '[]'))) AS c FROM sessions);

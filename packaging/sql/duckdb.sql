@@ -12,7 +12,7 @@ SELECT * FROM read_parquet(getvariable('records') || '/' || part || '/*/*/*.parq
 CREATE OR REPLACE VIEW sessions AS
 SELECT DISTINCT ON (id) *
 FROM (FROM shipped('sessions') UNION ALL BY NAME
-      SELECT NULL::BIGINT AS resumed, NULL::VARCHAR AS resumed_from WHERE false)
+      SELECT NULL::BIGINT AS resumed, NULL::VARCHAR AS resumed_from, NULL::VARCHAR AS commits WHERE false)
 ORDER BY id, revision DESC;
 
 CREATE OR REPLACE VIEW offers AS
@@ -29,5 +29,29 @@ SEMI JOIN sessions USING (id, revision);
 CREATE OR REPLACE VIEW trials AS
 SELECT DISTINCT ON (id, trial, origin) * FROM shipped('trials') SEMI JOIN sessions USING (id, revision);
 
+-- The outcomes that came with a session, and those that collectors have added. Only an added row has
+-- `started`. A value that was given wins over one from git, and otherwise the later one does.
+-- A null is a removal, and one that was given undoes all before it.
 CREATE OR REPLACE VIEW outcomes AS
-SELECT DISTINCT ON (id, key) * FROM shipped('outcomes') SEMI JOIN sessions USING (id, revision);
+SELECT id, sessions.revision, key, value, is_boolean, recorded, from_git, sessions.day, sessions.host
+FROM (
+    SELECT DISTINCT ON (id, key) id, key, value, is_boolean, recorded, from_git
+    FROM (
+        SELECT o.id, key, value, is_boolean, recorded, coalesce(o.from_git, 0) AS from_git,
+            max(if(value IS NULL AND o.from_git = 0, recorded, NULL)) OVER (PARTITION BY o.id, key) AS removed
+        FROM (FROM shipped('outcomes*') UNION ALL BY NAME
+              SELECT NULL::BIGINT AS from_git, NULL::TIMESTAMP AS started WHERE false) o
+        JOIN sessions s ON s.id = o.id
+        WHERE o.started IS NOT NULL OR o.revision = s.revision)
+    WHERE removed IS NULL OR recorded > removed
+    ORDER BY id, key, from_git, recorded DESC)
+JOIN sessions USING (id)
+WHERE value IS NOT NULL;
+
+CREATE OR REPLACE VIEW commits AS
+SELECT id, repository, c.branch, c.id AS commit_id, c.parent AS parent_id,
+    make_timestamp(c.time) AS time, c.is_certain::INTEGER AS certain
+FROM (
+    SELECT id, repository, unnest(from_json(commits,
+        '[{"id": "VARCHAR", "parent": "VARCHAR", "branch": "VARCHAR", "time": "BIGINT", "is_certain": "BOOLEAN"}]')) AS c
+    FROM sessions);

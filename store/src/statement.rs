@@ -67,11 +67,15 @@ pub fn verify<T: DeserializeOwned>(kind: Kind, file: &[u8]) -> Option<Signed<T>>
     Some(Signed { key: key.clone(), statement })
 }
 
+/// Returns whether `key` is the home's own.
+pub fn is_own(store: &Store, key: &PublicKey) -> Result<bool> {
+    Ok(store.keys.own_id()?.as_deref() == Some(key.id()))
+}
+
 /// Returns whether this home takes `key` for that of a publisher with no limits, at the remote `url`.
 pub fn speaks_for_fleet(store: &Store, url: &str, key: &PublicKey) -> Result<bool> {
     let known = store.remotes().get(url)?;
-    let is_own = store.keys.own_id()?.as_deref() == Some(key.id());
-    if is_own && known.as_ref().is_some_and(|known| !known.is_publisher) {
+    if is_own(store, key)? && known.as_ref().is_some_and(|known| !known.is_publisher) {
         return Ok(false);
     }
     let roster = known.map(|known| known.roster).unwrap_or_default();

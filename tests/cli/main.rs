@@ -1,5 +1,6 @@
 //! The binary from outside, with real mounts.
 
+mod added_outcomes;
 mod advice;
 mod analytics;
 mod arrivals;
@@ -10,6 +11,7 @@ mod beside;
 mod channels;
 mod check;
 mod clock;
+mod commits;
 mod crowd;
 mod differential;
 mod digests;
@@ -23,6 +25,7 @@ mod faults;
 mod field_tasks;
 mod files;
 mod filters;
+mod from_git;
 mod functions;
 mod governed;
 mod harnesses;

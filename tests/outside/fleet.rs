@@ -132,22 +132,24 @@ fn a_host_pulls_from_any_web_server_whose_certificate_it_trusts() {
 const ENGINES: &str = "
 import json, sys
 def statements(name):
-    return [it for part in (name, 'uses') for it in open(f'{sys.argv[2]}/{part}.sql').read().split(';\\n') if 'CREATE OR' in it]
+    return [it for part in (name, 'uses', 'effects') for it in open(f'{sys.argv[2]}/{part}.sql').read().split(';\\n') if 'CREATE OR' in it]
 if sys.argv[1] == 'duckdb':
     import duckdb
     duckdb.sql(\"SET VARIABLE records = 'bucket/records/v1'\")
     for it in statements('duckdb'): duckdb.sql(it)
-    rows = duckdb.sql('SELECT * FROM uses')
-    rows = [dict(zip(rows.columns, row)) for row in rows.fetchall()]
-    ask = lambda query: duckdb.sql(query).fetchall()[0][0]
+    def table(query):
+        rows = duckdb.sql(query)
+        return [dict(zip(rows.columns, row)) for row in rows.fetchall()]
 else:
     from chdb import session
     db = session.Session()
     db.query(\"CREATE FUNCTION records AS (part) -> concat('http://127.0.0.1:8333/fleet/records/v1/', part, '/*/*/*.parquet')\")
     for it in statements('clickhouse'): db.query(it)
-    rows = json.loads(db.query('SELECT * FROM uses SETTINGS output_format_json_quote_64bit_integers = 0', 'JSON').bytes())['data']
-    ask = lambda query: int(db.query(query, 'CSV').bytes())
-print(json.dumps([rows, [ask('SELECT count(DISTINCT host) FROM sessions'), ask('SELECT count(*) FROM trials'), ask(\"SELECT count(*) FROM outcomes WHERE key = 'stars' AND value = 5\")]]))
+    def table(query):
+        return json.loads(db.query(query + ' SETTINGS output_format_json_quote_64bit_integers = 0', 'JSON').bytes())['data']
+ask = lambda query: list(table(query)[0].values())[0]
+counts = [ask('SELECT count(DISTINCT host) FROM sessions'), ask('SELECT count(*) FROM trials'), ask(\"SELECT count(*) FROM outcomes WHERE key = 'stars' AND value = 5\")]
+print(json.dumps([table('SELECT * FROM uses'), counts, *map(table, sys.argv[3:])]))
 ";
 
 #[test]
@@ -233,6 +235,63 @@ fn duckdb_and_clickhouse_give_the_figures_of_the_hosts_added_up() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn both_engines_have_the_outcomes_of_the_collector_and_say_whether_a_skill_helps() {
+    let s = Scratch::with_origin();
+    s.fleet("s3://fleet", &[], &["h", "c"]);
+    let is_recent =
+        |story: &Story| story.start.time > lockmount_accesslog::Time::now().days_before(6);
+    enter(&s.root.join("h"), team().into_iter().filter(is_recent));
+    let script = "ago 20; for id in derived given removed; do session $id \"change $id One\" --home ../h; done; git push -q; git fetch -q";
+    s.in_git(script).ok();
+    s.write("engines.py", ENGINES);
+    let outcomes = "SELECT session, key, value, from_git FROM outcomes JOIN sessions USING (id) \
+                    WHERE session IN ('derived', 'given', 'removed') ORDER BY session, key";
+    let commits = "SELECT branch, commit_id, parent_id, certain FROM commits ORDER BY commit_id";
+    let tools = tools();
+    let ran = with_s3(&s, &format!(
+        "on h outcome given merged=false cost=1; on h outcome removed cost=1; on h ship; on c collect
+         on c outcome --from-git --clone work; on c outcome given cost=2
+         on c sql --json \"SELECT session, rowid % 3 + 2 * (arm = 'treated') AS grade FROM
+             (SELECT *, row_number() OVER () AS rowid FROM trials)\" |
+             python3 -c 'import json, sys; [print(json.dumps(row)) for row in json.load(sys.stdin)]' | on c outcome --from -
+         on c ship; on c outcome removed cost= kept=; on c ship; on h outcome derived cost=3; on h ship; on c collect
+         for path in $(curl -sf \"$AWS_ENDPOINT/fleet?list-type=2\" | grep -o 'records/[^<]*parquet'); do
+             curl -sf --create-dirs -o bucket/$path $AWS_ENDPOINT/fleet/$path
+         done
+         for engine in duckdb chdb; do
+             env -i AWS_EC2_METADATA_DISABLED=true '{tools}'/$engine/bin/python engines.py $engine '{ROOT}/packaging/sql' \
+                 \"{outcomes}\" '{commits}' \"SELECT * FROM effects WHERE key = 'grade'\"
+         done"
+    ));
+    let at_collector = |query: &str| s.json(&format!("lockmount --home c sql --json \"{query}\""));
+    let expected = at_collector(&outcomes.replace(" JOIN sessions USING (id)", ""));
+    assert_eq!(expected.as_array().unwrap().len(), 16, "{expected}\n{}", ran.err);
+    let lifts = s.json("lockmount --home c lift retry-budget --outcome grade --json");
+    let lift =
+        lifts.as_array().unwrap().iter().find(|row| row["method"] == "offer_effect").unwrap();
+    let without_fractions = |rows: &Value| rows.to_string().replace(".0,", ",");
+
+    let answers: Vec<Value> =
+        ran.ok().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(answers.len(), 2);
+    for answer in answers {
+        assert_eq!(without_fractions(&answer[2]), without_fractions(&expected));
+        assert_eq!(answer[3], at_collector(commits));
+        let effect = &answer[4][0];
+        assert_eq!(
+            [&effect["treated"], &effect["controls"]],
+            [&lift["with"]["sessions"], &lift["without"]["sessions"]]
+        );
+        let figure = |value: &Value| value.as_f64().unwrap();
+        assert!(
+            (figure(&effect["difference"]) - figure(&lift["estimate"]["difference"])).abs() < 1e-9,
+            "{effect}"
+        );
+        assert!(figure(&effect["low"]) > 1.0 && figure(&effect["high"]) < 3.0, "{effect}");
     }
 }
 

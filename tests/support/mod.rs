@@ -3,6 +3,7 @@
 pub mod differential;
 pub mod field;
 pub mod fleet;
+pub mod git;
 pub mod history;
 pub mod kernel;
 pub mod origins;

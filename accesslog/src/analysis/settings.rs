@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::outcome::{DURATION, EXIT_CODE, key};
+use crate::outcome::{DURATION, EXIT_CODE, FIXES, HOURS_TO_MERGE, KEPT, MERGED, REVERTED, key};
 
 /// The settings of analysis.
 #[derive(Clone, Debug, Default)]
@@ -31,12 +31,16 @@ pub enum Direction {
 }
 
 impl Settings {
-    /// Returns which way an outcome is better, if that is known. Unless the settings say otherwise,
-    /// a lower duration and a lower exit code are better.
+    /// Returns which way an outcome is better, if that is known. The outcomes that lockmount records
+    /// or derives itself need no setting.
     pub fn direction(&self, outcome: &str) -> Option<Direction> {
         match self.directions.iter().find(|(name, _)| key(name) == outcome) {
             Some((_, direction)) => Some(*direction),
-            None => [DURATION, EXIT_CODE].contains(&outcome).then_some(Direction::Lower),
+            None => match outcome {
+                MERGED | KEPT => Some(Direction::Higher),
+                DURATION | EXIT_CODE | HOURS_TO_MERGE | REVERTED | FIXES => Some(Direction::Lower),
+                _ => None,
+            },
         }
     }
 }

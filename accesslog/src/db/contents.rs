@@ -9,7 +9,6 @@ use lockmount_skill::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::shipped::TABLES;
 use super::{Batch, BatchFiles, parquet};
 use crate::error::AnyError;
 use crate::{Error, Result, Time};
@@ -31,7 +30,7 @@ impl Contents {
         Ok(Self {
             batch: batch.stem().into(),
             files: files.iter().map(|file| Digest::of(file)).collect(),
-            sessions: session_digests(files).map_err(|cause| batch.damaged(cause))?,
+            sessions: session_digests(batch, files).map_err(|cause| batch.damaged(cause))?,
         })
     }
 
@@ -43,7 +42,7 @@ impl Contents {
         if files.iter().map(|file| Digest::of(file)).eq(self.files.iter().copied()) {
             return Ok(());
         }
-        let found = session_digests(files).map_err(|cause| batch.damaged(cause))?;
+        let found = session_digests(batch, files).map_err(|cause| batch.damaged(cause))?;
         if found.is_subset(&self.sessions) {
             Ok(())
         } else {
@@ -53,9 +52,9 @@ impl Contents {
 }
 
 /// Hashes each session's rows of all tables, as JSON with sorted keys.
-fn session_digests(files: &[Vec<u8>]) -> Result<BTreeSet<Digest>, AnyError> {
+fn session_digests(batch: &Batch, files: &[Vec<u8>]) -> Result<BTreeSet<Digest>, AnyError> {
     let mut texts = BTreeMap::<String, Vec<u8>>::new();
-    for (table, file) in TABLES.iter().zip(files) {
+    for (table, file) in batch.kind().tables().iter().zip(files) {
         for row in parquet::read::<BTreeMap<String, Value>>(file.clone())? {
             let id = row.get("id").and_then(Value::as_str).ok_or("a row has no id")?;
             serde_json::to_writer(texts.entry(id.into()).or_default(), &(table.name, &row))?;
@@ -78,7 +77,7 @@ pub struct BatchedSession {
 }
 
 impl Batch {
-    /// Lists the sessions in the batch's `sessions` file.
+    /// Lists the sessions in the batch's last file. One may be there several times.
     pub fn sessions(&self, file: Vec<u8>) -> Result<Vec<BatchedSession>> {
         parquet::read(file).map_err(|cause| self.damaged(cause))
     }
@@ -91,13 +90,13 @@ impl Batch {
         ids: &HashSet<String>,
     ) -> Result<Option<(Self, BatchFiles)>> {
         self.check(&files).map_err(|cause| self.damaged(cause))?;
-        let [.., sessions] = &files;
-        if self.sessions(sessions.clone())?.iter().all(|session| ids.contains(&session.id)) {
+        let listing = files.last().cloned().unwrap_or_default();
+        if self.sessions(listing)?.iter().all(|session| ids.contains(&session.id)) {
             return Ok(None);
         }
-        let mut left = BatchFiles::default();
-        for (file, rest) in files.into_iter().zip(&mut left) {
-            *rest = parquet::without(file, ids).map_err(|cause| self.damaged(cause))?;
+        let mut left = BatchFiles::new();
+        for file in files {
+            left.push(parquet::without(file, ids).map_err(|cause| self.damaged(cause))?);
         }
         Ok(Some((Self::named(self.stem(), &left), left)))
     }

@@ -10,7 +10,7 @@ use lockmount_skill::Digest;
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
-use super::{BatchedSession, Outbox, sql, tables, waiting};
+use super::{BatchedSession, Outbox, added, sql, tables, waiting};
 use crate::error::io_at;
 use crate::{Error, Result, SessionId, Time, journal};
 
@@ -157,6 +157,7 @@ impl Erasure<'_> {
         if journal.exists() {
             fs::remove_file(&journal).map_err(io_at(&journal))?;
         }
+        added::forget(self.db, session.id)?;
         tables::delete_session(self.db, session.id)?;
         waiting::take(self.db, &session.name)?;
         // The next session may get the same row id, and must not count as shipped.

@@ -185,7 +185,7 @@ impl Clause {
             LogView::Events | LogView::Offers | LogView::Accesses => {
                 self.conditions.push(format!("({is_about})"));
             }
-            LogView::Sessions | LogView::Outcomes | LogView::Trials => {}
+            LogView::Sessions | LogView::Outcomes | LogView::Trials | LogView::Commits => {}
         }
         Some(format!("({has_had})"))
     }

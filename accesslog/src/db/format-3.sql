@@ -43,3 +43,59 @@ CREATE TABLE tombstone (
     -- Whether the log may still have sessions that must go.
     is_due         INTEGER NOT NULL
 ) WITHOUT ROWID;
+
+-- The commits that each session made, oldest first. See commits.rs.
+CREATE TABLE session_commit (
+    session        INTEGER NOT NULL,
+    seq            INTEGER NOT NULL,
+    id             TEXT NOT NULL,
+    parent         TEXT,
+    branch         TEXT,
+    time           INTEGER NOT NULL,
+    is_certain     INTEGER NOT NULL,
+    lines          TEXT,
+    PRIMARY KEY (session, seq)
+) WITHOUT ROWID;
+
+CREATE VIEW commits AS
+SELECT s.name AS session, c.seq, s.repository, c.branch, c.id AS commit_id, c.parent AS parent_id,
+       CAST(strftime('%Y-%m-%dT%H:%M:%fZ', c.time / 1000 / 1e3, 'unixepoch') AS TEXT) AS time,
+       c.is_certain AS certain, c.lines AS line_hashes
+FROM session_commit c JOIN session s ON s.id = c.session;
+
+ALTER TABLE outcome ADD COLUMN from_git INTEGER NOT NULL DEFAULT 0;
+
+DROP VIEW outcomes;
+CREATE VIEW outcomes AS
+SELECT s.name AS session, o.key, o.value, o.is_boolean,
+       CAST(strftime('%Y-%m-%dT%H:%M:%fZ', o.recorded / 1000 / 1e3, 'unixepoch') AS TEXT) AS recorded,
+       o.from_git
+FROM outcome o JOIN session s ON s.id = o.session;
+
+-- The outcomes that a home other than a session's own has added to it. A null value is a removal.
+-- See added.rs.
+CREATE TABLE added_outcome (
+    id             INTEGER PRIMARY KEY AUTOINCREMENT,
+    uid            TEXT NOT NULL,
+    key            TEXT NOT NULL,
+    value          REAL,
+    is_boolean     INTEGER NOT NULL,
+    recorded       INTEGER NOT NULL,
+    from_git       INTEGER NOT NULL,
+    is_collected   INTEGER NOT NULL,
+    UNIQUE (uid, key, from_git)
+);
+INSERT INTO added_outcome (uid, key, value, is_boolean, recorded, from_git, is_collected)
+SELECT s.uid, o.key, o.value, o.is_boolean, o.recorded, 0, 0
+FROM outcome o JOIN session s ON s.id = o.session WHERE s.host IS NOT NULL AND NOT o.is_collected;
+
+-- The added outcomes that have been packed for each bucket.
+CREATE TABLE added_shipment (added INTEGER, destination TEXT, PRIMARY KEY (added, destination)) WITHOUT ROWID;
+-- The buckets that each collected session has come from.
+CREATE TABLE provenance (uid TEXT, source TEXT, PRIMARY KEY (uid, source)) WITHOUT ROWID;
+-- Earlier formats did not keep that, so it is taken from the hosts' names in the batches' paths.
+INSERT INTO provenance
+SELECT s.uid, c.source FROM session s
+JOIN (SELECT DISTINCT source, substr(rest, 1, instr(rest, '/') - 1) AS host
+      FROM (SELECT source, substr(batch, instr(batch, '/host=') + 6) AS rest FROM collected)) c
+  ON c.host = s.host;

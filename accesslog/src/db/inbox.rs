@@ -7,15 +7,16 @@ use rusqlite::{Connection, params};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::rows::{self, StoredOffer, StoredOutcome, StoredSession};
+use super::rows::{self, StoredOffer, StoredSession};
 use super::senders::{Sender, Succession};
 use super::shipped::{ShippedArm, ShippedEvent, ShippedOffer, ShippedOutcome, ShippedSession};
 use super::summary::Summary;
 use super::{
-    Batch, BatchFiles, Contents, Enrolment, Mark, Roster, erasure, parquet, sql, tables, waiting,
+    Batch, BatchFiles, Contents, Enrolment, Mark, Roster, added, commits, erasure, outcomes,
+    parquet, sql, tables, waiting,
 };
 use crate::error::AnyError;
-use crate::{DerivationRules, Event, Result, SessionId, Time};
+use crate::{Commit, DerivationRules, Event, Result, SessionId, Time};
 
 /// How much of a session's fleet-wide id is added to its own id, if that is taken.
 const SUFFIX_CHARS: usize = 16;
@@ -108,16 +109,22 @@ impl Inbox<'_> {
             if tombstones.iter().any(|stone| stone.covers_labels(labels, *started)) {
                 continue;
             }
+            let note = "INSERT OR IGNORE INTO provenance (uid, source) VALUES (?, ?)";
+            sql::execute(&tx, note, [&revision.session.id, self.source])?;
             match enter_if_newer(&tx, batch, &sender, revision) {
                 Ok(uid) => sessions.extend(uid),
                 Err(error) if error.is_bad_value() => return Err(batch.damaged(error.into())),
                 Err(error) => return Err(error),
             }
         }
-        let note = "INSERT OR IGNORE INTO collected (source, batch) VALUES (?, ?)";
-        sql::execute(&tx, note, [self.source, &batch.0])?;
+        self.mark_collected(batch)?;
         tx.commit()?;
         Ok(Entered { sessions, mark })
+    }
+
+    pub(super) fn mark_collected(&self, batch: &Batch) -> rusqlite::Result<()> {
+        let note = "INSERT OR IGNORE INTO collected (source, batch) VALUES (?, ?)";
+        sql::execute(self.db, note, [self.source, &batch.0]).map(drop)
     }
 }
 
@@ -128,6 +135,7 @@ struct Revision {
     events: Vec<ShippedEvent>,
     arms: Vec<ShippedArm>,
     outcomes: Vec<ShippedOutcome>,
+    commits: Vec<Commit>,
 }
 
 impl Revision {
@@ -146,7 +154,8 @@ impl Revision {
 }
 
 fn unpack(files: BatchFiles) -> Result<Vec<Revision>, AnyError> {
-    let [offers, events, arms, outcomes, sessions] = files;
+    let [offers, events, arms, outcomes, sessions] =
+        files.try_into().map_err(|_| "it is not a batch of sessions")?;
     let mut offers = by_session(offers)?;
     let mut events = by_session(events)?;
     let mut arms = by_session(arms)?;
@@ -158,6 +167,7 @@ fn unpack(files: BatchFiles) -> Result<Vec<Revision>, AnyError> {
             events: events.remove(&session.id).unwrap_or_default(),
             arms: arms.remove(&session.id).unwrap_or_default(),
             outcomes: outcomes.remove(&session.id).unwrap_or_default(),
+            commits: serde_json::from_str(session.commits.as_deref().unwrap_or("[]"))?,
             session,
         };
         revision.offers.sort_by_key(|offer| offer.slot);
@@ -202,8 +212,7 @@ fn enter_if_newer(
     sender: &Sender,
     revision: Revision,
 ) -> Result<Option<String>> {
-    let Revision { mut session, offers, events, arms, outcomes } = revision;
-    let mut outcomes: Vec<StoredOutcome> = outcomes.into_iter().map(Into::into).collect();
+    let Revision { mut session, offers, events, arms, outcomes, commits } = revision;
     let query = "SELECT id, name, revision, host, signature, signer FROM session WHERE uid = ?1";
     let name = match sql::rows::<KnownSession>(db, query, [&session.id])?.pop() {
         Some(known) => {
@@ -219,15 +228,14 @@ fn enter_if_newer(
                     return Err(batch.forged(reason));
                 }
             }
-            // The outcomes that were recorded in this home outlive the revision that they were for.
-            let query = "SELECT * FROM outcome WHERE session = ?1 AND NOT is_collected";
-            outcomes.extend(sql::rows(db, query, [known.id])?);
             tables::delete_session(db, known.id)?;
             known.name
         }
         None => free_name(db, &session, sender.host)?,
     };
-    outcomes.extend(waiting::take(db, &name)?);
+    for change in waiting::take(db, &name)? {
+        added::keep(db, &session.id, &change)?;
+    }
     let offers: Vec<_> =
         offers.into_iter().map(|row| StoredOffer::from_shipped(row, &session)).collect();
     session.runs_observed = rows::runs_observed(session.runs_observed, &offers);
@@ -237,11 +245,12 @@ fn enter_if_newer(
     tables::insert_arms(db, id, arms.into_iter().map(Into::into))?;
     tables::replace_events(db, id, &events)?;
     Summary::of(&offers, &events).store(db, id)?;
-    // Of two values for one key, the one that was recorded later stays.
-    outcomes.sort_by_key(|outcome| outcome.recorded);
+    commits::store(db, id, &commits)?;
     for outcome in outcomes {
-        tables::store_outcome(db, id, outcome)?;
+        outcomes::apply(db, id, &outcome.into())?;
     }
+    // What collectors have added outlives the revision that it was added to.
+    added::apply_all(db, id, &session.id)?;
     Ok(Some(session.id))
 }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::rows::{self, InSequence, StoredAccess, StoredOffer, StoredSession};
 use super::sql::{self, Serde};
 use super::summary::Summary;
-use super::{Log, MIGRATIONS, lifetime, resumption, tables};
+use super::{Log, MIGRATIONS, commits, lifetime, resumption, tables};
 use crate::analysis::facts::TrialArm;
 use crate::derive::{Pending, derive_pending};
 use crate::journal::{self, Line, Reader};
@@ -191,6 +191,7 @@ fn store_line(db: &Connection, id: i64, seq: u64, line: Line) -> rusqlite::Resul
             sql::execute(db, update, params![id, handle, bytes, to_end])?;
         }
         Line::Whole(Record::Refresh(refresh)) => insert_refresh(db, id, seq, &refresh)?,
+        Line::Whole(Record::Commits(seen)) => commits::store_seen(db, id, seen)?,
         Line::Whole(Record::End(end)) => lifetime::end(db, id, &end)?,
         Line::Whole(Record::Close(totals)) => lifetime::close(db, id, &totals)?,
         Line::Whole(Record::Dropped(total)) => lifetime::raise_dropped(db, id, total)?,

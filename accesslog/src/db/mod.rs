@@ -7,8 +7,10 @@
 //! It is created and migrated under an `flock` on the home, because SQLite does not wait for
 //! another process when it switches a new file to WAL. Readers and sessions never block each other.
 
+mod added;
 mod batch;
 mod beginnings;
+mod commits;
 mod conduct;
 mod contents;
 mod conversation;
@@ -43,8 +45,9 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, OpenFlags};
 
-pub use self::batch::{Batch, BatchFiles};
+pub use self::batch::{Batch, BatchFiles, BatchKind};
 pub use self::beginnings::Beginning;
+pub use self::commits::Work;
 pub use self::conduct::{Conduct, HostOffer, HostSession, SeenHost};
 pub use self::contents::{BatchedSession, Contents};
 pub use self::conversation::Remembered;
@@ -58,7 +61,7 @@ pub use self::history::{
 pub use self::inbox::{Entered, Inbox, Signature};
 pub use self::journals::{Drained, Journals};
 pub use self::outbox::{Outbox, Parcel};
-pub use self::outcomes::{OutcomeRow, Outcomes, Waiting};
+pub use self::outcomes::{GitOutcomes, OutcomeRow, Outcomes, Waiting};
 pub use self::resumption::Resumption;
 pub use self::retention::{Pruned, Retention};
 pub use self::senders::{Enrolment, Mark, Roster};

@@ -5,12 +5,13 @@
 //! ignore the other files until that one is there. A session that has changed is shipped again
 //! whole, under a higher revision.
 
+use jiff::civil::Date;
 use rusqlite::{Connection, params};
 use serde::Deserialize;
 
 use super::shipped::{KEY_COLUMNS, ShippedTable, TABLES};
 use super::sql::{self, Serde};
-use super::{Batch, BatchFiles, erasure, parquet};
+use super::{Batch, BatchKind, erasure, parquet};
 use crate::{Error, Result, Time};
 
 /// The most sessions in one batch.
@@ -25,17 +26,24 @@ pub struct Outbox<'a> {
 pub struct Parcel {
     /// The batch's name.
     pub batch: Batch,
-    /// How many sessions it has.
-    pub sessions: usize,
+    /// How many sessions it has, or how many outcomes if it is a batch of those.
+    pub size: usize,
     /// The bytes of its files, in the order of [`Batch::paths`].
     pub files: Vec<Vec<u8>>,
 }
 
-/// A session that is new or has changed since it was packed.
+/// A row that is new or has changed since it was packed, with the start of its session.
 #[derive(Deserialize)]
-struct DueSession {
+pub(super) struct Due {
     id: i64,
     started: Time,
+}
+
+/// Returns the day of the first of `due`, and the ids of all that are of that day.
+pub(super) fn of_first_day(due: Vec<Due>) -> Option<(Date, Vec<i64>)> {
+    let day = due.first()?.started.date();
+    let of_day = due.iter().filter(|row| row.started.date() == day);
+    Some((day, of_day.map(|row| row.id).collect()))
 }
 
 /// The columns of `outbox` that all the files of a batch share.
@@ -53,11 +61,12 @@ impl Outbox<'_> {
         Ok(query.exists([destination])?)
     }
 
-    /// Makes all of this home's finished sessions due again, at every destination.
+    /// Makes all of this home's finished sessions and added outcomes due again, at every destination.
     pub fn revise_all(&self) -> Result<()> {
         let update =
             "UPDATE session SET revision = revision + 1 WHERE revision > 0 AND host IS NULL";
         sql::execute(self.db, update, [])?;
+        sql::execute(self.db, "DELETE FROM added_shipment", [])?;
         Ok(())
     }
 
@@ -69,14 +78,12 @@ impl Outbox<'_> {
                      LEFT JOIN shipment p ON p.destination = ?1 AND p.session = s.id
                      WHERE s.host IS NULL AND s.revision > coalesce(p.revision, 0)
                      ORDER BY s.started LIMIT ?2";
-        let due: Vec<DueSession> = sql::rows(&tx, query, params![destination, MAX_SESSIONS])?;
-        let Some(day) = due.first().map(|session| session.started.date()) else { return Ok(0) };
-        let of_day = due.iter().filter(|session| session.started.date() == day);
-        let ids: Vec<i64> = of_day.map(|session| session.id).collect();
+        let due = sql::rows(&tx, query, params![destination, MAX_SESSIONS])?;
+        let Some((day, ids)) = of_first_day(due) else { return Ok(0) };
 
-        let files = TABLES.iter().map(|table| write_table(&tx, table, &ids));
+        let files = TABLES.iter().map(|table| write_table(&tx, table, "s.id", &ids));
         let files = files.collect::<Result<Vec<_>>>()?;
-        let batch = Batch::of(day, host, &files);
+        let batch = Batch::of(BatchKind::Sessions, day, host, &files);
         self.insert(destination, &batch, ids.len(), files)?;
         self.drop_purged()?;
         let mark = "INSERT OR REPLACE INTO shipment (destination, session, revision)
@@ -87,17 +94,17 @@ impl Outbox<'_> {
         Ok(ids.len())
     }
 
-    fn insert(
+    pub(super) fn insert(
         &self,
         destination: &str,
         batch: &Batch,
-        sessions: usize,
+        size: usize,
         files: Vec<Vec<u8>>,
     ) -> Result<()> {
         for bytes in files {
             let insert =
                 "INSERT INTO outbox (destination, batch, sessions, bytes) VALUES (?, ?, ?, ?)";
-            sql::execute(self.db, insert, params![destination, batch.0, sessions, bytes])?;
+            sql::execute(self.db, insert, params![destination, batch.0, size, bytes])?;
         }
         Ok(())
     }
@@ -118,17 +125,16 @@ impl Outbox<'_> {
         let query = "SELECT DISTINCT destination, batch, sessions FROM outbox";
         for packed in sql::rows::<PackedBatch>(self.db, query, [])? {
             let batch = Batch(packed.batch);
-            let files = BatchFiles::try_from(self.files(&batch)?)
-                .map_err(|_| batch.damaged("the outbox lacks one of its files".into()))?;
-            let [.., sessions] = &files;
-            let purged = erasure::purged_ids(&batch.sessions(sessions.clone())?, &tombstones);
+            let files = self.files(&batch)?;
+            let listed = batch.sessions(files.last().cloned().unwrap_or_default())?;
+            let purged = erasure::purged_ids(&listed, &tombstones);
             if purged.is_empty() {
                 continue;
             }
             sql::execute(self.db, "DELETE FROM outbox WHERE batch = ?1", [&batch.0])?;
             if let Some((rest, files)) = batch.without(files, &purged)? {
-                let sessions = packed.sessions.saturating_sub(purged.len());
-                self.insert(&packed.destination, &rest, sessions, files.into())?;
+                let size = listed.iter().filter(|row| !purged.contains(&row.id)).count();
+                self.insert(&packed.destination, &rest, size, files)?;
             }
         }
         Ok(())
@@ -148,7 +154,7 @@ impl Outbox<'_> {
             return Ok(None);
         };
         let batch = Batch(packed.batch);
-        Ok(Some(Parcel { files: self.files(&batch)?, batch, sessions: packed.sessions }))
+        Ok(Some(Parcel { files: self.files(&batch)?, batch, size: packed.sessions }))
     }
 
     /// Removes a batch whose files have all arrived.
@@ -160,12 +166,17 @@ impl Outbox<'_> {
     }
 }
 
-/// Returns the Parquet file of one table, for the sessions with these row ids.
-fn write_table(db: &Connection, table: &ShippedTable, ids: &[i64]) -> Result<Vec<u8>> {
+/// Returns the Parquet file of one table, with the rows whose `id_column` is one of `ids`.
+pub(super) fn write_table(
+    db: &Connection,
+    table: &ShippedTable,
+    id_column: &str,
+    ids: &[i64],
+) -> Result<Vec<u8>> {
     let all_columns = KEY_COLUMNS.iter().chain(table.columns).copied();
     let (terms, types): (Vec<_>, Vec<_>) = all_columns.unzip();
     let mut query = db.prepare(&format!(
-        "SELECT {} FROM session s {} WHERE s.id IN (SELECT value FROM json_each(?1))",
+        "SELECT {} FROM session s {} WHERE {id_column} IN (SELECT value FROM json_each(?1))",
         terms.join(", "),
         table.joins
     ))?;

@@ -6,8 +6,11 @@ use lockmount_skill::Digest;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::{SESSIONS_PER_TRANSACTION, sql};
+use super::{SESSIONS_PER_TRANSACTION, commits, sql};
 use crate::{Lenient, Result, Time};
+
+/// For how many days pruning spares the hashes of a commit's lines, since its outcomes may be unsettled.
+const MIN_LINE_HASH_DAYS: u32 = 90;
 
 /// The part of a log that `gc` and `prune` use.
 pub struct Retention<'a> {
@@ -41,12 +44,13 @@ impl Retention<'_> {
 
     /// Drops the accesses of the sessions that ended before `time`, or with `dry_run` only counts
     /// them. Their offers and events stay, and are never derived again. A session that still
-    /// lingers keeps its accesses.
+    /// lingers keeps its accesses. Old commits lose the hashes of their lines.
     pub fn prune(&self, time: Time, dry_run: bool) -> Result<Pruned> {
         let query = "SELECT id, (SELECT count(*) FROM access WHERE session = s.id) AS accesses
                      FROM session s WHERE ended < ?1 AND lingers_since IS NULL AND NOT pruned";
         let old: Vec<OldSession> = sql::rows(self.db, query, [time.0])?;
         if !dry_run {
+            commits::drop_lines(self.db, time.min(Time::now().days_before(MIN_LINE_HASH_DAYS)))?;
             for some in old.chunks(SESSIONS_PER_TRANSACTION) {
                 self.drop_accesses(some)?;
             }

@@ -253,14 +253,3 @@ impl From<StoredAccess> for Access {
         access.with_path_decoded()
     }
 }
-
-/// A row of `outcome`, without the id of its session.
-#[derive(Serialize, Deserialize)]
-pub(super) struct StoredOutcome {
-    pub key: String,
-    pub value: f64,
-    pub is_boolean: bool,
-    pub recorded: Time,
-    /// Whether it came with its session from another host, and was not recorded in this home.
-    pub is_collected: bool,
-}

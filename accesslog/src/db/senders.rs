@@ -23,6 +23,13 @@ pub enum Mark {
     Unsigned,
 }
 
+impl Mark {
+    /// Returns whether a publisher had enrolled the key when it signed.
+    pub(super) fn is_vouched_for(self) -> bool {
+        matches!(self, Self::Enrolled | Self::Retired)
+    }
+}
+
 impl fmt::Display for Mark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

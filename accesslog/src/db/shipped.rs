@@ -1,12 +1,14 @@
-//! The five tables of a batch: the columns that are written, and the rows that are read back.
+//! The tables of a batch: the columns that are written, and the rows that are read back.
 //!
 //! Each table begins with the columns `id` and `revision`, which say whose rows they are.
 
 use lockmount_skill::{Activation, Digest, Layer, Origin, SkillName};
 use serde::{Deserialize, Deserializer};
 
+use super::commits;
+use super::outcomes::Change;
 use super::parquet::ColumnType::{self, Integer, Real, Text, Time as Timestamp};
-use super::rows::{StoredOffer, StoredOutcome, StoredTerms, StoredVersion};
+use super::rows::{StoredOffer, StoredTerms, StoredVersion};
 use crate::analysis::facts::TrialArm;
 use crate::{Event, EventKind, Evidence, Hook, Lenient, SessionId, Time, Trigger};
 
@@ -23,7 +25,7 @@ pub(super) struct ShippedTable {
 pub(super) const KEY_COLUMNS: [(&str, ColumnType); 2] =
     [("s.uid AS id", Text), ("s.revision", Integer)];
 
-/// The tables, in the order in which their files are written.
+/// The tables of a batch of sessions, in the order in which their files are written.
 pub(super) const TABLES: [ShippedTable; 5] = [
     ShippedTable {
         name: "offers",
@@ -92,6 +94,7 @@ pub(super) const TABLES: [ShippedTable; 5] = [
             ("o.value", Real),
             ("o.is_boolean", Integer),
             ("o.recorded", Timestamp),
+            ("o.from_git", Integer),
         ],
     },
     ShippedTable {
@@ -114,9 +117,26 @@ pub(super) const TABLES: [ShippedTable; 5] = [
             ("s.runs_observed", Integer),
             ("s.resumed", Integer),
             ("s.resumed_from", Text),
+            (commits::AS_JSON, Text),
         ],
     },
 ];
+
+/// The one table of a batch of added outcomes.
+pub(super) const ADDED_OUTCOMES: ShippedTable = ShippedTable {
+    name: "outcomes-added",
+    joins: "JOIN added_outcome a ON a.uid = s.uid",
+    columns: &[
+        ("a.key", Text),
+        ("a.value", Real),
+        ("a.is_boolean", Integer),
+        ("a.recorded", Timestamp),
+        ("a.from_git", Integer),
+        ("s.name AS session", Text),
+        ("s.labels", Text),
+        ("s.started", Timestamp),
+    ],
+};
 
 /// Reads a `bool` that is written as a number.
 fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
@@ -150,6 +170,8 @@ pub(super) struct ShippedSession {
     #[serde(default, deserialize_with = "flag")]
     pub resumed: bool,
     pub resumed_from: Option<String>,
+    /// A JSON array, unless the session made none.
+    pub commits: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -278,11 +300,37 @@ pub(super) struct ShippedOutcome {
     #[serde(deserialize_with = "flag")]
     is_boolean: bool,
     recorded: Time,
+    #[serde(default, deserialize_with = "flag")]
+    from_git: bool,
 }
 
-impl From<ShippedOutcome> for StoredOutcome {
+impl From<ShippedOutcome> for Change {
     fn from(row: ShippedOutcome) -> Self {
-        let ShippedOutcome { key, value, is_boolean, recorded } = row;
-        Self { key, value, is_boolean, recorded, is_collected: true }
+        let ShippedOutcome { key, value, is_boolean, recorded, from_git } = row;
+        Self { key, value: Some(value), is_boolean, recorded, from_git, is_collected: true }
+    }
+}
+
+/// A row of [`ADDED_OUTCOMES`].
+#[derive(Deserialize)]
+pub(super) struct ShippedAddition {
+    pub id: String,
+    /// A JSON object.
+    pub labels: String,
+    pub started: Time,
+    key: String,
+    /// Null for a removal.
+    value: Option<f64>,
+    #[serde(deserialize_with = "flag")]
+    is_boolean: bool,
+    pub recorded: Time,
+    #[serde(deserialize_with = "flag")]
+    from_git: bool,
+}
+
+impl From<ShippedAddition> for Change {
+    fn from(row: ShippedAddition) -> Self {
+        let ShippedAddition { key, value, is_boolean, recorded, from_git, .. } = row;
+        Self { key, value, is_boolean, recorded, from_git, is_collected: true }
     }
 }

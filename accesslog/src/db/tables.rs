@@ -4,7 +4,7 @@ use rusqlite::{Connection, OptionalExtension, Result, params};
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
-use super::rows::{InSequence, OfSession, StoredOffer, StoredOutcome, StoredTerms, StoredVersion};
+use super::rows::{InSequence, OfSession, StoredOffer, StoredTerms, StoredVersion};
 use super::sql::{self, Serde};
 use crate::analysis::facts::TrialArm;
 use crate::{Error, Event, SessionId, Time};
@@ -32,6 +32,7 @@ pub(super) fn delete_session(db: &Connection, id: i64) -> Result<()> {
         "outcome",
         "conversation",
         "checkout",
+        "session_commit",
     ] {
         sql::execute(db, &format!("DELETE FROM {table} WHERE session = ?1"), [id])?;
     }
@@ -118,11 +119,6 @@ pub(super) fn insert_arms(
 ) -> Result<()> {
     let rows = arms.into_iter().map(|row| OfSession { session: id, row });
     sql::insert(db, "INSERT OR IGNORE INTO arm", rows).map(drop)
-}
-
-/// Stores an outcome in place of any that the session has under its key.
-pub(super) fn store_outcome(db: &Connection, id: i64, row: StoredOutcome) -> Result<()> {
-    sql::insert(db, "INSERT OR REPLACE INTO outcome", [OfSession { session: id, row }]).map(drop)
 }
 
 pub(super) fn replace_events(db: &Connection, id: i64, events: &[Event]) -> Result<()> {

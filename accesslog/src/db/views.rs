@@ -34,12 +34,21 @@ pub enum LogView {
     Outcomes,
     /// Each session's side of each trial.
     Trials,
+    /// The commits that sessions made.
+    Commits,
 }
 
 impl LogView {
     /// Every view.
-    pub const ALL: [Self; 6] =
-        [Self::Events, Self::Sessions, Self::Offers, Self::Accesses, Self::Outcomes, Self::Trials];
+    pub const ALL: [Self; 7] = [
+        Self::Events,
+        Self::Sessions,
+        Self::Offers,
+        Self::Accesses,
+        Self::Outcomes,
+        Self::Trials,
+        Self::Commits,
+    ];
 
     /// Returns the view's name in SQL.
     pub fn name(self) -> &'static str {
@@ -50,6 +59,7 @@ impl LogView {
             Self::Accesses => "accesses",
             Self::Outcomes => "outcomes",
             Self::Trials => "trials",
+            Self::Commits => "commits",
         }
     }
 }

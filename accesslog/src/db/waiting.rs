@@ -5,7 +5,7 @@
 
 use rusqlite::{Connection, Result, params};
 
-use super::rows::StoredOutcome;
+use super::outcomes::Change;
 use super::sql;
 use crate::{Outcome, OutcomeValue, SessionId, Time};
 
@@ -32,9 +32,9 @@ pub(super) fn keep(db: &Connection, outcome: &Outcome, now: Time) -> Result<()> 
 }
 
 /// Removes and returns the outcomes that have waited for `session`.
-pub(super) fn take(db: &Connection, session: &SessionId) -> Result<Vec<StoredOutcome>> {
+pub(super) fn take(db: &Connection, session: &SessionId) -> Result<Vec<Change>> {
     let delete = "DELETE FROM waiting_outcome WHERE session = ?1
-                  RETURNING key, value, is_boolean, recorded, 0 AS is_collected";
+                  RETURNING key, value, is_boolean, recorded, 0 AS from_git, 0 AS is_collected";
     sql::rows(db, delete, [session.as_str()])
 }
 

@@ -15,6 +15,28 @@ pub const DURATION: &str = "duration";
 /// The key of a session's exit code, an outcome that lockmount records itself.
 pub const EXIT_CODE: &str = "exit_code";
 
+/// The key of whether a session's work has reached the default branch. It is derived from git, as the
+/// next four are.
+pub const MERGED: &str = "merged";
+
+/// The key of the hours from a session's start until its work was merged.
+pub const HOURS_TO_MERGE: &str = "hours_to_merge";
+
+/// The key of whether merged work was still there after [`SETTLING_DAYS`].
+pub const KEPT: &str = "kept";
+
+/// The key of whether merged work was reverted within [`SETTLING_DAYS`].
+pub const REVERTED: &str = "reverted";
+
+/// The key of how many fixes followed merged work within [`SETTLING_DAYS`].
+pub const FIXES: &str = "fixes";
+
+/// How many days work has to be merged, and for how many days it is then followed.
+///
+/// Until they have passed only some values can be known, so [`MERGED`] is biased among sessions younger
+/// than this, and the other outcomes from git among those younger than twice this.
+pub const SETTLING_DAYS: u32 = 14;
+
 /// The words that spreadsheets and programs write for a missing value.
 const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "null", "none", "nan", "-"];
 

@@ -4,6 +4,7 @@
 //! The JSON form of these types is the journal's format.
 
 mod access;
+mod commit;
 mod signal;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::access::Root;
 pub use self::access::{Access, Caller, Cause, Egress, EntryRun, Op, Run};
+pub use self::commit::{Commit, LineChange, SeenCommit};
 pub use self::signal::{Shown, Signal, SignalKind};
 use crate::{DerivationRules, SessionId, Time};
 
@@ -36,6 +38,8 @@ pub enum Record {
     },
     /// The session's lock was replaced.
     Refresh(Box<Refresh>),
+    /// The session has made these commits. This comes just before its [`End`].
+    Commits(Vec<SeenCommit>),
     /// The session's command ended. Accesses may follow, from what the command left running.
     End(End),
     /// What the command left running has ended too. This follows an [`End`], and has the totals.

@@ -65,7 +65,8 @@ fn the_offers_of_an_old_batch_are_observed_as_their_sessions_were() {
     let mut find = Command::new("find");
     let found = find.args([Batch::LISTED_IN, "-type", "f"]).current_dir(&bucket).output().unwrap();
     let batch = Batch::at(String::from_utf8(found.stdout).unwrap().trim()).unwrap();
-    let files = batch.paths().map(|path| std::fs::read(bucket.join(path)).unwrap());
+    let files =
+        batch.paths().iter().map(|path| std::fs::read(bucket.join(path)).unwrap()).collect();
 
     let home = tempdir().unwrap();
     let log = Log::open(home.path()).unwrap();

@@ -343,7 +343,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Sessions(command) => done(command.run(&cx()?)),
         Command::Events(command) => done(command.run(&cx()?)),
         Command::Uses(command) => done(command.run(&cx()?)),
-        Command::Outcome(command) => done(command.run(&cx()?)),
+        Command::Outcome(command) => command.run(&cx()?),
         Command::Lift(command) => done(command.run(&cx()?)),
         Command::Suggestions(command) => done(command.run(&cx()?)),
         Command::Gaps(command) => done(command.run(&cx()?)),

@@ -2,25 +2,28 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use lockmount_accesslog::analysis::{Benefit, Comparison, Direction, Estimate, Method, Sample};
-use lockmount_accesslog::{Outcome, OutcomeValue, SessionId};
+use lockmount_accesslog::{Outcome, OutcomeValue, SessionId, Time};
 use lockmount_skill::{Digest, Origin, SkillName};
 use lockmount_store::evaluated::EvalResult;
 use serde::Serialize;
 
 use super::options::{Format, Scope, key_value};
-use super::output::{self, Table};
+use super::output::{self, Table, success_if};
 use super::{eval_results, terminal};
 use crate::error::{Error, Result};
 use crate::home::Context;
+use crate::home::age::moment;
+use crate::ops::from_git::{self, Derived, FromGit};
 use crate::ops::outcomes::{self, Estimates, Lifts, OutcomeSource, Recorded};
 use crate::ops::paired_lift::PairedLift;
 use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct RecordOutcome {
-    #[arg(required_unless_present = "from", requires = "values")]
+    #[arg(required_unless_present_any = ["from", "from_git"], requires = "values")]
     session: Option<SessionId>,
     /// Each is true, false or a number; with no value, the outcome is removed
     #[arg(value_name = "KEY=VALUE", value_parser = key_value)]
@@ -31,6 +34,19 @@ pub struct RecordOutcome {
     /// Take only these columns of the file
     #[arg(long, value_name = "KEY", value_delimiter = ',', requires = "from")]
     only: Vec<String>,
+    /// Derive merged, hours_to_merge, kept, reverted and fixes from the sessions' commits
+    #[arg(long, conflicts_with_all = ["session", "from", "only"])]
+    from_git: bool,
+    /// A clone to judge collected sessions by; may be repeated [default: the one that you are in]
+    #[arg(long = "clone", value_name = "DIR", requires = "from_git", conflicts_with_all = ["session", "from"])]
+    clones: Vec<PathBuf>,
+    /// The branch that work is merged to [default: each clone's default branch]
+    #[arg(long, value_name = "NAME", requires = "from_git", conflicts_with_all = ["session", "from"])]
+    branch: Option<String>,
+    /// Only sessions that started from then on: an age such as 60d, or a date in UTC
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    #[arg(requires = "from_git", conflicts_with_all = ["session", "from"])]
+    since: Option<Time>,
     #[command(flatten)]
     format: Format,
 }
@@ -44,36 +60,61 @@ struct OutcomeJson<'a> {
     waiting: bool,
 }
 
+impl<'a> OutcomeJson<'a> {
+    fn new(Outcome { session, key, value }: &'a Outcome, waiting: bool) -> Self {
+        Self { session, key, value: value.map(OutcomeValue::number), waiting }
+    }
+}
+
 impl RecordOutcome {
-    pub fn run(self, cx: &Context) -> Result<()> {
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        if self.from_git {
+            let request = FromGit { clones: self.clones, branch: self.branch, since: self.since };
+            let derived = from_git::derive(cx, &request)?;
+            say_what_was_found(&derived);
+            let recorded = derived.outcomes.iter().map(|outcome| OutcomeJson::new(outcome, false));
+            print_recorded(recorded.collect(), &self.format)?;
+            return Ok(success_if(derived.failures == 0));
+        }
         let source = match (self.from, self.session) {
             (Some(path), _) => OutcomeSource::File { path, only: self.only },
             (None, Some(session)) => OutcomeSource::Given { session, values: self.values },
-            (None, None) => return Err(Error::invalid("give a session, or --from")),
+            (None, None) => return Err(Error::invalid("give a session, --from or --from-git")),
         };
         let Recorded { outcomes, waiting } = outcomes::record(cx, &source)?;
-        let mut recorded = Vec::new();
-        for Outcome { session, key, value } in &outcomes {
-            let value = value.map(OutcomeValue::number);
-            recorded.push(OutcomeJson {
-                session,
-                key,
-                value,
-                waiting: waiting.sessions.contains(session),
-            });
-        }
-        if self.format.json {
-            return output::json(&recorded);
-        }
-        recorded.retain(|outcome| !outcome.waiting);
-        let sessions: HashSet<_> = recorded.iter().map(|outcome| outcome.session).collect();
-        terminal::say(format_args!(
-            "recorded {} for {}",
-            count(recorded.len(), "outcome"),
-            count(sessions.len(), "session")
-        ));
-        Ok(())
+        let recorded = outcomes
+            .iter()
+            .map(|outcome| OutcomeJson::new(outcome, waiting.sessions.contains(&outcome.session)));
+        print_recorded(recorded.collect(), &self.format)?;
+        Ok(ExitCode::SUCCESS)
     }
+}
+
+fn say_what_was_found(derived: &Derived) {
+    let Derived { sessions, merged, unmerged, pending, .. } = *derived;
+    let mut found = format!("{} made commits", count(sessions, "session"));
+    if sessions > 0 {
+        found += &format!(": {merged} merged, {unmerged} not merged, {pending} not settled yet");
+    }
+    let left_out = sessions - merged - unmerged - pending;
+    if left_out > 0 {
+        found += &format!(", {left_out} left out");
+    }
+    terminal::say(found);
+}
+
+fn print_recorded(mut recorded: Vec<OutcomeJson>, format: &Format) -> Result<()> {
+    if format.json {
+        return output::json(&recorded);
+    }
+    recorded.retain(|outcome| !outcome.waiting);
+    let sessions: HashSet<_> = recorded.iter().map(|outcome| outcome.session).collect();
+    terminal::say(format_args!(
+        "recorded {} for {}",
+        count(recorded.len(), "outcome"),
+        count(sessions.len(), "session")
+    ));
+    Ok(())
 }
 
 #[derive(clap::Args)]

@@ -243,10 +243,16 @@ impl Ship {
 pub fn say_shipped(shipment: &Shipment) {
     terminal::say(format_args!(
         "shipped {} to {} ({})",
-        count(shipment.sessions, "session"),
+        sessions_and_outcomes(shipment.sessions, shipment.outcomes),
         shipment.url,
         HumanBytes(shipment.bytes as u64)
     ));
+}
+
+/// Counts sessions, and the outcomes that a collector has added to others if there are any.
+fn sessions_and_outcomes(sessions: usize, outcomes: usize) -> String {
+    let sessions = count(sessions, "session");
+    if outcomes == 0 { sessions } else { format!("{sessions} and {}", count(outcomes, "outcome")) }
 }
 
 #[derive(clap::Args)]
@@ -263,7 +269,7 @@ pub struct Collect {
 impl Collect {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let collection = collect::collect(cx, self.remote.url()?.as_ref(), self.since)?;
-        let sessions = count(collection.sessions, "session");
+        let sessions = sessions_and_outcomes(collection.sessions, collection.outcomes);
         terminal::say(format_args!("collected {sessions} from {}", collection.url));
         for (hosts, how) in [
             (&collection.unknown_hosts, "signed by a key that is not enrolled"),

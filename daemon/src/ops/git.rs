@@ -5,20 +5,11 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Output, Stdio};
 
 use crate::error::{Error, Result, ResultExt};
+use crate::harness::repository::history::git_command;
 use crate::text::one_line;
-
-/// The variables that would point git at another repository or index. A hook has them set.
-const LOCATING_VARIABLES: [&str; 6] = [
-    "GIT_DIR",
-    "GIT_COMMON_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_PREFIX",
-];
 
 /// One checkout.
 pub(super) struct Git {
@@ -96,14 +87,8 @@ impl Git {
     }
 
     fn output(&self, arguments: &[&str], input: Stdio) -> Result<Output> {
-        let mut command = Command::new("git");
-        // A repository's own settings could name a program to run as its monitor.
-        command.args(["-c", "core.fsmonitor=false"]).args(arguments);
-        command.current_dir(&self.root).stdin(input);
-        command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_OPTIONAL_LOCKS", "0").env("LC_ALL", "C");
-        for variable in LOCATING_VARIABLES {
-            command.env_remove(variable);
-        }
+        let mut command = git_command(&self.root);
+        command.args(arguments).stdin(input);
         if self.is_scratch {
             command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
             command.env_remove("GIT_CONFIG_COUNT").env_remove("GIT_CONFIG_PARAMETERS");

@@ -17,6 +17,7 @@ pub mod eval;
 pub mod exec;
 pub mod field_tasks;
 pub mod filter;
+pub mod from_git;
 mod git;
 pub mod hosts;
 pub mod import;

@@ -1,6 +1,6 @@
 //! Moves finished sessions from a log to a bucket or a collector.
 
-use lockmount_accesslog::{Batch, Contents, Log, Parcel};
+use lockmount_accesslog::{Batch, BatchKind, Contents, Log, Parcel};
 use lockmount_store::statement::{self, Kind};
 use lockmount_store::{Decision, Store};
 use serde::Serialize;
@@ -51,6 +51,8 @@ pub struct Shipment {
     pub url: Url,
     /// How many sessions.
     pub sessions: usize,
+    /// How many outcomes that this home has added to collected sessions.
+    pub outcomes: usize,
     /// In how many batches.
     pub batches: usize,
     /// The size of all their files.
@@ -122,18 +124,22 @@ fn to_bucket(cx: &Context, log: &Log, url: &Url, is_anew: bool) -> Result<Shipme
         bucket.ensure_exists()?;
     }
     lists::follow_purges(cx, &store, log, &bucket)?;
-    let mut shipment = Shipment { url: url.clone(), sessions: 0, batches: 0, bytes: 0 };
+    let mut shipment =
+        Shipment { url: url.clone(), sessions: 0, outcomes: 0, batches: 0, bytes: 0 };
     loop {
         // What an earlier try has left goes first, and no more is packed while the bucket is down.
         while let Some(parcel) = outbox.next_parcel(url.as_str())? {
             let files = signed_files(&store, &parcel)?;
             write_batch(&bucket, &files)?;
             outbox.mark_delivered(&parcel.batch)?;
-            shipment.sessions += parcel.sessions;
+            match parcel.batch.kind() {
+                BatchKind::Sessions => shipment.sessions += parcel.size,
+                BatchKind::Outcomes => shipment.outcomes += parcel.size,
+            }
             shipment.batches += 1;
             shipment.bytes += files.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
         }
-        if outbox.pack(url.as_str(), host)? == 0 {
+        if outbox.pack(url.as_str(), host)? == 0 && outbox.pack_added(url.as_str(), host)? == 0 {
             break;
         }
     }

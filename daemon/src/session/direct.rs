@@ -14,6 +14,7 @@ use lockmount_lockfile::catalog::Folders;
 use lockmount_store::Blobs;
 use nix::sys::socket::{Shutdown, shutdown};
 
+use super::commits::Commits;
 use super::control::{ControlSocket, Request, Source};
 use super::drainer::Drainer;
 use super::plan::{Plan, StoreHold};
@@ -32,6 +33,7 @@ pub struct Direct {
     id: SessionId,
     notices: Notices,
     journal: Journal,
+    commits: Commits,
     control: Arc<ControlSocket>,
     is_over: Arc<AtomicBool>,
     responding: JoinHandle<()>,
@@ -77,6 +79,7 @@ impl Direct {
         let Opening { layout, folders, start, own } = opening;
         let home = cx.home.path();
         let journal = Journal::begin(home, &start)?;
+        let commits = Commits::watch(&start);
         let control = Arc::new(ControlSocket::listen(home, &plan.id)?);
 
         let config = server::Config {
@@ -103,7 +106,18 @@ impl Direct {
         let id = plan.id.clone();
         let notices = cx.notices.clone();
         let home = home.to_owned();
-        Ok(Self { view, home, id, notices, journal, control, is_over, responding, draining })
+        Ok(Self {
+            view,
+            home,
+            id,
+            notices,
+            journal,
+            commits,
+            control,
+            is_over,
+            responding,
+            draining,
+        })
     }
 
     /// Ends the session, and reports on it.
@@ -114,7 +128,7 @@ impl Direct {
     }
 
     /// Does the same for a session whose command has ended with `exit`.
-    pub(super) fn finish_with(self, was_used: bool, exit: Option<Exit>) -> Option<Report> {
+    pub(super) fn finish_with(mut self, was_used: bool, exit: Option<Exit>) -> Option<Report> {
         self.is_over.store(true, Ordering::SeqCst);
         let _ = shutdown(self.control.listener.as_raw_fd(), Shutdown::Both);
         let _ = self.responding.join();
@@ -126,6 +140,9 @@ impl Direct {
             restarts: 0,
             abnormal: false,
         };
+        if was_used {
+            self.commits.record(&mut self.journal, &self.notices);
+        }
         self.journal.close(&if was_used { Record::End(end.clone()) } else { Record::Cancel });
         let log = self.draining.join().ok()?.finish();
         was_used

@@ -16,6 +16,7 @@
 //! in there would be a way to the home, through its `/proc/PID/root`.
 
 pub mod attach;
+mod commits;
 pub mod control;
 pub mod direct;
 mod drainer;

@@ -37,7 +37,7 @@ pub(super) fn commit(own: &Path, common: &Path) -> Option<String> {
 }
 
 /// Returns whether `text` is a full id, in SHA-1 or SHA-256.
-fn is_commit_id(text: &str) -> bool {
+pub(super) fn is_commit_id(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
@@ -46,7 +46,8 @@ fn open(path: &Path) -> Option<File> {
     path.is_file().then(|| File::open(path).ok())?
 }
 
-fn loose(path: &Path) -> Option<String> {
+/// Returns what the file of one reference says.
+pub(super) fn loose(path: &Path) -> Option<String> {
     let mut text = String::new();
     open(path)?.take(MAX_REFERENCE_BYTES).read_to_string(&mut text).ok()?;
     Some(text.trim().to_owned())

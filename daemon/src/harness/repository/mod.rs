@@ -7,6 +7,7 @@
 pub mod cover;
 mod entry;
 mod head;
+pub mod history;
 pub mod search;
 pub mod tracked;
 pub mod trust;

@@ -142,7 +142,7 @@ impl Workspace {
 }
 
 /// Reads the path that follows `prefix` in one of git's one-line files, and resolves it.
-fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
+pub(super) fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
     if !file.is_file() {
         return None;
     }
@@ -152,7 +152,7 @@ fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
 }
 
 /// Returns the git folder of the checkout at `root`.
-fn own_git_folder(root: &Path) -> Option<PathBuf> {
+pub(super) fn own_git_folder(root: &Path) -> Option<PathBuf> {
     let git = root.join(".git");
     if git.is_dir() { Some(git) } else { path_in(&git, "gitdir:") }
 }

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use lockmount_accesslog::{Batch, Entered, Error as LogError, Mark, Roster, Signature, Time};
-use lockmount_store::remote::{Transfers, transfer};
+use lockmount_accesslog::{
+    Batch, BatchKind, Entered, Error as LogError, Mark, Roster, Signature, Time,
+};
+use lockmount_store::remote::{Objects, Transfers, transfer};
 use lockmount_store::statement::{self, Kind, Signed};
+use lockmount_store::{PublicKey, Store};
 use serde::Serialize;
 
 use super::{BATCHES_AT_ONCE, fetch, fetch_batch, lists};
@@ -25,6 +28,8 @@ pub struct Collection {
     pub url: Url,
     /// How many sessions are new or corrected.
     pub sessions: usize,
+    /// How many outcomes that other collectors have added are new or changed.
+    pub outcomes: usize,
     /// In how many batches.
     pub batches: usize,
     /// Why some batches could not be read. They are tried again next time.
@@ -43,6 +48,7 @@ pub struct Collection {
 struct Due {
     batch: Batch,
     signature: Option<Signature>,
+    signer: Option<PublicKey>,
 }
 
 impl Due {
@@ -51,6 +57,12 @@ impl Due {
         let key = self.signature.as_ref().map(|signature| signature.key.as_str());
         let host = self.batch.host().unwrap_or_default();
         roster.judge(host, key, Time::default()).unwrap_or(Mark::Unsigned)
+    }
+
+    /// Returns whether this home or a publisher has signed the batch, so that it needs no enrolment.
+    fn is_trusted(&self, store: &Store, bucket: &Bucket) -> Result<bool> {
+        let Some(key) = &self.signer else { return Ok(false) };
+        Ok(statement::is_own(store, key)? || statement::speaks_for_fleet(store, bucket.url(), key)?)
     }
 }
 
@@ -61,7 +73,10 @@ pub fn collect(cx: &Context, url: Option<&Url>, since: Option<Time>) -> Result<C
     let url = remotes::choose_for_records(&cx.home, url)?;
     let log = log::open(cx)?;
     let bucket = Bucket::open(&url, Timeouts::Usual)?;
-    let listed = bucket.list(Batch::LISTED_IN, &Batch::first_since(since.unwrap_or_default()))?;
+    let mut listed = BTreeSet::new();
+    for kind in BatchKind::ALL {
+        listed.extend(bucket.list(kind.listed_in(), &kind.first_since(since.unwrap_or_default()))?);
+    }
     if listed.is_empty() && !bucket.has_index_or(Batch::LISTED_IN)? {
         return Err(Error::not_found(format!("{url} has no records, and no index of skills"))
             .with_hint("check the URL; it is the one that the hosts give to `lockmount ship`"));
@@ -76,21 +91,37 @@ pub fn collect(cx: &Context, url: Option<&Url>, since: Option<Time>) -> Result<C
     let mut collection = Collection::of(url.clone());
     let mut due = with_signatures(&bucket, &Vec::from_iter(new), &mut collection)?;
     // A session belongs to whoever sent it first, so an enrolled host comes before any that copies it.
-    due.sort_by_cached_key(|due| (due.likely_mark(&roster), due.batch.packed(), due.batch.clone()));
+    // Added outcomes come after all the sessions.
+    due.sort_by_cached_key(|due| {
+        (due.batch.kind(), due.likely_mark(&roster), due.batch.packed(), due.batch.clone())
+    });
 
     let progress = cx.notices.progress("collecting");
     let mut sessions = HashSet::new();
     for (round, some) in due.chunks(BATCHES_AT_ONCE).enumerate() {
         let Transfers { done, outcome } =
             transfer(&Vec::from_iter(some), |&due| Ok((due, fetch_batch(&bucket, &due.batch)?)));
-        for (Due { batch, signature }, files) in done {
-            match inbox.enter(batch, files, signature.as_ref(), &roster) {
-                Ok(Entered { sessions: entered, mark }) => {
-                    sessions.extend(entered);
-                    collection.count(batch, mark);
+        for (due, files) in done {
+            let batch = &due.batch;
+            let signature = due.signature.as_ref();
+            let entered = match batch.kind() {
+                BatchKind::Sessions => {
+                    let entered = inbox.enter(batch, files, signature, &roster);
+                    entered.map(|Entered { sessions: new, mark }| {
+                        sessions.extend(new);
+                        collection.count(batch, mark);
+                    })
                 }
-                Err(error) => collection.refuse(error)?,
-            }
+                BatchKind::Outcomes => {
+                    let is_trusted = due.is_trusted(&store, &bucket)?;
+                    let entered = inbox.enter_added(batch, files, signature, is_trusted, &roster);
+                    entered.map(|changed| {
+                        collection.outcomes += changed;
+                        collection.batches += usize::from(changed > 0);
+                    })
+                }
+            };
+            entered.or_else(|error| collection.refuse(error))?;
         }
         outcome?;
         progress(round * BATCHES_AT_ONCE + some.len(), due.len());
@@ -108,13 +139,15 @@ fn with_signatures(
 ) -> Result<Vec<Due>> {
     let checked = transfer(batches, |batch| {
         let file = fetch(bucket, &batch.signature_path(), MAX_SIGNATURE_BYTES)?;
-        let signature = file.map(|file| match statement::verify(Kind::Batch, &file) {
+        let unsigned = Due { batch: batch.clone(), signature: None, signer: None };
+        let Some(file) = file else { return Ok(Ok(unsigned)) };
+        Ok(match statement::verify(Kind::Batch, &file) {
             Some(Signed { key, statement }) => {
-                Ok(Signature { key: key.id().into(), contents: statement })
+                let signature = Signature { key: key.id().into(), contents: statement };
+                Ok(Due { signature: Some(signature), signer: Some(key), ..unsigned })
             }
             None => Err(batch.forged("its signature is bad".into())),
-        });
-        Ok(signature.transpose().map(|signature| Due { batch: batch.clone(), signature }))
+        })
     });
     let mut due = Vec::new();
     for result in checked.all()? {
@@ -131,6 +164,7 @@ impl Collection {
         Self {
             url,
             sessions: 0,
+            outcomes: 0,
             batches: 0,
             unreadable: Vec::new(),
             forged: Vec::new(),
@@ -173,7 +207,7 @@ impl Collection {
         for cause in others {
             cx.notices.error(cause);
         }
-        let hint = "if a host has a new key, a publisher can `lockmount hosts enroll` it; \
+        let hint = "if a host is new or has a new key, a publisher can `lockmount hosts enroll` it; \
                     otherwise remove the batch from the bucket";
         cx.notices.send(Notice::new(Level::Error, last).with_hint(hint));
     }

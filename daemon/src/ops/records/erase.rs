@@ -3,9 +3,9 @@
 //! The tombstone is written first, so that nothing brings the sessions back while their batches are
 //! rewritten. A purge that has stopped midway is finished by running it again.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use lockmount_accesslog::{Batch, BatchedSession, Error as LogError, Tombstone};
+use lockmount_accesslog::{Batch, BatchKind, BatchedSession, Error as LogError, Tombstone};
 use lockmount_store::remote::{Objects, transfer};
 use serde::Serialize;
 
@@ -148,7 +148,10 @@ fn search(
     bucket: &Bucket,
     tombstone: &Tombstone,
 ) -> Result<(Vec<Affected>, Vec<LogError>)> {
-    let listed = bucket.list_whole(Batch::LISTED_IN)?;
+    let mut listed = BTreeSet::new();
+    for kind in BatchKind::ALL {
+        listed.extend(bucket.list_whole(kind.listed_in())?);
+    }
     let batches: Vec<_> = listed.iter().filter_map(|path| Batch::at(path)).collect();
     let progress = cx.notices.progress("searching");
     let mut affected = Vec::new();
@@ -159,7 +162,7 @@ fn search(
     }
     progress(0, batches.len());
     let found = transfer(&batches, |batch| {
-        let [.., path] = batch.paths();
+        let path = batch.listed_path();
         // A batch that another purge has just removed has no sessions.
         let Some(file) = fetch(bucket, &path, MAX_FILE_BYTES)? else { return Ok(Ok(Vec::new())) };
         Ok(batch
@@ -197,7 +200,7 @@ fn rewrite(bucket: &Bucket, affected: &Affected) -> lockmount_store::Result<Resu
         Err(_) if is_half_removed && *has_successor => {}
         Err(error) => return Ok(Err(error)),
     }
-    // The `sessions` file goes last, since a later purge finds the others only through it.
+    // The file that lists the sessions goes last, since a later purge finds the others only through it.
     for path in batch.paths() {
         bucket.remove(&path)?;
     }

@@ -30,9 +30,9 @@ pub(super) fn fetch(
 
 /// Fetches the files of a batch. One that is missing is empty.
 fn fetch_batch(bucket: &Bucket, batch: &Batch) -> lockmount_store::Result<BatchFiles> {
-    let mut files = BatchFiles::default();
-    for (path, file) in batch.paths().iter().zip(&mut files) {
-        *file = fetch(bucket, path, MAX_FILE_BYTES)?.unwrap_or_default();
+    let mut files = BatchFiles::new();
+    for path in batch.paths() {
+        files.push(fetch(bucket, &path, MAX_FILE_BYTES)?.unwrap_or_default());
     }
     Ok(files)
 }

@@ -18,6 +18,7 @@ use nix::sys::signalfd::{SignalFd, siginfo};
 use self::exits::Exits;
 pub use self::watchdog::Devices;
 use self::watchdog::{News, Recovery, Watchdog};
+use super::commits::Commits;
 use super::control::{self, ControlSocket, Request, Source};
 use super::drainer::Drainer;
 use super::plan::{Plan, StoreHold};
@@ -40,6 +41,7 @@ pub struct Supervisor {
     home: HeldFolder,
     notices: Notices,
     journal: Journal,
+    commits: Commits,
     drainer: Drainer,
     signals: SignalFd,
     /// `None` once the mount has ended.
@@ -109,6 +111,7 @@ impl Supervisor {
             session: plan.id.clone(),
             notices: cx.notices.clone(),
             journal: Journal::begin(cx.home.path(), &start)?,
+            commits: Commits::watch(&start),
             drainer: Drainer::start(cx.home.path(), home.path(), start)?,
             home,
             signals,
@@ -348,6 +351,7 @@ impl Supervisor {
     pub fn linger(&mut self, exit: Option<Exit>) -> Report {
         self.record_exits(false);
         let end = self.end(exit);
+        self.commits.record(&mut self.journal, &self.notices);
         self.journal.end(end.clone());
         self.is_lingering = true;
         let log = self.drainer.drain_now();
@@ -368,6 +372,7 @@ impl Supervisor {
         }
         self.record_exits(true);
         let end = self.end(exit);
+        self.commits.record(&mut self.journal, &self.notices);
         let last = if self.is_lingering { Record::Close } else { Record::End };
         let log = close(self.journal, self.drainer, &last(end.clone()));
         let report = Report::new(self.home.path(), self.session, &end, log, &self.notices);
