@@ -20,12 +20,14 @@ const HISTORY: &str = "
     work forward 'change forward One'
     for name in merge rebase pick revert silent fixed rewritten late renamed abandoned; do work $name \"change $name One\"; done
     work squash 'change base One; sed -i /One,.line.2/d base; change base Two; printf \"\\0\" > binary; git add .; change \"é q\" Three'
+    work generated 'seq 500 > made; seq 20 > one; seq 20 > two; git add .; git commit -qm One'
     cd ../other; git fetch -q; ago 39
     git merge -q --ff-only origin/forward; git merge -q --no-ff --no-edit origin/merge
     sed -i '1i Meanwhile' base; git commit -qam Meanwhile
     git checkout -q squash; change base Review; git checkout -q main; git merge -q --squash squash; git commit -qm Squashed
     git checkout -q rebase; git rebase -q main; git checkout -q main; git merge -q rebase
     for name in pick revert silent fixed rewritten late renamed; do git cherry-pick origin/$name; git tag picked-$name; done
+    git merge -q --squash origin/generated; seq 501 999 > made; git commit -qam 'Make it anew'
     ago 35
     git revert --no-edit picked-revert; git rm -q silent; git commit -qm 'Back out'
     change fixed 'Fix a crash'; change fixed 'hotfix: another'; change fixed 'Add a prefix'; change elsewhere 'Fix another file'
@@ -41,12 +43,13 @@ fn every_way_to_merge_is_found_at_home_and_by_a_collector_that_never_had_the_com
                   clone central --single-branch; cd $TOP; lockmount --home collector collect file://$TOP/bucket
                   cd central; lockmount --home ../collector outcome --from-git";
     let ran = scratch.in_git(script);
-    assert_has!(ran.err, "12 sessions made commits: 11 merged, 1 not merged, 0 not settled yet");
+    assert_has!(ran.err, "13 sessions made commits: 12 merged, 1 not merged, 0 not settled yet");
     ran.ok();
     let expected = [
         "abandoned: merged=0",
         "fixed: fixes=2 kept=1 merged=1 reverted=0",
         "forward: fixes=0 kept=1 merged=1 reverted=0",
+        "generated: fixes=0 kept=1 merged=1 reverted=0",
         "late: fixes=0 kept=1 merged=1 reverted=0",
         "merge: fixes=0 kept=1 merged=1 reverted=0",
         "pick: fixes=0 kept=1 merged=1 reverted=0",
@@ -62,7 +65,7 @@ fn every_way_to_merge_is_found_at_home_and_by_a_collector_that_never_had_the_com
 
     let ship = "lockmount --home collector ship file://$PWD/bucket --json";
     let derive = "lockmount --home collector outcome --from-git --clone central --json";
-    assert_eq!(scratch.json(ship)["outcomes"], 56);
+    assert_eq!(scratch.json(ship)["outcomes"], 61);
     assert_eq!(scratch.json(derive), json!([]));
     assert_eq!(scratch.json(ship)["batches"], 0);
     scratch.sh("lockmount --home second collect file://$PWD/bucket").ok();

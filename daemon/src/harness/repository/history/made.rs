@@ -167,32 +167,51 @@ fn adopted_branch(entry: &Entry) -> Option<String> {
     }
 }
 
+/// What all of a session's commits do to one line.
+#[derive(Default)]
+struct Total {
+    difference: i64,
+    /// The index of the last commit that changes the line.
+    commit: usize,
+    /// A number for the line's file within that commit.
+    file: usize,
+}
+
 /// Returns a sample of each commit's changed lines. A line that several commits change is counted
 /// with the last, and not at all if they leave it as it was.
 fn sample_lines(history: &History, made: &[Made]) -> Result<Vec<Vec<LineChange>>> {
+    if made.is_empty() {
+        return Ok(Vec::new());
+    }
     let diffs: Vec<Diff> = made.iter().map(Made::diff).collect();
-    let mut totals = HashMap::<LineChange, (i64, usize)>::new();
-    if !diffs.is_empty() {
-        history.changes(&diffs, |index, file| {
-            for (line, difference) in
-                file.lines.into_iter().filter(|(_, difference)| *difference != 0)
-            {
-                let (total, last_commit) = totals.entry(line).or_default();
-                *total += difference;
-                *last_commit = index;
+    let mut totals = HashMap::<LineChange, Total>::new();
+    let mut file = 0;
+    history.changes(&diffs, |commit, changes| {
+        file += 1;
+        for (line, difference) in changes.lines {
+            if difference != 0 {
+                let total = totals.entry(line).or_default();
+                *total = Total { difference: total.difference + difference, commit, file };
             }
-        })?;
-    }
-    let mut samples = vec![Vec::new(); made.len()];
-    for (line, (total, last_commit)) in totals {
-        if total != 0 {
-            samples[last_commit].push(if total > 0 { line } else { line.inverse() });
         }
+    })?;
+    let mut commits = vec![HashMap::<usize, Vec<LineChange>>::new(); made.len()];
+    for (line, total) in totals.into_iter().filter(|(_, total)| total.difference != 0) {
+        let change = if total.difference > 0 { line } else { line.inverse() };
+        commits[total.commit].entry(total.file).or_default().push(change);
     }
-    for sample in &mut samples {
-        // The smallest hashes are a fair sample.
-        sample.sort_unstable_by_key(|line| line.number().unsigned_abs());
-        sample.truncate(SAMPLED_LINES);
+    Ok(commits.into_iter().map(|files| sample(files.into_values())).collect())
+}
+
+/// Takes lines from each file in turn, so that a generated file does not crowd out the others. Within
+/// a file, the smallest hashes are a fair sample.
+fn sample(files: impl Iterator<Item = Vec<LineChange>>) -> Vec<LineChange> {
+    let hash = |line: &LineChange| line.number().unsigned_abs();
+    let mut ranked = Vec::new();
+    for mut lines in files {
+        lines.sort_unstable_by_key(hash);
+        ranked.extend(lines.into_iter().take(SAMPLED_LINES).enumerate());
     }
-    Ok(samples)
+    ranked.sort_unstable_by_key(|(rank, line)| (*rank, hash(line)));
+    ranked.into_iter().take(SAMPLED_LINES).map(|(_, line)| line).collect()
 }
