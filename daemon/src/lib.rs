@@ -12,7 +12,7 @@
 //! | [`harness`] | Profiles, set-up, hooks, and the workspace that a harness searches |
 //! | [`fs`] | The view of a lock, passed-through folders, and their FUSE adapters |
 //! | [`session`] | From a `Spec` to a `Plan`, to a running session, to its `Report` |
-//! | [`remote`] | Transport: buckets and OpenTelemetry collectors |
+//! | [`remote`] | Transport: buckets, OpenTelemetry collectors and webhooks |
 //! | [`ops`] | One function for each thing that a user does |
 //! | [`doors`] | Other ways to serve a lock: MCP and a static site |
 //! | [`cli`] | Parses a command line, calls one operation, and prints the result |

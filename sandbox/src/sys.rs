@@ -81,6 +81,14 @@ pub fn unblock_signals_in_child(command: &mut Command) {
     unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
 }
 
+/// Has the child of `command` start in a session of its own, with no signal blocked. Neither its
+/// parent's terminal nor a signal to its parent's group then reaches it.
+pub fn detach_child(command: &mut Command) {
+    unblock_signals_in_child(command);
+    // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+}
+
 /// Has the child of `command` start with these limits, which it cannot raise, and at a low priority.
 pub(crate) fn limit_child(command: &mut Command, limits: [(Resource, u64); 2]) {
     let apply = move || {

@@ -66,6 +66,7 @@ pub(crate) fn enter(store: &Store, entry: &Entry, how: &Entering) -> Result<Ente
     let ruling = store.ruling(*digest, standing.state, basis, how.actor, reason)?;
     let inherited = former::revocations(registry, digest, former)?;
     let was_fetched = attestations.iter().any(|signed| signed.predicate == Predicate::Intake);
+    let mut is_judged_again = false;
     if versions.insert_content(version)? {
         if is_settled(registry, digest)? {
             registry.rulings().apply(digest)?;
@@ -73,7 +74,8 @@ pub(crate) fn enter(store: &Store, entry: &Entry, how: &Entering) -> Result<Ente
             registry.rulings().enter(&ruling)?;
         }
     } else if was_fetched && judge_again(registry, version)? {
-        registry.rulings().overrule(ruling)?;
+        registry.rulings().overrule(ruling.clone())?;
+        is_judged_again = true;
     }
     former::inherit(registry, digest, former, &inherited)?;
 
@@ -84,6 +86,7 @@ pub(crate) fn enter(store: &Store, entry: &Entry, how: &Entering) -> Result<Ente
     if let Some((folder, stamp)) = folder {
         registry.folders().remember(folder, stamp, digest)?;
     }
+    let is_new_head = how.effect == Effect::Head && !versions.was_head_of(digest, origin)?;
     match how.effect {
         Effect::Head => {
             versions.claim_label(digest, origin)?;
@@ -96,7 +99,23 @@ pub(crate) fn enter(store: &Store, entry: &Entry, how: &Entering) -> Result<Ente
         versions.set_snapshot(digest, origin, how.effect == Effect::Snapshot)?;
     }
     let version = versions.known_at(digest, origin)?.ok_or(Error::MissingVersion(*digest))?;
+    let is_import = was_fetched && standing.is_imported;
+    if is_new_head || (is_import && is_judged_again) {
+        let outcome = with_outcome(registry, ruling, version.standing.state)?;
+        registry.arrivals().insert(origin, &outcome, is_new_head, is_import)?;
+    }
     Ok(Entered { version, is_new })
+}
+
+/// Gives an arrival's `ruling` the `state` that its version has, with the reason for that. They differ
+/// from the ruling's own if an earlier decision about the same content holds.
+fn with_outcome(registry: &Registry, ruling: Ruling, state: State) -> Result<Ruling> {
+    if ruling.state == state {
+        return Ok(ruling);
+    }
+    let holding = registry.rulings().holding(&ruling.digest)?;
+    let reason = holding.map(|holding| holding.reason).unwrap_or_default();
+    Ok(Ruling { state, reason, ..ruling })
 }
 
 /// Returns whether the checks' verdict replaces the state of known content that has arrived again

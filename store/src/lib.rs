@@ -14,6 +14,7 @@
 //! | [`remote`] | Pushes to a bucket, and pulls from one |
 //! | [`verify`], [`checkout`], [`collect`] | Audits, writes out and removes versions |
 //! | [`purge`] | Erases a version for good |
+//! | [`outbox`] | Keeps webhook messages until they are delivered |
 //!
 //! [`Store::trusted`] is the way back out: it returns a manifest only under a good signature, and a
 //! [`Blob`] gives only bytes that it has hashed.
@@ -40,6 +41,7 @@ mod keys;
 pub mod local_secrets;
 mod locks;
 pub mod observed;
+pub mod outbox;
 pub mod own;
 mod own_role;
 pub mod purge;
@@ -64,6 +66,7 @@ pub use files::{keep_secret, save};
 pub use keys::PublicKey;
 pub use locks::{Lease, Locks, SoleLease, Turn};
 pub use own_role::OwnRole;
+pub use registry::{Arrived, Change, Position};
 pub use registry::{DecisionFilter, DecisionKind};
 pub use registry::{Disabled, DisabledSkill, KnownRemote, Remotes, Source, Sources, Trust};
 pub use registry::{FollowedFleet, Following, KnownRevocation, Published};

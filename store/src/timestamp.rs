@@ -16,11 +16,16 @@ pub struct Timestamp(jiff::Timestamp);
 impl Timestamp {
     /// Returns the present instant.
     pub fn now() -> Self {
-        Self(jiff::Timestamp::from_millisecond(clock::now() / 1000).unwrap_or_default())
+        Self::from_microseconds(clock::now())
+    }
+
+    /// Returns the instant that is so many microseconds after 1970, or 1970 if there is none.
+    pub fn from_microseconds(microseconds: i64) -> Self {
+        Self(jiff::Timestamp::from_millisecond(microseconds / 1000).unwrap_or_default())
     }
 
     /// Returns the microseconds since 1970.
-    pub(crate) fn microseconds(self) -> i64 {
+    pub fn microseconds(self) -> i64 {
         self.0.as_microsecond()
     }
 

@@ -205,7 +205,8 @@ fn the_skill_crate_has_no_database_and_starts_no_process() {
 fn sql_stays_in_the_registry_and_in_the_log() {
     // The reader of transcripts runs a profile's queries on a harness's own database.
     let transcripts = "daemon/src/harness/transcripts.rs";
-    let exempt = ["store/src/registry", "store/src/error.rs", "accesslog", transcripts];
+    let exempt =
+        ["store/src/registry", "store/src/outbox", "store/src/error.rs", "accesslog", transcripts];
     assert_eq!(files_with(&all_crates(), &[" rusqlite "], &exempt), [""; 0]);
 }
 

@@ -25,3 +25,4 @@ mod sidecar;
 mod ssh;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod webhooks;

@@ -1,4 +1,4 @@
-//! The hidden commands by which a session runs this program again.
+//! The hidden commands by which a session, or a command with webhooks to send, runs this program again.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -7,6 +7,8 @@ use std::process::ExitCode;
 
 use super::{errors, logging, queries};
 use crate::harness::hook;
+use crate::home::Home;
+use crate::ops::webhooks::background as deliverer;
 use crate::session::{self, Role, inside, sandboxed};
 
 /// The longest that a stopped daemon can hold up a harness through its hook.
@@ -25,6 +27,13 @@ pub fn run(arguments: &[OsString]) -> Option<ExitCode> {
         }
         [command, additions, rest @ ..] if command == sandboxed::COMMAND => {
             Some(match sandboxed::go_between(additions.to_str()?, rest) {
+                Ok(()) => ExitCode::SUCCESS,
+                Err(error) => errors::report(&error, false),
+            })
+        }
+        [command, home, endpoint] if command == deliverer::COMMAND => {
+            let home = Home::for_settings(Some(home.into()));
+            Some(match deliverer::run(&home, endpoint.to_str()?) {
                 Ok(()) => ExitCode::SUCCESS,
                 Err(error) => errors::report(&error, false),
             })

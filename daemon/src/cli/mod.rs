@@ -40,7 +40,9 @@ mod trust;
 mod upkeep;
 mod uses;
 mod versions;
+mod webhooks;
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -55,6 +57,7 @@ use crate::home::{Actor, Context, Home, env};
 use crate::notice::Notices;
 use crate::ops::hosts::join::pull_if_new;
 use crate::ops::versions::Edits;
+use crate::ops::webhooks::{background, subscribe, wake};
 
 /// Records how an agent uses its skills, and can give it exactly those in a lock.
 #[derive(Parser)]
@@ -184,6 +187,9 @@ enum Command {
     Collect(remotes::Collect),
     /// Show which index each host has, who is silent and who deviates; or enrol hosts
     Hosts(hosts::Hosts),
+    /// Show, test and send the events that other systems are told of
+    #[command(subcommand, after_help = webhooks::EXAMPLE)]
+    Webhooks(webhooks::Webhooks),
     /// Try a mount, and check the home and this machine
     Doctor(host::Doctor),
     /// Print a shell's completions
@@ -199,6 +205,7 @@ pub fn main() -> ExitCode {
     if let Some(code) = helpers::run(&arguments) {
         return code;
     }
+    background::enable();
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     logging::start(cli.log_format);
@@ -277,6 +284,7 @@ impl Command {
             | Self::Sql(_)
             | Self::Push(_)
             | Self::Hosts(_)
+            | Self::Webhooks(_)
             | Self::Ship(_) => false,
             // These open no home.
             Self::Attach(_)
@@ -298,12 +306,17 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Context { home, actor: Actor::current_user(), notices }
     };
     let open = if command.starts_home() { Home::open } else { Home::open_existing };
-    let cx = || open(home.clone()).map(context);
+    let opened = OnceCell::new();
+    let cx = || {
+        let cx = open(home.clone()).map(context)?;
+        subscribe(&cx);
+        Ok(opened.get_or_init(|| cx).clone())
+    };
     let without_home = || context(Home::for_settings(home.clone()));
     let for_session = || cx().and_then(|cx| pull_if_new(&cx).map(|()| cx));
     // These commands have no finding to report: unless they fail, they succeed.
     let done = |result: Result<()>| result.map(|()| ExitCode::SUCCESS);
-    match command {
+    let result = match command {
         Command::Run(command) => command.run(&for_session()?),
         Command::Mount(command) => command.run(&for_session()?),
         Command::Unmount(command) => done(command.run(&cx()?)),
@@ -358,8 +371,13 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Pull(command) => command.run(&cx()?),
         Command::Ship(command) => command.run(&cx()?),
         Command::Collect(command) => command.run(&cx()?),
+        Command::Webhooks(command) => command.run(cx),
         Command::Doctor(command) => command.run(Home::open(home)),
         Command::Completions(command) => done(command.run(Cli::command())),
         Command::Manpages(command) => done(command.run(Cli::command())),
+    };
+    if let Some(cx) = opened.get() {
+        wake(cx);
     }
+    result
 }

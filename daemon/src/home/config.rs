@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 use super::age::Age;
 use super::machine::Machine;
 use super::paths::{expand, real};
-use super::{Home, Url, env, text_file};
+use super::{Home, Url, env, text_file, webhooks};
 use crate::error::{Error, Result, ResultExt};
 
 /// The name of the settings' file in a home.
@@ -45,6 +45,7 @@ struct ConfigFile {
     host: Option<String>,
     single_host: bool,
     capabilities: Vec<String>,
+    webhooks: BTreeMap<String, webhooks::Written>,
 }
 
 impl ConfigFile {
@@ -93,6 +94,10 @@ impl Config {
         Ok(ConfigFile::read(&home.join(FILE))?.single_host)
     }
 
+    pub(super) fn webhooks(home: &Path) -> Result<Vec<webhooks::Endpoint>> {
+        webhooks::checked(&ConfigFile::read(&home.join(FILE))?.webhooks, home)
+    }
+
     pub(super) fn load(home: &Path, machine: Machine) -> Result<Self> {
         let path = home.join(FILE);
         let file = ConfigFile::read(&path)?;
@@ -101,6 +106,7 @@ impl Config {
             return Err(Error::invalid(format!("{}: {problem}", path.display()))
                 .with_hint(format!("add `outcomes: {{{name}: higher}}`, or `lower`")));
         }
+        webhooks::checked(&file.webhooks, home)?;
         let place =
             |entry: &Spanned<String>| format!("{}:{}", path.display(), entry.referenced.line());
         let repositories = file.trusted_repositories.iter().map(|entry| {

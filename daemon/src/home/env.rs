@@ -36,6 +36,8 @@ pub const MCP_TOKEN: &str = "LOCKMOUNT_MCP_TOKEN";
 pub const OTLP_HEADERS: &str = "LOCKMOUNT_OTLP_HEADERS";
 /// Secret: the private key to sign with, in the place of the home's.
 pub const SIGNING_KEY: &str = "LOCKMOUNT_SIGNING_KEY";
+/// Secret: how the name of a variable with a webhook's secret starts.
+pub const WEBHOOK_PREFIX: &str = "LOCKMOUNT_WEBHOOK_";
 
 /// Internal: set for the process that `mount --background` leaves running.
 pub const DETACHED: &str = "LOCKMOUNT_DETACHED";
@@ -46,7 +48,8 @@ static SECRETS: OnceLock<BTreeMap<String, String>> = OnceLock::new();
 static HELPER_LOG_FORMAT: OnceLock<&str> = OnceLock::new();
 
 fn is_secret(name: &str) -> bool {
-    name.starts_with(AWS_PREFIX) || [MCP_TOKEN, OTLP_HEADERS, SIGNING_KEY].contains(&name)
+    [AWS_PREFIX, WEBHOOK_PREFIX].iter().any(|prefix| name.starts_with(prefix))
+        || [MCP_TOKEN, OTLP_HEADERS, SIGNING_KEY].contains(&name)
 }
 
 /// Returns the text of a variable. An empty one counts as unset.

@@ -27,6 +27,7 @@ pub mod sets;
 pub mod shown_notes;
 pub mod text_file;
 mod url;
+pub mod webhooks;
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
@@ -129,8 +130,13 @@ impl Home {
         Config::load(&self.path, machine)
     }
 
+    /// Reads the webhooks of `config.yaml`, and none of the files that it names.
+    pub fn webhooks(&self) -> Result<Vec<webhooks::Endpoint>> {
+        Config::webhooks(&self.path)
+    }
+
     /// Returns this machine's name, even if the settings cannot be read.
-    fn host(&self) -> String {
+    pub(crate) fn host(&self) -> String {
         self.config().map_or_else(|_| config::host_name(None), |config| config.host())
     }
 

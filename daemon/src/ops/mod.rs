@@ -44,3 +44,4 @@ pub mod upkeep;
 pub mod uses;
 pub mod versions;
 pub mod watch;
+pub mod webhooks;

@@ -12,6 +12,7 @@ use lockmount_skill::{Digest, SkillName};
 use serde::Serialize;
 
 use super::shipping::{self, Shipment};
+use super::webhooks::Refreshing;
 use crate::error::{Error, Result};
 use crate::fs::view::{Slot, Update};
 use crate::harness::Profile;
@@ -111,7 +112,10 @@ pub fn refresh(cx: &Context, id: &SessionId) -> Result<Vec<Swap>> {
     let Details { source, slots } = ask(cx, id, &Request::Describe)?.into_details(id)?;
     let Source { harness, inputs, mode, folders } = source;
     if mode == Mode::Open {
-        return Ok(swaps_between(&slots, &ask(cx, id, &Request::Review)?.slots));
+        let refreshing = Refreshing::begin(cx, id);
+        let result = ask(cx, id, &Request::Review).map(|state| swaps_between(&slots, &state.slots));
+        refreshing.end(&result);
+        return result;
     }
     // The skills that stay in their own folders are the server's to follow.
     let is_resident = |slot: &Slot| slot.folder.is_none();
@@ -170,10 +174,13 @@ pub fn refresh(cx: &Context, id: &SessionId) -> Result<Vec<Swap>> {
         added.push(offered);
     }
 
-    ask(cx, id, &Request::Refresh(Box::new(record), added))?;
+    let refreshing = Refreshing::begin(cx, id);
+    let result = ask(cx, id, &Request::Refresh(Box::new(record), added)).map(|_| swaps);
     // A decision that was made meanwhile has found the session without that version.
-    ask(cx, id, &Request::Update(Update::Revoke(hold.revoked_since(&plan)?)))?;
-    Ok(swaps)
+    let revoke = || ask(cx, id, &Request::Update(Update::Revoke(hold.revoked_since(&plan)?)));
+    let revoked = result.is_ok().then(revoke).transpose();
+    refreshing.end(&result);
+    revoked.and(result)
 }
 
 /// Lists what a session that had the slots `before` has lost and gained.

@@ -75,6 +75,7 @@ pub fn watch(
         let mut freshness = Trouble::new(&cx.notices);
         loop {
             let started = Instant::now();
+            super::webhooks::wake(cx);
             if let Some(PulledIndex { index, new_decisions: decisions, warnings }) =
                 reaching.check(pull_index(cx, &for_index, last.as_ref(), &needs_enforcing))
                 && last.as_ref() != Some(&index)

@@ -1,4 +1,4 @@
-//! Moves bytes to and from buckets and OpenTelemetry collectors. `ops` decides what to move.
+//! Moves bytes to and from buckets, OpenTelemetry collectors and webhooks. `ops` decides what to move.
 
 mod aws;
 mod bucket;
@@ -8,13 +8,17 @@ pub mod otlp;
 mod refusal;
 mod sign_in;
 mod web;
+pub mod webhook;
 
 use std::error::Error;
+use std::time::{Duration, SystemTime};
 
 use futures_util::{Stream, TryStreamExt};
 
 pub use self::bucket::{Bucket, Timeouts};
 use crate::text::one_line;
+
+const USER_AGENT: &str = concat!("lockmount/", env!("CARGO_PKG_VERSION"));
 
 /// The most characters of a failure's cause that are shown.
 const MAX_CAUSE_CHARS: usize = 300;
@@ -43,6 +47,15 @@ fn root_cause(error: &(dyn Error + 'static)) -> String {
 /// Returns the start of another program's message, as one line.
 fn excerpt(message: &str) -> String {
     one_line(message).chars().take(MAX_CAUSE_CHARS).collect()
+}
+
+/// Parses a `Retry-After`, which is a number of seconds or a date.
+fn parse_retry_after(value: &str, now: SystemTime) -> Option<Duration> {
+    let until_date = || {
+        let date = httpdate::parse_http_date(value).ok()?;
+        Some(date.duration_since(now).unwrap_or_default())
+    };
+    value.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
 /// Reads a stream to its end, or until there are more than `max_bytes`.

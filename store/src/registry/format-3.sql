@@ -19,6 +19,21 @@ ALTER TABLE decision ADD COLUMN key_id TEXT;
 -- `set:NAME`, `policy` or `purge`, for a decision that leaves every state as it was.
 ALTER TABLE decision ADD COLUMN about TEXT;
 
+-- Each time that a version first became its origin's head in this home, or an import judged it
+-- again. Like `decision` it is only appended to, so that webhooks can keep a position in it.
+CREATE TABLE arrival (
+    id             INTEGER PRIMARY KEY,
+    uid            TEXT NOT NULL,
+    time           TEXT NOT NULL,
+    origin         TEXT NOT NULL,
+    digest         TEXT NOT NULL,
+    state          TEXT NOT NULL,
+    actor          TEXT NOT NULL,
+    reason         TEXT NOT NULL,
+    is_new         INTEGER NOT NULL,
+    is_import      INTEGER NOT NULL
+) STRICT;
+
 -- The purged digests of which this home has no bytes left.
 CREATE TABLE erased (digest TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 CREATE INDEX purge ON decision (digest) WHERE about = 'purge';

@@ -4,11 +4,12 @@
 //! store/registry.db    SQLite in WAL mode; `user_version` is its format
 //! ```
 //!
-//! All the store's SQL is in this folder, with a handle for each table. The registry is created and
+//! All the registry's SQL is in this folder, with a handle for each table. The registry is created and
 //! migrated under an `flock` on `store/`, because SQLite does not wait for a rival when it switches
 //! a new file to WAL. It is apart from the access log, so that a busy log never delays a decision.
 
 mod attestations;
+mod changes;
 mod columns;
 mod disabled;
 mod folders;
@@ -33,6 +34,8 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use self::attestations::Attestations;
+use self::changes::Arrivals;
+pub use self::changes::{Arrived, Change, Position};
 pub use self::disabled::{Disabled, DisabledSkill};
 use self::folders::Folders;
 pub(crate) use self::folders::LastRead;
@@ -107,6 +110,10 @@ impl Registry {
 
     pub fn versions(&self) -> Versions<'_> {
         Versions { db: &self.db }
+    }
+
+    pub fn arrivals(&self) -> Arrivals<'_> {
+        Arrivals { db: &self.db }
     }
 
     pub fn attestations(&self) -> Attestations<'_> {

@@ -256,7 +256,7 @@ pub(super) fn read_ruling(row: &Row) -> rusqlite::Result<Ruling> {
     })
 }
 
-fn read_decision(row: &Row) -> rusqlite::Result<Decision> {
+pub(super) fn read_decision(row: &Row) -> rusqlite::Result<Decision> {
     Ok(Decision {
         time: row.parsed("time")?,
         name: row.parsed_or_null("name")?,

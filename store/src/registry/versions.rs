@@ -107,6 +107,12 @@ impl Versions<'_> {
         Ok(self.db.prepare_cached(sql)?.exists(values)?)
     }
 
+    /// Returns whether a digest has been the head of `origin`.
+    pub fn was_head_of(self, digest: &Digest, origin: &Origin) -> Result<bool> {
+        let sql = "SELECT 1 FROM sighting WHERE origin = ?1 AND digest = ?2 AND head_order";
+        Ok(self.db.prepare_cached(sql)?.exists(params![origin.as_str(), digest.to_string()])?)
+    }
+
     /// Returns the label that a digest has at `origin`, also if `gc` has removed it.
     pub fn label(self, digest: &Digest, origin: &Origin) -> Result<Option<String>> {
         let sql = "SELECT label FROM sighting WHERE digest = ?1 AND origin = ?2";

@@ -14,8 +14,8 @@ use serde::Serialize;
 
 use self::advisor::Advisor;
 pub use self::patch::Patch;
-use super::log;
 use super::outcomes::known_outcome;
+use super::{log, webhooks};
 use crate::error::{Error, Result, ResultExt};
 use crate::home::Context;
 
@@ -60,7 +60,11 @@ pub fn suggestions(cx: &Context, filter: &Filter, pick: &Pick) -> Result<Advice>
     let settings = cx.home.config()?.analysis;
     let all =
         advisor.suggestions(&log.summaries().all_facts(filter)?, &settings, end_of(filter))?;
-    Ok(with_patches(pick.among(&log, all)?, &advisor))
+    let picked = pick.among(&log, all.clone())?;
+    if is_whole_log(filter) {
+        webhooks::announce_suggestions(cx, &undismissed(&log, all)?);
+    }
+    Ok(with_patches(picked, &advisor))
 }
 
 /// Finds where a skill is missing. `friction` is the outcome that shows where work goes badly.
@@ -79,7 +83,16 @@ pub fn gaps(cx: &Context, filter: &Filter, friction: &str, pick: &Pick) -> Resul
             .with_hint(hint));
     }
     let all = advisor.gaps(&facts, &friction, &settings, end_of(filter));
-    Ok(with_patches(pick.among(&log, all)?, &advisor))
+    let picked = pick.among(&log, all.clone())?;
+    if is_whole_log(filter) && friction == DURATION {
+        webhooks::announce_gaps(cx, &undismissed(&log, all)?);
+    }
+    Ok(with_patches(picked, &advisor))
+}
+
+/// Returns whether `filter` takes every session. What a narrower look finds is not announced.
+fn is_whole_log(filter: &Filter) -> bool {
+    filter.since.is_none() && filter.until.is_none() && filter.labels.is_empty()
 }
 
 /// Writes a page of figures, charts and suggestions to `file`. Returns how many sessions it covers.

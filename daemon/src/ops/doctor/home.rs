@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::harness::Profile;
 use crate::harness::survey::installed;
 use crate::home::{Home, sets};
+use crate::ops::webhooks;
 use crate::text::{count, some_of};
 
 const MIN_FREE_BYTES: u64 = 100 << 20;
@@ -27,6 +28,7 @@ pub(super) fn checks(home: &Home) -> Vec<Check> {
         Check::new("store", store(home), Verdict::Failed, mend_store),
         Check::new("log", log(home), Verdict::Failed, mend_log),
         Check::new("remote", remote(home), Verdict::Warning, mend_remote),
+        Check::new("webhooks", webhooks::health(home), Verdict::Warning, "mend config.yaml"),
         Check::new("harnesses", harnesses(home), Verdict::Warning, find_harness),
     ]
 }

@@ -70,6 +70,10 @@ pub(super) fn propagate(cx: &Context, change: Change) -> Result<Propagation> {
     let (in_sessions, announced) = thread::scope(|scope| {
         let announcing = thread::Builder::new().spawn_scoped(scope, tell_remotes);
         let in_sessions = tell_sessions();
+        // A pull has yet to fetch the versions that its decisions are about, and so their names.
+        if !matches!(change, Change::Pulled) {
+            super::webhooks::wake(cx);
+        }
         let announced = match announcing {
             Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             Err(_) => tell_remotes(),

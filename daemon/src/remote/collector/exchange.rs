@@ -16,9 +16,7 @@ use super::settings::{Settings, Variable};
 use crate::error::{Error, Result, ResultExt};
 use crate::remote::otlp::wire;
 use crate::remote::sign_in::{WEB_PAGE, is_web_page};
-use crate::remote::{excerpt, root_cause};
-
-const USER_AGENT: &str = concat!("lockmount/", env!("CARGO_PKG_VERSION"));
+use crate::remote::{USER_AGENT, excerpt, parse_retry_after, root_cause};
 
 /// How often a request is sent, and the pause after the first try, which doubles with each.
 const MAX_TRIES: u32 = 5;
@@ -205,15 +203,6 @@ fn json_receipt(answer: Value) -> Option<wire::PartialSuccess> {
         rejected: rejected.unwrap_or_default(),
         error_message: message.unwrap_or_default().into(),
     })
-}
-
-/// Parses a `Retry-After`, which is a number of seconds or a date.
-pub(super) fn parse_retry_after(value: &str, now: SystemTime) -> Option<Duration> {
-    let until_date = || {
-        let date = httpdate::parse_http_date(value).ok()?;
-        Some(date.duration_since(now).unwrap_or_default())
-    };
-    value.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
 /// Returns the pause after a number of earlier tries. Up to half as much again is added at random,

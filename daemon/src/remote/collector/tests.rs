@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::exchange::parse_retry_after;
 use super::*;
+use crate::remote::parse_retry_after;
 
 /// Reads the settings from `NAME=VALUE` pairs, in which `*` stands for `OTEL_EXPORTER_OTLP_`.
 fn read(given: Option<&str>, pairs: &str) -> Result<Settings> {
