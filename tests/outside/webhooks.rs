@@ -38,7 +38,7 @@ fn the_standards_library_verifies_every_event_under_both_secrets_and_no_changed_
     let entry = format!("ops: {{url: 'http://127.0.0.1:{port}/', secret_file: secrets}}");
     s.write("home/config.yaml", format!("webhooks:\n  {entry}\n"));
 
-    s.sh("lockmount add skills/deploy; lockmount promote deploy --channel stable
+    s.sh("lockmount add skills/deploy; lockmount promote deploy stable
           echo 'Read [this](references/gone.md).' >> skills/deploy/SKILL.md; lockmount add skills/deploy
           lockmount import ./skills/foreign || true
           for verb in hold block yank; do lockmount $verb foreign --reason 'größer als 5 €'; done")

@@ -12,7 +12,7 @@ const DELIVER: &str = "lockmount webhooks deliver";
 #[test]
 fn a_yank_arrives_by_itself_and_no_history_is_replayed() {
     let s = Scratch::with(&["deploy"]);
-    s.sh("lockmount add skills; lockmount hold deploy; lockmount allow deploy").ok();
+    s.sh("lockmount add skills; lockmount hold deploy; lockmount allow deploy --reason read").ok();
     assert!(!s.root.join("home/store/webhooks").exists());
 
     let receiver = Receiver::new();
@@ -137,7 +137,6 @@ fn a_refresh_that_is_killed_leaves_an_unconfirmed_event() {
     let s = Scratch::with(&["deploy"]);
     let receiver = Receiver::new();
     configure(&s, &[receiver.entry("ops", "")]);
-    s.sh("lockmount add skills/deploy; lockmount webhooks deliver").ok();
     let cx = lockmount::home::Context {
         home: lockmount::home::Home::open(Some(s.root.join("home"))).unwrap(),
         actor: lockmount::home::Actor::named("ada"),
