@@ -105,6 +105,11 @@ pub struct Event {
     pub duration_ms: Option<u64>,
     /// The hosts that a script looked up or sent to. It is `None` unless that was observed.
     pub egress: Option<Vec<Egress>>,
+    /// For a load that the model chose, whether a person stopped the turn soon after it, and the
+    /// skill was not used again. It is `None` unless both would have been seen.
+    pub abandoned: Option<bool>,
+    /// Whether a load may be of another of its skill's versions than the one in `slot`.
+    pub is_version_unknown: bool,
 }
 
 impl Event {
@@ -124,6 +129,8 @@ impl Event {
             exit_code: None,
             duration_ms: None,
             egress: None,
+            abandoned: None,
+            is_version_unknown: false,
         }
     }
 

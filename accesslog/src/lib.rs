@@ -45,15 +45,15 @@ pub use db::{
 pub use db::{
     LoggedLabel, LoggedVersion, MAX_WAITING_DAYS, RowFilter, SessionState, VersionFilter, Waiting,
 };
-pub use derive::{ConversationStart, Derived, derive};
+pub use derive::{ConversationStart, Derived, Friction, derive};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, Evidence, Trigger};
 pub use journal::Journal;
 pub use lenient::Lenient;
 pub use outcome::{Outcome, OutcomeValue};
 pub use record::{
-    Access, Arm, Caller, Cause, Checkout, Egress, End, EntryRun, Hook, Offer, Op, Record, Refresh,
-    Run, Shown, Signal, SignalKind, Start,
+    Access, Arm, Caller, Cause, Checkout, Egress, End, EntryRun, Hook, InvalidModelId, ModelId,
+    Offer, Op, Record, Refresh, Run, Shown, Signal, SignalKind, Start,
 };
 pub use record::{Commit, LineChange, SeenCommit};
 pub use report::HtmlReport;

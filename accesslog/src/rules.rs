@@ -36,6 +36,9 @@ pub struct DerivationRules {
     /// How close a tool's open of a file must be to the harness's own read for that read not to
     /// count. Some harnesses look at the files that a shell command names, before or after it runs.
     pub echo_ms: u64,
+    /// How long a harness that keeps bodies in memory may take to put a new version in place, once it
+    /// has read it. It is zero for one that never reads a skill again by itself.
+    pub reload_ms: u64,
     /// The longest pause between two accesses that is too short for a model to decide anything.
     pub burst_ms: u64,
     /// The longest pause within one sweep, or between the opens of one logical read.
@@ -112,6 +115,7 @@ impl Default for DerivationRules {
             preloads_by_hook: false,
             own_files: Vec::new(),
             echo_ms: 0,
+            reload_ms: 0,
             burst_ms: 250,
             gap_ms: 1000,
             startup_ms: 15_000,

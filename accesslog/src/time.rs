@@ -7,7 +7,7 @@ use lockmount_skill::clock;
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// A point in time, in microseconds since 1970 in UTC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Time(pub i64);
 
 /// A journal or a batch may hold any number. One that the log's views could not show as a time is

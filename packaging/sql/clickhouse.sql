@@ -14,7 +14,8 @@ FROM s3(records('sessions'), 'Parquet', '
     ended Nullable(DateTime64(6, \'UTC\')), exit_code Nullable(Int64), dropped Nullable(Int64),
     abnormal Nullable(Int64), confined Nullable(Int64), hook Nullable(String),
     restarts Nullable(Int64), runs_observed Nullable(Int64), resumed Nullable(Int64),
-    resumed_from Nullable(String), commits Nullable(String)')
+    resumed_from Nullable(String), commits Nullable(String), model Nullable(String),
+    tool_errors Nullable(Int64), interruptions Nullable(Int64), abandoned_loads Nullable(Int64)')
 ORDER BY revision DESC LIMIT 1 BY id
 SETTINGS use_hive_partitioning = 0;
 
@@ -38,7 +39,7 @@ SELECT * FROM s3(records('events'), 'Parquet', '
     digest Nullable(String), path Nullable(String), trigger Nullable(String),
     evidence Nullable(String), turn Nullable(Int64), tokens Nullable(Int64),
     exit_code Nullable(Int64), duration_ms Nullable(Int64), conversation Nullable(Int64),
-    egress Nullable(String)')
+    egress Nullable(String), abandoned Nullable(Int64)')
 WHERE (id, revision) IN (SELECT id, revision FROM sessions) LIMIT 1 BY id, seq
 SETTINGS use_hive_partitioning = 0;
 

@@ -12,7 +12,9 @@ SELECT * FROM read_parquet(getvariable('records') || '/' || part || '/*/*/*.parq
 CREATE OR REPLACE VIEW sessions AS
 SELECT DISTINCT ON (id) *
 FROM (FROM shipped('sessions') UNION ALL BY NAME
-      SELECT NULL::BIGINT AS resumed, NULL::VARCHAR AS resumed_from, NULL::VARCHAR AS commits WHERE false)
+      SELECT NULL::BIGINT AS resumed, NULL::VARCHAR AS resumed_from, NULL::VARCHAR AS commits, NULL::VARCHAR AS model,
+             NULL::BIGINT AS tool_errors, NULL::BIGINT AS interruptions, NULL::BIGINT AS abandoned_loads
+      WHERE false)
 ORDER BY id, revision DESC;
 
 CREATE OR REPLACE VIEW offers AS
@@ -23,7 +25,8 @@ SEMI JOIN sessions USING (id, revision);
 
 CREATE OR REPLACE VIEW events AS
 SELECT DISTINCT ON (id, seq) *
-FROM (FROM shipped('events') UNION ALL BY NAME SELECT NULL::BIGINT AS conversation, NULL::VARCHAR AS egress WHERE false)
+FROM (FROM shipped('events') UNION ALL BY NAME
+      SELECT NULL::BIGINT AS conversation, NULL::VARCHAR AS egress, NULL::BIGINT AS abandoned WHERE false)
 SEMI JOIN sessions USING (id, revision);
 
 CREATE OR REPLACE VIEW trials AS

@@ -91,7 +91,7 @@ pub fn after_a_refresh_a_load_names_the_version_that_was_sent(harness: &Harness)
     let edit =
         format!("'host:echo SECOND_VERSION >> {}/skills/probe-01/SKILL.md'", s.root.display());
     // Claude Code reads the skill again about four seconds after it has changed. A load at that very
-    // moment can be put down to the wrong version, as docs/log.md says, so this one comes well after.
+    // moment names no version, so this one comes well after.
     s.drive(
         &format!("{SKILLS} --session s"),
         &format!("{} {edit} {} wait:8 load:probe-01", harness.id, host(&s, "refresh s")),

@@ -67,6 +67,24 @@ fn assert_task(s: &Scratch, harness: &Harness, prompt: &str) {
     assert_eq!(checkout.start_commit.unwrap(), s.sh("git -C out/repo rev-parse HEAD").ok().trim());
 }
 
+/// Asserts the model and the counts of the one session so far. If a person has stopped it, that was
+/// straight after the load of `probe-01`.
+#[track_caller]
+fn assert_friction(s: &Scratch, harness: &Harness, tool_errors: usize, is_stopped: bool) {
+    let sees_interruptions = harness.id != "qwen-code";
+    let stops = sees_interruptions.then_some(u8::from(is_stopped));
+    let expected = json!([{
+        "model": if harness.id == "gemini-cli" { "gemini-2.5-pro" } else { "scripted" },
+        "tool_errors": tool_errors,
+        "interruptions": stops,
+        "abandoned_loads": stops,
+    }]);
+    let query = "SELECT model, tool_errors, interruptions, abandoned_loads FROM sessions";
+    assert_eq!(s.json(&format!("lockmount sql --json '{query}'")), expected);
+    let abandoned = Vec::from_iter((is_stopped && sees_interruptions).then_some("probe-01"));
+    assert_eq!(s.rows("SELECT skill FROM events WHERE abandoned"), abandoned);
+}
+
 fn the_model_loads(harness: &Harness) {
     const PROMPT: &str = "Reconcile the zebra ledger, then stop.";
     for count in [1, 2, 60] {
@@ -74,17 +92,32 @@ fn the_model_loads(harness: &Harness) {
         let steps = format!(
             "load:{last} read:{last}/references/guide.md run:{last}/scripts/run.sh {GREP} load:probe-none"
         );
-        let truth = s.drive(SKILLS, &format!("{} --prompt '{PROMPT}' {steps}", harness.id));
+        // One run is in a terminal, where the model makes more mistakes and a person stops it.
+        let is_stopped = count == 2;
+        let more = if is_stopped { "'tool:nosuch {}' load:probe-01 interrupt" } else { "" };
+        let truth = s.drive(SKILLS, &format!("{} --prompt '{PROMPT}' {steps} {more}", harness.id));
         assert_eq!(truth["listed"].as_array().unwrap().len(), count);
         assert_true(&s, &truth);
-        let expected = [
+        let mut expected = vec![
             format!("loaded {last}"),
             format!("file_read {last} references/guide.md"),
             kernel::script_run(&format!("{last} scripts/run.sh"), (count % 4) as i32),
             "requested_missing probe-none".into(),
         ];
+        expected.extend(is_stopped.then(|| "loaded probe-01".into()));
         assert_eq!(s.events(), expected);
-        assert_eq!(s.rows("SELECT trigger, turn FROM events WHERE trigger NOT NULL"), ["model 1"]);
+        let triggers = s.rows("SELECT DISTINCT trigger, turn FROM events WHERE trigger NOT NULL");
+        assert_eq!(triggers, ["model 1"]);
+        // The search and the load of `probe-none` always fail. Claude Code takes a search that finds
+        // nothing for a success, and so does Qwen Code.
+        let search_fails = !["claude-code", "qwen-code"].contains(&harness.id);
+        let failures = [true, search_fails, count % 4 != 0, is_stopped];
+        assert_friction(
+            &s,
+            harness,
+            failures.into_iter().filter(|fails| *fails).count(),
+            is_stopped,
+        );
         assert_eq!(s.observation(), "working observed");
         if count == 1 {
             assert_task(&s, harness, PROMPT);
@@ -124,6 +157,8 @@ fn without_hooks_it_claims_no_more_than_shows(harness: &Harness) {
     let (all, the_models) = harness.mount_shows;
     assert_eq!(s.events(), Vec::from_iter(the_models.then_some("loaded probe-02")));
     assert_eq!(s.observation(), if all { "off observed" } else { "off unobserved" });
+    let known = "SELECT 1 FROM sessions WHERE coalesce(model, tool_errors, interruptions) NOT NULL";
+    assert_eq!(s.rows(known), [""; 0]);
 }
 
 fn it_sees_its_lock_once_and_keeps_the_users_hook(harness: &Harness) {

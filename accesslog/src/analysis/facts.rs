@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::index::Trials;
 use super::usage::{Detail, SlotUsage};
-use crate::outcome::{DURATION, EXIT_CODE};
-use crate::{Arm, Lenient, Time};
+use crate::outcome::{ABANDONED_LOADS, COUNTED, DURATION, EXIT_CODE, INTERRUPTIONS, TOOL_ERRORS};
+use crate::{Arm, Friction, Lenient, Time};
 
 /// Chooses sessions by their start and their labels.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +44,8 @@ pub(crate) struct SessionFacts {
     pub started: Time,
     pub ended: Option<Time>,
     pub exit_code: Option<i32>,
+    pub model: Option<String>,
+    pub friction: Friction,
     /// The index of its offers in [`Facts::menus`].
     pub menu: usize,
     /// Its use of each slot that it used at all, in the order of the slots.
@@ -238,6 +240,27 @@ impl Facts {
         let recorded = self.sessions.iter().flat_map(|session| &session.outcomes);
         keys.extend(recorded.map(|outcome| outcome.key.as_str()));
         keys
+    }
+
+    /// Gives each finished session its counts of friction as outcomes.
+    ///
+    /// If people have recorded an outcome under one of those keys, the key is theirs in every
+    /// session, so that two measures are never mixed.
+    pub(crate) fn add_counts_as_outcomes(&mut self) {
+        let recorded = self.outcomes();
+        let free_keys: Vec<_> = COUNTED.into_iter().filter(|key| !recorded.contains(key)).collect();
+        for session in self.sessions.iter_mut().filter(|session| session.ended.is_some()) {
+            let Friction { tool_errors, interruptions, abandoned_loads } = session.friction;
+            for (key, count) in [
+                (TOOL_ERRORS, tool_errors),
+                (INTERRUPTIONS, interruptions),
+                (ABANDONED_LOADS, abandoned_loads),
+            ] {
+                if let Some(count) = count.filter(|_| free_keys.contains(&key)) {
+                    session.outcomes.push(RecordedOutcome { key: key.into(), value: count.into() });
+                }
+            }
+        }
     }
 
     /// Returns whether any session has a label with this key.

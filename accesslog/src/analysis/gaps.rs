@@ -11,6 +11,7 @@ use super::lift::association;
 use super::spelling::Spelling;
 use super::{Direction, Facts, Settings, Suggestion, SuggestionKind};
 use crate::Time;
+use crate::outcome::{COUNTED, DURATION};
 
 /// The most names that are looked at, since each is compared with all the others. The rarest are
 /// left out.
@@ -28,10 +29,11 @@ pub enum Availability {
 /// Lists the gaps: first the missing names, and then the labels of sessions that go badly.
 ///
 /// `stored` has the names in the store, and `friction` is the outcome that shows how sessions go.
+/// Without one, the duration and each count of friction are looked at.
 pub fn gaps(
     facts: &Facts,
     stored: &BTreeMap<SkillName, Availability>,
-    friction: &str,
+    friction: Option<&str>,
     settings: &Settings,
     now: Time,
 ) -> Vec<Suggestion> {
@@ -43,7 +45,11 @@ pub fn gaps(
         })
         .collect();
     let mut all: Vec<_> = requests(facts).iter().map(|request| request.gap(&stored)).collect();
-    all.extend(frictions(facts, friction, settings, now));
+    let outcomes = match friction {
+        Some(outcome) => vec![outcome],
+        None => [DURATION].into_iter().chain(COUNTED).collect(),
+    };
+    all.extend(outcomes.into_iter().flat_map(|outcome| frictions(facts, outcome, settings, now)));
     all
 }
 
@@ -146,32 +152,70 @@ impl Requests<'_> {
 struct Measure<'a> {
     outcome: &'a str,
     direction: Direction,
-    /// Whether all its values are true or false.
-    is_boolean: bool,
+    statistic: Statistic,
+}
+
+/// What stands for the values of many sessions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Statistic {
+    /// For true and false.
+    ShareOfBad,
+    /// For counts of friction, whose median is often zero however bad the rest are.
+    Mean,
+    /// For any other number.
+    Median,
+}
+
+impl Statistic {
+    fn name(self) -> &'static str {
+        match self {
+            Self::ShareOfBad => "share of bad",
+            Self::Mean => "mean",
+            Self::Median => "median",
+        }
+    }
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
 }
 
 impl Measure<'_> {
-    /// Returns the median, or for true and false the share that are bad. Of no values there is
-    /// none.
+    fn values(&self, sessions: &[&SessionFacts]) -> Vec<f64> {
+        sessions.iter().filter_map(|session| session.outcome(self.outcome)).collect()
+    }
+
+    /// Returns the statistic of the sessions' values. Of no values there is none.
     fn typical(&self, sessions: &[&SessionFacts]) -> Option<f64> {
-        let mut values: Vec<f64> =
-            sessions.iter().filter_map(|session| session.outcome(self.outcome)).collect();
+        let mut values = self.values(sessions);
         let last = values.len().checked_sub(1)?;
-        if self.is_boolean {
-            let share = values.iter().sum::<f64>() / values.len() as f64;
-            return Some(match self.direction {
-                Direction::Lower => share,
-                Direction::Higher => 1.0 - share,
-            });
+        Some(match (self.statistic, self.direction) {
+            (Statistic::Mean, _) | (Statistic::ShareOfBad, Direction::Lower) => mean(&values),
+            (Statistic::ShareOfBad, Direction::Higher) => 1.0 - mean(&values),
+            (Statistic::Median, _) => {
+                values.sort_by(f64::total_cmp);
+                (values[last / 2] + values[values.len() / 2]) / 2.0
+            }
+        })
+    }
+
+    /// Returns whether the mean of `sessions` is within two standard errors of `usual`. Unlike a
+    /// median, a mean can be doubled by one bad session.
+    fn may_be_chance(&self, sessions: &[&SessionFacts], usual: f64) -> bool {
+        if self.statistic != Statistic::Mean {
+            return false;
         }
-        values.sort_by(f64::total_cmp);
-        Some((values[last / 2] + values[values.len() / 2]) / 2.0)
+        let values = self.values(sessions);
+        let own = mean(&values);
+        let squares: Vec<_> = values.iter().map(|value| (value - own).powi(2)).collect();
+        let standard_error = (mean(&squares) / values.len() as f64).sqrt();
+        (own - usual).abs() <= 2.0 * standard_error
     }
 
     /// Returns whether the typical value `own` is at least `factor` times as bad as `usual`.
     fn is_far_worse(&self, own: f64, usual: f64, factor: f64) -> bool {
         let is_far_above = |high: f64, low: f64| low >= 0.0 && high > low && high >= factor * low;
-        if self.is_boolean || self.direction == Direction::Lower {
+        if self.statistic == Statistic::ShareOfBad || self.direction == Direction::Lower {
             is_far_above(own, usual)
         } else {
             is_far_above(usual, own)
@@ -198,8 +242,14 @@ fn frictions(facts: &Facts, outcome: &str, settings: &Settings, now: Time) -> Ve
         .filter(|session| session.outcome(outcome).is_some())
         .collect();
     let mut values = recent.iter().filter_map(|session| session.outcome(outcome));
-    let is_boolean = values.all(|value| value == 0.0 || value == 1.0);
-    let measure = Measure { outcome, direction, is_boolean };
+    let statistic = if COUNTED.contains(&outcome) {
+        Statistic::Mean
+    } else if values.all(|value| value == 0.0 || value == 1.0) {
+        Statistic::ShareOfBad
+    } else {
+        Statistic::Median
+    };
+    let measure = Measure { outcome, direction, statistic };
     let Some(usual) = measure.typical(&recent) else { return Vec::new() };
 
     let mut by_label = BTreeMap::<_, Vec<&SessionFacts>>::new();
@@ -214,11 +264,12 @@ fn frictions(facts: &Facts, outcome: &str, settings: &Settings, now: Time) -> Ve
         let Some(own) = measure.typical(&sessions) else { continue };
         if count < thresholds.gap_sessions
             || !measure.is_far_worse(own, usual, thresholds.gap_factor)
+            || measure.may_be_chance(&sessions, usual)
             || measure.does_a_skill_help(facts, &sessions)
         {
             continue;
         }
-        let statistic = if is_boolean { "share of bad" } else { "median" };
+        let statistic = statistic.name();
         let evidence = format!(
             "in {count} sessions over {days} days the {statistic} {outcome} is {own:.2}, \
              against {usual:.2} in all, and no loaded skill goes with a better one"

@@ -23,6 +23,8 @@ pub enum By {
     Set,
     /// By the session's harness.
     Harness,
+    /// By the session's model. A label called `model` takes the place of what the hook said.
+    Model,
     /// By the session's repository.
     Repository,
     /// By the day in UTC on which the session started.
@@ -39,6 +41,7 @@ impl From<&str> for By {
             "version" => Self::Version,
             "set" => Self::Set,
             "harness" => Self::Harness,
+            "model" => Self::Model,
             "repository" => Self::Repository,
             "day" => Self::Day,
             label => Self::Label(label.strip_prefix(LABEL_PREFIX).unwrap_or(label).into()),
@@ -60,7 +63,9 @@ impl By {
                 GroupKey::Digest(item.digest.clone()),
             ],
             Self::Set => vec![GroupKey::Set(item.set.clone())],
-            Self::Harness | Self::Repository | Self::Day | Self::Label(_) => Vec::new(),
+            Self::Harness | Self::Model | Self::Repository | Self::Day | Self::Label(_) => {
+                Vec::new()
+            }
         }
     }
 
@@ -71,6 +76,10 @@ impl By {
     ) -> Option<SessionKey<'a>> {
         match self {
             Self::Harness => Some(SessionKey::Harness(&session.harness)),
+            Self::Model => {
+                let model = session.labels.get("model").or(session.model.as_ref());
+                Some(SessionKey::Model(model.map(String::as_str)))
+            }
             Self::Repository => Some(SessionKey::Repository(session.repository.as_deref())),
             Self::Day => Some(SessionKey::Day(session.started.date())),
             Self::Label(key) => {
@@ -85,6 +94,7 @@ impl By {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum SessionKey<'a> {
     Harness(&'a str),
+    Model(Option<&'a str>),
     Repository(Option<&'a str>),
     Day(Date),
     Label(&'a str, Option<&'a str>),
@@ -95,6 +105,7 @@ impl From<SessionKey<'_>> for GroupKey {
         match key {
             SessionKey::Harness(harness) => Self::Harness(harness.into()),
             SessionKey::Repository(repository) => Self::Repository(repository.map(Into::into)),
+            SessionKey::Model(model) => Self::Model(model.map(Into::into)),
             SessionKey::Day(date) => Self::Day(date),
             SessionKey::Label(key, value) => {
                 Self::SessionLabel { key: key.into(), value: value.map(Into::into) }
@@ -118,6 +129,8 @@ pub enum GroupKey {
     Set(Option<String>),
     /// The sessions' harness.
     Harness(String),
+    /// The sessions' model, if it is known.
+    Model(Option<String>),
     /// The sessions' repository, if they had one.
     Repository(Option<String>),
     /// The day on which the sessions started.
@@ -140,9 +153,10 @@ impl GroupKey {
             Self::VersionLabel(text) | Self::Harness(text) => Some(text.into()),
             Self::Digest(digest) => Some(digest.to_string().into()),
             Self::Day(date) => Some(date.to_string().into()),
-            Self::Set(value) | Self::Repository(value) | Self::SessionLabel { value, .. } => {
-                value.as_ref().map(Cow::from)
-            }
+            Self::Set(value)
+            | Self::Model(value)
+            | Self::Repository(value)
+            | Self::SessionLabel { value, .. } => value.as_ref().map(Cow::from),
         }
     }
 
@@ -154,6 +168,7 @@ impl GroupKey {
             Self::Digest(_) => "digest",
             Self::Set(_) => "set",
             Self::Harness(_) => "harness",
+            Self::Model(_) => "model",
             Self::Repository(_) => "repository",
             Self::Day(_) => "day",
             Self::SessionLabel { key, .. } => key,

@@ -11,6 +11,7 @@ mod settings;
 mod spelling;
 mod stats;
 mod suggest;
+mod tally;
 pub(crate) mod usage;
 mod uses;
 

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::outcome::{DURATION, EXIT_CODE, FIXES, HOURS_TO_MERGE, KEPT, MERGED, REVERTED, key};
+use crate::outcome::{
+    COUNTED, DURATION, EXIT_CODE, FIXES, HOURS_TO_MERGE, KEPT, MERGED, REVERTED, key,
+};
 
 /// The settings of analysis.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +41,7 @@ impl Settings {
             None => match outcome {
                 MERGED | KEPT => Some(Direction::Higher),
                 DURATION | EXIT_CODE | HOURS_TO_MERGE | REVERTED | FIXES => Some(Direction::Lower),
-                _ => None,
+                _ => COUNTED.contains(&outcome).then_some(Direction::Lower),
             },
         }
     }
@@ -135,6 +137,9 @@ pub struct Thresholds {
     /// The share of its offers in scope in which a skill must be missed to need a better
     /// description.
     pub missed_share: f64,
+    /// The share of the sessions loading a skill that must abandon it for its description to
+    /// promise too much.
+    pub abandoned_share: f64,
     /// The most lines that a skill's body may have before it should be shortened.
     pub most_lines: usize,
     /// The fewest sessions that must read a file for it to count towards a split.
@@ -165,6 +170,7 @@ impl Default for Thresholds {
             retire_days: 90,
             least_sessions: 20,
             missed_share: 0.5,
+            abandoned_share: 0.3,
             most_lines: 500,
             cluster_sessions: 5,
             merge_share: 0.8,

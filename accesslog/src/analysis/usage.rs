@@ -54,6 +54,8 @@ pub(crate) struct SlotUsage {
     pub longest_ms: u64,
     /// Whether a resumed conversation already held its body.
     pub is_carried: bool,
+    /// Whether the model chose to load it and that load was abandoned, if that was observed.
+    pub is_abandoned: Option<bool>,
 }
 
 impl SlotUsage {
@@ -98,6 +100,7 @@ impl SlotUsage {
                     is_reported,
                     loads: (tokens > 0).into(),
                     tokens,
+                    is_abandoned: event.abandoned,
                     ..Self::default()
                 }
             }
@@ -142,6 +145,7 @@ impl SlotUsage {
         self.is_reported |= other.is_reported;
         self.is_carried |= other.is_carried;
         self.is_followed |= other.is_followed;
+        self.is_abandoned = self.is_abandoned.max(other.is_abandoned);
         self.loads += other.loads;
         self.tokens += other.tokens;
         self.reads += other.reads;

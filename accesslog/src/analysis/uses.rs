@@ -8,7 +8,8 @@ use lockmount_skill::{Origin, Selector};
 use serde::{Serialize, Serializer};
 
 use super::facts::{MenuItem, SessionFacts};
-use super::usage::{SlotUsage, TRIGGERS};
+use super::tally::{CountedOffer, Tally};
+use super::usage::SlotUsage;
 use super::{By, Facts, Group, GroupKey, Settings};
 use crate::{Time, Trigger};
 
@@ -46,6 +47,14 @@ pub struct Use {
     pub missed: u64,
     /// The share of the loaded offers in which a read or a script run came after the load.
     pub follow_through: Option<f64>,
+    /// The offers that the model chose to load, and whose abandonment would have been seen.
+    pub abandonable: u64,
+    /// How many of those were abandoned, or `None` if there are none to tell.
+    pub abandoned: Option<u64>,
+    /// The mean number of failed tool calls in the sessions of the loaded offers, where observed.
+    pub tool_errors_per_session: Option<f64>,
+    /// The mean number of interruptions in the same sessions, where observed.
+    pub interruptions_per_session: Option<f64>,
     /// How many files were read.
     pub file_reads: u64,
     /// The offers whose reads and script runs may have gone unseen, so that the counts of those are
@@ -194,7 +203,7 @@ pub(super) fn uses_since(
         for (index, usage) in &used_offers {
             let offer = &menu.offers[*index];
             let group = GroupId { of_session, of_item: offer.keys };
-            tallies.entry(group).or_default().add_usage(offer, usage);
+            tallies.entry(group).or_default().add_usage(offer, usage, session.friction);
         }
     }
     for ((of_session, menu), sessions) in sessions_by_key_and_menu {
@@ -255,18 +264,6 @@ struct GroupedMenu {
     offer_of_slot: Vec<Option<usize>>,
 }
 
-/// One skill of a menu within one group. After a refresh it may be several slots, and is observed
-/// or choosable only if all of them are.
-struct CountedOffer {
-    /// The number of its list of keys.
-    keys: usize,
-    is_observed: bool,
-    is_choosable: bool,
-    in_scope: bool,
-    runs_observed: bool,
-    tokens: u64,
-}
-
 impl GroupedMenu {
     fn of(
         menu: &[MenuItem],
@@ -308,127 +305,6 @@ impl GroupedMenu {
                 Some((_, sum)) => sum.add(usage),
                 None => sums.push((index, *usage)),
             }
-        }
-    }
-}
-
-/// The counts of offers in one group so far.
-#[derive(Default)]
-struct Tally {
-    offered: u64,
-    observed: u64,
-    runs_unobserved: u64,
-    choosable: u64,
-    in_scope: u64,
-    session_tokens: u64,
-    loads: LoadCounts,
-    carried: LoadCounts,
-    used: LoadCounts,
-    loaded_in_scope: u64,
-    reported: u64,
-    /// The loads of each of [`TRIGGERS`].
-    by_trigger: [LoadCounts; TRIGGERS.len()],
-    /// The loaded offers whose reads and runs would have been seen.
-    followable: u64,
-    followed: u64,
-    usage: SlotUsage,
-}
-
-/// How many offers were loaded, among the observed ones and among the choosable ones.
-#[derive(Clone, Copy, Default)]
-struct LoadCounts {
-    observed: u64,
-    choosable: u64,
-}
-
-impl LoadCounts {
-    fn add(&mut self, offer: &CountedOffer, is_loaded: bool) {
-        self.observed += u64::from(is_loaded);
-        self.choosable += u64::from(is_loaded && offer.is_choosable);
-    }
-}
-
-fn ratio(part: u64, whole: u64) -> Option<f64> {
-    (whole > 0).then(|| part as f64 / whole as f64)
-}
-
-impl Tally {
-    /// Counts an offer once for each of `sessions`.
-    fn add_offers(&mut self, offer: &CountedOffer, sessions: u64) {
-        self.offered += sessions;
-        self.observed += sessions * u64::from(offer.is_observed);
-        self.runs_unobserved += sessions * u64::from(!offer.runs_observed);
-        self.choosable += sessions * u64::from(offer.is_choosable);
-        self.in_scope += sessions * u64::from(offer.is_choosable && offer.in_scope);
-        self.session_tokens += sessions * offer.tokens;
-    }
-
-    /// Counts what one session did with an offer. Of an unobserved one, only reads and runs count.
-    fn add_usage(&mut self, offer: &CountedOffer, usage: &SlotUsage) {
-        if !offer.is_observed {
-            return self.usage.add(&SlotUsage { loads: 0, tokens: 0, ..*usage });
-        }
-        self.usage.add(usage);
-        let is_loaded = usage.is_loaded_anew();
-        self.loads.add(offer, is_loaded);
-        self.carried.add(offer, usage.is_carried && !is_loaded);
-        self.used.add(offer, usage.is_used());
-        self.loaded_in_scope +=
-            u64::from(usage.is_loaded() && offer.is_choosable && offer.in_scope);
-        self.reported += u64::from(is_loaded && usage.is_reported);
-        self.followable += u64::from(is_loaded && offer.runs_observed);
-        self.followed += u64::from(usage.is_followed && offer.runs_observed);
-        for (trigger, counts) in TRIGGERS.into_iter().zip(&mut self.by_trigger) {
-            counts.add(offer, usage.is_loaded_by(trigger));
-        }
-    }
-
-    fn trigger_use(&self, trigger: Trigger, counts: LoadCounts) -> TriggerUse {
-        let load_rate = match trigger {
-            Trigger::Person | Trigger::Preload | Trigger::PlanItem => {
-                ratio(counts.observed, self.observed)
-            }
-            Trigger::Model | Trigger::Nested | Trigger::Unknown => {
-                ratio(counts.choosable, self.choosable)
-            }
-        };
-        TriggerUse { trigger, loaded: counts.observed, load_rate }
-    }
-
-    fn into_figures(self, group: Group, price: Option<f64>) -> Use {
-        let usage = self.usage;
-        let loaded = self.loads.observed;
-        let triggers = TRIGGERS.into_iter().zip(self.by_trigger);
-        Use {
-            group,
-            offered: self.offered,
-            unobserved: self.offered - self.observed,
-            loaded,
-            carried: self.carried.observed,
-            used: self.used.observed,
-            choosable: self.choosable,
-            load_rate: ratio(self.loads.choosable + self.carried.choosable, self.choosable),
-            use_rate: ratio(self.used.choosable, self.choosable),
-            by_trigger: triggers
-                .map(|(trigger, counts)| self.trigger_use(trigger, counts))
-                .collect(),
-            evidence: LoadEvidence { reported: self.reported, inferred: loaded - self.reported },
-            in_scope: self.in_scope,
-            missed: self.in_scope - self.loaded_in_scope,
-            follow_through: ratio(self.followed, self.followable),
-            file_reads: usage.reads,
-            runs_unobserved: self.runs_unobserved,
-            script_runs: usage.runs,
-            script_failures: (usage.runs == 0 || usage.unknown_exits < usage.runs)
-                .then_some(usage.failures),
-            script_exits_unknown: usage.unknown_exits,
-            script_mean_ms: ratio(usage.total_ms, usage.timed_runs),
-            script_longest_ms: (usage.timed_runs > 0).then_some(usage.longest_ms),
-            tokens_per_session: ratio(self.session_tokens, self.offered).unwrap_or(0.0),
-            tokens_per_load: ratio(usage.tokens, usage.loads),
-            session_tokens: self.session_tokens,
-            load_tokens: usage.tokens,
-            dollars: price.map(|price| price * (self.session_tokens + usage.tokens) as f64 / 1e6),
         }
     }
 }

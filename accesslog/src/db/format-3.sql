@@ -14,13 +14,36 @@ ALTER TABLE session ADD COLUMN signature TEXT;
 ALTER TABLE session ADD COLUMN signer TEXT;
 UPDATE session SET signature = 'unsigned' WHERE host IS NOT NULL;
 
+-- What a hook says of how the work went. Null is for what could not be observed.
+ALTER TABLE session ADD COLUMN model TEXT;
+ALTER TABLE session ADD COLUMN tool_errors INTEGER;
+ALTER TABLE session ADD COLUMN interruptions INTEGER;
+ALTER TABLE session ADD COLUMN abandoned_loads INTEGER;
+ALTER TABLE event ADD COLUMN abandoned INTEGER;
+-- Whether a load may be of another version than its slot's. See derive/memory.rs.
+ALTER TABLE event ADD COLUMN is_version_unknown INTEGER NOT NULL DEFAULT 0;
+
+DROP VIEW events;
+CREATE VIEW events AS
+SELECT s.name AS session, e.seq,
+       CAST(strftime('%Y-%m-%dT%H:%M:%fZ', e.time / 1000 / 1e3, 'unixepoch') AS TEXT) AS time,
+       e.kind AS event, CAST(coalesce(v.skill, e.name) AS TEXT) AS skill,
+       CAST(CASE WHEN NOT e.is_version_unknown THEN v.digest END AS TEXT) AS digest,
+       CAST(CASE WHEN NOT e.is_version_unknown THEN v.label END AS TEXT) AS label, e.path,
+       e."trigger", e.evidence, e.turn, e.tokens, e.exit_code, e.duration_ms,
+       CAST(v.id IS NOT NULL AS INTEGER) AS in_lock, e.conversation, e.egress, e.abandoned
+FROM event e
+JOIN session s ON s.id = e.session
+LEFT JOIN offer o ON o.session = e.session AND o.slot = e.slot
+LEFT JOIN version v ON v.id = o.version;
+
 DROP VIEW sessions;
 CREATE VIEW sessions AS
 SELECT name AS session, harness, lock_digest, labels,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', started / 1000 / 1e3, 'unixepoch') AS TEXT) AS started,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', ended / 1000 / 1e3, 'unixepoch') AS TEXT) AS ended,
        exit_code, dropped, abnormal, confined, hook, repository, restarts, pruned, runs_observed, host,
-       resumed, resumed_from, signature
+       resumed, resumed_from, signature, model, tool_errors, interruptions, abandoned_loads
 FROM session;
 
 -- The hosts that each bucket's publishers have enrolled.

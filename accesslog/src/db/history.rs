@@ -51,6 +51,14 @@ pub struct SessionRow {
     pub host: Option<String>,
     /// How its host signed it, if it was collected.
     pub signature: Option<super::Mark>,
+    /// The model that answered the person, if that is known. Several are joined by `+`.
+    pub model: Option<String>,
+    /// How many of its tool calls failed, if that was observed.
+    pub tool_errors: Option<u32>,
+    /// How many of its turns a person interrupted, if that was observed.
+    pub interruptions: Option<u32>,
+    /// How many of its loads were abandoned, if that was observed.
+    pub abandoned_loads: Option<u32>,
     /// How many skills it was offered.
     pub offered: u64,
     /// How many of those could have been loaded unseen.
@@ -72,9 +80,9 @@ pub struct EventRow {
     pub event: Lenient<EventKind>,
     /// The skill's name. Outside the lock it is whatever was asked for, which may be no valid name.
     pub skill: Option<Lenient<SkillName>>,
-    /// The version's digest, if the skill is in the lock.
+    /// The version's digest, if the skill is in the lock and its version is known.
     pub digest: Option<Lenient<Digest>>,
-    /// The version's label, if the skill is in the lock.
+    /// The version's label, in the same cases.
     pub label: Option<String>,
     /// The file, relative to its skill.
     pub path: Option<String>,
@@ -96,6 +104,8 @@ pub struct EventRow {
     pub conversation: Option<u32>,
     /// The hosts that a script looked up or sent to. It is `None` unless that was observed.
     pub egress: Option<Vec<Egress>>,
+    /// Whether a load that the model chose was abandoned. It is `None` unless that was observed.
+    pub abandoned: Option<bool>,
 }
 
 /// A session that runs, or that has ended lately.
@@ -226,13 +236,16 @@ impl History<'_> {
         Ok(sql::rows(self.db, query, params![session.as_str(), Serde(EventKind::SkillListed)])?)
     }
 
-    /// Lists the sessions that loaded a version, oldest first.
+    /// Lists the sessions that loaded a version, or may have, oldest first.
     pub fn loaders(&self, digest: Digest) -> Result<Vec<ExposedSession>> {
         let query = "SELECT s.name AS session, s.host, 1 AS loaded
                      FROM version v CROSS JOIN offer o ON o.version = v.id
                      JOIN session s ON s.id = o.session
                      WHERE v.digest = ?1 AND EXISTS (SELECT 1 FROM event e
-                         WHERE e.session = o.session AND e.slot = o.slot AND e.kind = ?2)
+                         WHERE e.session = o.session AND e.kind = ?2
+                           AND (e.slot = o.slot OR e.is_version_unknown AND v.origin = (
+                               SELECT origin FROM offer JOIN version ON version.id = offer.version
+                               WHERE offer.session = e.session AND offer.slot = e.slot)))
                      GROUP BY s.id ORDER BY s.started";
         let values = params![Serde(digest), Serde(EventKind::SkillLoaded)];
         Ok(sql::rows(self.db, query, values)?)

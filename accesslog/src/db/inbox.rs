@@ -288,6 +288,10 @@ fn insert_session(
         signer: sender.key.map(Into::into),
         resumed: shipped.resumed,
         resumed_from: shipped.resumed_from.clone(),
+        model: shipped.model.clone(),
+        tool_errors: shipped.tool_errors,
+        interruptions: shipped.interruptions,
+        abandoned_loads: shipped.abandoned_loads,
     };
     sql::insert(db, "INSERT INTO session", [row])?;
     Ok(db.last_insert_rowid())

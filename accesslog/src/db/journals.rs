@@ -15,8 +15,8 @@ use crate::analysis::facts::TrialArm;
 use crate::derive::{Pending, derive_pending};
 use crate::journal::{self, Line, Reader};
 use crate::{
-    Access, DerivationRules, Derived, Error, Offer, Op, Record, Refresh, Result, SessionId,
-    SignalKind, Start, Time, derive,
+    Access, DerivationRules, Derived, Error, Friction, Offer, Op, Record, Refresh, Result,
+    SessionId, SignalKind, Start, Time, derive,
 };
 
 /// The most lines of a journal for which [`Journals::drain_lightly`] derives events. Real sessions
@@ -109,7 +109,7 @@ impl Journals<'_> {
     }
 
     /// Returns whether a running session has loaded a version, counting the loads that are held
-    /// back.
+    /// back, and those that may be of that version.
     ///
     /// The journal is replayed into a database in memory, so the answer does not wait for the
     /// sessions that are writing to the log.
@@ -121,9 +121,14 @@ impl Journals<'_> {
         let Some(id) = tables::find_session(db, session)? else { return Ok(false) };
         let start = load_start(db, &load_session(db, id)?, &tables::load_offers(db, id)?)?;
         let events = derive(&start, &load_accesses(db, id)?, None).events;
-        let loads = events.iter().filter(|event| event.is_load());
-        let mut loaded = loads.filter_map(|load| start.offers.get(load.slot?));
-        Ok(loaded.any(|offer| offer.digest == digest))
+        let wanted = || start.offers.iter().filter(|offer| offer.digest == digest);
+        Ok(events.iter().filter(|event| event.is_load()).any(|load| {
+            let Some(loaded) = load.slot.and_then(|slot| start.offers.get(slot)) else {
+                return false;
+            };
+            loaded.digest == digest
+                || (load.is_version_unknown && wanted().any(|offer| offer.key() == loaded.key()))
+        }))
     }
 
     /// Derives a session's events again from its accesses, and keeps `rules` as its own. Returns
@@ -230,6 +235,10 @@ fn insert_start(db: &Connection, start: &Start) -> rusqlite::Result<i64> {
         signer: None,
         resumed: false,
         resumed_from: None,
+        model: None,
+        tool_errors: None,
+        interruptions: None,
+        abandoned_loads: None,
     };
     sql::insert(db, "INSERT INTO session", [session])?;
     let id = db.last_insert_rowid();
@@ -333,14 +342,26 @@ fn derive_again(db: &Connection, id: i64, now: Time) -> Result<Rederived> {
     let open_since = if session.ended.is_none() { Some(Time::MIN) } else { session.lingers_since };
     let pending = open_since.map(|after| Pending { now, after });
     let Derived {
-        events,
+        mut events,
         unsettled,
         hook,
         loads_observed,
         runs_observed,
         sees_callers,
         conversations,
+        model,
+        mut friction,
     } = derive_pending(&start, &load_accesses(db, id)?, pending);
+
+    // An error, an interruption or a read may be among the records that were lost.
+    if session.dropped > 0 {
+        friction = Friction::default();
+        events.iter_mut().for_each(|event| event.abandoned = None);
+    }
+    let Friction { tool_errors, interruptions, abandoned_loads } = friction;
+    let update = "UPDATE session
+        SET model = ?2, tool_errors = ?3, interruptions = ?4, abandoned_loads = ?5 WHERE id = ?1";
+    sql::execute(db, update, params![id, model, tool_errors, interruptions, abandoned_loads])?;
 
     for (slot, StoredOffer { terms, .. }) in offers.iter_mut().enumerate() {
         // A load may be among the records that were lost.

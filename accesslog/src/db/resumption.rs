@@ -75,7 +75,7 @@ impl Past {
         for offer in offers.iter().filter(|offer| !offer.terms.loads_observed) {
             self.skills.entry(offer.version.origin.clone()).or_default();
         }
-        for load in events.iter().filter(|event| event.is_load()) {
+        for load in events.iter().filter(|event| event.is_load() && !event.is_version_unknown) {
             let Some(offer) = load.slot.and_then(|slot| offers.get(slot)) else { continue };
             if load.conversation.is_some_and(|conversation| conversation != number) {
                 continue;

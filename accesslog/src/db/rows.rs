@@ -62,6 +62,10 @@ pub(super) struct StoredSession {
     pub signer: Option<String>,
     pub resumed: bool,
     pub resumed_from: Option<String>,
+    pub model: Option<String>,
+    pub tool_errors: Option<u32>,
+    pub interruptions: Option<u32>,
+    pub abandoned_loads: Option<u32>,
 }
 
 /// A row of `version`, without its id.

@@ -61,7 +61,7 @@ pub(super) const TABLES: [ShippedTable; 5] = [
             ("e.kind AS event", Text),
             ("e.slot", Integer),
             ("CASE WHEN e.slot IS NULL THEN e.name ELSE v.skill END AS skill", Text),
-            ("v.digest", Text),
+            ("CASE WHEN NOT e.is_version_unknown THEN v.digest END AS digest", Text),
             ("e.path", Text),
             ("e.trigger", Text),
             ("e.evidence", Text),
@@ -71,6 +71,7 @@ pub(super) const TABLES: [ShippedTable; 5] = [
             ("e.duration_ms", Integer),
             ("e.conversation", Integer),
             ("e.egress", Text),
+            ("e.abandoned", Integer),
         ],
     },
     ShippedTable {
@@ -118,6 +119,10 @@ pub(super) const TABLES: [ShippedTable; 5] = [
             ("s.resumed", Integer),
             ("s.resumed_from", Text),
             (commits::AS_JSON, Text),
+            ("s.model", Text),
+            ("s.tool_errors", Integer),
+            ("s.interruptions", Integer),
+            ("s.abandoned_loads", Integer),
         ],
     },
 ];
@@ -172,6 +177,10 @@ pub(super) struct ShippedSession {
     pub resumed_from: Option<String>,
     /// A JSON array, unless the session made none.
     pub commits: Option<String>,
+    pub model: Option<String>,
+    pub tool_errors: Option<u32>,
+    pub interruptions: Option<u32>,
+    pub abandoned_loads: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -242,6 +251,7 @@ pub(super) struct ShippedEvent {
     event: EventKind,
     pub slot: Option<usize>,
     skill: Option<String>,
+    digest: Option<String>,
     path: Option<String>,
     trigger: Option<Trigger>,
     evidence: Evidence,
@@ -252,6 +262,7 @@ pub(super) struct ShippedEvent {
     duration_ms: Option<u64>,
     /// It is JSON.
     egress: Option<String>,
+    abandoned: Option<u8>,
 }
 
 impl From<ShippedEvent> for Event {
@@ -270,6 +281,8 @@ impl From<ShippedEvent> for Event {
             exit_code: row.exit_code,
             duration_ms: row.duration_ms,
             egress: row.egress.and_then(|json| serde_json::from_str(&json).ok()),
+            abandoned: row.abandoned.map(|flag| flag != 0),
+            is_version_unknown: row.slot.is_some() && row.digest.is_none(),
         }
     }
 }

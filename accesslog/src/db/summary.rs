@@ -24,13 +24,13 @@ use super::sql::{self, NamedRow};
 use super::{SESSIONS_PER_TRANSACTION, tables};
 use crate::analysis::facts::{Facts, Filter, MenuItem, SessionFacts};
 use crate::analysis::usage::{Detail, SlotUsage};
-use crate::{Event, EventKind, Result, Time};
+use crate::{Event, EventKind, Friction, Result, Time};
 
 /// What each blob ends with. Its last byte is the version.
 ///
 /// Raise the version with any change to the encoding or the meaning of [`MenuItem`], [`SlotUsage`]
 /// or [`Detail`]. The test `each_version_of_the_summary_keeps_its_encoding` holds each one's bytes.
-const VERSION_MARK: &[u8] = b"ver\x03";
+const VERSION_MARK: &[u8] = b"ver\x04";
 
 /// What is cached of one session.
 pub(super) struct Summary {
@@ -193,6 +193,10 @@ struct SummaryRow<'a> {
     started: Time,
     ended: Option<Time>,
     exit_code: Option<i32>,
+    model: Option<String>,
+    tool_errors: Option<u32>,
+    interruptions: Option<u32>,
+    abandoned_loads: Option<u32>,
     menu: Option<i64>,
     usage: Option<&'a [u8]>,
     detail: Option<&'a [u8]>,
@@ -232,6 +236,7 @@ impl Reading {
         // without a summary is left out, since it has not been drained yet.
         let query = format!(
             "SELECT id, harness, repository, labels, started, ended, exit_code,
+                 model, tool_errors, interruptions, abandoned_loads,
                  CAST(menu AS INTEGER) AS menu, CAST(usage AS BLOB) AS usage,
                  CAST({detail} AS BLOB) AS detail
              FROM session LEFT JOIN summary ON summary.session = id
@@ -263,6 +268,12 @@ impl Reading {
                 started: session.started,
                 ended: session.ended,
                 exit_code: session.exit_code,
+                model: session.model,
+                friction: Friction {
+                    tool_errors: session.tool_errors,
+                    interruptions: session.interruptions,
+                    abandoned_loads: session.abandoned_loads,
+                },
                 menu: summary.menu,
                 usage: summary.usage,
                 detail: summary.detail,
@@ -273,6 +284,7 @@ impl Reading {
         })?;
         if depth == Depth::Everything {
             reading.add_outcomes_and_arms(db)?;
+            reading.facts.add_counts_as_outcomes();
         }
         Ok(reading)
     }

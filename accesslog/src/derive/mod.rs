@@ -3,6 +3,7 @@
 mod conversations;
 mod discovery;
 mod duplicates;
+mod friction;
 mod glances;
 mod memory;
 mod mount;
@@ -20,6 +21,7 @@ use std::path::Path;
 pub use self::conversations::ConversationStart;
 use self::conversations::Conversations;
 use self::duplicates::remove_reported_loads;
+pub use self::friction::Friction;
 use self::memory::Memory;
 use self::scripts::Scripts;
 use self::signals::Signals;
@@ -46,6 +48,10 @@ pub struct Derived {
     pub sees_callers: bool,
     /// How each of the session's conversations came into it.
     pub conversations: Vec<ConversationStart>,
+    /// The model that answered the person, if the hook named it. Several are joined by `+`.
+    pub model: Option<String>,
+    /// How often the work went wrong.
+    pub friction: Friction,
 }
 
 /// Says that more accesses may come, which can yet make some of the latest part of a sweep.
@@ -82,6 +88,7 @@ pub(crate) fn derive_pending(
     let mut uses = signals.events();
     let memory = Memory::of(start, &of_agent, &at_mount.harness, conversations);
     memory.correct(&mut uses);
+    memory.mark_races(&mut uses, &signals.load_beginnings());
     memory.correct(&mut at_mount.by_harness);
     uses.extend(accesses.iter().filter_map(change_of_skills));
     uses.extend(accesses.iter().filter_map(runs::of_entry));
@@ -102,14 +109,19 @@ pub(crate) fn derive_pending(
     events.extend(visibility.preloads());
     events.extend(uses);
     events.sort_by_key(|event| event.time);
+    let runs_observed = visibility.runs_observed();
+    let friction = friction::assess(start, &signals, &runs_observed, &mut events);
+    let loads_observed = visibility.loads_observed(&events);
     Derived {
         events,
         unsettled: at_mount.unsettled,
         hook: signals.hook,
-        loads_observed: visibility.loads_observed(),
-        runs_observed: visibility.runs_observed(),
+        loads_observed,
+        runs_observed,
         sees_callers: visibility.sees_callers,
         conversations: conversations.starts(accesses),
+        model: friction::model(&signals),
+        friction,
     }
 }
 

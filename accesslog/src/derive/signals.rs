@@ -7,7 +7,7 @@ use lockmount_skill::SKILL_FILE;
 use super::conversations::{Conversation, Conversations};
 use super::glances::is_glance;
 use super::turns::Turns;
-use crate::{Access, Event, EventKind, Evidence, Hook, Signal, SignalKind, Start, Trigger};
+use crate::{Access, Event, EventKind, Evidence, Hook, Signal, SignalKind, Start, Time, Trigger};
 
 /// A tool call. Two conversations may give their calls the same ids.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -55,6 +55,7 @@ impl<'a> Signals<'a> {
                 | SignalKind::Begun
                 | SignalKind::Resumed
                 | SignalKind::Forked
+                | SignalKind::Loading
                 | SignalKind::Load
                 | SignalKind::Read
                 | SignalKind::Piped
@@ -62,6 +63,11 @@ impl<'a> Signals<'a> {
                 | SignalKind::Missing
                 | SignalKind::Repeat
                 | SignalKind::Nested
+                | SignalKind::Model
+                | SignalKind::ToolError
+                | SignalKind::Interrupted
+                | SignalKind::SeesToolErrors
+                | SignalKind::SeesInterruptions
                 | SignalKind::Unseen => {}
             }
             from_hook.push((access, signal));
@@ -136,6 +142,20 @@ impl<'a> Signals<'a> {
         events
     }
 
+    /// Returns when each load of a body from memory began, by the time at which it was reported.
+    /// If the hook did not see one begin, that is the same time.
+    pub fn load_beginnings(&self) -> HashMap<Time, Time> {
+        let loading = self.of_kind(SignalKind::Loading);
+        let began: HashMap<Call, Time> = loading
+            .filter_map(|(access, signal)| Some((self.call_of(access, signal)?, access.time)))
+            .collect();
+        let beginning = |(access, signal): (&Access, &Signal)| {
+            let time = self.call_of(access, signal).and_then(|call| began.get(&call).copied());
+            (access.time, time.unwrap_or(access.time).min(access.time))
+        };
+        self.of_kind(SignalKind::Load).map(beginning).collect()
+    }
+
     fn call_of(&self, access: &Access, signal: &Signal) -> Option<Call> {
         let conversation = self.conversations.turn_key(self.conversations.of(access));
         signal.call.map(|id| Call { conversation, id })
@@ -153,6 +173,12 @@ impl<'a> Signals<'a> {
 
     fn turns_of(&self, conversation: Option<Conversation>) -> Option<&Turns> {
         self.turns.get(&self.conversations.turn_key(conversation))
+    }
+
+    /// Returns the number of a conversation's latest turn at `time`, if its prompts are known.
+    pub fn turn_at(&self, conversation: Option<Conversation>, time: Time) -> Option<u32> {
+        let begun = self.turns_of(conversation)?.begun_by(time);
+        (begun > 0).then_some(begun as u32)
     }
 
     /// Infers who asked for a reported load.
@@ -188,6 +214,7 @@ fn reported_kind(access: &Access, signal: &Signal) -> Option<EventKind> {
         | SignalKind::Begun
         | SignalKind::Resumed
         | SignalKind::Forked
+        | SignalKind::Loading
         | SignalKind::Piped
         | SignalKind::Ran
         | SignalKind::Turn
@@ -195,6 +222,11 @@ fn reported_kind(access: &Access, signal: &Signal) -> Option<EventKind> {
         | SignalKind::Repeat
         | SignalKind::Nested
         | SignalKind::Unseen
+        | SignalKind::Model
+        | SignalKind::ToolError
+        | SignalKind::Interrupted
+        | SignalKind::SeesToolErrors
+        | SignalKind::SeesInterruptions
         | SignalKind::Garbled
         | SignalKind::Attached
         | SignalKind::Preloaded => None,

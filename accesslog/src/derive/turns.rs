@@ -56,7 +56,8 @@ impl Turns {
         }
     }
 
-    fn begun_by(&self, time: Time) -> usize {
+    /// Counts the turns that had begun by `time`.
+    pub fn begun_by(&self, time: Time) -> usize {
         self.0.partition_point(|turn| turn.began <= time)
     }
 

@@ -69,7 +69,12 @@ impl<'a> Visibility<'a> {
     }
 
     /// Says for each slot whether a load of that skill would have been seen.
-    pub fn loads_observed(&self) -> Vec<bool> {
+    ///
+    /// After a load whose version is not known, that holds for no version of its skill.
+    pub fn loads_observed(&self, events: &[Event]) -> Vec<bool> {
+        let doubtful = events.iter().filter(|event| event.is_version_unknown);
+        let in_doubt: HashSet<SkillKey> =
+            doubtful.filter_map(|load| self.start.skill_in(load.slot?)).collect();
         let mount_sees_loads = self.mount_sees_loads();
         let small_roots = self.roots_that_hide_loads();
         let has_blind_spot = self.signals.of_kind(SignalKind::Unseen).next().is_some();
@@ -78,7 +83,8 @@ impl<'a> Visibility<'a> {
                 && offer.files > 0
                 && !small_roots.iter().any(|root| offer.is_in(*root));
             let is_watched = (self.signals.reports_loads() || shows_at_mount) && !has_blind_spot;
-            known_since.is_some() && self.was_listed(offer) && is_watched && !offer.contested
+            let is_clear = !offer.contested && !in_doubt.contains(&offer.key());
+            known_since.is_some() && self.was_listed(offer) && is_watched && is_clear
         };
         self.start.offers.iter().zip(&self.known_since).map(is_observed).collect()
     }

@@ -37,6 +37,18 @@ pub const FIXES: &str = "fixes";
 /// than this, and the other outcomes from git among those younger than twice this.
 pub const SETTLING_DAYS: u32 = 14;
 
+/// The key of the number of a session's tool calls that failed.
+pub const TOOL_ERRORS: &str = "tool_errors";
+
+/// The key of the number of a session's turns that a person interrupted.
+pub const INTERRUPTIONS: &str = "interruptions";
+
+/// The key of the number of a session's loads that were abandoned.
+pub const ABANDONED_LOADS: &str = "abandoned_loads";
+
+/// The keys of the outcomes that come from a session's [`Friction`](crate::Friction).
+pub const COUNTED: [&str; 3] = [TOOL_ERRORS, INTERRUPTIONS, ABANDONED_LOADS];
+
 /// The words that spreadsheets and programs write for a missing value.
 const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "null", "none", "nan", "-"];
 

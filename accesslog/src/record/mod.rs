@@ -5,6 +5,7 @@
 
 mod access;
 mod commit;
+mod model;
 mod signal;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::access::Root;
 pub use self::access::{Access, Caller, Cause, Egress, EntryRun, Op, Run};
 pub use self::commit::{Commit, LineChange, SeenCommit};
+pub use self::model::{InvalidModelId, ModelId};
 pub use self::signal::{Shown, Signal, SignalKind};
 use crate::{DerivationRules, SessionId, Time};
 

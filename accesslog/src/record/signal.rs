@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Trigger;
+use crate::{ModelId, Trigger};
 
 /// One message from a harness's hook. Its skill and its file are in the access that holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,7 @@ pub struct Signal {
     pub trigger: Option<Trigger>,
     /// A hash of the tool call's id, by which a later signal amends a load. When a conversation
     /// begins or is resumed, it is a hash of the conversation's id, and for a fork of its parent's.
+    /// For a turn or an interruption, it is a hash of the turn's id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<u32>,
     /// A hash of the id of the conversation that it is from, if the harness gives one.
@@ -28,6 +29,9 @@ pub struct Signal {
     /// The code that a script's command ended with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<u8>,
+    /// The model that answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<ModelId>,
 }
 
 /// The size of the text that a tool gave the model.
@@ -56,6 +60,8 @@ pub enum SignalKind {
     Turn,
     /// The turn is over.
     Idle,
+    /// The harness is about to load a skill for this call, and has yet to choose its version.
+    Loading,
     /// The harness gave a skill's body to its model.
     Load,
     /// The harness read a skill's file for its model.
@@ -73,6 +79,16 @@ pub enum SignalKind {
     /// The harness did something that can load skills without the hook seeing which, so the absence
     /// of a load proves nothing.
     Unseen,
+    /// This model has answered the person. A subagent's model is not reported.
+    Model,
+    /// A tool call failed.
+    ToolError,
+    /// A person stopped the model, or refused one of its tool calls.
+    Interrupted,
+    /// The hook would see a tool call fail, so the absence of a [`Self::ToolError`] means none did.
+    SeesToolErrors,
+    /// The hook would see an interruption.
+    SeesInterruptions,
     /// A payload lacked what the profile says that it has.
     Garbled,
     /// A harness has joined a mount, with its hook.
@@ -91,6 +107,7 @@ impl From<SignalKind> for Signal {
             inferred: false,
             shown: None,
             exit_code: None,
+            model: None,
         }
     }
 }

@@ -4,6 +4,7 @@ mod conversations;
 mod derive;
 mod figures;
 mod foreign;
+mod friction;
 #[path = "../../../tests/support/history.rs"]
 pub mod history;
 mod hooked;
@@ -13,6 +14,7 @@ mod lingering;
 mod outcome_files;
 mod properties;
 mod released;
+mod reloads;
 mod resumed;
 mod roots;
 mod summary;

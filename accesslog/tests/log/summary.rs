@@ -49,6 +49,16 @@ const ENCODINGS: &[Encoding] = &[
         usage: "0100030102d00f010403010003f02ed00f0076657203",
         detail: "040001610001620001630001640100017803010104676f6e6576657203",
     },
+    Encoding {
+        menu: concat!(
+            r#"[{"skill":"a","origin":"/skills/a","#,
+            r#""digest":"sha256:6140723120202020202020202020202020202020202020202020202020202020","#,
+            r#""label":"r1","set":"team","is_observed":true,"is_choice":true,"is_name_only":false,"#,
+            r#""in_scope":true,"reads_observed":true,"runs_observed":true,"tokens":20}]"#
+        ),
+        usage: "0100030102d00f010403010003f02ed00f000076657204",
+        detail: "040001610001620001630001640100017803010104676f6e6576657204",
+    },
 ];
 
 /// Returns a session that gives most fields of its summary different values.
@@ -83,7 +93,7 @@ fn answers(log: &Log) -> Value {
     json!({
         "uses": uses(&facts, None, &[By::Version, By::Set], &settings),
         "suggestions": suggest(&facts, &[], &[], &settings, Time::now()),
-        "gaps": gaps(&facts, &Default::default(), "duration", &settings, Time::now()),
+        "gaps": gaps(&facts, &Default::default(), None, &settings, Time::now()),
     })
 }
 

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use lockmount_accesslog::outcome::DURATION;
-
 use super::options::{Format, Scope};
 use super::{output, terminal};
 use crate::error::Result;
@@ -100,15 +98,19 @@ fn print_patches(patches: &[Patch]) -> Result<()> {
 pub struct Gaps {
     #[command(flatten)]
     choice: Choice,
-    /// The outcome that measures friction
-    #[arg(long, value_name = "KEY", default_value = DURATION)]
-    outcome: String,
+    /// The outcome that measures friction [default: duration, tool_errors, interruptions and abandoned_loads]
+    #[arg(long, value_name = "KEY")]
+    outcome: Option<String>,
 }
 
 impl Gaps {
     pub fn run(self, cx: &Context) -> Result<()> {
-        let gaps =
-            advice::gaps(cx, &self.choice.scope.filter(), &self.outcome, &self.choice.pick())?;
+        let gaps = advice::gaps(
+            cx,
+            &self.choice.scope.filter(),
+            self.outcome.as_deref(),
+            &self.choice.pick(),
+        )?;
         self.choice.print(&gaps, "gap")
     }
 }

@@ -182,6 +182,8 @@ fn detail(event: &EventRow) -> String {
             .map(|number| format!("conversation {number}")),
         event.turn.map(|turn| format!("turn {turn}")),
         (is_load && !event.in_lock).then(|| "outside the lock".into()),
+        (event.in_lock && event.digest.is_none()).then(|| "version not known".into()),
+        (event.abandoned == Some(true)).then(|| "abandoned".into()),
         event.tokens.map(|tokens| count(tokens, "token")),
         (event.event == EventKind::SkillScriptRun).then(|| summary::how_run_ended(event)),
         event.egress.as_ref().map(|hosts| match &hosts[..] {

@@ -19,7 +19,7 @@ pub struct Uses {
     skill: Option<String>,
     #[command(flatten)]
     scope: Scope,
-    /// One or more of skill, version, set, harness, repository, host, day, or a label's key
+    /// One or more of skill, version, set, harness, model, repository, host, day, or a label's key
     #[arg(long, value_name = "WHAT", value_delimiter = ',', default_value = "skill")]
     by: Vec<String>,
     /// Only skills offered to 30 sessions in the last 30 days, and never loaded, read or run in any version
@@ -86,6 +86,7 @@ fn shares_a_name(rows: &[Use]) -> bool {
 struct Extras {
     shows_carried: bool,
     shows_used: bool,
+    shows_friction: bool,
 }
 
 impl Extras {
@@ -93,6 +94,10 @@ impl Extras {
         Self {
             shows_carried: rows.iter().any(|row| row.carried > 0),
             shows_used: rows.iter().any(|row| row.used > row.loaded + row.carried),
+            shows_friction: rows.iter().any(|row| {
+                let means = [row.tool_errors_per_session, row.interruptions_per_session];
+                means.into_iter().flatten().any(|mean| mean > 0.0)
+            }),
         }
     }
 }
@@ -118,6 +123,16 @@ fn figures(row: &Use, extras: Extras) -> Vec<(&'static str, String)> {
         ("followed", percent(row.follow_through)),
         ("runs", format!("{}{or_more}", row.script_runs)),
         ("failed", failures(row)),
+    ]);
+    if extras.shows_friction {
+        let mean = |mean: Option<f64>| mean.map_or("-".into(), |mean| format!("{mean:.1}"));
+        figures.extend([
+            ("abandoned", row.abandoned.map_or("-".into(), |count| count.to_string())),
+            ("errors", mean(row.tool_errors_per_session)),
+            ("stops", mean(row.interruptions_per_session)),
+        ]);
+    }
+    figures.extend([
         ("~tokens", rounded(Some(row.tokens_per_session))),
         ("~a load", rounded(row.tokens_per_load)),
     ]);

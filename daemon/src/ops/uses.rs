@@ -91,7 +91,7 @@ fn ensure_labels_exist(keys: &[By], facts: &Facts) -> Result<()> {
             && facts.sessions() > 0
             && !facts.has_label(key)
         {
-            let hint = "group by skill, version, set, harness, repository, host, day, or the key of a --label";
+            let hint = "group by skill, version, set, harness, model, repository, host, day, or the key of a --label";
             return Err(Error::not_found(format!("none of these sessions has a label `{key}`"))
                 .with_hint(hint));
         }

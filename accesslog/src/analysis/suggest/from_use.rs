@@ -101,13 +101,15 @@ fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
-/// Finds the skills that are often missed where they apply, or are nearly always loaded.
+/// Finds the skills that are often missed where they apply, often abandoned, or nearly always loaded.
 pub(super) fn about_load_rates(recent: &RecentUse) -> Vec<Suggestion> {
     let mut all = Vec::new();
     for row in recent.uses_of_current_versions(&[By::Skill]) {
         let Some(skill) = recent.skill_of(&row) else { continue };
         all.extend(if_often_missed(skill, &row, recent.thresholds));
-        all.extend(if_always_loaded(skill, &row, recent));
+        // A skill that people keep stopping must not be given to every session.
+        let if_abandoned = if_often_abandoned(skill, &row, recent.thresholds);
+        all.extend(if_abandoned.or_else(|| if_always_loaded(skill, &row, recent)));
     }
     all
 }
@@ -124,6 +126,26 @@ fn if_often_missed(skill: &OfferedSkill, row: &Use, thresholds: &Thresholds) -> 
             Subject::from(skill).suggest(SuggestionKind::Describe, "", evidence, change);
         Suggestion { weight: in_scope, ..suggestion }
     })
+}
+
+fn if_often_abandoned(
+    skill: &OfferedSkill,
+    row: &Use,
+    thresholds: &Thresholds,
+) -> Option<Suggestion> {
+    let loads = row.abandonable;
+    let abandoned = row.abandoned.filter(|abandoned| {
+        loads >= thresholds.least_sessions
+            && *abandoned as f64 >= thresholds.abandoned_share * loads as f64
+    })?;
+    let evidence = format!(
+        "in {abandoned} of the {loads} sessions in which the model chose it, a person stopped the \
+         turn within a minute, and the skill was not used again"
+    );
+    let change = "its description promises too much: say what it is for, and what it is not for";
+    let suggestion =
+        Subject::from(skill).suggest(SuggestionKind::Describe, "abandoned", evidence, change);
+    Some(Suggestion { weight: loads, ..suggestion })
 }
 
 fn if_always_loaded(skill: &OfferedSkill, row: &Use, recent: &RecentUse) -> Option<Suggestion> {

@@ -27,7 +27,7 @@ pub enum SuggestionKind {
     FixReference,
     /// A skill is not loaded any more, or a trial shows that it does not help.
     Retire,
-    /// A skill is often not loaded where it applies.
+    /// A skill is often not loaded where it applies, or is often loaded and then abandoned.
     Describe,
     /// A skill is nearly always loaded.
     ChangeForm,

@@ -14,6 +14,7 @@ mod protocol;
 pub mod reply;
 mod rule;
 mod shell;
+mod standing;
 #[cfg(test)]
 mod tests;
 mod transcript;
@@ -41,8 +42,8 @@ use crate::error::{Error, Result};
 pub const COMMAND: &str = "__hook";
 
 /// The name of the folder in which the hook keeps state from one event to the next: how far it has
-/// read each transcript, whose subagents it has seen, and which revocations the model has been told
-/// of.
+/// read each transcript, whose subagents it has seen, what it need not send again, and which
+/// revocations the model has been told of.
 pub const NOTES_FOLDER: &str = "notes";
 
 /// The file of the view that holds the [`Config`].
@@ -215,6 +216,7 @@ impl Config {
                 messages.push(message);
             }
         }
+        messages.retain(|message| self.is_news(message));
         Reaction { messages, refusal, conversation }
     }
 

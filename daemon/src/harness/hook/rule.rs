@@ -35,7 +35,7 @@ pub struct Rule {
     /// `skill` or `file`, each of its matches gives a message.
     #[serde(default, rename = "match")]
     matches: BTreeMap<Field, String>,
-    /// Fields of which none may match its regular expression. A field may be absent.
+    /// Fields of which none may match its regular expression. A field may be absent, or a number.
     #[serde(default)]
     unless: BTreeMap<Field, String>,
     /// Fields of which none may hold the path of a file that exists.
@@ -61,6 +61,8 @@ pub struct Rule {
     call: Option<Field>,
     /// The field that names the skill which caused this load. Without it, the rule gives nothing.
     parent: Option<Field>,
+    /// The field that holds a model's id. Without a valid id, the rule gives nothing.
+    model: Option<Field>,
     /// Who asked for the skill, if the payload shows that.
     trigger: Option<Trigger>,
     /// Which skills the rule is limited to.
@@ -202,8 +204,12 @@ impl Rule {
     /// Returns whether a field of `item` matches one of the rule's exceptions.
     fn is_excepted(&self, item: &Value) -> bool {
         let matches = |(name, pattern): (&Field, &String)| {
-            let text = field(item, name).as_str();
-            text.is_some_and(|text| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text)))
+            let is_match = |text: &str| Regex::new(pattern).is_ok_and(|regex| regex.is_match(text));
+            match field(item, name) {
+                Value::String(text) => is_match(text),
+                Value::Number(number) => is_match(&number.to_string()),
+                _ => false,
+            }
         };
         let exists =
             |name: &Field| field(item, name).as_str().is_some_and(|path| Path::new(path).exists());
@@ -258,8 +264,8 @@ impl Rule {
         Some(subjects)
     }
 
-    /// Returns what all the messages for `item` share, or `None` if it lacks the rule's parent
-    /// or its exit code.
+    /// Returns what all the messages for `item` share, or `None` if it lacks the rule's parent,
+    /// its exit code or its model.
     fn template(&self, item: &Value, known: &Known) -> Option<Message> {
         let parent = match &self.parent {
             Some(name) => Some(known.without_prefix(field(item, name).as_str()?).to_owned()),
@@ -267,6 +273,10 @@ impl Rule {
         };
         let exit_code = match &self.exit {
             Some(exit) => Some(exit.code_in(item).filter(|code| !NOT_STARTED.contains(code))?),
+            None => None,
+        };
+        let model = match &self.model {
+            Some(name) => Some(field(item, name).as_str()?.to_owned().try_into().ok()?),
             None => None,
         };
         let signal = Signal {
@@ -277,6 +287,7 @@ impl Rule {
             inferred: self.inferred,
             shown: self.shown(item),
             exit_code,
+            model,
         };
         Some(Message { signal, parent, ..self.send.into() })
     }

@@ -28,7 +28,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::rule::{Rule, field, hash_id};
+use super::standing::Found;
 use super::{Config, MAX_JSON_BYTES, Message, parse};
+use crate::harness::folders::Folder;
 
 /// How long one hook reads one transcript.
 const HOOK_READING_TIME: Duration = Duration::from_millis(500);
@@ -64,6 +66,9 @@ impl Allowance {
 pub struct Transcript {
     /// The fields of a payload that hold a transcript's path.
     files: Vec<String>,
+    /// Where a conversation's transcript is, if few payloads say so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    by_conversation: Option<Location>,
     /// The field of a line that holds its time, in RFC 3339.
     time: String,
     /// Texts of which a line must contain one. Other lines are not parsed, which saves time.
@@ -76,12 +81,32 @@ pub struct Transcript {
     pub rules: Vec<Rule>,
 }
 
+/// The place of transcripts that are at `FOLDER/ID/FILE`, by their conversations' ids.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Location {
+    /// It is written as a user folder is.
+    folder: String,
+    file: String,
+}
+
+impl Location {
+    /// Returns the path of the transcript of a payload's conversation.
+    fn path_for(&self, payload: &Value, config: &Config) -> Option<PathBuf> {
+        let id = field(payload, config.hook.conversation.as_deref()?).as_str()?;
+        let folder = Folder::try_from(self.folder.clone()).ok()?.path().ok()??;
+        Some(folder.join(Path::new(id).file_name()?).join(&self.file))
+    }
+}
+
 impl Transcript {
     /// Returns the messages for the new lines of each transcript that `payload` names.
     pub(super) fn catch_up(&self, payload: &Value, config: &Config) -> Vec<Message> {
-        let paths = self.files.iter().filter_map(|name| field(payload, name).as_str());
+        let named = self.files.iter().filter_map(|name| field(payload, name).as_str());
+        let usual = self.by_conversation.as_ref().and_then(|place| place.path_for(payload, config));
+        let paths = named.map(PathBuf::from).chain(usual);
         let conversation = config.conversation_of(payload);
-        let sources = paths.map(|path| Source { path: path.into(), conversation });
+        let sources = paths.map(|path| Source { path, conversation });
         sources.flat_map(|source| self.read_new(&source, config).unwrap_or_default()).collect()
     }
 
@@ -147,6 +172,7 @@ impl Transcript {
         let mut line = Vec::new();
         let mut messages = Vec::new();
         let mut parent = None;
+        let mut standing = Found::default();
         while !allowance.is_spent() {
             line.clear();
             let length = lines.by_ref().take(MAX_JSON_BYTES).read_until(b'\n', &mut line)? as u64;
@@ -157,7 +183,8 @@ impl Transcript {
             // The pieces of a line that is too long are no JSON, and so give no message.
             let Ok(text) = str::from_utf8(&line) else { continue };
             parent = self.parent_in(text, source).or(parent);
-            let found = self.messages(text, config).unwrap_or_default();
+            let mut found = self.messages(text, config).unwrap_or_default();
+            found.retain(|message| standing.is_news(message));
             allowance.messages = allowance.messages.saturating_sub(found.len());
             messages.extend(found);
         }

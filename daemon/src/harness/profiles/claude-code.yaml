@@ -68,6 +68,8 @@ rules:
   discovers: true
   # It reads a file again after a shell has.
   echo_ms: 1000
+  # It reads its skills again about four seconds after one has changed.
+  reload_ms: 1000
 setup:
   hook:
     # A plugin, because a later `--settings` would replace ours.
@@ -140,6 +142,7 @@ hook:
           trigger: person
     PreToolUse:
       matcher: Skill
+      rules: [{ send: loading, when: { tool_name: Skill }, match: { tool_use_id: . }, call: tool_use_id }]
       refuse:
         rule: { send: load, when: { tool_name: Skill }, match: { tool_input.skill: "^[ /]*(?<skill>\\S+)" } }
         reply:
@@ -175,7 +178,8 @@ hook:
   transcript:
     files: [transcript_path, agent_transcript_path]
     time: timestamp
-    containing: ["Unknown skill: ", unknown_command, " is already loaded above", '"name":"Skill"', <skill-format>]
+    containing: ["Unknown skill: ", unknown_command, " is already loaded above", '"name":"Skill"', <skill-format>,
+      '"role":"assistant"', '"is_error":true', "[Request interrupted by user"]
     forked_from: ['"forkedFrom":{"sessionId":"', '"requestSessionId":"']
     rules:
       # The `skills` of a subagent's definition.
@@ -197,6 +201,21 @@ hook:
         skill: message.content.0.input.skill
         call: message.content.0.id
         parent: attributionSkill
+      - { send: model, when: &answer { type: assistant, isSidechain: false }, model: message.model }
+      # No hook hears of an interruption, or of a call that never started.
+      - { send: sees_tool_errors, when: *answer }
+      - { send: sees_interruptions, when: *answer }
+      - send: tool_error
+        each: message.content
+        when: { is_error: true }
+        unless: { content: "^The user doesn't want to |^\\[Request interrupted by user" }
+      - send: interrupted
+        each: message.content
+        when: { is_error: true }
+        match: { content: "^The user doesn't want to " }
+      - send: interrupted
+        when: { type: user, isSidechain: false }
+        match: { message.content.0.text: '^\[Request interrupted by user' }
 unattended:
   arguments: [--permission-mode, bypassPermissions, -p]
   key: ANTHROPIC_API_KEY

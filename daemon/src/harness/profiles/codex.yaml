@@ -123,7 +123,9 @@ hook:
         - { send: resumed, match: { source: resume|fork|branch }, call: session_id }
     UserPromptSubmit:
       # A subagent's prompts are not a person's turns.
-      rules: [{ send: turn, when: { agent_id: null } }]
+      rules:
+        - { send: turn, when: { agent_id: null }, call: turn_id }
+        - { send: model, when: { agent_id: null }, model: model }
       tell: { hookSpecificOutput: { hookEventName: UserPromptSubmit, additionalContext: "{text}" } }
     PostToolUse:
       tell: { hookSpecificOutput: { hookEventName: PostToolUse, additionalContext: "{text}" } }
@@ -140,7 +142,8 @@ hook:
   transcript:
     files: [transcript_path]
     time: timestamp
-    containing: [<skill>, '"CommandExecution"']
+    containing: [<skill>, '"CommandExecution"', '"turn_context"', '"turn_aborted"', '"status":"failed"',
+      '"output":"unsupported ', '"output":"failed to parse ', '"output":"apply_patch verification failed']
     forked_from: ['"forked_from_id":"']
     rules:
       # Its hook is not told a command's exit code.
@@ -153,6 +156,17 @@ hook:
         when: { type: response_item, payload.role: user }
         match: { payload.content.0.text: '^<skill>\n<name>.*</name>\n<path>(?<file>.*)</path>' }
         trigger: person
+      - { send: sees_tool_errors, when: { type: turn_context } }
+      - { send: sees_interruptions, when: { type: turn_context } }
+      # A command that it has killed has the code -1.
+      - send: tool_error
+        when: { payload.type: item_completed, payload.item.status: failed }
+        unless: { payload.item.exit_code: ^-1$ }
+      # A call that never started has no item.
+      - send: tool_error
+        when: { type: response_item }
+        match: { payload.output: '^(?:unsupported (?:custom tool )?call|failed to parse function|apply_patch verification failed)' }
+      - { send: interrupted, when: { payload.type: turn_aborted, payload.reason: interrupted }, call: payload.turn_id }
 unattended:
   arguments: [exec, --skip-git-repo-check, --dangerously-bypass-approvals-and-sandbox]
   key: CODEX_API_KEY

@@ -147,8 +147,10 @@ hook:
     agentStop: { rules: [{ send: idle, when: { parentAgentId: null } }] }
   transcript:
     files: [transcriptPath]
+    # Only the end of a turn names the file, and an interrupted turn has no end.
+    by_conversation: { folder: "${COPILOT_HOME:-~/.copilot}/session-state", file: events.jsonl }
     time: timestamp
-    containing: ['"context-load"']
+    containing: ['"context-load"', '"assistant.message"', '"success":false', '"exitCode":', '"abort"', denied-interactively]
     rules:
       # The `skills` of a custom agent's definition.
       - send: load
@@ -156,6 +158,17 @@ hook:
         skill: data.name
         file: data.path
         trigger: preload
+      - { send: model, when: &answer { type: assistant.message, agentId: null }, model: data.model }
+      - { send: sees_tool_errors, when: *answer }
+      - { send: sees_interruptions, when: *answer }
+      - send: tool_error
+        when: { type: tool.execution_complete, data.success: false }
+        unless: { data.error.code: ^rejected$ }
+      - send: tool_error
+        when: { type: tool.execution_complete, data.success: true }
+        match: { data.result.content: 'completed with exit code [1-9]\d*>$' }
+      - { send: interrupted, when: { type: abort, agentId: null }, match: { data.reason: ^user_ } }
+      - { send: interrupted, when: { type: permission.completed, data.result.kind: denied-interactively-by-user } }
 unattended:
   # A provider's key, since GitHub's own hosts would be a way out for a skill. It also needs
   # COPILOT_PROVIDER_BASE_URL, COPILOT_MODEL and that host.

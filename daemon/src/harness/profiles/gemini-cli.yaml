@@ -122,16 +122,30 @@ hook:
           folder: [tool_input.dir_path, cwd]
           exit: { field: tool_response.llmContent, pattern: '\nExit Code: (\d+)\nProcess Group PGID: ' }
     AfterAgent: { rules: [{ send: idle }] }
+    # It deletes the transcript of a conversation whose every turn was interrupted.
+    SessionEnd: {}
   transcript:
     files: [transcript_path]
     time: timestamp
-    containing: ['"status":"error"']
+    containing: ['"status":"error"', '"type":"gemini"', Request cancelled.]
     rules:
       - send: missing
         each: toolCalls
         when: { name: activate_skill, status: error }
         match: { resultDisplay: allowed values|not found }
         skill: args.name
+      - { send: model, when: { type: gemini }, model: model }
+      - { send: sees_tool_errors, when: { type: gemini } }
+      - { send: sees_interruptions, when: { type: gemini } }
+      # It writes a call again each time that its answer changes.
+      - { send: tool_error, each: toolCalls, when: { status: error }, call: id }
+      - send: tool_error
+        each: toolCalls
+        when: { name: run_shell_command, status: success }
+        match: { result.0.functionResponse.response.output: '\nExit Code: \d+\nProcess Group PGID: ' }
+        call: id
+      - { send: interrupted, when: { type: info, content: Request cancelled. } }
+      - { send: interrupted, each: toolCalls, when: { status: cancelled } }
 unattended:
   arguments: [--skip-trust, --approval-mode, yolo, -p]
   key: GEMINI_API_KEY

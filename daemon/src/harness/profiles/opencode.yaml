@@ -117,6 +117,9 @@ setup:
           } catch {}
         };
 
+        // `run` rejects what needs a permission by itself, in the words that it has for a person.
+        const isAttended = !process.argv.includes("run");
+
         const refuse = (reason) => {
           if (reason) throw new Error(reason);
         };
@@ -134,7 +137,7 @@ setup:
                 send("conversation", { resumed: earlier?.data?.length !== 0 }, sessionID);
               }
               const synthetic = (parts.length > 0 && parts.every((part) => part.synthetic)) || undefined;
-              const text = send("prompt", { synthetic }, sessionID);
+              const text = send("prompt", { synthetic, model: message.model?.modelID }, sessionID);
               const id = `${parts.at(-1)?.id ?? "prt_"}z`;
               if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
             },
@@ -143,14 +146,22 @@ setup:
             "tool.execute.after": async ({ tool, args, sessionID }, result) => {
               const file = result?.metadata?.dir && `${result.metadata.dir}/SKILL.md`;
               const shell = tool === "bash" ? { output: result?.output, exit: result?.metadata?.exit } : {};
-              const words = send("tool", { tool, args, file, directory, ...shell }, sessionID);
+              // A call of a tool that does not exist becomes one of the tool `invalid`.
+              const failed = tool === "invalid" || shell.exit > 0;
+              const words = send("tool", { tool, args, file, directory, failed, ...shell }, sessionID);
               if (words && typeof result?.output === "string") result.output += `\n\n${words}`;
             },
             event: async ({ event: { type, properties: about } }) => {
               const { info, part } = about ?? {};
               if (type === "session.created" && info?.parentID) subagents.set(info.id, conversationOf(info.parentID));
               if (type === "session.idle" && !subagents.has(about?.sessionID)) send("idle", {}, about?.sessionID);
-              if (part?.tool === "skill" && part.state?.status === "error") send("failure", part.state, part.sessionID);
+              const isAborted = type === "session.error" && about?.error?.name === "MessageAbortedError";
+              if (isAborted && !subagents.has(about.sessionID)) send("abort", {}, about.sessionID);
+              if (part?.type === "tool" && part.state?.status === "error") {
+                const { error, input } = part.state;
+                const name = part.tool === "skill" ? input?.name : undefined;
+                send("failure", { error, input: { name }, part: part.id, isAttended }, part.sessionID);
+              }
             },
           };
         };
@@ -194,7 +205,13 @@ hook:
         - { send: begun, when: { resumed: false }, call: id }
         - { send: resumed, when: { resumed: true }, call: id }
     # The result of a background task comes as a prompt too.
-    prompt: { rules: [{ send: turn, when: { synthetic: null } }], tell: "{text}" }
+    prompt:
+      tell: "{text}"
+      rules:
+        - { send: turn, when: { synthetic: null } }
+        - { send: model, model: model }
+        - { send: sees_tool_errors, match: { model: . } }
+        - { send: sees_interruptions, match: { model: . } }
     skill: { refuse: { rule: { send: load, skill: name }, reply: "{text}" } }
     command:
       refuse: { rule: { send: load, skill: input.command }, reply: "{text}" }
@@ -211,7 +228,14 @@ hook:
         - { send: read, when: { tool: read }, file: args.filePath, lines: args.limit, trigger: model }
         - { send: piped, when: { tool: bash }, command: args.command, folder: [args.workdir, directory], output: output }
         - { send: ran, when: { tool: bash }, command: args.command, folder: [args.workdir, directory], exit: exit }
-    failure: { rules: [{ send: missing, match: { error: not found }, skill: input.name }] }
+        - { send: tool_error, when: { failed: true } }
+    failure:
+      rules:
+        - { send: missing, match: { error: not found, input.name: "" }, skill: input.name }
+        - { send: tool_error, when: { isAttended: false }, match: { error: &rejected ^The user (?:rejected|dismissed) }, call: part }
+        - { send: interrupted, when: { isAttended: true }, match: { error: *rejected } }
+        - { send: tool_error, unless: { error: "^The user (?:rejected|dismissed)|^Tool execution aborted" }, call: part }
+    abort: { rules: [{ send: interrupted }] }
     idle: { rules: [{ send: idle }] }
 unattended:
   arguments: [run, --auto]

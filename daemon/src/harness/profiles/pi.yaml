@@ -78,7 +78,14 @@ setup:
             const parent = context.sessionManager.getHeader?.()?.parentSession?.match(/_([^_/]+)\.jsonl$/)?.[1];
             send("start", { resumed, parent }, context);
           });
+          let model;
           pi.on("message_end", ({ message }, context) => {
+            if (message?.role === "assistant" && message.model !== model) {
+              model = message.model;
+              send("answer", { model }, context);
+            }
+            // This also sees the calls that never started. One that a person has stopped is no failure.
+            if (message?.role === "toolResult" && message.isError && !context.signal?.aborted) send("failure", {}, context);
             if (message?.role !== "user") return;
             const synthetic = machineMade.delete(message.content?.[0]?.text) || undefined;
             send("prompt", { ...message, synthetic }, context);
@@ -92,7 +99,7 @@ setup:
             const text = send("tool", { toolName, input, isError, output, cwd: context.cwd }, context);
             if (text) return { content: [...content, { type: "text", text }] };
           });
-          pi.on("agent_end", (_, context) => send("idle", {}, context));
+          pi.on("agent_end", ({ messages }, context) => send("idle", { reason: messages?.at(-1)?.stopReason }, context));
         }
     arguments: [-e, "{{ folder }}/lockmount.js"]
   preload:
@@ -146,7 +153,13 @@ hook:
           folder: [cwd]
           exit: { field: output, pattern: 'Command exited with code (\d+)$' }
       tell: "{text}"
-    idle: { rules: [{ send: idle }] }
+    answer:
+      rules:
+        - { send: model, model: model }
+        - { send: sees_tool_errors, match: { model: . } }
+        - { send: sees_interruptions, match: { model: . } }
+    failure: { rules: [{ send: tool_error }] }
+    idle: { rules: [{ send: interrupted, when: { reason: aborted } }, { send: idle }] }
 unattended:
   arguments: [-p]
   key: ANTHROPIC_API_KEY

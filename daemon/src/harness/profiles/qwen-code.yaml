@@ -52,6 +52,7 @@ rules:
   mount_sees_loads: false
   hook_sees_loads: true
   discovers: true
+  reload_ms: 1000
 setup:
   hook:
     files:
@@ -102,6 +103,7 @@ hook:
         reply: { decision: block, reason: "{text}" }
     PreToolUse:
       matcher: ^skill$
+      rules: [{ send: loading, when: { tool_name: skill }, match: { tool_use_id: . }, call: tool_use_id }]
       refuse:
         rule: { send: load, when: { tool_name: skill }, skill: tool_input.skill }
         reply:
@@ -141,13 +143,17 @@ hook:
   transcript:
     files: [transcript_path, agent_transcript_path]
     time: timestamp
-    containing: [" not found."]
+    containing: [" not found.", '"type":"assistant"', '"status":"error"']
     forked_from: ['"forkedFrom":{"sessionId":"']
     rules:
       - send: missing
         each: message.parts
         when: { functionResponse.name: skill }
         match: { functionResponse.response.error: '^Skill "(?<skill>[^"]+)" not found' }
+      - { send: model, when: { type: assistant, isSidechain: null }, model: model }
+      # It leaves no trace of an interruption that comes while the model answers, so none is counted.
+      - { send: sees_tool_errors, when: { type: assistant } }
+      - { send: tool_error, when: { type: tool_result, toolCallResult.status: error } }
 unattended:
   # It has no usual model, so it also needs OPENAI_BASE_URL, OPENAI_MODEL and that host.
   arguments: [--approval-mode, yolo, -p]

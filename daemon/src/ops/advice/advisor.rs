@@ -106,7 +106,7 @@ impl Advisor {
     pub fn gaps(
         &self,
         facts: &Facts,
-        friction: &str,
+        friction: Option<&str>,
         settings: &Settings,
         now: Time,
     ) -> Vec<Suggestion> {

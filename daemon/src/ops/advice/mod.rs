@@ -7,7 +7,7 @@ mod patch;
 use std::path::Path;
 
 use lockmount_accesslog::analysis::{Filter, Suggestion};
-use lockmount_accesslog::outcome::{DURATION, EXIT_CODE};
+use lockmount_accesslog::outcome::{COUNTED, DURATION, EXIT_CODE};
 use lockmount_accesslog::{HtmlReport, Log, Time};
 use lockmount_store::save;
 use serde::Serialize;
@@ -68,23 +68,24 @@ pub fn suggestions(cx: &Context, filter: &Filter, pick: &Pick) -> Result<Advice>
 }
 
 /// Finds where a skill is missing. `friction` is the outcome that shows where work goes badly.
+/// Without one, the duration and each count of friction are looked at.
 #[tracing::instrument(level = "debug", skip_all)]
-pub fn gaps(cx: &Context, filter: &Filter, friction: &str, pick: &Pick) -> Result<Advice> {
+pub fn gaps(cx: &Context, filter: &Filter, friction: Option<&str>, pick: &Pick) -> Result<Advice> {
     let log = log::open_for(cx, filter)?;
     let advisor = Advisor::new(cx)?;
     let facts = log.summaries().all_facts(filter)?;
-    let friction = known_outcome(friction, &facts)?;
+    let friction = friction.map(|name| known_outcome(name, &facts)).transpose()?;
     let settings = cx.home.config()?.analysis;
-    if settings.direction(&friction).is_none() {
+    if let Some(friction) = friction.as_ref().filter(|key| settings.direction(key).is_none()) {
         let hint = format!(
             "put `outcomes: {{{friction}: lower}}`, or `higher`, in the home's config.yaml"
         );
         return Err(Error::invalid(format!("which way `{friction}` is better is not known"))
             .with_hint(hint));
     }
-    let all = advisor.gaps(&facts, &friction, &settings, end_of(filter));
+    let all = advisor.gaps(&facts, friction.as_deref(), &settings, end_of(filter));
     let picked = pick.among(&log, all.clone())?;
-    if is_whole_log(filter) && friction == DURATION {
+    if is_whole_log(filter) && friction.is_none() {
         webhooks::announce_gaps(cx, &undismissed(&log, all)?);
     }
     Ok(with_patches(picked, &advisor))
@@ -104,7 +105,8 @@ pub fn report(cx: &Context, filter: &Filter, outcome: Option<&str>, file: &Path)
     let advisor = Advisor::new(cx)?;
     let settings = cx.home.config()?.analysis;
     let facts = log.summaries().all_facts(filter)?;
-    let recorded = facts.outcomes().into_iter().filter(|key| ![DURATION, EXIT_CODE].contains(key));
+    let is_built_in = |key: &&str| [DURATION, EXIT_CODE].contains(key) || COUNTED.contains(key);
+    let recorded = facts.outcomes().into_iter().filter(|key| !is_built_in(key));
     let usual = recorded.min_by_key(|key| settings.direction(key).is_none()).unwrap_or(DURATION);
     let end = end_of(filter);
     let report = HtmlReport {
@@ -113,7 +115,7 @@ pub fn report(cx: &Context, filter: &Filter, outcome: Option<&str>, file: &Path)
         descriptions: &advisor.descriptions(),
         outcome: &known_outcome(outcome.unwrap_or(usual), &facts)?,
         suggestions: &undismissed(&log, advisor.suggestions(&facts, &settings, end)?)?,
-        gaps: &undismissed(&log, advisor.gaps(&facts, DURATION, &settings, end))?,
+        gaps: &undismissed(&log, advisor.gaps(&facts, None, &settings, end))?,
         scope: &scope_in_words(filter),
     };
     save(file, report.html()?).with_context(|| format!("cannot write {}", file.display()))?;

@@ -3,7 +3,6 @@
 use std::thread;
 
 use lockmount_accesslog::analysis::Filter;
-use lockmount_accesslog::outcome::DURATION;
 use lockmount_skill::clock;
 use lockmount_store::outbox::{Duty, Message, Outbox};
 use serde::Serialize;
@@ -87,7 +86,7 @@ fn look_for_advice(cx: &Context, endpoints: &[Endpoint]) {
         cx.notices.warn(error.context("cannot look for suggestions"));
     }
     if is_wanted(EventType::GAP_OPENED)
-        && let Err(error) = advice::gaps(cx, &whole_log, DURATION, &Pick::Open)
+        && let Err(error) = advice::gaps(cx, &whole_log, None, &Pick::Open)
     {
         cx.notices.warn(error.context("cannot look for gaps"));
     }

@@ -196,8 +196,7 @@ fn each_whole_line_of_a_transcript_is_read_once_unless_it_predates_the_session()
     assert_eq!(stop(), ["Idle"]);
 
     fixture.append("transcript", &unknown_skill_line(2999, "late"));
-    let late: Vec<_> =
-        fixture.config.clone().last_messages(&Default::default()).iter().map(describe).collect();
+    let late = describe_uses(&fixture.config.clone().last_messages(&Default::default()));
     assert_eq!(late, ["Missing late dated"]);
 }
 
@@ -211,8 +210,7 @@ fn a_transcript_that_is_created_after_its_hook_is_read_once() {
     assert_eq!(stop("$HOME/before-the-next"), ["Missing early dated", "Idle"]);
 
     fixture.append("after-the-last", &unknown_skill_line(2999, "late"));
-    let late: Vec<_> =
-        fixture.config.clone().last_messages(&Default::default()).iter().map(describe).collect();
+    let late = describe_uses(&fixture.config.clone().last_messages(&Default::default()));
     assert_eq!(late, ["Missing late dated"]);
 }
 
@@ -225,7 +223,7 @@ fn a_long_transcript_is_read_to_its_end_past_a_line_that_is_too_long() {
     file.set_len(super::super::MAX_JSON_BYTES + 10).unwrap();
     fixture.append("transcript", &format!("\n{}", unknown_skill_line(2999, "late").repeat(1500)));
     let late = fixture.config.clone().last_messages(&Default::default());
-    assert_eq!(Vec::from_iter(late.iter().map(describe)), ["Missing late dated"; 1500]);
+    assert_eq!(describe_uses(&late), ["Missing late dated"; 1500]);
 }
 
 #[test]

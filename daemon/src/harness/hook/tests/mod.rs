@@ -3,12 +3,14 @@
 //! [`recordings`] replays what the real harnesses sent. [`events`] has the payloads that the
 //! recordings lack, [`bad_input`] those that no harness should send, and [`replies`] the answers
 //! about revoked skills. [`conversations`] checks which conversation a message is said to be from,
-//! and [`commands`] what is read from a shell command.
+//! [`commands`] what is read from a shell command, and [`friction`] the model, the failures and the
+//! interruptions.
 
 mod bad_input;
 mod commands;
 mod conversations;
 mod events;
+mod friction;
 mod recordings;
 mod replies;
 
@@ -16,7 +18,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 
-use lockmount_accesslog::Time;
+use lockmount_accesslog::{SignalKind, Time};
 use lockmount_skill::yaml;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -77,16 +79,36 @@ impl Fixture {
         file.write_all(self.expand(text).as_bytes()).unwrap();
     }
 
-    /// Returns the messages for an event, each as [`describe`] words it.
-    fn send_text(&self, event: &str, payload: &str) -> Vec<String> {
+    fn react(&self, event: &str, payload: &str) -> Vec<Message> {
         let reaction = self.config.react(event, &self.expand(payload), &self.status);
         assert_eq!(reaction.refusal, None, "{event}");
-        reaction.messages.iter().map(describe).collect()
+        reaction.messages
+    }
+
+    /// Returns the messages for an event, but for those about friction.
+    fn send_text(&self, event: &str, payload: &str) -> Vec<String> {
+        describe_uses(&self.react(event, payload))
     }
 
     fn send(&self, event: &str, payload: Value) -> Vec<String> {
         self.send_text(event, &payload.to_string())
     }
+}
+
+fn is_about_friction(message: &Message) -> bool {
+    matches!(
+        message.signal.kind,
+        SignalKind::Model
+            | SignalKind::ToolError
+            | SignalKind::Interrupted
+            | SignalKind::SeesToolErrors
+            | SignalKind::SeesInterruptions
+    )
+}
+
+/// Words the messages that are not about friction.
+fn describe_uses(messages: &[Message]) -> Vec<String> {
+    messages.iter().filter(|message| !is_about_friction(message)).map(describe).collect()
 }
 
 /// Words every field of a message that is set, as in `Read probe-01/guide.md by Model`.
@@ -103,6 +125,7 @@ fn describe(message: &Message) -> String {
         signal.call.map(|call| format!(" #{call:08x}")),
         signal.shown.map(|shown| format!(" {} lines", shown.lines)),
         signal.exit_code.map(|code| format!(" exit {code}")),
+        signal.model.as_ref().map(|model| format!(" {}", model.as_str())),
         signal.inferred.then(|| " inferred".into()),
         outside.then(|| " outside".into()),
         time.map(|_| " dated".into()),

@@ -6,7 +6,7 @@
 
 use super::*;
 
-const TRACES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/traces");
+pub(super) const TRACES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/traces");
 
 /// Returns all the messages for a harness's recording, in order.
 fn replay(harness: &str) -> Vec<String> {
