@@ -2,7 +2,8 @@
 //!
 //! A skill has a [`SkillName`] and lives at an [`Origin`]. Each of its versions is known by the
 //! [`Digest`] of its [`Manifest`], and is in a [`State`]. [`Frontmatter`] reads a `SKILL.md`, a
-//! [`Bundle`] holds a whole skill in memory, and [`lint`] finds what is wrong with one.
+//! [`Bundle`] holds a whole skill in memory, and [`lint`] finds what is wrong with one. [`rank`] says
+//! which skills suit a task.
 //!
 //! This crate opens no database and starts no process.
 #![warn(missing_docs)]
@@ -27,6 +28,7 @@ mod name;
 mod note;
 mod origin;
 mod placeholders;
+pub mod rank;
 mod regular_file;
 mod repair;
 mod rewrite;

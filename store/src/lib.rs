@@ -7,6 +7,7 @@
 //! | --- | --- |
 //! | [`add`] | Stores the skills in folders, which [`folder`] finds and reads |
 //! | [`own`] | Takes snapshots of a user's own skills, whatever state they are in |
+//! | [`search`] | Ranks stored skills for a task |
 //! | [`diff`] | Compares the files of two versions |
 //! | [`arrival`] | Stores skills that were fetched, each with a signed record of how it came |
 //! | [`observed`], [`evaluated`] | Sign what a version did in the sandbox, and in its evals |
@@ -51,6 +52,7 @@ pub mod rollout;
 mod roster;
 mod ruling;
 pub mod scratch;
+pub mod search;
 pub mod statement;
 mod store;
 mod timestamp;

@@ -88,6 +88,7 @@ pub fn erase(store: &Store, lease: &SoleLease, digests: &[Digest]) -> Result<()>
     // This needs no manifest of a purged version, which may be damaged or gone.
     let stored = store.versions()?.into_iter().map(|version| version.digest).collect();
     collect::collect(store, lease, &stored, false)?;
+    crate::search::erase(store)?;
     purges.rewrite_database()?;
     store.registry.write(|| digests.iter().try_for_each(|digest| purges.mark_erased(digest)))
 }

@@ -12,6 +12,7 @@ pub mod history;
 mod log;
 mod open;
 mod sandbox;
+mod search;
 mod session;
 mod wrapped;
 
@@ -145,8 +146,10 @@ fn measure(mut words: Vec<String>) {
     words.retain(|word| !word.starts_with('-'));
     let bench = Bench { root: tempfile::tempdir().unwrap(), words };
     println!("| Work | lockmount | Ratio | Must | Goal |\n| --- | --: | --- | --- | --- |");
-    // The other groups share a large tree of skills, which these two do not need.
-    let needs_no_tree = |word: &String| word.starts_with(growth::GROUP) || word == sandbox::GROUP;
+    // The other groups share a large tree of skills, which these three do not need.
+    let needs_no_tree = |word: &String| {
+        word.starts_with(growth::GROUP) || [sandbox::GROUP, search::GROUP].contains(&word.as_str())
+    };
     if bench.words.is_empty() || !bench.words.iter().all(needs_no_tree) {
         session::measure(&bench);
         open::measure(&bench);
@@ -155,5 +158,6 @@ fn measure(mut words: Vec<String>) {
         log::measure(&bench);
     }
     sandbox::measure(&bench);
+    search::measure(&bench);
     growth::measure(&bench);
 }

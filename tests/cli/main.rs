@@ -66,6 +66,7 @@ mod rollouts;
 mod run;
 mod sandbox;
 mod scoped;
+mod search;
 mod secrets;
 mod services;
 mod sets;

@@ -1,6 +1,7 @@
 //! Tests on skills from public repositories. `LOCKMOUNT_REAL_SKILLS` names a folder that holds
 //! them, with an `expected.jsonl` of each one's `path`, `name` and `description`.
 
+mod routing;
 #[path = "../support/mod.rs"]
 pub mod support;
 

@@ -33,6 +33,7 @@ mod remotes;
 mod rollouts;
 mod run;
 mod sandbox;
+mod search;
 mod sources;
 mod summary;
 mod terminal;
@@ -118,6 +119,8 @@ enum Command {
     Check(check::Check),
     /// List the versions in the store
     List(versions::List),
+    /// Find the skills that suit a task, in the store or in a lock
+    Search(search::Search),
     /// Show one version of a skill
     Show(versions::Show),
     /// Show what changed between two versions of a skill
@@ -252,6 +255,7 @@ impl Command {
             | Self::Collect(_)
             | Self::Doctor(_) => true,
             Self::Source(command) => command.starts_home(),
+            Self::Search(command) => command.starts_home(),
             Self::Verify(command) => command.is_of_checkout(),
             Self::Refresh(_)
             | Self::Sandbox(_)
@@ -337,6 +341,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Lint(command) => command.run(&without_home()),
         Command::Check(command) => command.run(&without_home()),
         Command::List(command) => done(command.run(&cx()?, Edits::Store)),
+        Command::Search(command) => done(command.run(&cx()?)),
         Command::Show(command) => done(command.run(&cx()?)),
         Command::Diff(command) => done(command.run(&cx()?)),
         Command::Checkout(command) => done(command.run(&cx()?)),

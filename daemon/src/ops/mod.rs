@@ -34,6 +34,7 @@ pub mod records;
 pub mod remotes;
 pub mod rollouts;
 pub mod sandbox;
+pub mod search;
 mod select;
 pub mod sessions;
 pub mod shipping;

@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-use lockmount_skill::lint::Overlaps;
+use lockmount_skill::rank::Overlaps;
 use lockmount_skill::{Origin, look};
 
 use super::result::{MAX_FINDINGS, count};

@@ -1,6 +1,7 @@
 //! Warns of skills whose descriptions compete for a model's choice.
 
-use super::{Finding, Linted, Overlaps, codes};
+use super::{Finding, Linted, codes};
+use crate::rank::Overlaps;
 
 /// Warns of each skill that competes with an earlier one. A model never chooses a manual skill.
 pub(super) fn find(skills: &[Linted]) -> Vec<Finding> {

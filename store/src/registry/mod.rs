@@ -20,6 +20,7 @@ mod purges;
 mod remotes;
 mod rollouts;
 mod rulings;
+mod searched;
 mod sources;
 #[cfg(test)]
 mod tests;

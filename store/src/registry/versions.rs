@@ -366,7 +366,7 @@ fn drop_second_spellings(versions: &mut Vec<Version>) {
     versions.retain(|version| version.history.is_head || seen.insert(key(version)));
 }
 
-fn read(row: &Row) -> rusqlite::Result<Version> {
+pub(super) fn read(row: &Row) -> rusqlite::Result<Version> {
     Ok(Version {
         name: row.parsed("name")?,
         origin: row.parsed("origin")?,

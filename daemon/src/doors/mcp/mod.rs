@@ -5,7 +5,6 @@ mod entries;
 mod handler;
 mod http;
 mod pages;
-mod search;
 mod tools;
 mod uri;
 

@@ -3,12 +3,12 @@
 use lockmount_accesslog::analysis::{By, Filter, uses};
 use lockmount_accesslog::{Log, Time, Trigger};
 use lockmount_skill::SKILL_FILE;
+use lockmount_skill::rank::{Document, Index, Query};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
 use super::client::{Accept, Client, ReadFile, Refusal};
 use super::pages::{self, Page};
-use super::search;
 use crate::doors::ServedSkill;
 use crate::text::one_line;
 
@@ -49,8 +49,8 @@ pub(super) fn describe_all(has_uses: bool) -> Vec<Tool> {
         ),
         describe(
             SEARCH,
-            "Find skills by words in their names and descriptions.",
-            json!({"query": text("A few words")}),
+            "Find the skills that suit a task, the best first.",
+            json!({"query": text("The task, or a few words")}),
             &["query"],
         ),
     ];
@@ -117,11 +117,12 @@ fn list(client: &Client, arguments: &Value) -> Result<String, Refusal> {
 fn search(client: &Client, arguments: &Value) -> Result<String, Refusal> {
     let query = text_argument(arguments, "query")?;
     let skills = skills_for_model(client)?;
-    let mut found = search::rank(&skills, query);
+    let index = Index::of(skills.iter().map(|skill| Document::of(&skill.name, &skill.frontmatter)));
+    let hits = index.search(&Query::new(query)).into_iter().take(MAX_FOUND);
+    let found: Vec<_> = hits.map(|hit| &skills[hit.position]).collect();
     if found.is_empty() {
         return Ok("No skill has those words; skills_list has them all.".into());
     }
-    found.truncate(MAX_FOUND);
     Ok(catalog(client, &found, 1)?.content)
 }
 

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use lockmount_skill::lint::{Finding, Overlaps, Severity};
+use lockmount_skill::lint::{Finding, Severity};
+use lockmount_skill::rank::Overlaps;
 use lockmount_skill::{Note, SKILL_FILE};
 
 use super::entries::Names;

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use lockmount_lockfile::{Lock, ResolveError, Set};
-use lockmount_skill::lint::{Finding, Overlaps, Severity};
+use lockmount_skill::lint::{Finding, Severity};
+use lockmount_skill::rank::Overlaps;
 use lockmount_skill::{Activation, Digest, Note};
 
 use super::collisions;

@@ -11,7 +11,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
-use crate::pattern;
+use super::words::{Splitter, Word};
 
 /// The percentage of their words that two descriptions must have in common to overlap.
 const MIN_SHARED_PERCENT: usize = 70;
@@ -44,11 +44,13 @@ struct Placement {
 impl Overlaps {
     /// Indexes `descriptions`.
     pub fn of<'a>(descriptions: impl IntoIterator<Item = &'a str>) -> Self {
-        let split: Vec<_> = descriptions.into_iter().map(distinct_words).collect();
+        let mut splitter = Splitter::default();
+        let split: Vec<_> =
+            descriptions.into_iter().map(|text| distinct_words(&mut splitter, text)).collect();
         let ranks = rank_by_rarity(&split);
         let descriptions: Vec<_> = split
             .iter()
-            .map(|words| Words::new(words.iter().map(|word| ranks[word.as_str()]).collect()))
+            .map(|words| Words::new(words.iter().map(|word| ranks[word]).collect()))
             .collect();
         let mut by_word = vec![BTreeMap::<_, Vec<_>>::new(); ranks.len()];
         for (position, words) in descriptions.iter().enumerate() {
@@ -130,20 +132,15 @@ fn is_enough(shared: usize, total: usize) -> bool {
     shared > 0 && shared * 100 >= (total - shared) * MIN_SHARED_PERCENT
 }
 
-/// Splits a description into words, in lower case and without a plural's `s`. In scripts that do
-/// not space their words, each character is a word.
-fn distinct_words(description: &str) -> BTreeSet<String> {
-    let word = pattern!(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\w&&[^\p{Han}]]+");
-    let description = description.to_lowercase();
-    let words = word.find_iter(&description);
-    words.map(|word| word.as_str().trim_end_matches('s').to_owned()).collect()
+fn distinct_words(splitter: &mut Splitter, description: &str) -> BTreeSet<Word> {
+    splitter.words(description, usize::MAX).into_iter().collect()
 }
 
 /// Numbers all words from 0, starting with the one that the fewest descriptions have.
-fn rank_by_rarity(descriptions: &[BTreeSet<String>]) -> HashMap<&str, usize> {
-    let mut counts = HashMap::<&str, usize>::new();
+fn rank_by_rarity(descriptions: &[BTreeSet<Word>]) -> HashMap<Word, usize> {
+    let mut counts = HashMap::<Word, usize>::new();
     for word in descriptions.iter().flatten() {
-        *counts.entry(word).or_default() += 1;
+        *counts.entry(*word).or_default() += 1;
     }
     let mut words: Vec<_> = counts.into_iter().collect();
     words.sort_unstable_by_key(|&(word, count)| (count, word));
@@ -157,8 +154,8 @@ mod tests {
     use super::*;
 
     fn overlap_by_definition(left: &str, right: &str) -> bool {
-        let left = distinct_words(left);
-        let right = distinct_words(right);
+        let left = distinct_words(&mut Splitter::default(), left);
+        let right = distinct_words(&mut Splitter::default(), right);
         let in_both = left.intersection(&right).count();
         in_both > 0 && in_both as f64 >= 0.7 * left.union(&right).count() as f64
     }
