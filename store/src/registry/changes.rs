@@ -28,7 +28,7 @@ pub enum Change {
     /// A version was added, synced or imported in this home.
     Arrived(Arrived),
     /// A decision was made or pulled. It comes with its version's origin, if the home knows that.
-    Decided(Decision, Option<Origin>),
+    Decided(Box<Decision>, Option<Origin>),
 }
 
 /// A version that `add`, `source sync` or `import` has brought, or that `import` has judged again.
@@ -148,7 +148,8 @@ impl Store {
             let mut rows = decisions.query(params![start.decision, limit])?;
             while let Some(row) = rows.next()? {
                 end.decision = row.get("id")?;
-                changes.push(Change::Decided(read_decision(row)?, row.parsed_or_null("found_at")?));
+                let decision = Box::new(read_decision(row)?);
+                changes.push(Change::Decided(decision, row.parsed_or_null("found_at")?));
             }
             Ok(())
         })?;
