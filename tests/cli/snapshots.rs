@@ -266,7 +266,7 @@ fn the_log() {
         lockmount suggestions --until 2027-01-01 --patch
         lockmount suggestions none
         lockmount gaps --until 2027-01-01
-        lockmount gaps --outcome fixes
+        lockmount outcome two stars=3 2> /dev/null; lockmount gaps --outcome stars; lockmount outcome two stars= 2> /dev/null
         lockmount report --output report.html
         lockmount export --view offers --format csv
         lockmount export --view outcomes --since 2020-01-01 --until 2100-01-01

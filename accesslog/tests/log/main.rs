@@ -78,7 +78,7 @@ fn ship(from: &Log, to: &Log) {
     let outbox = from.outbox();
     while outbox.pack("bucket", "other-host").unwrap() > 0 {
         let parcel = outbox.next_parcel("bucket").unwrap().unwrap();
-        let files = parcel.files.try_into().unwrap();
+        let files = parcel.files;
         to.inbox("bucket").enter(&parcel.batch, files, None, &Default::default()).unwrap();
         outbox.mark_delivered(&parcel.batch).unwrap();
     }
