@@ -56,7 +56,9 @@ pub use record::{
     Offer, Op, Record, Refresh, Run, Shown, Signal, SignalKind, Start,
 };
 pub use record::{Commit, LineChange, SeenCommit};
-pub use report::HtmlReport;
+pub use report::{
+    Answer, HtmlReport, Outlook, ReportPage, Revocation, RolloutNews, RolloutStage, Statement, Tone,
+};
 pub use rules::{Accessor, DerivationRules, LoadPattern, Shows};
 pub use session_id::SessionId;
 pub use time::{Period, Time};

@@ -181,17 +181,6 @@ fn gaps_are_missing_names_and_friction_that_no_skill_eases() {
 }
 
 #[test]
-fn a_report_can_be_made_of_no_session_of_one_and_of_many() {
-    let s = Scratch::with(&["a"]);
-    let page = || s.sh("lockmount report -o report.html; cat report.html").ok();
-    assert_has!(page(), "No session with a skill is on record");
-    s.inside("cat $S/a/SKILL.md").ok();
-    assert_has!(page(), "<b>1 of 1</b>observed skills were used", "About a.", "No trial has run");
-    enter(&s.root.join("home"), crate::support::history::team());
-    assert_has!(page(), "<b>retry-budget</b>", "points (95%: ");
-}
-
-#[test]
 fn a_trial_is_left_alone_unless_it_names_a_revoked_version() {
     let s = stocked();
     s.write("home/sets/default.yaml", "skills:\n  - {use: a@r1, trial: {id: new, share: 50, version: r2}}\n  - {use: b, trial: {id: at-all, share: 50}}\n");
@@ -202,11 +191,4 @@ fn a_trial_is_left_alone_unless_it_names_a_revoked_version() {
     assert_eq!(s.rows(got_another), ["0"]);
     s.sh("lockmount yank a@r2; lockmount yank b").ok();
     assert_eq!(found(&s, "suggestions"), ["security a", "security b"]);
-}
-
-#[test]
-fn a_report_draws_no_conclusion_from_unobserved_sessions() {
-    let s = Scratch::with(&["a"]);
-    let page = s.sh("lockmount run --skills skills --harness claude-code --no-hooks -- true; lockmount report -o page; cat page").ok();
-    assert!(!page.contains("skills were used") && !page.contains("loaded a skill"));
 }

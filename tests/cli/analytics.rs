@@ -107,9 +107,8 @@ fn a_skill_that_is_only_run_shows_as_used_and_its_failures_as_unknown() {
     crate::assert_has!(s.sh("lockmount uses").ok(), " USED ", " unknown ");
     crate::assert_has!(
         s.sh("lockmount report -o report.html; cat report.html").ok(),
-        "1 of 2</b>observed skills were used",
-        "used in 31",
-        "unknown of 31"
+        "2 skills, 1 of them seen in use",
+        "<b>idle was never used.</b>"
     );
 }
 

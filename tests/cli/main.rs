@@ -59,6 +59,7 @@ mod records;
 mod released;
 mod remote;
 mod replay;
+mod report;
 mod repository;
 mod review;
 mod revocation;

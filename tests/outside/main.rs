@@ -19,6 +19,7 @@ mod open;
 mod packaging;
 mod programs;
 mod record;
+mod report;
 mod resume;
 mod sandbox;
 mod sidecar;

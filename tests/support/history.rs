@@ -249,7 +249,7 @@ pub fn team() -> Vec<Story> {
         }
         story.outcome(
             "merged",
-            dice.falls(0.75 + 0.09 * f64::from(is_treated) - 0.35 * f64::from(is_hard)),
+            dice.falls(0.72 + 0.15 * f64::from(is_treated) - 0.35 * f64::from(is_hard)),
         );
         story
     };

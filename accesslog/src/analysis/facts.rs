@@ -35,6 +35,7 @@ pub struct Facts {
 
 /// One session of [`Facts`].
 #[derive(Debug)]
+#[cfg_attr(test, derive(Default))]
 pub(crate) struct SessionFacts {
     /// Its row id in the log.
     pub id: i64,
@@ -152,10 +153,6 @@ impl SessionFacts {
     pub fn has_loaded(&self, slot: usize) -> bool {
         let found = self.usage.binary_search_by_key(&slot, |usage| usage.slot);
         found.is_ok_and(|index| self.usage[index].is_loaded())
-    }
-
-    pub fn has_loaded_any(&self) -> bool {
-        self.loaded_slots().next().is_some()
     }
 }
 

@@ -233,7 +233,7 @@ impl Measure<'_> {
 }
 
 /// Lists the labels whose recent sessions go far worse than usual, with no skill that helps them.
-fn frictions(facts: &Facts, outcome: &str, settings: &Settings, now: Time) -> Vec<Suggestion> {
+pub fn frictions(facts: &Facts, outcome: &str, settings: &Settings, now: Time) -> Vec<Suggestion> {
     let Some(direction) = settings.direction(outcome) else { return Vec::new() };
     let thresholds = &settings.thresholds;
     let days = thresholds.gap_days;

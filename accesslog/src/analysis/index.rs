@@ -3,7 +3,7 @@
 //! Advice and the report ask about one skill after another. A search of all sessions for each skill
 //! would cost the square of the log's size.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use lockmount_skill::{Digest, Origin};
 
@@ -69,6 +69,28 @@ impl<'a> Offers<'a> {
     }
 }
 
+/// Which sessions were offered each version.
+pub struct OfferedVersions<'a> {
+    /// The menus that have each version.
+    menus: HashMap<&'a Digest, Vec<usize>>,
+    /// How many sessions have each menu.
+    sessions: Vec<u64>,
+}
+
+impl OfferedVersions<'_> {
+    /// Returns whether any session was offered this version.
+    pub fn has(&self, digest: &Digest) -> bool {
+        self.menus.contains_key(digest)
+    }
+
+    /// Counts the sessions that were offered at least one of these versions.
+    pub fn sessions_with_any<'d>(&self, digests: impl Iterator<Item = &'d Digest>) -> u64 {
+        let menus: HashSet<_> =
+            digests.filter_map(|digest| self.menus.get(digest)).flatten().collect();
+        menus.into_iter().map(|menu| self.sessions[*menu]).sum()
+    }
+}
+
 /// The trial arms of all sessions, and the versions that they name.
 #[derive(Debug, Default)]
 pub(crate) struct Trials {
@@ -118,6 +140,26 @@ pub(super) struct TrialKey<'a> {
 }
 
 impl Facts {
+    /// Counts the trials, each once for every pair of versions that it has had.
+    pub fn trial_count(&self) -> usize {
+        self.trials().arms.keys().map(|origin| self.trials_of(origin).len()).sum()
+    }
+
+    /// Indexes the sessions by the versions that they were offered.
+    pub fn offered_versions(&self) -> OfferedVersions<'_> {
+        let mut menus = HashMap::<_, Vec<_>>::new();
+        for (menu, items) in self.menus.iter().enumerate() {
+            for digest in items.iter().filter_map(|item| item.digest.known()) {
+                menus.entry(digest).or_default().push(menu);
+            }
+        }
+        let mut sessions = vec![0; self.menus.len()];
+        for session in &self.sessions {
+            sessions[session.menu] += 1;
+        }
+        OfferedVersions { menus, sessions }
+    }
+
     fn trials(&self) -> &Trials {
         self.trials.get_or_init(|| Trials::of(self))
     }

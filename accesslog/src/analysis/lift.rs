@@ -13,7 +13,7 @@ use super::{Direction, Estimate, Facts, Sample};
 use crate::Lenient;
 
 /// The chance that an interval misses the truth, unless [`Comparison::among`] makes it smaller.
-const ERROR: f64 = 0.05;
+pub(super) const ERROR: f64 = 0.05;
 
 /// Which two groups of sessions are compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -20,6 +20,9 @@ pub struct Settings {
     pub thresholds: Thresholds,
     /// How much harm a rollout tolerates.
     pub guards: Margins,
+    /// How many trials share one chance of a false alarm, as those of a report do. With 0 or 1, each
+    /// trial is judged by itself.
+    pub trials_together: usize,
 }
 
 /// Which way an outcome is better.

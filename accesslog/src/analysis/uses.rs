@@ -154,7 +154,7 @@ pub fn never_loaded(
 }
 
 /// Returns the origins of which any of `sessions` loaded, read or ran any version.
-pub(super) fn used_origins<'a>(
+pub(crate) fn used_origins<'a>(
     facts: &'a Facts,
     sessions: impl Iterator<Item = &'a SessionFacts>,
 ) -> HashSet<&'a Origin> {

@@ -1,26 +1,37 @@
-//! The report: one HTML page for a team lead, which fetches nothing.
+//! The report: one HTML page for a manager, which fetches nothing.
+//!
+//! It opens with answers in a few sentences, and the figures behind them follow. The modules here
+//! make plain text, and only the template makes HTML, so that every name and reason is escaped.
 
-mod charts;
+mod changes;
+mod evidence;
+mod groups;
+mod skills;
+mod summary;
+mod words;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use jiff::civil::Date;
+use lockmount_skill::Origin;
 use lockmount_skill::text::without_controls;
-use lockmount_skill::{Origin, SkillName};
 use minijinja::value::Serde;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
-use self::charts::DayCounts;
-use crate::analysis::index::Offers;
-use crate::analysis::lift::lift_among;
-use crate::analysis::{By, Comparison, Facts, Method, Settings, Suggestion, Use, uses};
-use crate::{Error, Lenient, Result};
+pub use self::changes::{Outlook, Revocation, RolloutNews, RolloutStage};
+pub use self::summary::Answer;
+use self::words::Price;
+use crate::analysis::breakdown::Breakdowns;
+use crate::analysis::findings::{self, Finding};
+use crate::analysis::{By, EvalLift, Facts, Settings, Suggestion, Use, uses};
+use crate::outcome::{COUNTED, DURATION};
+use crate::{Error, Result};
 
-/// How many of the most loaded skills have their association shown. Skills on trial always have.
+/// How many of the most loaded skills have their association shown.
 const MAX_ASSOCIATIONS: usize = 8;
 
-/// What the page shows in place of a figure that there is none of.
-const NO_FIGURE: &str = "–";
+const TEMPLATE: &str = include_str!("report.html");
+const STYLE: &str = include_str!("report.css");
 
 /// All that the report is made from.
 pub struct HtmlReport<'a> {
@@ -30,8 +41,17 @@ pub struct HtmlReport<'a> {
     pub settings: &'a Settings,
     /// The description of each skill.
     pub descriptions: &'a BTreeMap<Origin, String>,
-    /// The key of the outcome that skills are judged by.
-    pub outcome: &'a str,
+    /// The keys of the outcomes that skills are judged by. Breakdowns and associations show the
+    /// first.
+    pub outcomes: &'a [String],
+    /// The ways to break the sessions down, each with its name.
+    pub groupings: &'a [(String, By)],
+    /// What evals have measured of the skills.
+    pub evals: &'a [EvalLift],
+    /// The rollouts to list.
+    pub rollouts: &'a [RolloutNews],
+    /// The revocations to list, the latest first.
+    pub revocations: &'a [Revocation],
     /// The suggestions to list.
     pub suggestions: &'a [Suggestion],
     /// The gaps to list.
@@ -40,124 +60,138 @@ pub struct HtmlReport<'a> {
     pub scope: &'a str,
 }
 
-/// A comparison, with the name of the skill that it is about.
-struct SkillComparison<'a> {
-    skill: &'a Lenient<SkillName>,
-    comparison: Comparison,
+/// A finished report.
+pub struct ReportPage {
+    /// The answers that it opens with.
+    pub summary: Vec<Answer>,
+    /// The page.
+    pub html: String,
+}
+
+/// Something that the report says, as plain text.
+#[derive(Clone, Debug, Serialize)]
+pub struct Statement {
+    /// Whether it is good news or bad.
+    pub tone: Tone,
+    /// The point, in a few words. It is empty where a statement only counts others.
+    pub lead: String,
+    /// The figures or the reason. It may be empty.
+    pub detail: String,
+    /// What the reader could do about it. Commands and settings are between backticks.
+    pub next_steps: Vec<&'static str>,
+}
+
+impl Statement {
+    fn new(tone: Tone, lead: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { tone, lead: lead.into(), detail: detail.into(), next_steps: Vec::new() }
+    }
+
+    fn with_next_step(mut self, step: &'static str) -> Self {
+        self.next_steps.push(step);
+        self
+    }
+}
+
+/// What kind of news something is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tone {
+    /// Something works.
+    Good,
+    /// Something does harm, or is broken.
+    Bad,
+    /// Something is worth a look.
+    Warning,
+    /// Neither good nor bad.
+    Plain,
+}
+
+/// Names skills, and tells apart those that share a name.
+struct Names<'a> {
+    origins_by_name: HashMap<&'a str, HashSet<&'a Origin>>,
+}
+
+impl<'a> Names<'a> {
+    fn new(offered: &'a [Use], effects: &[Finding<'a>]) -> Self {
+        let offered = offered
+            .iter()
+            .filter_map(|row| Some((row.group.skill()?.as_str(), row.group.origin()?)));
+        let tested = effects.iter().map(|finding| (finding.skill, finding.origin));
+        let mut origins_by_name = HashMap::<_, HashSet<_>>::new();
+        for (name, origin) in offered.chain(tested) {
+            origins_by_name.entry(name).or_default().insert(origin);
+        }
+        Self { origins_by_name }
+    }
+
+    fn of(&self, skill: &str, origin: &Origin) -> String {
+        let name = words::name(skill);
+        let is_shared = self.origins_by_name.get(skill).is_some_and(|origins| origins.len() > 1);
+        if is_shared { format!("{name} ({origin})") } else { name }
+    }
 }
 
 impl HtmlReport<'_> {
-    /// Returns the page.
-    pub fn html(&self) -> Result<String> {
-        let Self { facts, settings, outcome, .. } = *self;
-        let total = uses(facts, None, &[], settings);
-        let skills = uses(facts, None, &[By::Skill], settings);
-        let versions = uses(facts, None, &[By::Version], settings);
-        let days = self.sessions_by_day();
-        let period = days.keys().next().zip(days.keys().next_back());
-        let comparisons = self.comparisons(&skills);
-        render(&json!({
+    /// Works out the answers, and makes the page.
+    pub fn page(&self) -> Result<ReportPage> {
+        let Self { facts, settings, outcomes, .. } = *self;
+        let price = Price(settings.price);
+        let main_outcome = outcomes.first().map_or(DURATION, String::as_str);
+        let breakdowns = Breakdowns::new(facts, main_outcome);
+        let total = breakdowns.total();
+        let by_skill = uses(facts, None, &[By::Skill], settings);
+        let most_loaded = &by_skill[..by_skill.len().min(MAX_ASSOCIATIONS)];
+        let associations = findings::associations(facts, most_loaded, main_outcome, settings);
+        let effects = findings::effects(facts, outcomes, self.evals, settings);
+        let names = Names::new(&by_skill, &effects);
+        let skills = skills::describe(facts, &by_skill, &effects, &names, settings);
+        let rollouts = Vec::from_iter(self.rollouts.iter().map(RolloutNews::statement));
+        let revocations = Vec::from_iter(self.revocations.iter().map(Revocation::statement));
+
+        let mut recorded = facts.sessions.iter().flat_map(|session| &session.outcomes);
+        let has_outcomes = recorded.any(|outcome| !COUNTED.contains(&outcome.key.as_str()));
+        let mut summary = vec![summary::help(&effects, &skills, &names, has_outcomes)];
+        if !skills.is_empty() {
+            summary.push(summary::waste(&skills, &total, price));
+            summary.push(summary::cost(&skills, &total, price));
+        }
+        summary.extend(summary::faults(self.suggestions));
+        summary.push(summary::news("What is rolling out?", &rollouts, "rollout", "Nothing."));
+        summary.push(summary::news("What was revoked?", &revocations, "revocation", "Nothing."));
+
+        let directions = outcomes.iter().map(
+            |outcome| json!({"key": words::name(outcome), "better": settings.direction(outcome)}),
+        );
+        let html = render(&json!({
+            "style": STYLE,
             "scope": self.scope,
-            "period": period.map(|(first, last)| [first.to_string(), last.to_string()]),
-            "sessions": facts.sessions(),
-            "total": total.first(),
-            "loading": self.share_that_loaded(),
-            "observed_skills": skills.iter().filter(|skill| skill.observed() > 0).count(),
-            "skills": skills,
-            "versions": of_each_skill(&versions, &skills),
-            "descriptions": self.descriptions,
-            "over_time": charts::over_time(&days)?,
-            "rate_and_cost": charts::rate_and_cost(&skills)?,
-            "outcome": outcome,
-            "better": settings.direction(outcome),
-            "effects": section(&comparisons, Method::OfferEffect)?,
-            "associations": section(&comparisons, Method::Association)?,
+            "extent": summary::extent(&skills, &total),
+            "has_people": !total.people.is_empty(),
+            "has_price": settings.price.is_some(),
+            "summary": summary,
+            "max_statements": summary::MAX_STATEMENTS,
+            "outcomes": Vec::from_iter(directions),
+            "effects": evidence::rows(&effects, &names),
+            "associations": evidence::rows(&associations, &names),
+            "skills": skills::rows(facts, &skills, self.descriptions, settings),
+            "groups": groups::tables(facts, &breakdowns, self.groupings, main_outcome, price),
+            "timeline": groups::timeline(facts, &breakdowns),
+            "rollouts": rollouts,
+            "revocations": revocations,
             "suggestions": self.suggestions,
             "gaps": self.gaps,
-        }))
-    }
-
-    fn sessions_by_day(&self) -> BTreeMap<Date, DayCounts> {
-        let mut days = BTreeMap::<Date, DayCounts>::new();
-        for session in &self.facts.sessions {
-            let counts = days.entry(session.started.date()).or_default();
-            counts.sessions += 1;
-            counts.loading += u64::from(session.has_loaded_any());
-        }
-        days
-    }
-
-    /// Returns the share that loaded a skill, among the sessions in which a load could be seen.
-    fn share_that_loaded(&self) -> Option<f64> {
-        let menus = self.facts.menus.iter();
-        let is_observed: Vec<bool> =
-            menus.map(|menu| menu.iter().any(|item| item.is_observed)).collect();
-        let observed = || self.facts.sessions.iter().filter(|session| is_observed[session.menu]);
-        let all = observed().count();
-        let loading = observed().filter(|session| session.has_loaded_any()).count();
-        (all > 0).then(|| loading as f64 / all as f64)
-    }
-
-    /// Returns the offer effects, and those associations that have an estimate, for the most loaded
-    /// skills and for the skills on trial.
-    fn comparisons<'s>(&self, skills: &'s [Use]) -> Vec<SkillComparison<'s>> {
-        let tried = self.facts.tried_origins();
-        let offers = Offers::among(self.facts, &self.facts.sessions);
-        let mut shown = Vec::new();
-        for (rank, row) in skills.iter().enumerate() {
-            let Some((skill, origin)) = row.group.skill().zip(row.group.origin()) else { continue };
-            if rank >= MAX_ASSOCIATIONS && !tried.contains(origin) {
-                continue;
-            }
-            for comparison in lift_among(self.facts, &offers, origin, None, self.outcome, None) {
-                if comparison.method == Method::OfferEffect || comparison.estimate.is_some() {
-                    shown.push(SkillComparison { skill, comparison });
-                }
-            }
-        }
-        shown
+            "reported": words::whole(by_skill.iter().map(|row| row.evidence.reported).sum()),
+            "inferred": words::whole(by_skill.iter().map(|row| row.evidence.inferred).sum()),
+            "enough": settings.thresholds.never_loaded_sessions,
+        }))?;
+        Ok(ReportPage { summary, html })
     }
 }
 
-/// Returns, for each row of `skills`, the rows of `versions` that belong to it.
-fn of_each_skill<'a>(versions: &'a [Use], skills: &'a [Use]) -> Vec<Vec<&'a Use>> {
-    let key = |row: &'a Use| (row.group.skill(), row.group.origin());
-    let mut by_skill = HashMap::<_, Vec<_>>::new();
-    for version in versions {
-        by_skill.entry(key(version)).or_default().push(version);
-    }
-    skills.iter().map(|skill| by_skill.remove(&key(skill)).unwrap_or_default()).collect()
-}
-
-/// Returns the rows of one method's table, each with a picture of its interval.
-fn section(comparisons: &[SkillComparison], method: Method) -> Result<Vec<Value>> {
-    let rows: Vec<_> = comparisons.iter().filter(|row| row.comparison.method == method).collect();
-    let estimates: Vec<_> = rows.iter().map(|row| row.comparison.estimate).collect();
-    let rows = rows.into_iter().zip(charts::intervals(&estimates)?).map(|(row, bar)| {
-        let SkillComparison { skill, comparison } = row;
-        let words = comparison.in_words();
-        json!({"skill": skill, "comparison": comparison, "words": words, "bar": bar})
-    });
-    Ok(rows.collect())
-}
-
-fn render(context: &Value) -> Result<String> {
-    let mut templates = minijinja::Environment::new();
-    templates.add_filter("percent", |share: Option<f64>| {
-        share.map_or(NO_FIGURE.into(), |share| format!("{:.0}%", share * 100.0))
-    });
-    templates.add_filter("number", |number: Option<f64>| {
-        number.map_or(NO_FIGURE.into(), with_thousands_marks)
-    });
+fn render(context: &serde_json::Value) -> Result<String> {
     // A template whose name ends in `.html` has every value escaped, but not its controls.
-    templates
-        .render_named_str("report.html", include_str!("report.html"), Serde(context))
+    minijinja::Environment::new()
+        .render_named_str("report.html", TEMPLATE, Serde(context))
         .map(|page| without_controls(&page).into_owned())
         .map_err(|error| Error::Export(error.into()))
-}
-
-fn with_thousands_marks(number: f64) -> String {
-    let digits = format!("{number:.0}");
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
 }

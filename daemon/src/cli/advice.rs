@@ -120,22 +120,34 @@ pub struct WriteReport {
     /// The HTML file to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// The outcome to judge skills by [default: a recorded one, else duration]
-    #[arg(long, value_name = "KEY")]
-    outcome: Option<String>,
+    /// An outcome to judge skills by; may be repeated [default: the recorded ones, else duration]
+    #[arg(long = "outcome", value_name = "KEY")]
+    outcomes: Vec<String>,
+    /// Break sessions down by each of: harness, repository, host, model, day, or a label's key
+    /// [default: those that make a few groups]
+    #[arg(long, value_name = "KEYS", value_delimiter = ',')]
+    by: Vec<String>,
     #[command(flatten)]
     scope: Scope,
+    /// Also print the opening sentences, as JSON
+    #[arg(long, display_order = 99)]
+    json: bool,
 }
 
 impl WriteReport {
     pub fn run(self, cx: &Context) -> Result<()> {
-        let sessions =
-            advice::report(cx, &self.scope.filter(), self.outcome.as_deref(), &self.output)?;
-        terminal::say(format_args!(
-            "wrote {}, on {}",
-            self.output.display(),
-            count(sessions, "session")
-        ));
+        let request = advice::Report {
+            file: self.output,
+            filter: self.scope.filter(),
+            outcomes: self.outcomes,
+            by: self.by,
+        };
+        let reported = advice::report(cx, &request)?;
+        if self.json {
+            output::json(&reported)?;
+        }
+        let sessions = count(reported.sessions, "session");
+        terminal::say(format_args!("wrote {}, on {sessions}", request.file.display()));
         Ok(())
     }
 }

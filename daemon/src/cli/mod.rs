@@ -168,7 +168,7 @@ enum Command {
     Suggestions(advice::Suggestions),
     /// Show where a skill is missing
     Gaps(advice::Gaps),
-    /// Write a page of figures, charts and suggestions
+    /// Write a page that says which skills help, what they cost and what is changing
     Report(advice::WriteReport),
     /// Write a view of the log as JSON Lines, CSV or Parquet
     Export(export::Export),

@@ -127,6 +127,7 @@ impl Config {
                 directions: file.outcomes,
                 thresholds: file.thresholds,
                 guards: file.guards,
+                trials_together: 1,
             },
             policy: file.policy.unwrap_or_default(),
             remote: machine.remote.clone().or(file.remote),

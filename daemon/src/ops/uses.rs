@@ -84,7 +84,7 @@ fn note_unsure(cx: &Context, unsure: &[Use]) {
 }
 
 /// Refuses a key that is most likely a typo, since no session has such a label.
-fn ensure_labels_exist(keys: &[By], facts: &Facts) -> Result<()> {
+pub(super) fn ensure_labels_exist(keys: &[By], facts: &Facts) -> Result<()> {
     for key in keys {
         if let By::Label(key) = key
             && key != Summaries::HOST_LABEL

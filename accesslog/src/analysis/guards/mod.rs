@@ -109,7 +109,7 @@ pub(super) fn guards_among(
     arms.sort_by_key(|(session, _)| session.started);
     let measures = measures::all(facts, &arms, stage, settings);
     // A guard that does not apply yet may come to, so each has its part from the start.
-    let error = FALSE_ALARM / measures.len() as f64;
+    let error = FALSE_ALARM / (measures.len() * settings.trials_together.max(1)) as f64;
     let judged = measures.iter().map(|measure| judge::judge(measure, stage, error, settings));
     judged.collect()
 }

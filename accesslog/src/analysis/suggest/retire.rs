@@ -72,7 +72,11 @@ fn useless_in_trial<'a>(recent: &RecentUse, skill: &'a OfferedSkill) -> Option<G
         let outcome = outcome::key(name);
         let effects = offer_effects(recent.facts, &skill.origin, Some(Pin(&digest)), &outcome);
         // A trial of one version against another says nothing of doing without the skill.
-        for effect in effects.iter().filter(|effect| effect.version.is_none()) {
+        for effect in effects.into_iter().filter(|effect| effect.version.is_none()) {
+            let effect = match recent.settings.trials_together {
+                0 | 1 => effect,
+                trials => effect.among(trials * recent.settings.directions.len()),
+            };
             let Some(benefit) = effect.benefit(*direction) else { continue };
             if benefit.worst > 0.0 {
                 return None;

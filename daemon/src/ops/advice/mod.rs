@@ -1,22 +1,21 @@
 //! Proposes changes to skills and sets, finds where a skill is missing, and writes the report.
 
 mod advisor;
+mod changes;
 mod hunks;
 mod patch;
-
-use std::path::Path;
+mod report;
 
 use lockmount_accesslog::analysis::{Filter, Suggestion};
-use lockmount_accesslog::outcome::{COUNTED, DURATION, EXIT_CODE};
-use lockmount_accesslog::{HtmlReport, Log, Time};
-use lockmount_store::save;
+use lockmount_accesslog::{Log, Time};
 use serde::Serialize;
 
 use self::advisor::Advisor;
 pub use self::patch::Patch;
+pub use self::report::{Report, Reported, report};
 use super::outcomes::known_outcome;
 use super::{log, webhooks};
-use crate::error::{Error, Result, ResultExt};
+use crate::error::{Error, Result};
 use crate::home::Context;
 
 /// Which suggestions, or gaps, are wanted.
@@ -96,32 +95,6 @@ fn is_whole_log(filter: &Filter) -> bool {
     filter.since.is_none() && filter.until.is_none() && filter.labels.is_empty()
 }
 
-/// Writes a page of figures, charts and suggestions to `file`. Returns how many sessions it covers.
-///
-/// Skills are judged by `outcome`, or else by one that was recorded, or else by the duration.
-#[tracing::instrument(level = "debug", skip_all)]
-pub fn report(cx: &Context, filter: &Filter, outcome: Option<&str>, file: &Path) -> Result<usize> {
-    let log = log::open_for(cx, filter)?;
-    let advisor = Advisor::new(cx)?;
-    let settings = cx.home.config()?.analysis;
-    let facts = log.summaries().all_facts(filter)?;
-    let is_built_in = |key: &&str| [DURATION, EXIT_CODE].contains(key) || COUNTED.contains(key);
-    let recorded = facts.outcomes().into_iter().filter(|key| !is_built_in(key));
-    let usual = recorded.min_by_key(|key| settings.direction(key).is_none()).unwrap_or(DURATION);
-    let end = end_of(filter);
-    let report = HtmlReport {
-        facts: &facts,
-        settings: &settings,
-        descriptions: &advisor.descriptions(),
-        outcome: &known_outcome(outcome.unwrap_or(usual), &facts)?,
-        suggestions: &undismissed(&log, advisor.suggestions(&facts, &settings, end)?)?,
-        gaps: &undismissed(&log, advisor.gaps(&facts, None, &settings, end))?,
-        scope: &scope_in_words(filter),
-    };
-    save(file, report.html()?).with_context(|| format!("cannot write {}", file.display()))?;
-    Ok(facts.sessions())
-}
-
 impl Pick {
     fn among(&self, log: &Log, mut all: Vec<Suggestion>) -> Result<Vec<Suggestion>> {
         let ids = match self {
@@ -167,18 +140,4 @@ fn with_patches(suggestions: Vec<Suggestion>, advisor: &Advisor) -> Advice {
 fn end_of(filter: &Filter) -> Time {
     let now = Time::now();
     filter.until.map_or(now, |until| until.min(now))
-}
-
-/// Describes a filter, as the end of a sentence.
-fn scope_in_words(filter: &Filter) -> String {
-    let mut words = String::new();
-    for (relation, time) in [("since", filter.since), ("before", filter.until)] {
-        if let Some(time) = time {
-            words += &format!(", {relation} {}", time.date());
-        }
-    }
-    for (key, value) in &filter.labels {
-        words += &format!(", with {key}={value}");
-    }
-    words
 }
