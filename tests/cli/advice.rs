@@ -5,8 +5,8 @@ use lockmount_skill::Activation;
 
 use crate::assert_has;
 use crate::sets::stocked;
-use crate::support::Scratch;
 use crate::support::history::{Story, enter, offer};
+use crate::support::{Scratch, kernel};
 
 #[track_caller]
 fn found(s: &Scratch, command: &str) -> Vec<String> {
@@ -83,6 +83,48 @@ fn each_pattern_of_use_gets_its_suggestion_and_a_healthy_skill_none() {
         "thresholds: {retire_days: 120, failure_share: 0.5, least_sessions: 200}\n",
     );
     assert_eq!(found(&s, "suggestions"), [""; 0]);
+}
+
+#[test]
+fn a_version_whose_script_fails_in_a_trial_is_flagged_until_the_trial_ends() {
+    let s = Scratch::with(&["a"]);
+    for code in [0, 3] {
+        s.write("skills/a/check.sh", format!("#!/bin/sh\nexit {code}\n"));
+        s.sh("chmod +x skills/a/check.sh; lockmount add skills").ok();
+    }
+    let set = "skills: [{use: a@r1, trial: {id: t, share: 50, version: r2}}]";
+    s.write("home/sets/default.yaml", set);
+    let work = "sh -c '$LOCKMOUNT_SKILLS/a/check.sh; true'";
+    s.sh(&format!("for n in $(seq 30); do lockmount run -q --session s$n -- {work}; done")).ok();
+    if kernel::has_exit_codes() {
+        let runs = s.rows("SELECT count(*) FROM trials GROUP BY arm ORDER BY arm");
+        let [control, treated] = &runs[..] else { panic!("{runs:?}") };
+        assert_eq!(found(&s, "suggestions"), ["stop-trial a"]);
+        let evidence = format!(
+            "r2 does harm in trial t: its scripts failed in {treated} of {treated} runs, \
+             against 0 of {control}"
+        );
+        assert_eq!(s.json("lockmount suggestions --json")[0]["evidence"], evidence);
+    } else {
+        // A run whose exit code is unknown is no failure.
+        assert_eq!(found(&s, "suggestions"), [""; 0]);
+    }
+    s.write("home/sets/default.yaml", "skills: [a@r1]");
+    assert!(!found(&s, "suggestions").contains(&"stop-trial a".to_owned()));
+}
+
+#[test]
+fn a_margin_that_makes_no_sense_is_refused() {
+    let s = Scratch::empty();
+    for (guards, cause) in [
+        ("{script_failures: 10}", "10 points are 0.1"),
+        ("{tokens: 0}", "must be above 0"),
+        ("{cost: -1}", "must be above 0"),
+        ("{outcomes: {mergd: 0.05}}", "`mergd`, which is not in `outcomes`"),
+    ] {
+        s.write("home/config.yaml", format!("outcomes: {{merged: higher}}\nguards: {guards}\n"));
+        assert_has!(s.sh("lockmount suggestions").err, "config.yaml", cause);
+    }
 }
 
 #[test]

@@ -191,6 +191,11 @@ impl Facts {
         trials
     }
 
+    /// Returns the label of a version that a trial names, or its digest if it was never offered.
+    pub(super) fn label_in_trial(&self, digest: &Lenient<Digest>) -> String {
+        self.offer_in_trial(digest).map_or_else(|| digest.to_string(), |item| item.label.clone())
+    }
+
     /// Returns the first offer of a version that a trial names.
     pub(super) fn offer_in_trial(&self, digest: &Lenient<Digest>) -> Option<&MenuItem> {
         let MenuPlace { menu, slot } = (*self.trials().offers.get(digest)?)?;

@@ -296,9 +296,7 @@ pub(super) fn offer_effects(
             is_pinned(usual) || tried.is_some_and(is_pinned)
         });
     }
-    let label = |digest: &Lenient<Digest>| {
-        facts.offer_in_trial(digest).map_or_else(|| digest.to_string(), |item| item.label.clone())
-    };
+    let label = |digest| facts.label_in_trial(digest);
     let effects = trials.into_iter().map(|(TrialKey { trial, usual, tried }, arms)| Comparison {
         trial: Some(trial.into()),
         version: tried.map(label),

@@ -95,7 +95,7 @@ impl Sequence {
     /// Returns a guess at the next value: halfway between the arms' means so far. A poor guess
     /// widens the bounds, and never makes them wrong.
     fn centre(&self) -> f64 {
-        let control = self.control.sum / (self.control.count + 1.0);
+        let control = self.control.sum / self.control.count.max(1.0);
         let treated = (self.treated.sum + 2.0 * control) / (self.treated.count + 2.0);
         (control + treated) / 2.0
     }

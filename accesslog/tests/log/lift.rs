@@ -90,3 +90,16 @@ fn the_interval_is_welchs() {
         "11.500 -8.816 31.816"
     );
 }
+
+#[test]
+fn an_interval_widens_for_being_one_of_many() {
+    let [_, scores] = worlds(1, 200, 0.15);
+    let Findings { association, offer_effect } = &scores[0];
+    for (alone, level) in [(association, "(99.8%: "), (offer_effect, "(99.8% at any time: ")] {
+        let among_many = alone.clone().among(25);
+        let (narrow, wide) = (alone.estimate.unwrap(), among_many.estimate.unwrap());
+        assert_eq!(wide.difference, narrow.difference);
+        assert!(wide.low < narrow.low && wide.high > narrow.high, "{wide:?}");
+        assert!(among_many.in_words().contains(level), "{}", among_many.in_words());
+    }
+}

@@ -5,6 +5,7 @@ mod derive;
 mod figures;
 mod foreign;
 mod friction;
+mod guards;
 #[path = "../../../tests/support/history.rs"]
 pub mod history;
 mod hooked;

@@ -240,19 +240,27 @@ impl<'a> Case<'a> {
             GuardKind::ScriptFailures if treated.missing > 0 => {
                 Some("the exit codes of its scripts cannot be seen".into())
             }
-            GuardKind::ScriptFailures => Some(format!("none was seen to run in {sessions}")),
+            GuardKind::ScriptFailures if !self.is_seldom_run() => {
+                Some(format!("none was seen to run in {sessions}"))
+            }
             GuardKind::Tokens | GuardKind::Cost if treated.pending == 0 => {
                 Some(format!("its loads could not be seen in {sessions}"))
             }
-            // An outcome that some session of the rollout has is on its way to the others.
             GuardKind::Outcome
-                if self.treated.known + self.control.known == 0
-                    || treated.missing >= MIN_SESSIONS =>
+                if !self.measure.is_ever_recorded || treated.missing >= MIN_SESSIONS =>
             {
                 Some(format!("it has not been recorded for any of {sessions}"))
             }
             _ => None,
         }
+    }
+
+    /// Returns whether the scripts do run, but so seldom that the stage's treated sessions may well
+    /// have had no run yet.
+    fn is_seldom_run(&self) -> bool {
+        let runners = self.treated.known + self.control.known;
+        let sessions = self.treated.sessions() + self.control.sessions();
+        runners > 0 && runners * self.treated_in_stage.sessions() < MIN_SESSIONS * sessions
     }
 
     /// Returns whether the version changes how often an outcome is recorded at all. The sessions

@@ -63,6 +63,8 @@ pub(super) struct Measure {
     pub observations: Vec<Observation>,
     /// For script failures, the runs of the treated sessions and of the controls.
     pub runs: Option<[RunCounts; 2]>,
+    /// For an outcome, whether any session in the log has it, which shows that it does arrive.
+    pub is_ever_recorded: bool,
     /// Why the guard does not apply, if it does not.
     pub exemption: Option<&'static str>,
 }
@@ -119,9 +121,10 @@ impl Participant<'_> {
 
     /// Returns an outcome, which is waited for unless the session started before `overdue`.
     fn outcome(&self, key: &str, overdue: Time) -> Value {
+        let is_final = self.session.ended.is_some() && key == outcome::EXIT_CODE;
         match self.session.outcome(key).filter(|value| value.is_finite()) {
             Some(value) => Value::Known(value),
-            None if self.session.started < overdue => Value::Missing,
+            None if is_final || self.session.started < overdue => Value::Missing,
             None => Value::Pending,
         }
     }
@@ -179,6 +182,7 @@ pub(super) fn all(
             margin,
             observations: participants.iter().map(observe).collect(),
             runs: None,
+            is_ever_recorded: false,
             exemption: None,
         }
     };
@@ -224,7 +228,11 @@ pub(super) fn all(
     let outcomes = settings.directions.iter().map(|(name, better)| {
         let key = outcome::key(name);
         let value = |participant: &Participant| participant.outcome(&key, overdue);
-        Measure { better: *better, ..measure(&key, GuardKind::Outcome, margins.of(&key), &value) }
+        Measure {
+            better: *better,
+            is_ever_recorded: facts.sessions.iter().any(|session| session.outcome(&key).is_some()),
+            ..measure(&key, GuardKind::Outcome, margins.of(&key), &value)
+        }
     });
     [scripts, tokens, cost, safety].into_iter().chain(outcomes).collect()
 }

@@ -2,6 +2,7 @@
 
 mod from_files;
 mod from_sets;
+mod from_trials;
 mod from_use;
 mod merge;
 mod retire;
@@ -21,6 +22,8 @@ use crate::Time;
 pub enum SuggestionKind {
     /// A set or its trial names a revoked version.
     Security,
+    /// The version in a trial does harm.
+    StopTrial,
     /// A script often fails.
     FixScript,
     /// A skill's text names a file that the skill does not have.
@@ -209,6 +212,7 @@ pub fn suggest(
     let recent = RecentUse::new(facts, entries, settings, now);
     let mut all = from_sets::about_entries(entries);
     all.extend(served.iter().flat_map(|skill| from_sets::about_text(skill, &settings.thresholds)));
+    all.extend(from_trials::harmful_versions(&recent, now));
     all.extend(retire::retirements(&recent));
     all.extend(from_use::about_load_rates(&recent));
     all.extend(from_use::about_harnesses(&recent));
