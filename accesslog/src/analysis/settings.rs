@@ -65,7 +65,7 @@ pub struct Margins {
     /// The change for the worse in each outcome, by its name as the configuration spells it.
     outcomes: BTreeMap<String, Amount>,
     /// For how many days after a session's start its outcomes are waited for.
-    pub(super) outcome_days: u32,
+    outcome_days: Option<u32>,
     /// The most days that a stage may need before it is left to a person.
     pub(super) stage_days: u32,
 }
@@ -78,7 +78,7 @@ impl Default for Margins {
             cost: Amount(0.01),
             safety_flags: Share(0.05),
             outcomes: BTreeMap::new(),
-            outcome_days: 15,
+            outcome_days: None,
             stage_days: 90,
         }
     }
@@ -88,6 +88,15 @@ impl Margins {
     /// Returns the margin of an outcome, if one is configured.
     pub(super) fn of(&self, outcome: &str) -> Option<f64> {
         self.outcomes.iter().find(|(name, _)| key(name) == outcome).map(|(_, margin)| margin.0)
+    }
+
+    /// Returns for how many days after a session's start an outcome is waited for.
+    ///
+    /// Git shows after 14 days that work was not merged, and after 14 more what became of work that
+    /// was. Two days are added for the session itself and for a daily timer.
+    pub(super) fn outcome_days(&self, outcome: &str) -> u32 {
+        let follows_merge = ["kept", "reverted", "fixes"].contains(&outcome);
+        self.outcome_days.unwrap_or(if follows_merge { 30 } else { 16 })
     }
 
     /// Returns an outcome that has a margin but none of the `directions`, and so has no guard.

@@ -224,9 +224,9 @@ pub(super) fn all(
         exempt(SAFETY_FLAGS, GuardKind::SafetyFlags, margin, "nothing reports any")
     };
 
-    let overdue = stage.now.days_before(margins.outcome_days);
     let outcomes = settings.directions.iter().map(|(name, better)| {
         let key = outcome::key(name);
+        let overdue = stage.now.days_before(margins.outcome_days(&key));
         let value = |participant: &Participant| participant.outcome(&key, overdue);
         Measure {
             better: *better,

@@ -1,7 +1,7 @@
 //! Judges whether the version in a trial does harm, by tests that allow looking at any time.
 //!
-//! `measures` reads each guard's values from the sessions, `judge` gives the verdict, and
-//! `forecast` says when a guard will decide. `docs/guards.md` has the method.
+//! `measures` reads each guard's values from the sessions, `judge` gives the verdict by
+//! their `scale`, and `forecast` says when a guard will decide. `docs/guards.md` has the method.
 
 mod forecast;
 mod guard;
