@@ -112,7 +112,7 @@ fn runs_whose_exits_cannot_be_seen_are_no_data() {
 #[test]
 fn one_odd_session_decides_nothing() {
     for odd_arm in [true, false] {
-        let facts = log_of(&[HALVES], |story, number, is_treated| {
+        let facts = log_of(&[Sessions { count: 240, ..HALVES }], |story, number, is_treated| {
             let is_odd = number == 3 && is_treated == odd_arm;
             story.seconds = if is_odd { 1e7 } else { 600.0 + (number % 7) as f64 };
             story.outcome("fixes", if is_odd { 1e300 } else { 2.0 + 3.0 * f64::from(is_treated) });
