@@ -6,7 +6,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::outcome::{
-    COUNTED, DURATION, EXIT_CODE, FIXES, HOURS_TO_MERGE, KEPT, MERGED, REVERTED, key,
+    COUNTED, DURATION, EXIT_CODE, FIXES, HOURS_TO_MERGE, KEPT, MERGED, REVERTED, SETTLING_DAYS, key,
 };
 
 /// The settings of analysis.
@@ -92,11 +92,12 @@ impl Margins {
 
     /// Returns for how many days after a session's start an outcome is waited for.
     ///
-    /// Git shows after 14 days that work was not merged, and after 14 more what became of work that
-    /// was. Two days are added for the session itself and for a daily timer.
+    /// Git shows after [`SETTLING_DAYS`] that work was not merged, and after as many again what became
+    /// of work that was. Two days are added for the session itself and for a daily timer.
     pub(super) fn outcome_days(&self, outcome: &str) -> u32 {
-        let follows_merge = ["kept", "reverted", "fixes"].contains(&outcome);
-        self.outcome_days.unwrap_or(if follows_merge { 30 } else { 16 })
+        let follows_merge = [KEPT, REVERTED, FIXES].contains(&outcome);
+        let settling_days = if follows_merge { 2 * SETTLING_DAYS } else { SETTLING_DAYS };
+        self.outcome_days.unwrap_or(settling_days + 2)
     }
 
     /// Returns an outcome that has a margin but none of the `directions`, and so has no guard.
