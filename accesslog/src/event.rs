@@ -110,6 +110,8 @@ pub struct Event {
     pub abandoned: Option<bool>,
     /// Whether a load may be of another of its skill's versions than the one in `slot`.
     pub is_version_unknown: bool,
+    /// For a listing, the skill's place among the router's choices, from 1.
+    pub rank: Option<u32>,
 }
 
 impl Event {
@@ -131,6 +133,7 @@ impl Event {
             egress: None,
             abandoned: None,
             is_version_unknown: false,
+            rank: None,
         }
     }
 

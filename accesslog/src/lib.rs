@@ -45,7 +45,7 @@ pub use db::{
 pub use db::{
     LoggedLabel, LoggedVersion, MAX_WAITING_DAYS, RowFilter, SessionState, VersionFilter, Waiting,
 };
-pub use derive::{ConversationStart, Derived, Friction, derive};
+pub use derive::{ConversationStart, Derived, Friction, Recalled, Routed, derive};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, Evidence, Trigger};
 pub use journal::Journal;
@@ -55,6 +55,7 @@ pub use record::{
     Access, Arm, Caller, Cause, Checkout, Egress, End, EntryRun, Hook, InvalidModelId, ModelId,
     Offer, Op, Record, Refresh, Run, Shown, Signal, SignalKind, Start,
 };
+pub use record::{Chosen, Ranking, RoutedTokens, RouterInput, RouterMode, Routing};
 pub use record::{Commit, LineChange, SeenCommit};
 pub use report::{
     Answer, HtmlReport, Outlook, ReportPage, Revocation, RolloutNews, RolloutStage, Statement, Tone,

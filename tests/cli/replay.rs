@@ -82,6 +82,7 @@ fn replay(harness: &str, file: &str) -> Scratch {
         repository: None,
         checkout: None,
         arms: Vec::new(),
+        routing: None,
         confined: true,
         hook: Hook::Off,
         rules: Default::default(),

@@ -58,6 +58,7 @@ pub fn offer(skill: &str) -> Offer {
         folders: 0,
         catalog_tokens: 20,
         body_tokens: 1000,
+        routed: None,
     }
 }
 
@@ -83,6 +84,7 @@ impl Story {
             rules,
             offers: offers.into_iter().collect(),
             arms: Vec::new(),
+            routing: None,
         };
         let mut story = Self { start, accesses: Vec::new(), seconds: 600.0, outcomes: Vec::new() };
         story.signal(SignalKind::Turn.into(), None, None);

@@ -8,6 +8,7 @@ mod group;
 mod guards;
 pub(crate) mod index;
 pub(crate) mod lift;
+pub(crate) mod recall;
 mod sequence;
 mod settings;
 mod spelling;

@@ -23,6 +23,30 @@ ALTER TABLE event ADD COLUMN abandoned INTEGER;
 -- Whether a load may be of another version than its slot's. See derive/memory.rs.
 ALTER TABLE event ADD COLUMN is_version_unknown INTEGER NOT NULL DEFAULT 0;
 
+-- What the router did. All is null in a session that it took no part in. See router.rs.
+ALTER TABLE session ADD COLUMN router TEXT;
+ALTER TABLE session ADD COLUMN router_fixed INTEGER;
+ALTER TABLE session ADD COLUMN router_input TEXT;
+ALTER TABLE session ADD COLUMN router_loads INTEGER;
+ALTER TABLE session ADD COLUMN router_hits INTEGER;
+ALTER TABLE session ADD COLUMN router_saved_tokens INTEGER;
+-- Whether the session has been added to the evidence of its scope.
+ALTER TABLE session ADD COLUMN router_counted INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE offer ADD COLUMN unrouted_tokens INTEGER;
+ALTER TABLE offer ADD COLUMN withheld_tokens INTEGER;
+ALTER TABLE offer ADD COLUMN withheld INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE access ADD COLUMN ranking TEXT;
+ALTER TABLE event ADD COLUMN rank INTEGER;
+
+CREATE TABLE router_scope (
+    id             INTEGER PRIMARY KEY,
+    harness        TEXT NOT NULL,
+    input          TEXT NOT NULL,
+    members        TEXT NOT NULL,
+    promotion      TEXT NOT NULL,
+    measured       INTEGER NOT NULL
+);
+
 DROP VIEW events;
 CREATE VIEW events AS
 SELECT s.name AS session, e.seq,

@@ -292,6 +292,12 @@ fn insert_session(
         tool_errors: shipped.tool_errors,
         interruptions: shipped.interruptions,
         abandoned_loads: shipped.abandoned_loads,
+        router: shipped.router.clone(),
+        router_fixed: shipped.router_fixed.map(|flag| flag != 0),
+        router_input: shipped.router_input.clone(),
+        router_loads: shipped.router_loads,
+        router_hits: shipped.router_hits,
+        router_saved_tokens: shipped.router_saved_tokens,
     };
     sql::insert(db, "INSERT INTO session", [row])?;
     Ok(db.last_insert_rowid())

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::rows::{self, InSequence, StoredAccess, StoredOffer, StoredSession};
 use super::sql::{self, Serde};
 use super::summary::Summary;
-use super::{Log, MIGRATIONS, commits, lifetime, resumption, tables};
+use super::{Log, MIGRATIONS, commits, lifetime, resumption, router, tables};
 use crate::analysis::facts::TrialArm;
 use crate::derive::{Pending, derive_pending};
 use crate::journal::{self, Line, Reader};
@@ -176,6 +176,9 @@ fn take_in(db: &Connection, id: i64, reader: &mut Reader, max_lines: u64) -> Res
     } else {
         Rederived::default()
     };
+    if reader.is_final {
+        router::add_evidence(db, id)?;
+    }
     // Every query drains a session that lingers, and that alone must not ship it again.
     if line_number > position.journal_lines || was_killed || is_corrected {
         tables::revise(db, id)?;
@@ -239,6 +242,12 @@ fn insert_start(db: &Connection, start: &Start) -> rusqlite::Result<i64> {
         tool_errors: None,
         interruptions: None,
         abandoned_loads: None,
+        router: start.routing.map(|routing| routing.mode.into()),
+        router_fixed: start.routing.map(|routing| routing.is_fixed),
+        router_input: start.routing.map(|routing| routing.input.into()),
+        router_loads: None,
+        router_hits: None,
+        router_saved_tokens: None,
     };
     sql::insert(db, "INSERT INTO session", [session])?;
     let id = db.last_insert_rowid();
@@ -323,6 +332,7 @@ fn load_start(db: &Connection, session: &StoredSession, offers: &[StoredOffer]) 
         rules: rules.map(DerivationRules::from_stored).unwrap_or_default(),
         offers: offers.iter().map(StoredOffer::to_offer).collect::<Result<_>>()?,
         arms: Vec::new(),
+        routing: session.routing(),
     })
 }
 
@@ -351,6 +361,7 @@ fn derive_again(db: &Connection, id: i64, now: Time) -> Result<Rederived> {
         conversations,
         model,
         mut friction,
+        routed,
     } = derive_pending(&start, &load_accesses(db, id)?, pending);
 
     // An error, an interruption or a read may be among the records that were lost.
@@ -362,6 +373,12 @@ fn derive_again(db: &Connection, id: i64, now: Time) -> Result<Rederived> {
     let update = "UPDATE session
         SET model = ?2, tool_errors = ?3, interruptions = ?4, abandoned_loads = ?5 WHERE id = ?1";
     sql::execute(db, update, params![id, model, tool_errors, interruptions, abandoned_loads])?;
+
+    if let Some(mut routed) = routed {
+        // A ranking or a load may be among the records that were lost.
+        routed.recalled.take_if(|_| session.dropped > 0);
+        router::store(db, id, &routed, &mut offers)?;
+    }
 
     for (slot, StoredOffer { terms, .. }) in offers.iter_mut().enumerate() {
         // A load may be among the records that were lost.

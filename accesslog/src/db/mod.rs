@@ -27,6 +27,7 @@ mod outcomes;
 mod parquet;
 mod resumption;
 mod retention;
+mod router;
 mod rows;
 mod senders;
 mod shipped;

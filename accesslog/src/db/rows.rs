@@ -9,8 +9,8 @@ use lockmount_skill::{Activation, Digest, Layer, Origin, SkillName};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Caller, Cause, EntryRun, Error, Hook, Lenient, Offer, Op, Result, Run, SessionId,
-    Signal, Time,
+    Access, Caller, Cause, EntryRun, Error, Hook, Lenient, Offer, Op, Ranking, Result,
+    RoutedTokens, RouterInput, RouterMode, Routing, Run, SessionId, Signal, Time,
 };
 
 /// A row to insert, with the id of the session that it belongs to.
@@ -66,6 +66,23 @@ pub(super) struct StoredSession {
     pub tool_errors: Option<u32>,
     pub interruptions: Option<u32>,
     pub abandoned_loads: Option<u32>,
+    pub router: Option<Lenient<RouterMode>>,
+    pub router_fixed: Option<bool>,
+    pub router_input: Option<Lenient<RouterInput>>,
+    pub router_loads: Option<u32>,
+    pub router_hits: Option<u32>,
+    pub router_saved_tokens: Option<i64>,
+}
+
+impl StoredSession {
+    /// Returns how the router took part, if it did and this lockmount knows that way.
+    pub fn routing(&self) -> Option<Routing> {
+        Some(Routing {
+            mode: *self.router.as_ref()?.known()?,
+            is_fixed: self.router_fixed?,
+            input: *self.router_input.as_ref()?.known()?,
+        })
+    }
 }
 
 /// A row of `version`, without its id.
@@ -100,6 +117,12 @@ pub(super) struct StoredTerms {
     pub is_linked: bool,
     /// Whether a resumed conversation already held the body, unless that is not known.
     pub carried: Option<bool>,
+    /// [`RoutedTokens::unrouted`], if the router chooses from this offer.
+    pub unrouted_tokens: Option<u64>,
+    /// [`RoutedTokens::withheld`], in the same case.
+    pub withheld_tokens: Option<u64>,
+    /// Whether the router kept the description from the model throughout.
+    pub withheld: bool,
 }
 
 /// An offer as the log has it. Unlike an [`Offer`], it may come from another host.
@@ -137,6 +160,9 @@ impl StoredOffer {
             roots: offer.roots,
             is_linked: offer.is_linked,
             carried: Some(false),
+            unrouted_tokens: offer.routed.map(|tokens| tokens.unrouted),
+            withheld_tokens: offer.routed.map(|tokens| tokens.withheld),
+            withheld: false,
         };
         Self { version, terms }
     }
@@ -145,6 +171,7 @@ impl StoredOffer {
     /// the events is not known.
     pub fn to_offer(&self) -> Result<Offer> {
         let Self { version, terms } = self;
+        let routed = terms.unrouted_tokens.zip(terms.withheld_tokens);
         Ok(Offer {
             skill: known(&version.skill)?,
             origin: version.origin.clone(),
@@ -165,6 +192,7 @@ impl StoredOffer {
             folders: terms.folders,
             catalog_tokens: terms.catalog_tokens,
             body_tokens: terms.body_tokens,
+            routed: routed.map(|(unrouted, withheld)| RoutedTokens { unrouted, withheld }),
         })
     }
 }
@@ -204,6 +232,7 @@ pub(super) struct StoredAccess {
     signal: Option<Signal>,
     lines: Option<u64>,
     entry: Option<Box<EntryRun>>,
+    ranking: Option<Box<Ranking>>,
 }
 
 impl From<Access> for StoredAccess {
@@ -228,6 +257,7 @@ impl From<Access> for StoredAccess {
             signal: access.signal,
             lines: access.lines,
             entry: access.entry,
+            ranking: access.ranking,
         }
     }
 }
@@ -253,6 +283,7 @@ impl From<StoredAccess> for Access {
             cause: row.error,
             signal: row.signal,
             entry: row.entry,
+            ranking: row.ranking,
         };
         access.with_path_decoded()
     }

@@ -10,7 +10,9 @@ use super::outcomes::Change;
 use super::parquet::ColumnType::{self, Integer, Real, Text, Time as Timestamp};
 use super::rows::{StoredOffer, StoredTerms, StoredVersion};
 use crate::analysis::facts::TrialArm;
-use crate::{Event, EventKind, Evidence, Hook, Lenient, SessionId, Time, Trigger};
+use crate::{
+    Event, EventKind, Evidence, Hook, Lenient, RouterInput, RouterMode, SessionId, Time, Trigger,
+};
 
 /// How one table of a batch is selected from the log.
 pub(super) struct ShippedTable {
@@ -48,6 +50,9 @@ pub(super) const TABLES: [ShippedTable; 5] = [
             ("o.runs_observed", Integer),
             ("o.is_linked", Integer),
             ("o.carried", Integer),
+            ("o.unrouted_tokens", Integer),
+            ("o.withheld_tokens", Integer),
+            ("o.withheld", Integer),
         ],
     },
     ShippedTable {
@@ -72,6 +77,7 @@ pub(super) const TABLES: [ShippedTable; 5] = [
             ("e.conversation", Integer),
             ("e.egress", Text),
             ("e.abandoned", Integer),
+            ("e.rank", Integer),
         ],
     },
     ShippedTable {
@@ -123,6 +129,12 @@ pub(super) const TABLES: [ShippedTable; 5] = [
             ("s.tool_errors", Integer),
             ("s.interruptions", Integer),
             ("s.abandoned_loads", Integer),
+            ("s.router", Text),
+            ("s.router_fixed", Integer),
+            ("s.router_input", Text),
+            ("s.router_loads", Integer),
+            ("s.router_hits", Integer),
+            ("s.router_saved_tokens", Integer),
         ],
     },
 ];
@@ -181,6 +193,12 @@ pub(super) struct ShippedSession {
     pub tool_errors: Option<u32>,
     pub interruptions: Option<u32>,
     pub abandoned_loads: Option<u32>,
+    pub router: Option<Lenient<RouterMode>>,
+    pub router_fixed: Option<u8>,
+    pub router_input: Option<Lenient<RouterInput>>,
+    pub router_loads: Option<u32>,
+    pub router_hits: Option<u32>,
+    pub router_saved_tokens: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -208,6 +226,10 @@ pub(super) struct ShippedOffer {
     is_linked: bool,
     /// Null if it is not known, and in a batch from before this column was added.
     carried: Option<u8>,
+    unrouted_tokens: Option<u32>,
+    withheld_tokens: Option<u32>,
+    #[serde(default, deserialize_with = "flag")]
+    withheld: bool,
 }
 
 impl StoredOffer {
@@ -225,6 +247,9 @@ impl StoredOffer {
             runs_observed,
             is_linked: row.is_linked,
             carried: if session.resumed { row.carried.map(|flag| flag != 0) } else { Some(false) },
+            unrouted_tokens: row.unrouted_tokens.map(u64::from),
+            withheld_tokens: row.withheld_tokens.map(u64::from),
+            withheld: row.withheld,
             files: row.files,
             catalog_tokens: row.catalog_tokens.into(),
             body_tokens: row.body_tokens.into(),
@@ -263,6 +288,7 @@ pub(super) struct ShippedEvent {
     /// It is JSON.
     egress: Option<String>,
     abandoned: Option<u8>,
+    rank: Option<u32>,
 }
 
 impl From<ShippedEvent> for Event {
@@ -283,6 +309,7 @@ impl From<ShippedEvent> for Event {
             egress: row.egress.and_then(|json| serde_json::from_str(&json).ok()),
             abandoned: row.abandoned.map(|flag| flag != 0),
             is_version_unknown: row.slot.is_some() && row.digest.is_none(),
+            rank: row.rank,
         }
     }
 }

@@ -132,7 +132,10 @@ impl Conversations {
 }
 
 fn hash_of(access: &Access) -> Option<u32> {
-    access.signal.as_ref()?.conversation
+    match &access.ranking {
+        Some(ranking) => ranking.conversation,
+        None => access.signal.as_ref()?.conversation,
+    }
 }
 
 /// Finds the processes that made an access at the mount, or that have two children which each led
@@ -142,7 +145,7 @@ fn possible_hosts(accesses: &[Access]) -> HashSet<u32> {
     let mut first_child = HashMap::new();
     for access in accesses {
         let Some(caller) = &access.caller else { continue };
-        if access.signal.is_none() {
+        if access.signal.is_none() && access.ranking.is_none() {
             candidates.insert(caller.pid);
         }
         for (child, parent) in caller.lineage().zip(&caller.parents) {

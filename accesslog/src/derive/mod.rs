@@ -8,6 +8,7 @@ mod glances;
 mod memory;
 mod mount;
 mod patterns;
+mod routing;
 mod runs;
 mod scripts;
 mod signals;
@@ -23,6 +24,8 @@ use self::conversations::Conversations;
 use self::duplicates::remove_reported_loads;
 pub use self::friction::Friction;
 use self::memory::Memory;
+use self::routing::Rankings;
+pub use self::routing::{Recalled, Routed};
 use self::scripts::Scripts;
 use self::signals::Signals;
 use self::visibility::Visibility;
@@ -52,6 +55,8 @@ pub struct Derived {
     pub model: Option<String>,
     /// How often the work went wrong.
     pub friction: Friction,
+    /// What the router did, if it took part.
+    pub routed: Option<Routed>,
 }
 
 /// Says that more accesses may come, which can yet make some of the latest part of a sweep.
@@ -106,6 +111,10 @@ pub(crate) fn derive_pending(
 
     // The sort is stable, so at one moment a listing comes before a load.
     let mut events = visibility.listings();
+    let rankings = Rankings::among(start, accesses, &signals);
+    if let Some(rankings) = &rankings {
+        rankings.amend(&mut events);
+    }
     events.extend(visibility.preloads());
     events.extend(uses);
     events.sort_by_key(|event| event.time);
@@ -113,6 +122,7 @@ pub(crate) fn derive_pending(
     let friction = friction::assess(start, &signals, &runs_observed, &mut events);
     let loads_observed = visibility.loads_observed(&events);
     Derived {
+        routed: rankings.map(|rankings| rankings.assess(&events, &loads_observed)),
         events,
         unsettled: at_mount.unsettled,
         hook: signals.hook,
@@ -129,7 +139,7 @@ pub(crate) fn derive_pending(
 fn is_at_mount(access: &Access) -> bool {
     match access.op {
         Op::Open | Op::List | Op::Miss => true,
-        Op::Exit | Op::Signal | Op::Revoke | Op::Refresh | Op::Entry => false,
+        Op::Exit | Op::Signal | Op::Revoke | Op::Refresh | Op::Entry | Op::Rank => false,
     }
 }
 
@@ -138,7 +148,9 @@ fn change_of_skills(access: &Access) -> Option<Event> {
     let kind = match access.op {
         Op::Revoke => EventKind::SkillRevoked,
         Op::Refresh => EventKind::LockRefreshed,
-        Op::Open | Op::List | Op::Miss | Op::Exit | Op::Signal | Op::Entry => return None,
+        Op::Open | Op::List | Op::Miss | Op::Exit | Op::Signal | Op::Entry | Op::Rank => {
+            return None;
+        }
     };
     Some(Event::new(kind, Evidence::Observed, access))
 }

@@ -106,7 +106,10 @@ impl<'a> Patterns<'a> {
                 *process = Process { read, ..Process::default() };
             }
             (Op::List, Some(_)) => {}
-            (Op::Miss | Op::Exit | Op::Signal | Op::Revoke | Op::Refresh | Op::Entry, _) => {
+            (
+                Op::Miss | Op::Exit | Op::Signal | Op::Revoke | Op::Refresh | Op::Entry | Op::Rank,
+                _,
+            ) => {
                 return None;
             }
         }

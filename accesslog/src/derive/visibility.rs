@@ -36,7 +36,8 @@ impl<'a> Visibility<'a> {
     pub fn listings(&self) -> Vec<Event> {
         let mut events = Vec::new();
         for (slot, (offer, since)) in self.start.offers.iter().zip(&self.known_since).enumerate() {
-            let Some(time) = since.filter(|_| self.was_listed(offer)) else { continue };
+            let is_listed = self.was_found(offer) && !offer.is_unlisted();
+            let Some(time) = since.filter(|_| is_listed) else { continue };
             let access = Access { time, slot: Some(slot), ..Access::default() };
             let listing = Event::new(EventKind::SkillListed, Evidence::Observed, &access);
             events.push(Event { tokens: Some(offer.catalog_tokens), ..listing });
@@ -84,7 +85,9 @@ impl<'a> Visibility<'a> {
                 && !small_roots.iter().any(|root| offer.is_in(*root));
             let is_watched = (self.signals.reports_loads() || shows_at_mount) && !has_blind_spot;
             let is_clear = !offer.contested && !in_doubt.contains(&offer.key());
-            known_since.is_some() && self.was_listed(offer) && is_watched && is_clear
+            // A skill that the router keeps out of the catalog still loads when it is named.
+            let can_load = self.start.is_routed(offer) || !offer.is_unlisted();
+            known_since.is_some() && self.was_found(offer) && can_load && is_watched && is_clear
         };
         self.start.offers.iter().zip(&self.known_since).map(is_observed).collect()
     }
@@ -119,12 +122,11 @@ impl<'a> Visibility<'a> {
         skills.into_keys().collect()
     }
 
-    /// Returns whether the harness has found the skill and has not left it out. It finds a skill by
-    /// listing one of its roots, unless it has no need to.
-    fn was_listed(&self, offer: &Offer) -> bool {
+    /// Returns whether the harness has found the skill. It finds a skill by listing one of its
+    /// roots, unless it has no need to.
+    fn was_found(&self, offer: &Offer) -> bool {
         let has_looked = self.listed_roots.iter().any(|root| offer.is_in(*root));
-        let was_found = has_looked || !self.start.rules.discovers || offer.files == 0;
-        was_found && !offer.is_unlisted()
+        has_looked || !self.start.rules.discovers || offer.files == 0
     }
 }
 

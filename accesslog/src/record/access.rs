@@ -3,7 +3,7 @@
 use lockmount_skill::State;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Lenient, Signal, Time};
+use crate::{Lenient, Ranking, Signal, Time};
 
 /// What journals and the log have as the path of a listing of the extra folder.
 const EXTRA_FOLDER_PATH: &str = "imported";
@@ -29,6 +29,8 @@ pub enum Op {
     Refresh,
     /// lockmount itself ran one of a skill's entries, in the sandbox.
     Entry,
+    /// The router ranked the skills for a task or a prompt.
+    Rank,
 }
 
 /// What the sandbox saw of an entry's run.
@@ -161,6 +163,9 @@ pub struct Access {
     /// What was seen of an entry's run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub entry: Option<Box<EntryRun>>,
+    /// What the router chose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranking: Option<Box<Ranking>>,
 }
 
 fn is_first_root(root: &u8) -> bool {
@@ -170,6 +175,11 @@ fn is_first_root(root: &u8) -> bool {
 impl Access {
     /// The first of the handles that are for accesses that the kernel did not ask for.
     pub const OWN_IDS: u64 = 1 << 62;
+
+    /// Returns the record of a ranking that was made at `time`.
+    pub fn of_ranking(time: Time, ranking: Ranking) -> Self {
+        Self { time, op: Op::Rank, ranking: Some(Box::new(ranking)), ..Self::default() }
+    }
 
     /// Returns the caller. All callers that cannot be seen count as one process.
     pub(crate) fn caller(&self) -> &Caller {

@@ -6,6 +6,7 @@
 mod access;
 mod commit;
 mod model;
+mod routing;
 mod signal;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ pub(crate) use self::access::Root;
 pub use self::access::{Access, Caller, Cause, Egress, EntryRun, Op, Run};
 pub use self::commit::{Commit, LineChange, SeenCommit};
 pub use self::model::{InvalidModelId, ModelId};
+pub use self::routing::{Chosen, Ranking, RoutedTokens, RouterInput, RouterMode, Routing};
 pub use self::signal::{Shown, Signal, SignalKind};
 use crate::{DerivationRules, SessionId, Time};
 
@@ -83,9 +85,17 @@ pub struct Start {
     pub offers: Vec<Offer>,
     /// Its side of each trial.
     pub arms: Vec<Arm>,
+    /// How the router takes part, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub routing: Option<Routing>,
 }
 
 impl Start {
+    /// Returns whether it is up to the router to send an offer's description.
+    pub(crate) fn is_routed(&self, offer: &Offer) -> bool {
+        offer.routed.is_some() && self.routing.is_some_and(|routing| routing.mode == RouterMode::On)
+    }
+
     /// Returns the skill that a slot has a version of, if there is such a slot.
     pub(crate) fn skill_in(&self, slot: usize) -> Option<SkillKey<'_>> {
         self.offers.get(slot).map(Offer::key)
@@ -207,6 +217,11 @@ pub struct Offer {
     pub catalog_tokens: u64,
     /// The estimated tokens of its body.
     pub body_tokens: u64,
+    /// What its entry costs with and without the router, in any mode, if it is one of the skills
+    /// that the router chooses from. [`Self::catalog_tokens`] is what the entry really costs at the
+    /// start, and [`Self::activation`] stays what it would be without the router.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub routed: Option<RoutedTokens>,
 }
 
 impl Offer {

@@ -37,6 +37,7 @@ fn start(skills: usize) -> Start {
         repository: None,
         checkout: None,
         arms: Vec::new(),
+        routing: None,
         confined: true,
         hook: Hook::Off,
         rules: DerivationRules::default(),

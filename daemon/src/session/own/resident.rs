@@ -274,6 +274,7 @@ impl Resident {
             folders: self.folders.len().max(1),
             catalog_tokens: listed.tokens,
             body_tokens: self.body_tokens,
+            routed: None,
         }
     }
 }

@@ -62,6 +62,7 @@ impl Plan {
             folders: served.folders(),
             catalog_tokens: listed.tokens,
             body_tokens: version.content.body_tokens,
+            routed: None,
         }
     }
 
@@ -86,6 +87,7 @@ impl Plan {
             rules: self.profile.rules.clone(),
             offers: self.offers(folders),
             arms: self.draws.iter().map(arm).collect(),
+            routing: None,
         }
     }
 }

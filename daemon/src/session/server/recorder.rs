@@ -35,7 +35,7 @@ impl Quota {
         match access.op {
             Op::Revoke => None,
             Op::Miss => Some(Self::Miss),
-            Op::Signal => Some(Self::Signal),
+            Op::Signal | Op::Rank => Some(Self::Signal),
             Op::Open | Op::List | Op::Exit | Op::Refresh | Op::Entry => {
                 Some(if is_skill_file { Self::SkillFile } else { Self::OtherAccess })
             }
