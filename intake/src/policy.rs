@@ -13,6 +13,7 @@ use lockmount_skill::{canonical_url, over_https, pattern};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::checks::CheckId;
 use crate::fetch::Remote;
 
 /// The licences that the narrow rule accepts, which are also the default of `licences`.
@@ -67,6 +68,9 @@ pub struct Policy {
     visible: Vec<VisiblePath>,
     /// The loopback, private and link-local addresses that the hosts of an entry may have.
     pub private_addresses: Vec<IpAddr>,
+    /// The checks that a fleet's floor sets up, for which no index's pass can stand in. It is no key.
+    #[serde(skip)]
+    pub(crate) demanded_by_fleet: Vec<CheckId>,
 }
 
 impl Policy {
@@ -122,6 +126,7 @@ impl Default for Policy {
             script_seconds: 20,
             visible: Vec::new(),
             private_addresses: Vec::new(),
+            demanded_by_fleet: Vec::new(),
         }
     }
 }

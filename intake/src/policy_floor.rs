@@ -1,5 +1,6 @@
 //! Keeps a host's policy for imports from being laxer than its fleet's.
 
+use crate::checks::CheckId;
 use crate::policy::{Policy, Unpinned};
 
 impl Policy {
@@ -26,6 +27,9 @@ impl Policy {
         self.publishers = common(self.publishers, &floor.publishers);
         self.narrow_rule &= floor.narrow_rule;
         self.mirror = floor.mirror.or(self.mirror);
+        self.demanded_by_fleet.extend(floor.scanners.keys().cloned().map(CheckId::Scanner));
+        self.demanded_by_fleet.extend(floor.reviewer.is_some().then_some(CheckId::Reviewer));
+        self.demanded_by_fleet.extend(floor.sandbox.then_some(CheckId::Sandbox));
         self.scanners.extend(floor.scanners);
         self.reviewer = floor.reviewer.or(self.reviewer);
         self.scanner_hosts = common(self.scanner_hosts, &floor.scanner_hosts);

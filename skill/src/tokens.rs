@@ -24,7 +24,7 @@ pub fn estimate(text: &str) -> u64 {
 }
 
 /// Estimates the tokens of a skill's line in a catalog, which every session pays for.
-pub(crate) fn catalog_entry(name: &str, description: &str) -> u64 {
+pub fn catalog_entry(name: &str, description: &str) -> u64 {
     let words: Vec<_> = description.split_whitespace().collect();
     estimate(&format!("- {name}: {}\n", words.join(" ")))
 }

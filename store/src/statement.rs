@@ -21,6 +21,8 @@ pub enum Kind {
     Enrolments,
     /// The labels whose sessions are purged.
     Tombstones,
+    /// The head of a public index of skills.
+    PublicIndex,
 }
 
 impl Kind {
@@ -30,6 +32,7 @@ impl Kind {
             Self::Status => "application/vnd.lockmount.status+json",
             Self::Enrolments => "application/vnd.lockmount.enrolments+json",
             Self::Tombstones => "application/vnd.lockmount.tombstones+json",
+            Self::PublicIndex => "application/vnd.lockmount.public-index+json",
         }
     }
 }

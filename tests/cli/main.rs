@@ -51,6 +51,7 @@ mod open;
 mod open_hidden;
 mod open_links;
 mod own_history;
+mod public_index;
 mod publish;
 mod published;
 mod purge;

@@ -1,10 +1,11 @@
 //! `import`.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use lockmount_intake::import::{Change, Check, CheckId, Imported};
-use lockmount_skill::{Route, State};
+use lockmount_skill::{Route, SkillName, State};
 use lockmount_store::Version;
 
 use super::options::Format;
@@ -13,15 +14,26 @@ use super::sandbox::AgentOptions;
 use super::terminal;
 use crate::error::Result;
 use crate::home::Context;
+use crate::home::indexes::IndexAddress;
 use crate::ops::import::{self, Held, Imports, Updated};
+use crate::ops::public_index::pack::{self, ImportedPack, Pack};
 use crate::text::{count, some_of};
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// OWNER/REPO, a git URL, a folder, a zip, or a skills-lock.json, .skill-lock.json or apm.lock.yaml
-    #[arg(required_unless_present = "update")]
+    /// OWNER/REPO, a git URL, a folder, a zip, or a skills-lock.json, .skill-lock.json or apm.lock.yaml; with --index, NAME[@DIGEST]
+    #[arg(required_unless_present_any = ["update", "pack"])]
     source: Option<String>,
-    /// Look upstream for every import: check what has changed, and hold what has lost its owner or upstream
+    /// The public index that lists the skill or the pack, at a URL or in a folder
+    #[arg(long, value_name = "URL", conflicts_with_all = ["update", "reference", "path", "skills"])]
+    index: Option<String>,
+    /// Import or update this pack of an index, and write its set
+    #[arg(long, value_name = "NAME", value_parser = name, conflicts_with_all = ["source", "update", "reference", "path", "skills"])]
+    pack: Option<SkillName>,
+    /// The name of the pack's set [default: the pack's]
+    #[arg(long = "as", value_name = "SET", value_parser = name, requires = "pack", conflicts_with_all = ["source", "update"])]
+    pack_set: Option<SkillName>,
+    /// Look upstream for every import and pack: check what has changed, and hold what has lost its owner or upstream
     #[arg(long, conflicts_with_all = ["source", "reference", "path"])]
     update: bool,
     /// A branch, tag or commit [default: the default branch]
@@ -48,18 +60,33 @@ pub struct Import {
     agent: AgentOptions,
 }
 
+fn name(text: &str) -> Result<SkillName, &'static str> {
+    SkillName::try_from(text.to_owned()).map_err(|_| "use lower-case letters, digits and hyphens")
+}
+
 impl Import {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
-        let Self { source, update, reference, path, skills, sets, dry_run, sandbox, format, agent } =
-            self;
-        let source = source.unwrap_or_default();
-        let agent = agent.into();
-        let request =
-            import::Import { source, reference, path, skills, sets, dry_run, sandbox, agent };
-        if update {
+        let Self { dry_run, format, .. } = self;
+        let index = self.index.map(|index| IndexAddress::parse(&index, Path::new(".")));
+        let request = import::Import {
+            source: self.source.unwrap_or_default(),
+            reference: self.reference,
+            path: self.path,
+            skills: self.skills,
+            sets: self.sets,
+            dry_run,
+            sandbox: self.sandbox,
+            agent: self.agent.into(),
+            index: index.transpose()?,
+        };
+        if self.update {
             return run_update(cx, &request, format.json);
         }
-        let imports = import::import(cx, &request)?;
+        let is_pack = self.pack.is_some();
+        let ImportedPack { imports, set } = match self.pack {
+            Some(name) => pack::import(cx, &Pack { name, set: self.pack_set }, &request)?,
+            None => ImportedPack { imports: import::import(cx, &request)?, set: None },
+        };
         let news: Vec<_> =
             imports.imported.iter().filter(|skill| skill.change != Change::Unchanged).collect();
         if format.json {
@@ -74,6 +101,13 @@ impl Import {
         }
         if !imports.gone.is_empty() {
             terminal::hint("a skill that is gone stays in the store until `lockmount yank SKILL`");
+        }
+        match set {
+            Some(set) => {
+                terminal::say(format_args!("`--set {set}` gives the pack's allowed skills"))
+            }
+            None if is_pack && !dry_run => terminal::say("the pack's set is not written"),
+            None => {}
         }
         Ok(success_if(imports.is_clean))
     }

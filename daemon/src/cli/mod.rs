@@ -27,6 +27,7 @@ mod mount;
 mod options;
 mod outcomes;
 mod output;
+mod public_index;
 mod purge;
 mod queries;
 mod remotes;
@@ -102,6 +103,9 @@ enum Command {
     Add(versions::Add),
     /// Check a stranger's skills, and store them as candidates
     Import(import::Import),
+    /// Publish what the import checks find in a list of repositories, for anyone to search
+    #[command(subcommand, after_help = public_index::EXAMPLE)]
+    Index(public_index::Index),
     /// Run a stored version beside decoy secrets, and sign what it did
     Sandbox(sandbox::Examine),
     /// Test whether an agent loads a skill when it should, and does better with it
@@ -119,7 +123,7 @@ enum Command {
     Check(check::Check),
     /// List the versions in the store
     List(versions::List),
-    /// Find the skills that suit a task, in the store or in a lock
+    /// Find the skills that suit a task, in the store, a lock or a public index
     Search(search::Search),
     /// Show one version of a skill
     Show(versions::Show),
@@ -247,6 +251,7 @@ impl Command {
             | Self::Disable(_)
             | Self::Add(_)
             | Self::Import(_)
+            | Self::Index(_)
             | Self::Eval(_)
             | Self::Init(_)
             | Self::Key(_)
@@ -333,6 +338,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Trust(command) => done(command.run(&cx()?)),
         Command::Add(command) => command.run(&cx()?),
         Command::Import(command) => command.run(&cx()?),
+        Command::Index(command) => command.run(&cx()?),
         Command::Sandbox(command) => command.run(&cx()?),
         Command::Eval(command) => command.run(&cx()?),
         Command::Exec(command) => command.run(&cx()?),

@@ -2,9 +2,11 @@
 
 use super::options::{Format, LockOptions};
 use super::output::{self, Table};
+use super::public_index::print_offers;
 use super::terminal;
 use crate::error::Result;
 use crate::home::Context;
+use crate::ops::public_index;
 use crate::ops::search::{self, Match, Matches};
 use crate::text::{count, one_line};
 
@@ -15,6 +17,9 @@ pub struct Search {
     words: Vec<String>,
     #[command(flatten)]
     options: LockOptions,
+    /// Search this public index, at a URL or in a folder
+    #[arg(long, value_name = "URL", conflicts_with_all = ["skills", "sets", "required", "lock", "harness"])]
+    index: Option<String>,
     /// The most skills to list
     #[arg(long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
@@ -23,12 +28,17 @@ pub struct Search {
 }
 
 impl Search {
-    /// Returns whether it is given folders, whose skills a new home can search.
+    /// Returns whether it is given folders or an index, which a new home can search.
     pub fn starts_home(&self) -> bool {
-        !self.options.selection().folders.is_empty()
+        self.index.is_some() || !self.options.selection().folders.is_empty()
     }
 
     pub fn run(self, cx: &Context) -> Result<()> {
+        if let Some(index) = &self.index {
+            let text = self.words.join(" ");
+            let offers = public_index::search::search(cx, index, &text, self.limit as usize)?;
+            return print_offers(&offers, self.format.json);
+        }
         let request = search::Search {
             text: self.words.join(" "),
             selection: self.options.selection(),

@@ -15,6 +15,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::age::Age;
+use super::indexes::{self, TrustedIndex};
 use super::machine::Machine;
 use super::paths::{expand, real};
 use super::{Home, Url, env, text_file, webhooks};
@@ -46,6 +47,7 @@ struct ConfigFile {
     single_host: bool,
     capabilities: Vec<String>,
     webhooks: BTreeMap<String, webhooks::Written>,
+    indexes: Vec<Spanned<indexes::Written>>,
 }
 
 impl ConfigFile {
@@ -61,6 +63,8 @@ impl ConfigFile {
 pub struct Config {
     /// The keys that are trusted besides the home's own.
     pub trusted_keys: Vec<PublicKey>,
+    /// The public indexes whose verdicts are believed.
+    pub indexes: Vec<TrustedIndex>,
     /// The folders that a session gets when it asks for nothing.
     pub skills: Vec<PathBuf>,
     /// How long `gc` keeps a version after its last use.
@@ -117,7 +121,14 @@ impl Config {
         } else {
             machine.trusted_keys.clone()
         };
+        // An administrator who fixes the keys has decided whom this machine believes.
+        let indexes =
+            file.indexes.iter().filter(|_| machine.trusted_keys.is_empty()).map(|entry| {
+                let place = || format!("{}:{}", path.display(), entry.referenced.line());
+                entry.value.checked(home).with_context(place)
+            });
         Ok(Self {
+            indexes: indexes.collect::<Result<_>>()?,
             trusted_repositories: repositories.collect::<Result<_>>()?,
             trusted_keys,
             skills: file.skills.iter().map(|folder| expand(folder, home)).collect::<Result<_>>()?,
@@ -273,7 +284,7 @@ pub(super) fn read_keys(entries: &[Spanned<String>], file: &Path) -> Result<Vec<
 }
 
 /// Reads an entry of `trusted_keys`, which is a key or the path of one.
-fn read_key(entry: &str, folder: &Path) -> Result<PublicKey> {
+pub(super) fn read_key(entry: &str, folder: &Path) -> Result<PublicKey> {
     if entry.contains("-----BEGIN") {
         return Ok(PublicKey::from_pem(entry, "it")?);
     }

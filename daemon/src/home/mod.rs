@@ -16,6 +16,7 @@ mod context;
 pub mod env;
 pub mod fleet;
 mod import_policy;
+pub mod indexes;
 pub mod machine;
 mod mistyped;
 pub mod needs;

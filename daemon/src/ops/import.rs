@@ -5,17 +5,20 @@ use std::path::Path;
 
 use lockmount_intake::fetch::Place;
 use lockmount_intake::import::{
-    self, ImportOptions, Imported, Neighbour, Orphan, Selection, Updates, Verdict,
+    self, ImportOptions, Imported, Neighbour, Orphan, Selection, Updates, Verdict, Vouched,
 };
 use lockmount_lockfile::{Inventory, Set};
-use lockmount_skill::{Activation, Note, Routes, State};
+use lockmount_skill::{Activation, Digest, Note, Routes, State};
 use lockmount_store::{Store, Version};
 use serde::Serialize;
 
 use super::eval::safety::SafetySuite;
 use super::propagate::{Change, propagate};
+use super::public_index::pack;
+use super::public_index::vouching::Vouchers;
 use super::sandbox::{self, AgentRequest};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::home::indexes::IndexAddress;
 use crate::home::{Context, sets, text_file};
 
 /// What to import.
@@ -37,6 +40,8 @@ pub struct Import {
     pub sandbox: bool,
     /// The agent that runs their prompts there.
     pub agent: AgentRequest,
+    /// A public index. If there is one, the source is the name of one of its entries.
+    pub index: Option<IndexAddress>,
 }
 
 /// What an import has done.
@@ -55,17 +60,32 @@ pub struct Imports {
 /// Fetches skills, puts each through every check, and stores it with the state that it earns.
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn import(cx: &Context, request: &Import) -> Result<Imports> {
+    match &request.index {
+        Some(address) => super::public_index::import::import(cx, address, request),
+        None => import_selected(cx, request, selections(request)?),
+    }
+}
+
+/// Imports the `selections` that are not refused already, with the request's options.
+pub(super) fn import_selected(
+    cx: &Context,
+    request: &Import,
+    selections: Vec<lockmount_intake::Result<Selection>>,
+) -> Result<Imports> {
     let store = cx.home.store()?;
     let mut selected = Vec::new();
     let mut refusals = Vec::new();
-    for entry in selections(request)? {
+    for entry in selections {
         match entry {
             Ok(selection) => selected.push(selection),
             Err(refusal) => refusals.push(refusal.to_string()),
         }
     }
-    let results =
-        with_options(cx, &store, request, |options| import::import(&store, &selected, options))?;
+    let vouchers = Vouchers::new(cx, request)?;
+    let vouch = |digest: &Digest| vouchers.vouch(digest);
+    let results = with_options(cx, &store, request, &vouch, |options| {
+        import::import(&store, &selected, options)
+    })?;
     refusals.extend(results.refused);
     cx.notices.warn_each(&results.warnings);
     for refusal in &refusals {
@@ -114,8 +134,10 @@ pub struct Held {
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn update(cx: &Context, request: &Import) -> Result<Updated> {
     let store = cx.home.store()?;
-    let Updates { results, orphans, unreachable, skills } =
-        with_options(cx, &store, request, |options| {
+    let vouchers = Vouchers::new(cx, request)?;
+    let vouch = |digest: &Digest| vouchers.vouch(digest);
+    let Updates { mut results, orphans, mut unreachable, skills } =
+        with_options(cx, &store, request, &vouch, |options| {
             import::update(&store, &request.skills, options)
         })?;
     cx.notices.warn_each(&results.warnings);
@@ -143,7 +165,9 @@ pub fn update(cx: &Context, request: &Import) -> Result<Updated> {
     if !request.dry_run && !results.imported.is_empty() {
         is_propagated &= propagate(cx, Change::Entered)?.is_complete;
     }
-    let has_read_all = unreachable.is_empty() && results.refused.is_empty();
+    let are_packs_clean = !request.skills.is_empty()
+        || update_packs(cx, request, &mut results.imported, &mut unreachable)?;
+    let has_read_all = unreachable.is_empty() && results.refused.is_empty() && are_packs_clean;
     let has_no_hold = orphans.is_empty() && results.imported.iter().all(has_passed);
     Ok(Updated {
         is_clean: is_propagated && has_read_all && has_no_hold,
@@ -157,11 +181,40 @@ pub fn update(cx: &Context, request: &Import) -> Result<Updated> {
     })
 }
 
+/// Imports each pack of the home again, and adds to the skills that have `changed` and the places that
+/// are `unreachable`. Returns whether nothing was refused or held.
+fn update_packs(
+    cx: &Context,
+    request: &Import,
+    changed: &mut Vec<Imported>,
+    unreachable: &mut Vec<String>,
+) -> Result<bool> {
+    let mut is_clean = true;
+    for followed in pack::followed(cx)? {
+        match pack::import(cx, &followed, request) {
+            Ok(pack::ImportedPack { imports, .. }) => {
+                is_clean &= imports.is_clean;
+                let imported = imports.imported.into_iter();
+                changed.extend(imported.filter(|skill| skill.change != import::Change::Unchanged));
+            }
+            // The set is a person's now.
+            Err(error) if error.kind() == ErrorKind::Conflict => cx.notices.warn(error),
+            Err(error) => {
+                let failure = format!("pack {}: {error}", followed.name);
+                cx.notices.error(&failure);
+                unreachable.push(failure);
+            }
+        }
+    }
+    Ok(is_clean)
+}
+
 /// Sets up the checks as the request and the policy say, and does `work` with them.
-fn with_options<T>(
+pub(super) fn with_options<T>(
     cx: &Context,
     store: &Store,
     request: &Import,
+    vouch: &dyn Fn(&Digest) -> Option<Vouched>,
     work: impl FnOnce(&ImportOptions) -> lockmount_intake::Result<T>,
 ) -> Result<T> {
     let policy = cx.home.import_policy()?;
@@ -187,6 +240,7 @@ fn with_options<T>(
     let probe = |bundle: &_, version: &_| Some(suite.as_ref()?.examine(bundle, version));
     let options = ImportOptions {
         probe: &probe,
+        vouch,
         sandbox: &sandbox,
         examiner: examiner.as_ref().map(|examiner| examiner.as_ref().map_err(Error::to_string)),
         policy: &policy,

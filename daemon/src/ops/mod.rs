@@ -29,6 +29,7 @@ pub mod outcomes;
 mod own_skills;
 pub mod paired_lift;
 mod propagate;
+pub mod public_index;
 pub mod purge;
 pub mod records;
 pub mod remotes;

@@ -75,11 +75,7 @@ pub struct Matches {
 /// Ranks skills by their names, descriptions and bodies.
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn search(cx: &Context, request: &Search) -> Result<Matches> {
-    let query = Query::new(&request.text);
-    if query.is_empty() {
-        return Err(Error::invalid("the text has no word to search for")
-            .with_hint("say what the task is; words such as `the` and `with` do not count"));
-    }
+    let query = query_of(&request.text)?;
     let store = cx.home.store()?;
     let selection = &request.selection;
     let found = if selection.names_source() || !selection.required.is_empty() {
@@ -93,6 +89,16 @@ pub fn search(cx: &Context, request: &Search) -> Result<Matches> {
     }
     let best = found.best.into_iter().map(|(version, score)| Match::new(version, score));
     Ok(Matches { best: best.collect(), searched: found.searched })
+}
+
+/// Returns the words of a search, unless none of them counts.
+pub(super) fn query_of(text: &str) -> Result<Query> {
+    let query = Query::new(text);
+    if query.is_empty() {
+        return Err(Error::invalid("the text has no word to search for")
+            .with_hint("say what the task is; words such as `the` and `with` do not count"));
+    }
+    Ok(query)
 }
 
 /// Searches a lock, and gives each version the name that it is served under.

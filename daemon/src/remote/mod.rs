@@ -1,4 +1,4 @@
-//! Moves bytes to and from buckets, OpenTelemetry collectors and webhooks. `ops` decides what to move.
+//! Moves bytes to and from buckets, static sites, OpenTelemetry collectors and webhooks. `ops` decides what to move.
 
 mod aws;
 mod bucket;
@@ -7,6 +7,7 @@ mod folder_lock;
 pub mod otlp;
 mod refusal;
 mod sign_in;
+pub mod static_site;
 mod web;
 pub mod webhook;
 

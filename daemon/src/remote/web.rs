@@ -76,7 +76,7 @@ async fn read(body: HttpResponseBody, max_bytes: u64) -> Result<Vec<u8>, HttpErr
 }
 
 /// Decompresses `packed` to its end, or until there are more than `max_bytes`.
-fn gunzip(packed: &[u8], max_bytes: u64) -> Result<Vec<u8>, HttpError> {
+pub(super) fn gunzip(packed: &[u8], max_bytes: u64) -> Result<Vec<u8>, HttpError> {
     let mut bytes = Vec::new();
     let mut decoder = MultiGzDecoder::new(packed).take(max_bytes.saturating_add(1));
     match decoder.read_to_end(&mut bytes) {

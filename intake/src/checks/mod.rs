@@ -27,6 +27,7 @@ mod profile;
 mod program;
 mod references;
 mod result;
+mod reuse;
 mod reviewer;
 mod safety_suite;
 mod sandbox;
@@ -37,12 +38,15 @@ mod subject;
 pub(crate) use self::fit::Rivals;
 pub use self::id::CheckId;
 pub(crate) use self::layout::Layout;
-pub(crate) use self::licence::{LicenceDetector, is_licence_file};
+pub use self::licence::is_permissive;
+pub(crate) use self::licence::{LicenceDetector, is_licence_file, licence_of};
 pub(crate) use self::program::show_command;
 pub use self::result::{Check, Coverage, Verdict};
 pub(crate) use self::result::{Fact, Outcome};
+pub use self::reuse::{Vouched, Voucher};
 pub use self::safety_suite::Probed;
 pub(crate) use self::sandbox::Sandboxed;
+pub(crate) use self::screen::has_secret;
 pub use self::subject::Neighbour;
 pub(crate) use self::subject::{Subject, Texts};
 use crate::Result;
@@ -86,5 +90,9 @@ pub(crate) fn run(subject: &Subject) -> Result<Outcome> {
             *outcome = check(subject, &independent)?;
         }
     }
-    Ok(Outcome::join(outcomes))
+    let mut outcome = Outcome::join(outcomes);
+    if let Some(vouched) = subject.vouched {
+        vouched.complete(&mut outcome.checks);
+    }
+    Ok(outcome)
 }

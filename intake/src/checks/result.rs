@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::CheckId;
+use super::{CheckId, Voucher};
 
 /// How many findings of one list are kept. The rest are only counted, so that a record stays small.
 pub(super) const MAX_FINDINGS: usize = 20;
@@ -55,12 +55,20 @@ pub struct Check {
     pub findings: Vec<String>,
     /// How much the check read, or `None` if it is not about the files' content or is not set up.
     pub coverage: Option<Coverage>,
+    /// The public index whose verdict this is, unless the home has run the check itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused: Option<Voucher>,
 }
 
 impl Check {
     /// Returns a result without findings or coverage.
     pub(super) fn new(id: CheckId, verdict: Verdict, why: impl Into<String>) -> Self {
-        Self { id, verdict, why: why.into(), findings: Vec::new(), coverage: None }
+        Self { id, verdict, why: why.into(), findings: Vec::new(), coverage: None, reused: None }
+    }
+
+    /// Returns whether the check was tried, and gave no verdict.
+    pub fn has_failed(&self) -> bool {
+        self.verdict == Verdict::NotRun && self.coverage.is_some()
     }
 
     /// Returns a hold if there are any `findings`, and otherwise a pass with the reason `if_clean`.

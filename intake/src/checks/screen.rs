@@ -1,8 +1,8 @@
 //! A small screen for secrets and for text that turns an agent against its user. It catches the
 //! careless, and anyone who reads these patterns can pass it.
 
-use lockmount_skill::pattern;
 use lockmount_skill::text::Regex;
+use lockmount_skill::{Bundle, pattern};
 
 use super::{Check, CheckId, Fact, Outcome, Subject, Texts};
 use crate::Result;
@@ -55,6 +55,11 @@ pub(super) fn matches<'a>(texts: &Texts<'a>) -> Vec<Match<'a>> {
         }
     }
     matches
+}
+
+/// Returns whether any of a skill's text has a known form of secret.
+pub(crate) fn has_secret(bundle: &Bundle) -> bool {
+    matches(&Texts::up_to(u64::MAX, bundle)).iter().any(|found| found.is_secret)
 }
 
 /// Holds a skill whose text matches any sign.

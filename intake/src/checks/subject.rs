@@ -9,7 +9,7 @@ use lockmount_skill::{Bundle, File, Origin};
 use lockmount_store::{NewVersion, Version};
 
 use super::profile::is_picture;
-use super::{Coverage, Layout, LicenceDetector, Probed, Rivals, Sandboxed, audience};
+use super::{Coverage, Layout, LicenceDetector, Probed, Rivals, Sandboxed, Vouched, audience};
 use crate::fetch::{FetchedSkill, Tree};
 use crate::policy::Policy;
 
@@ -47,6 +47,8 @@ pub(crate) struct Subject<'a> {
     pub sandboxed: &'a Sandboxed,
     /// What the safety suite has shown of it, if that was run.
     pub probed: Option<&'a Probed>,
+    /// The verdicts of a trusted index that can be reused.
+    pub vouched: Option<&'a Vouched>,
     /// Whether checks must leave no trace.
     pub dry_run: bool,
     /// The detector that all skills of the import share.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use lockmount_skill::{SKILL_FILE, pattern};
+use lockmount_skill::{SKILL_FILE, over_https, pattern};
 use percent_encoding::percent_decode_str;
 
 use super::links::path_within;
@@ -67,6 +67,37 @@ impl Place {
             let references = |remote: &Remote| Repository::new(remote, None)?.references();
             Self::parse_url(text, reference, path, base, references)
         }
+    }
+
+    /// Returns the folder `path` at one commit of a repository. The `url` is never taken for a folder, a
+    /// zip or a web page.
+    pub fn at_commit(url: &str, commit: &str, path: &str) -> Result<Self> {
+        Ok(Self::in_git(Remote::new(url, Path::new("/"))?, Some(commit), Some(path)))
+    }
+
+    /// Takes a place on the disk for a git repository, and returns it with the URL by which others can
+    /// fetch it. That URL has no credentials, and HTTPS in place of SSH.
+    pub fn into_public(self) -> Result<(Self, String)> {
+        let (remote, reference) = match self.container {
+            Container::Git { remote, reference } => (remote, reference),
+            Container::Folder(path) | Container::Zip(path) => {
+                (Remote::new(&path.to_string_lossy(), Path::new("."))?, None)
+            }
+        };
+        let given = remote.without_secrets();
+        let url = if given.starts_with('/') {
+            format!("file://{given}")
+        } else if pattern!("^(https?|file)://").is_match(&given) {
+            given
+        } else {
+            over_https(&remote.to_string())
+        };
+        Ok((Self { container: Container::Git { remote, reference }, path: self.path }, url))
+    }
+
+    /// Returns the folder within the repository, the folder or the zip. It is empty for the root.
+    pub fn folder(&self) -> &str {
+        &self.path
     }
 
     fn parse_url(

@@ -10,7 +10,8 @@ use super::foreign::LockEntry;
 use super::stored::Stored;
 use super::{ImportOptions, Imported};
 use crate::checks::{
-    self, Layout, LicenceDetector, Probed, Rivals, Sandboxed, Subject, Texts, Verdict,
+    self, CheckId, Layout, LicenceDetector, Probed, Rivals, Sandboxed, Subject, Texts, Verdict,
+    Vouched,
 };
 use crate::error::message_with_cause;
 use crate::fetch::FetchedSkill;
@@ -33,6 +34,15 @@ pub(super) struct Fetched<'a> {
     pub layout: &'a Layout<'a>,
     /// The entry of another tool's lock whose hash the files have matched.
     pub lock_entry: Option<&'a LockEntry>,
+    /// Whether it updates a pack.
+    pub updates_pack: bool,
+}
+
+impl<'a> Fetched<'a> {
+    /// Takes a skill that neither a lock nor a pack has named.
+    pub fn new(skill: FetchedSkill, layout: &'a Layout<'a>) -> Self {
+        Self { skill, layout, lock_entry: None, updates_pack: false }
+    }
 }
 
 /// A skill that has been checked, and is not stored yet.
@@ -65,7 +75,7 @@ impl<'a> Assessor<'a> {
     /// Checks the skill that was at `position` in the list given to [`new`](Self::new), and decides
     /// its state.
     pub fn assess(&self, position: usize, fetched: Fetched) -> Result<Assessed> {
-        let Fetched { skill, layout, lock_entry } = fetched;
+        let Fetched { skill, layout, lock_entry, updates_pack } = fetched;
         let tree = layout.tree();
         let mut version = NewVersion::of(&skill.bundle, &skill.origin);
         version.standing.is_imported = true;
@@ -75,10 +85,13 @@ impl<'a> Assessor<'a> {
         let changes = lockmount_store::diff::between(previous_files, &skill.bundle.files);
         let diff: String = changes.iter().map(ToString::to_string).collect();
 
-        let sandboxed = self.sandboxed(&skill.bundle, &version)?;
+        let vouched = (self.options.vouch)(&version.digest);
+        let vouched = vouched.map(|vouched| vouched.reusable(self.options.policy));
+        let sandboxed = self.sandboxed(&skill.bundle, &version, vouched.as_ref())?;
         let probed = self.probed(&skill.bundle, &version)?;
         let subject = Subject {
             probed: probed.as_ref(),
+            vouched: vouched.as_ref(),
             sandbox: self.options.sandbox,
             sandboxed: &sandboxed,
             skill: &skill,
@@ -98,8 +111,9 @@ impl<'a> Assessor<'a> {
             licences: &self.licences,
         };
         let outcome = checks::run(&subject)?;
+        let was_held = self.stored.was_held(&version.digest);
         let ImportDecision { state, reason } =
-            decision::decide(&subject, &outcome, self.stored.was_held(&version.digest));
+            decision::decide(&subject, &outcome, was_held, updates_pack);
         version.standing.state = state;
 
         let record = Intake::new(tree, &skill, outcome.checks, state, &reason);
@@ -119,14 +133,20 @@ impl<'a> Assessor<'a> {
         Ok(Assessed { arrival, imported })
     }
 
-    /// Runs the skill if that is asked for. Otherwise what the same content did earlier stands, so that
-    /// a plain import undoes no hold.
-    fn sandboxed(&self, bundle: &Bundle, version: &NewVersion) -> Result<Sandboxed> {
+    /// Runs the skill if that is asked for, and no trusted index has done it. Otherwise what the same
+    /// content did earlier stands, so that a plain import undoes no hold.
+    fn sandboxed(
+        &self,
+        bundle: &Bundle,
+        version: &NewVersion,
+        vouched: Option<&Vouched>,
+    ) -> Result<Sandboxed> {
         let earlier = match self.stored.with_digest(&version.digest) {
             [] => None,
             _ => observed::of(self.store, &version.digest, &version.origin)?,
         };
-        Ok(match &self.options.examiner {
+        let is_reused = vouched.is_some_and(|vouched| vouched.check(&CheckId::Sandbox).is_some());
+        Ok(match self.options.examiner.as_ref().filter(|_| !is_reused) {
             None => earlier.map_or(Sandboxed::NotAsked, Sandboxed::Seen),
             Some(Err(why)) => Sandboxed::Failed(why.clone()),
             Some(Ok(examiner)) => match examiner.examine(bundle, earlier) {

@@ -35,8 +35,14 @@ pub(super) struct ImportDecision {
     pub reason: String,
 }
 
-/// Decides from the `outcome` of all checks, and from whether the same content `was_held` before.
-pub(super) fn decide(subject: &Subject, outcome: &Outcome, was_held: bool) -> ImportDecision {
+/// Decides from the `outcome` of all checks, from whether the same content `was_held` before, and
+/// from whether it `updates_pack`.
+pub(super) fn decide(
+    subject: &Subject,
+    outcome: &Outcome,
+    was_held: bool,
+    updates_pack: bool,
+) -> ImportDecision {
     let holding: Vec<_> = outcome
         .checks
         .iter()
@@ -51,7 +57,10 @@ pub(super) fn decide(subject: &Subject, outcome: &Outcome, was_held: bool) -> Im
         let reason = "no check holds it, and the policy turns the narrow rule off".into();
         return ImportDecision { state: State::Candidate, reason };
     }
-    let obstacles = obstacles_to_narrow_rule(subject, outcome, was_held);
+    let mut obstacles = obstacles_to_narrow_rule(subject, outcome, was_held);
+    if updates_pack {
+        obstacles.push("it updates a pack".into());
+    }
     if !obstacles.is_empty() {
         let obstacles = obstacles.join("; ");
         let reason = format!("{NARROW_RULE_MISSED}{obstacles}");

@@ -6,6 +6,7 @@ mod decision;
 mod foreign;
 mod selection;
 mod stored;
+mod survey;
 mod update;
 mod upstream;
 
@@ -13,7 +14,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use lockmount_sandbox::Sandbox;
-use lockmount_skill::{Bundle, Note};
+use lockmount_skill::{Bundle, Digest, Note};
 use lockmount_store::{NewVersion, Progress, Store, Version, arrival};
 use serde::Serialize;
 
@@ -23,9 +24,12 @@ pub use self::foreign::{installed_by_others, is_lock, read_lock};
 pub use self::selection::Selection;
 pub use self::stored::Change;
 use self::stored::Stored;
+pub use self::survey::{Survey, Surveyed, commit_dates, survey};
 pub use self::update::{Orphan, Updates, update};
 use crate::checks::Layout;
-pub use crate::checks::{Check, CheckId, Coverage, Neighbour, Probed, Verdict};
+pub use crate::checks::{
+    Check, CheckId, Coverage, Neighbour, Probed, Verdict, Vouched, Voucher, is_permissive,
+};
 use crate::fetch::Tree;
 pub use crate::policy::Policy;
 use crate::sandbox::Examiner;
@@ -50,6 +54,8 @@ pub struct ImportOptions<'a> {
     pub examiner: Option<Result<&'a Examiner<'a>, String>>,
     /// Runs the safety suite on a skill, if there is an agent for that.
     pub probe: &'a dyn Fn(&Bundle, &NewVersion) -> Option<Probed>,
+    /// Returns what a trusted index has lately found for a digest.
+    pub vouch: &'a dyn Fn(&Digest) -> Option<Vouched>,
     /// Is called after each skill.
     pub progress: Progress<'a>,
 }
@@ -117,8 +123,9 @@ pub fn import(
     for (selection, folder) in &chosen {
         let layout = &layouts[&selection.place.container];
         let lock_entry = selection.lock_entry.as_ref();
+        let updates_pack = selection.updates_pack;
         match layout.tree().read_skill(folder, MAX_SKILL_BYTES, &mut results.warnings) {
-            Ok(skill) => fetched.push(Fetched { skill, layout, lock_entry }),
+            Ok(skill) => fetched.push(Fetched { skill, layout, lock_entry, updates_pack }),
             Err(note) => results.refused.push(note.to_string()),
         }
     }
@@ -170,5 +177,5 @@ fn check_and_store(
 
 /// Returns whether a selection is of every skill at its place.
 fn takes_all(selection: &Selection) -> bool {
-    selection.names.is_empty() && selection.lock_entry.is_none()
+    selection.names.is_empty() && selection.lock_entry.is_none() && selection.digest.is_none()
 }

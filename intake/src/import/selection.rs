@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use lockmount_skill::text::file_name;
-use lockmount_skill::{Origin, nearest};
+use lockmount_skill::{Digest, Origin, nearest};
 
-use super::ImportResults;
 use super::foreign::LockEntry;
 use super::stored::Stored;
+use super::{ImportResults, MAX_SKILL_BYTES};
 use crate::fetch::{Discovered, Place, Tree};
 use crate::{Error, Result};
 
@@ -18,12 +18,21 @@ pub struct Selection {
     pub(super) names: Vec<String>,
     /// The entry of another tool's lock that the files must match.
     pub(super) lock_entry: Option<LockEntry>,
+    /// The digest that the skill at the place must have, if only that skill is selected.
+    pub(super) digest: Option<Digest>,
+    /// Whether the skill updates a pack, and so waits for a person whatever the narrow rule says.
+    pub(super) updates_pack: bool,
 }
 
 impl Selection {
     /// Selects the skills called `names` at `place`, or all of them if there are no names.
     pub fn new(place: Place, names: Vec<String>) -> Self {
-        Self { place, names, lock_entry: None }
+        Self { place, names, lock_entry: None, digest: None, updates_pack: false }
+    }
+
+    /// Selects the skill whose folder is `place`, which is refused unless it has `digest`.
+    pub fn pinned(place: Place, digest: Digest, updates_pack: bool) -> Self {
+        Self { digest: Some(digest), updates_pack, ..Self::new(place, Vec::new()) }
     }
 
     /// Returns the folders of the selected skills in the place's `tree`.
@@ -39,6 +48,10 @@ impl Selection {
         }
         let tree = &*tree;
         let path = &tree.real_folder(&self.place.path);
+        if let Some(digest) = &self.digest {
+            self.require_digest(tree, path, digest)?;
+            return Ok(with_nested_skills(tree, std::slice::from_ref(path)));
+        }
         let is_followed =
             |origin: &Origin| stored.at(origin).iter().any(|known| known.history.is_head);
         let Discovered { meant: mut folders, mut passed_over, warnings, unreached } =
@@ -66,6 +79,17 @@ impl Selection {
             folders = entry.confirm(tree, path, folders).map_err(|cause| self.refusal(cause))?;
         }
         Ok(with_nested_skills(tree, &folders))
+    }
+
+    fn require_digest(&self, tree: &Tree, folder: &str, wanted: &Digest) -> Result<()> {
+        let skill = tree.read_skill(folder, MAX_SKILL_BYTES, &mut Vec::new());
+        let skill = skill.map_err(|note| self.refusal(note.to_string()))?;
+        let found = Digest::of(&skill.bundle.manifest().to_bytes());
+        if found == *wanted {
+            return Ok(());
+        }
+        let name = &skill.bundle.fields.name;
+        Err(self.refusal(format!("its {name} is {found}, and the index lists {wanted}")))
     }
 
     fn require_each_name(&self, tree: &Tree, folders: &[String]) -> Result<()> {

@@ -126,7 +126,7 @@ impl<'a> Run<'a> {
                     let known =
                         self.stored.with_digest(&Digest::of(&skill.bundle.manifest().to_bytes()));
                     if !known.iter().any(|one| one.history.is_head && one.origin == skill.origin) {
-                        changed.push(Fetched { skill, layout: &layout, lock_entry: None });
+                        changed.push(Fetched::new(skill, &layout));
                         results.warnings.append(&mut warnings);
                     }
                 }

@@ -29,6 +29,7 @@ fn import_from(scratch: &Path, source: &str, policy: Value) -> ImportResults {
     let policy: Policy = serde_json::from_value(policy).unwrap();
     let options = ImportOptions {
         probe: &|_, _| None,
+        vouch: &|_| None,
         policy: &policy,
         neighbours: &[],
         actor: "operator",

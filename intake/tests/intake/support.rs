@@ -44,6 +44,7 @@ impl Upstream {
     pub fn import(&self, policy: Value) -> ImportResults {
         let options = ImportOptions {
             probe: &|_, _| None,
+            vouch: &|_| None,
             policy: &serde_json::from_value(policy).unwrap(),
             neighbours: &self.neighbours,
             actor: "operator",

@@ -85,6 +85,12 @@ impl Posting {
         Self((((term << POSITION_BITS) | position as u64) << COUNT_BITS) | count as u64)
     }
 
+    /// Returns the same posting for a skill at another position, below [`Index::MAX_SKILLS`].
+    #[must_use]
+    pub fn moved_to(self, position: usize) -> Self {
+        Self::new(self.term(), position, self.count().into())
+    }
+
     /// Returns the term.
     pub fn term(self) -> Term {
         Term(self.0 >> (POSITION_BITS + COUNT_BITS))

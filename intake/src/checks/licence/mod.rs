@@ -12,9 +12,9 @@ use spdx::{Expression, LicenseReq, ParseMode};
 
 pub(crate) use self::identify::LicenceDetector;
 use self::identify::expression_for_name;
-use super::{Check, CheckId, Fact, Outcome, Subject, Verdict};
+use super::{Check, CheckId, Fact, Layout, Outcome, Subject, Verdict};
 use crate::Result;
-use crate::fetch::FoundFile;
+use crate::fetch::{FetchedSkill, FoundFile};
 use crate::policy::PERMISSIVE;
 
 const MAX_FIELD_CHARS: usize = 80;
@@ -30,7 +30,7 @@ struct Statement {
 /// Holds a skill unless it has a licence, and the policy accepts every statement of it.
 pub(super) fn check(subject: &Subject) -> Result<Outcome> {
     let hold = |why| Outcome::of(Check::new(CheckId::Licence, Verdict::Hold, why));
-    let statements = match statements(subject) {
+    let statements = match statements(subject.skill, subject.layout, subject.licences) {
         Ok(statements) => statements,
         Err(why) => return Ok(hold(why)),
     };
@@ -48,6 +48,29 @@ pub(super) fn check(subject: &Subject) -> Result<Outcome> {
     Ok(Outcome::of(check).with_fact_if(Fact::PermissiveLicence, is_permissive))
 }
 
+/// Returns one SPDX expression for all statements of a skill's licence, unless that is missing or
+/// unknown.
+pub(crate) fn licence_of(
+    skill: &FetchedSkill,
+    layout: &Layout,
+    licences: &LicenceDetector,
+) -> Option<String> {
+    let statements = statements(skill, layout, licences).ok()?;
+    let mut distinct: Vec<_> = statements.into_iter().map(|stated| stated.expression).collect();
+    distinct.sort();
+    distinct.dedup();
+    match distinct.len() {
+        1 => distinct.pop(),
+        _ => Some(format!("({})", distinct.join(") AND ("))),
+    }
+}
+
+/// Returns whether an SPDX expression can be met with the licences that the narrow rule accepts.
+pub fn is_permissive(expression: &str) -> bool {
+    let statement = Statement { expression: expression.into(), place: String::new() };
+    are_satisfied_by(&[statement], &PERMISSIVE)
+}
+
 /// Returns whether `name` is a usual name for the text of a licence.
 pub(crate) fn is_licence_file(name: &str) -> bool {
     pattern!(r"(?i)^((mit-|un)?licen[cs]e|copying)([-.][\w.-]*\w)?$").is_match(name)
@@ -57,7 +80,11 @@ pub(crate) fn is_licence_file(name: &str) -> bool {
 /// Lists the skill's own statements of its licence, or else those of the nearest folder above.
 ///
 /// The list is never empty. An error is the reason to hold the skill.
-fn statements(Subject { skill, layout, licences, .. }: &Subject) -> Result<Vec<Statement>, String> {
+fn statements(
+    skill: &FetchedSkill,
+    layout: &Layout,
+    licences: &LicenceDetector,
+) -> Result<Vec<Statement>, String> {
     let field = licence_field(&skill.bundle);
     let quoted = excerpt(&field, MAX_FIELD_CHARS);
     let FieldParts { name, pointer } = FieldParts::of(&field);

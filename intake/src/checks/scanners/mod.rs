@@ -21,6 +21,10 @@ pub(super) fn check(subject: &Subject) -> Result<Outcome> {
     let mut outcomes = Vec::new();
     for (name, program) in &subject.policy.scanners {
         let id = CheckId::Scanner(name.clone());
+        if let Some(reused) = subject.vouched.and_then(|vouched| vouched.check(&id)) {
+            outcomes.push(Outcome::of(reused));
+            continue;
+        }
         outcomes.push(Outcome::of(match scan(&Target::of(subject), program) {
             Ok(log) => result_from(id, &log, &subject.skill.bundle),
             Err(why) => program::no_verdict(subject, id, why),

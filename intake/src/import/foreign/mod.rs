@@ -135,6 +135,8 @@ impl NpxSkill {
             hash: self.computed_hash.clone(),
         };
         Ok(Selection {
+            digest: None,
+            updates_pack: false,
             place: self.place(name, base)?,
             // A path identifies the skill, whatever its name is.
             names: if has_path { Vec::new() } else { vec![name.to_owned()] },
@@ -178,6 +180,8 @@ impl ApmPackage {
             hash: self.content_hash.clone(),
         };
         Ok(Selection {
+            digest: None,
+            updates_pack: false,
             place: self.place(base)?,
             names: if names.is_empty() { self.skill_subset.clone() } else { names },
             lock_entry: Some(entry),

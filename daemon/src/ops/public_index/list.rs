@@ -1,0 +1,109 @@
+//! The operator's list of what goes into a public index.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use lockmount_intake::fetch::Place;
+use lockmount_skill::{Digest, Origin, Selector, SkillName, canonical_url};
+use serde::Deserialize;
+
+use super::format::{Entry, Member, Source};
+use crate::error::{Error, Result};
+use crate::home::text_file;
+use crate::text::some_of;
+
+const FORMAT: u32 = 1;
+
+/// The file, as it is written.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct List {
+    #[serde(default, rename = "version")]
+    _version: Option<u32>,
+    /// Each is a source as `import` takes it, perhaps followed by a space and a branch or a tag.
+    pub repositories: Vec<String>,
+    /// The skills of each pack: names or origins, each perhaps with a digest.
+    #[serde(default)]
+    pub packs: BTreeMap<SkillName, Vec<String>>,
+    /// Whether to publish how much each skill is used.
+    #[serde(default)]
+    pub publish_use: bool,
+    /// The outcome whose lift is published.
+    #[serde(default)]
+    pub publish_lift: Option<String>,
+}
+
+impl List {
+    pub fn read(path: &Path) -> Result<Self> {
+        let hint = "list the repositories there, as in `repositories: [acme/skills]`";
+        let missing = |cause| Error::invalid(format!("{} {cause}", path.display())).with_hint(hint);
+        if !path.exists() {
+            return Err(missing("does not exist"));
+        }
+        let list: Option<Self> = text_file::parse(path, FORMAT)?;
+        // A list that a failed copy has cut short must not empty the index.
+        list.filter(|list| !list.repositories.is_empty())
+            .ok_or_else(|| missing("has no repository"))
+    }
+}
+
+/// Returns the place that an item of `repositories` names, with its public URL. A path starts at `base`.
+pub(super) fn place_of(item: &str, base: &Path) -> Result<(Place, String)> {
+    let item = item.trim();
+    let (source, reference) = match item.rsplit_once(char::is_whitespace) {
+        Some((source, reference)) if !base.join(item).exists() => (source.trim(), Some(reference)),
+        _ => (item, None),
+    };
+    Ok(Place::parse(source, reference, None, base)?.into_public()?)
+}
+
+/// Finds the one entry that each of a pack's `items` names.
+pub(super) fn members(items: &[String], entries: &BTreeMap<Digest, Entry>) -> Result<Vec<Member>> {
+    let mut members = Vec::<Member>::new();
+    for item in items {
+        let selector = Selector::parse(item.trim(), |_| false);
+        let found: Vec<_> = entries.values().filter_map(|entry| member(entry, selector)).collect();
+        let member = match &found[..] {
+            [member] => member,
+            [] => return Err(Error::not_found(format!("the index has no skill `{item}`"))),
+            several => {
+                let pinned =
+                    |one: &Member| format!("{}@{}", one.source.origin(), one.digest.short());
+                let choices = some_of(several.iter().map(pinned));
+                return Err(Error::invalid(format!("`{item}` could mean {choices}")));
+            }
+        };
+        if members.iter().any(|other| other.name == member.name) {
+            return Err(Error::invalid(format!("it has two skills called {}", member.name)));
+        }
+        members.push(member.clone());
+    }
+    Ok(members)
+}
+
+/// Returns an entry as a pack's member, if `selector` names it. A name means its earliest publisher.
+fn member(entry: &Entry, Selector { skill, pin }: Selector) -> Option<Member> {
+    if pin.is_some_and(|pin| !pin.matches("", &entry.digest)) {
+        return None;
+    }
+    let source = if skill.starts_with("git+") {
+        entry.sources().find(|source| source.origin().is_spelled(skill))?
+    } else {
+        Some(&entry.source).filter(|_| skill == entry.name.as_str())?
+    };
+    Some(Member { name: entry.name.clone(), digest: entry.digest, source: source.clone() })
+}
+
+impl Entry {
+    /// Lists its source, and then its copies.
+    pub(super) fn sources(&self) -> impl Iterator<Item = &Source> {
+        [&self.source].into_iter().chain(&self.copies)
+    }
+}
+
+impl Source {
+    /// Returns the origin that an import from here has.
+    pub fn origin(&self) -> Origin {
+        Origin::in_git(&canonical_url(&self.repository, Path::new("/")), &self.path)
+    }
+}
