@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use lockmount_intake::import::Verdict;
+use lockmount_skill::MAX_DESCRIPTION_CHARS;
+use lockmount_skill::text::excerpt;
 
 use super::options::Format;
 use super::output::{self, success_if};
@@ -100,7 +102,9 @@ pub fn print_offers(Offers { best, searched }: &Offers, is_json: bool) -> Result
 
 fn safety(Offer { safety, held_by, evidence, .. }: &Offer) -> String {
     match (safety, evidence.checked) {
-        (Safety::Held, _) => format!("HELD by {}", some_of(held_by)),
+        (Safety::Held, _) => {
+            format!("HELD by {}", excerpt(&one_line(&some_of(held_by)), MAX_DESCRIPTION_CHARS))
+        }
         (Safety::Checked, Some(time)) => {
             format!("checked {}", jiff::Timestamp::from(time).strftime("%F"))
         }
@@ -114,7 +118,7 @@ fn details(offer: &Offer) -> Vec<(&'static str, String)> {
     let load = offer.body_tokens.map_or("an unknown number".into(), |tokens| tokens.to_string());
     let cost =
         format!("about {} tokens in each session, and {load} when loaded", offer.catalog_tokens);
-    let mut lines = vec![("about", one_line(&offer.description)), ("cost", cost)];
+    let mut lines = vec![("about", offer.description.clone()), ("cost", cost)];
     if let Some(origin) = &offer.origin {
         lines.push(("from", origin.to_string()));
         lines.push((
@@ -138,6 +142,10 @@ fn details(offer: &Offer) -> Vec<(&'static str, String)> {
     if let Some(Lift { outcome, sessions, interval: (worst, best) }) = lift {
         let interval = format!("{worst:+.2} to {best:+.2}");
         lines.push(("lift", format!("{outcome} is better by {interval}, in {sessions} sessions")));
+    }
+    // A run of spaces could wrap into what looks like another line.
+    for (_, text) in &mut lines {
+        *text = excerpt(&one_line(text), MAX_DESCRIPTION_CHARS);
     }
     lines.extend(offer.import.clone().map(|command| ("import", command)));
     lines

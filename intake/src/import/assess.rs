@@ -85,7 +85,8 @@ impl<'a> Assessor<'a> {
         let changes = lockmount_store::diff::between(previous_files, &skill.bundle.files);
         let diff: String = changes.iter().map(ToString::to_string).collect();
 
-        let vouched = (self.options.vouch)(&version.digest);
+        let vouched = (self.options.vouch)(&version.digest)
+            .or_else(|| self.stored.reused_holds(&version.digest));
         let vouched = vouched.map(|vouched| vouched.reusable(self.options.policy));
         let sandboxed = self.sandboxed(&skill.bundle, &version, vouched.as_ref())?;
         let probed = self.probed(&skill.bundle, &version)?;

@@ -6,7 +6,7 @@ use lockmount_skill::{Digest, Origin, SKILL_FILE, State};
 use lockmount_store::{NewVersion, Store, Version};
 use serde::Serialize;
 
-use crate::checks::{CheckId, Layout, Verdict};
+use crate::checks::{CheckId, Layout, Verdict, Vouched};
 use crate::{Intake, Result};
 
 /// How a skill differs from what the store had at its origin.
@@ -72,6 +72,20 @@ impl<'a> Stored<'a> {
     /// Returns whether the content `digest` has ever been held.
     pub fn was_held(&self, digest: &Digest) -> bool {
         self.once_held.contains(digest)
+    }
+
+    /// Returns the holds that an earlier import of the content `digest` took from a public index. They
+    /// stand while no index has newer verdicts, so that an index which is down undoes no hold.
+    pub fn reused_holds(&self, digest: &Digest) -> Option<Vouched> {
+        let holds_in = |record: Intake| {
+            let mut holds = record.checks;
+            holds.retain(|check| check.verdict == Verdict::Hold && check.reused.is_some());
+            let voucher = holds.first()?.reused.clone()?;
+            let verdicts = holds.into_iter().map(|check| (check.id, check.verdict)).collect();
+            Some(Vouched { voucher, verdicts })
+        };
+        let versions = self.with_digest(digest).iter();
+        versions.filter_map(|version| self.record_of_import(version)).find_map(holds_in)
     }
 
     /// Compares `version` and its new `record` with the origin's head.

@@ -66,6 +66,25 @@ fn a_rebuild_checks_what_is_new_or_old_and_a_failure_loses_nothing() {
 }
 
 #[test]
+fn a_pack_keeps_its_pins_and_loses_what_is_blocked() {
+    let s = operator();
+    s.skill("up/notes", "", "Sharpen a quill.");
+    commit(&s, "up", 2020);
+    s.sh(&format!("lockmount --home op import acme/up; {BUILD}")).ok();
+    let first = search(&s, "quill", "site").remove(0)["digest"].clone();
+    let pinned = format!("notes@{}", first.as_str().unwrap());
+    s.write("index.yaml", format!("repositories: [acme/up]\npacks: {{desk: ['{pinned}']}}\n"));
+    build(&s);
+    s.skill("up/notes", "", "Sharpen a pencil.");
+    commit(&s, "up", 2021);
+    build(&s);
+    let pack = || s.import("--pack desk --index site --dry-run");
+    assert_eq!(pack()[0]["digest"], first);
+    s.sh(&format!("lockmount --home op block notes; fails_with 1 {BUILD}")).ok();
+    assert!(pack().is_empty());
+}
+
+#[test]
 fn credit_goes_to_the_first_seen_and_then_to_the_earlier_commit() {
     let s = operator();
     for (repository, year) in [("copier", 2022), ("up", 2020), ("forger", 2001)] {

@@ -49,6 +49,9 @@ fn only_a_trusted_fresh_verdict_on_the_same_digest_is_reused() {
 
     trust(&s, &url, "policy: {publishers: [acme]}");
     assert_has!(check(&s.import("acme/up --skill bang")[0], "scanner powder"), "hold reused from");
+    let ran = s.sh("rm -r site; not lockmount import acme/up --skill bang");
+    assert_has!(ran.err, "nothing of it is reused");
+    assert_eq!(s.states(), ["bang r1 held", "notes r1 allowed"]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use lockmount_skill::{Digest, State};
 use lockmount_store::{Store, Timestamp};
 use serde::Serialize;
 
-use super::credit::Ledger;
+use super::credit::Gatherer;
 use super::figures;
 use super::format::{CheckVerdict, Report};
 use super::list::{self, List};
@@ -79,18 +79,13 @@ pub fn build(cx: &Context, request: &Build) -> Result<Built> {
         gather(cx, &store, request, &list, options, &mut contents, &mut built);
         Ok(())
     })?;
-    for (digest, state) in store.not_allowed()? {
-        if matches!(state, State::Blocked | State::Yanked)
-            && let Some(entry) = contents.entries.remove(&digest)
-        {
-            cx.notices.note(format_args!("{} is left out, since it is {state} here", entry.name));
-        }
-    }
+    remove_rejected(cx, &store, &mut contents)?;
     figures::add(cx, &store, &list, &mut contents.entries)?;
 
     contents.packs.retain(|name, _| list.packs.contains_key(name));
     for (name, items) in &list.packs {
-        match list::members(items, &contents.entries) {
+        let before = contents.packs.get(name).map_or(&[][..], Vec::as_slice);
+        match list::members(items, &contents.entries, before) {
             Ok(members) => drop(contents.packs.insert(name.clone(), members)),
             Err(error) => {
                 cx.notices.error(format_args!("pack {name} stays as it was: {error}"));
@@ -129,6 +124,21 @@ fn earlier_build(store: &Store, folder: &Path) -> Result<Option<PublicIndex>> {
     }
 }
 
+/// Takes what the operator has blocked or yanked out of the entries and the packs.
+fn remove_rejected(cx: &Context, store: &Store, contents: &mut Contents) -> Result<()> {
+    let mut rejected = store.not_allowed()?;
+    rejected.retain(|(_, state)| matches!(state, State::Blocked | State::Yanked));
+    for (digest, state) in rejected {
+        if let Some(entry) = contents.entries.remove(&digest) {
+            cx.notices.note(format_args!("{} is left out, since it is {state} here", entry.name));
+        }
+        for members in contents.packs.values_mut() {
+            members.retain(|member| member.digest != digest);
+        }
+    }
+    Ok(())
+}
+
 /// Replaces the entries of `contents` by what the listed repositories have now.
 fn gather(
     cx: &Context,
@@ -144,7 +154,7 @@ fn gather(
         .filter(|entry| !request.recheck && entry.report.is_complete && entry.report.is_fresh())
         .map(|entry| (entry.digest, entry.report.clone()))
         .collect();
-    let mut ledger = Ledger::new(&earlier);
+    let mut gatherer = Gatherer::new(&earlier);
     let base = request.list.parent().unwrap_or(Path::new(""));
     for (number, item) in (1..).zip(&list.repositories) {
         // The item may hold credentials, so it is named by its number.
@@ -156,7 +166,7 @@ fn gather(
             Ok(found) => found,
             Err(error) => {
                 report_failure(error);
-                ledger.fail_unknown();
+                gatherer.fail_unknown();
                 continue;
             }
         };
@@ -171,7 +181,7 @@ fn gather(
             Ok(survey) => survey,
             Err(error) => {
                 report_failure(error.into());
-                ledger.fail(&url, place.folder());
+                gatherer.fail(&url, place.folder());
                 continue;
             }
         };
@@ -186,9 +196,9 @@ fn gather(
                 built.checked += 1;
             }
         }
-        ledger.enter(&url, place, &survey, &reports);
+        gatherer.enter(&url, place, &survey, &reports);
     }
-    contents.entries = ledger.finish(cx, options.policy);
+    contents.entries = gatherer.finish(cx, options.policy);
 }
 
 /// Returns what is published of `checks`. A hold from `before` stays until its check is run again.

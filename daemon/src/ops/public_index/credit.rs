@@ -16,7 +16,7 @@ use super::format::{Entry, Report, Source};
 use crate::home::Context;
 
 /// The entries of a build, as they are gathered.
-pub(super) struct Ledger<'a> {
+pub(super) struct Gatherer<'a> {
     earlier: &'a BTreeMap<Digest, Entry>,
     entries: BTreeMap<Digest, Entry>,
     started: Timestamp,
@@ -28,7 +28,7 @@ pub(super) struct Ledger<'a> {
     has_unknown_failure: bool,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> Gatherer<'a> {
     pub fn new(earlier: &'a BTreeMap<Digest, Entry>) -> Self {
         Self {
             earlier,

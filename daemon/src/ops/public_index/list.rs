@@ -58,14 +58,23 @@ pub(super) fn place_of(item: &str, base: &Path) -> Result<(Place, String)> {
 }
 
 /// Finds the one entry that each of a pack's `items` names.
-pub(super) fn members(items: &[String], entries: &BTreeMap<Digest, Entry>) -> Result<Vec<Member>> {
+///
+/// An item with a digest keeps the member that it was `before` once its repository has moved on.
+pub(super) fn members(
+    items: &[String],
+    entries: &BTreeMap<Digest, Entry>,
+    before: &[Member],
+) -> Result<Vec<Member>> {
     let mut members = Vec::<Member>::new();
     for item in items {
         let selector = Selector::parse(item.trim(), |_| false);
         let found: Vec<_> = entries.values().filter_map(|entry| member(entry, selector)).collect();
         let member = match &found[..] {
             [member] => member,
-            [] => return Err(Error::not_found(format!("the index has no skill `{item}`"))),
+            [] => before
+                .iter()
+                .find(|member| is_pinned_by(member, selector))
+                .ok_or_else(|| Error::not_found(format!("the index has no skill `{item}`")))?,
             several => {
                 let pinned =
                     |one: &Member| format!("{}@{}", one.source.origin(), one.digest.short());
@@ -79,6 +88,11 @@ pub(super) fn members(items: &[String], entries: &BTreeMap<Digest, Entry>) -> Re
         members.push(member.clone());
     }
     Ok(members)
+}
+
+fn is_pinned_by(member: &Member, selector: Selector) -> bool {
+    selector.pin.is_some_and(|pin| pin.matches("", &member.digest))
+        && selector.names(&member.name, &member.source.origin())
 }
 
 /// Returns an entry as a pack's member, if `selector` names it. A name means its earliest publisher.
