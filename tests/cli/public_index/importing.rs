@@ -55,6 +55,19 @@ fn only_a_trusted_fresh_verdict_on_the_same_digest_is_reused() {
 }
 
 #[test]
+fn a_sandbox_run_is_reused_unless_a_person_asks_for_one() {
+    let s = operator();
+    s.skill("up/notes", "", "Run scripts/go.sh.");
+    s.script("up/notes/scripts/go.sh", "echo done");
+    commit(&s, "up", 2020);
+    s.sh(&format!("{BUILD} --sandbox")).ok();
+    trust(&s, "../site", "policy: {sandbox: true}");
+    let sandbox = |flag| check(&s.import(&format!("acme/up --dry-run {flag}"))[0], "sandbox");
+    assert_has!(sandbox(""), "pass reused from");
+    assert_has!(sandbox("--sandbox"), "pass no finding");
+}
+
+#[test]
 fn a_check_that_the_fleet_demands_is_run_here() {
     let s = operator();
     s.skill("up/notes", "", "Sharpen a quill.");
