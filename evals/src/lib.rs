@@ -21,7 +21,7 @@ pub use case::{Case, Check, Fixture, Kind, Split, Test};
 pub use experiment::{Arm, Budget, Experiment, Gates, Slot, Subject};
 pub use grade::{Work, grade};
 pub use run::{Grade, Run, ScriptRun, Usage};
-pub use suite::{Suite, SuiteError, is_hidden};
+pub use suite::{Suite, SuiteError, add_own_queries, is_hidden};
 pub use summary::{
     AgentSummary, CaseSummary, Choice, DescriptionRates, Means, Section, Summary, Verdict,
     summarize,

@@ -15,7 +15,9 @@ FROM s3(records('sessions'), 'Parquet', '
     abnormal Nullable(Int64), confined Nullable(Int64), hook Nullable(String),
     restarts Nullable(Int64), runs_observed Nullable(Int64), resumed Nullable(Int64),
     resumed_from Nullable(String), commits Nullable(String), model Nullable(String),
-    tool_errors Nullable(Int64), interruptions Nullable(Int64), abandoned_loads Nullable(Int64)')
+    tool_errors Nullable(Int64), interruptions Nullable(Int64), abandoned_loads Nullable(Int64),
+    router Nullable(String), router_fixed Nullable(Int64), router_input Nullable(String),
+    router_loads Nullable(Int64), router_hits Nullable(Int64), router_saved_tokens Nullable(Int64)')
 ORDER BY revision DESC LIMIT 1 BY id
 SETTINGS use_hive_partitioning = 0;
 
@@ -27,7 +29,8 @@ SELECT * FROM s3(records('offers'), 'Parquet', '
     layer Nullable(String), set_name Nullable(String), required Nullable(Int64),
     in_scope Nullable(Int64), files Nullable(Int64), catalog_tokens Nullable(Int64),
     body_tokens Nullable(Int64), runs_observed Nullable(Int64), is_linked Nullable(Int64),
-    carried Nullable(Int64)')
+    carried Nullable(Int64), unrouted_tokens Nullable(Int64), withheld_tokens Nullable(Int64),
+    withheld Nullable(Int64)')
 WHERE (id, revision) IN (SELECT id, revision FROM sessions) LIMIT 1 BY id, slot
 SETTINGS use_hive_partitioning = 0;
 
@@ -39,7 +42,7 @@ SELECT * FROM s3(records('events'), 'Parquet', '
     digest Nullable(String), path Nullable(String), trigger Nullable(String),
     evidence Nullable(String), turn Nullable(Int64), tokens Nullable(Int64),
     exit_code Nullable(Int64), duration_ms Nullable(Int64), conversation Nullable(Int64),
-    egress Nullable(String), abandoned Nullable(Int64)')
+    egress Nullable(String), abandoned Nullable(Int64), rank Nullable(Int64)')
 WHERE (id, revision) IN (SELECT id, revision FROM sessions) LIMIT 1 BY id, seq
 SETTINGS use_hive_partitioning = 0;
 

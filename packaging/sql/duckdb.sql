@@ -13,20 +13,25 @@ CREATE OR REPLACE VIEW sessions AS
 SELECT DISTINCT ON (id) *
 FROM (FROM shipped('sessions') UNION ALL BY NAME
       SELECT NULL::BIGINT AS resumed, NULL::VARCHAR AS resumed_from, NULL::VARCHAR AS commits, NULL::VARCHAR AS model,
-             NULL::BIGINT AS tool_errors, NULL::BIGINT AS interruptions, NULL::BIGINT AS abandoned_loads
+             NULL::BIGINT AS tool_errors, NULL::BIGINT AS interruptions, NULL::BIGINT AS abandoned_loads,
+             NULL::VARCHAR AS router, NULL::BIGINT AS router_fixed, NULL::VARCHAR AS router_input,
+             NULL::BIGINT AS router_loads, NULL::BIGINT AS router_hits, NULL::BIGINT AS router_saved_tokens
       WHERE false)
 ORDER BY id, revision DESC;
 
 CREATE OR REPLACE VIEW offers AS
 SELECT DISTINCT ON (id, slot) *
 FROM (FROM shipped('offers') UNION ALL BY NAME
-      SELECT NULL::BIGINT AS runs_observed, NULL::BIGINT AS is_linked, NULL::BIGINT AS carried WHERE false)
+      SELECT NULL::BIGINT AS runs_observed, NULL::BIGINT AS is_linked, NULL::BIGINT AS carried,
+             NULL::BIGINT AS unrouted_tokens, NULL::BIGINT AS withheld_tokens, NULL::BIGINT AS withheld
+      WHERE false)
 SEMI JOIN sessions USING (id, revision);
 
 CREATE OR REPLACE VIEW events AS
 SELECT DISTINCT ON (id, seq) *
 FROM (FROM shipped('events') UNION ALL BY NAME
-      SELECT NULL::BIGINT AS conversation, NULL::VARCHAR AS egress, NULL::BIGINT AS abandoned WHERE false)
+      SELECT NULL::BIGINT AS conversation, NULL::VARCHAR AS egress, NULL::BIGINT AS abandoned, NULL::BIGINT AS rank
+      WHERE false)
 SEMI JOIN sessions USING (id, revision);
 
 CREATE OR REPLACE VIEW trials AS

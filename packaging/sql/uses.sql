@@ -23,18 +23,25 @@ SELECT id, slot,
     max(duration_ms) AS slot_longest
 FROM events WHERE slot IS NOT NULL AND event != 'skill_listed' GROUP BY id, slot;
 
+-- What the router's hook sent for each slot, on top of the harness's own catalog.
+CREATE OR REPLACE VIEW slot_sent AS
+SELECT id, slot, sum(tokens) AS sent_tokens
+FROM events WHERE event = 'skill_listed' AND evidence = 'reported' GROUP BY id, slot;
+
 -- One skill in one session. After a refresh it may have had several slots.
 CREATE OR REPLACE VIEW offer_use AS
 SELECT o.id AS id, o.skill AS skill, o.origin AS origin,
     min(o.loads_observed) AS is_observed,
     -- A resumed conversation may hold a body that nothing is known of.
     min(if(o.activation IN ('preload', 'manual') OR (coalesce(s.resumed, 0) = 1 AND o.carried IS NULL),
-           0, o.loads_observed)) AS is_choice,
+           0, o.loads_observed)) * (1 - coalesce(min(o.withheld), 0)) AS is_choice,
+    coalesce(min(o.withheld), 0) AS is_withheld,
     max(coalesce(o.carried, 0)) AS was_held,
     argMin(o.in_scope, o.slot) AS is_in_scope,
     -- A batch from before offers had this column has only the session's.
     min(coalesce(o.runs_observed, if(o.files > 0, s.runs_observed, 0))) AS sees_runs,
-    argMin(o.catalog_tokens + if(o.activation = 'preload', o.body_tokens, 0), o.slot) AS cost,
+    argMin(o.catalog_tokens + if(o.activation = 'preload', o.body_tokens, 0), o.slot)
+        + coalesce(sum(r.sent_tokens), 0) AS cost,
     max(if(u.first_load > 0, 1, 0)) AS is_loaded,
     max(if(u.first_load > 0 OR u.last_use > 0 OR o.carried = 1, 1, 0)) AS is_used,
     if(max(u.last_use) > min(u.first_load), 1, 0) AS is_followed,
@@ -57,6 +64,7 @@ SELECT o.id AS id, o.skill AS skill, o.origin AS origin,
 FROM offers o
 JOIN sessions s ON s.id = o.id
 LEFT JOIN slot_use u ON u.id = o.id AND u.slot = o.slot
+LEFT JOIN slot_sent r ON r.id = o.id AND r.slot = o.slot
 GROUP BY o.id, o.skill, o.origin;
 
 -- To group by harness, day or host, join `offer_use` with `sessions` on `id`.
@@ -64,6 +72,7 @@ CREATE OR REPLACE VIEW uses AS
 SELECT skill, origin,
     count(*) AS offered,
     sum(1 - is_observed) AS unobserved,
+    sum(is_observed * is_withheld) AS withheld,
     sum(is_observed * is_loaded) AS loaded,
     sum(is_observed * was_held * (1 - is_loaded)) AS carried,
     sum(is_observed * is_used) AS used,

@@ -1,6 +1,6 @@
 //! What the report says, in homes where the truth is known.
 
-use lockmount_accesslog::{Arm, Offer};
+use lockmount_accesslog::{Arm, Offer, RouterInput, RouterMode};
 use lockmount_skill::{Activation, Digest};
 use lockmount_store::Store;
 use lockmount_store::evaluated::{self, EvalResult};
@@ -299,4 +299,29 @@ fn a_rollout_is_news_while_it_runs_and_in_the_period_in_which_it_ends() {
     assert_has!(answer(&s, "", ROLLOUTS), "a r2 was rolled back.", "Reason: “", "30 of 30");
     assert_eq!(answer(&s, "--since 2999-01-01", ROLLOUTS), "Nothing.");
     assert_eq!(answer(&s, "", REVOKED), "Nothing.");
+}
+
+#[test]
+fn uses_and_the_report_give_the_recall_and_the_savings_of_the_router() {
+    let stories = (0..4).map(|number| {
+        let mode = if number < 3 { RouterMode::Shadow } else { RouterMode::On };
+        let mut story = Story::new(number, 1.0, ["a", "b", "c"].map(offer));
+        story.route(mode, RouterInput::Prompts).rank(None, &[(0, Some(25))]).load(number % 2);
+        story
+    });
+    let s = home_of(stories, "");
+    let said = answer(&s, "", "What does the router save?");
+    assert_has!(said, "It saved 35 tokens in 1 session.");
+    assert_has!(said, "picked 2 of the 3 loads that the model made, a recall of 66.6%");
+    assert_has!(answer(&s, "", COST), "About 4,205 tokens");
+
+    let ran = s.sh("lockmount uses; lockmount uses --router");
+    println!("{}{}", ran.out, ran.err);
+    assert_has!(
+        ran.err,
+        "on for 3 skills on claude-code, recall 66.6% of 3 loads, saved ~35 tokens"
+    );
+    assert_has!(ran.ok(), "WITHHELD");
+    assert_eq!(s.json("lockmount uses --json")[1]["withheld"], 1);
+    assert_eq!(s.json("lockmount uses --router --json")[0]["would_save_tokens"], 105);
 }

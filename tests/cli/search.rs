@@ -89,3 +89,16 @@ fn a_text_with_no_word_is_refused_and_no_match_is_said() {
     assert_ne!(ran.code, Some(0));
     assert_has!(s.sh("lockmount search zebra").err, "nothing has those words, among 3 skills");
 }
+
+#[test]
+fn a_skill_is_found_by_the_queries_that_should_load_it_and_not_by_the_others() {
+    let s = three_skills();
+    let queries = r#"[{"query": "close the quarter", "should_trigger": true},
+                      {"query": "restart the pods", "should_trigger": false}]"#;
+    s.write("skills/ledger/evals/trigger_queries.json", queries);
+    s.write("skills/deploy/evals/evals.json", "{ quarter");
+    s.sh("lockmount add skills").ok();
+    assert_eq!(found(&s, "quarter"), ["ledger@r2"]);
+    assert_eq!(found(&s, "pods"), [""; 0]);
+    assert_eq!(found(&s, "cluster"), ["deploy@r2"]);
+}

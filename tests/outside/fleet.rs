@@ -1,6 +1,6 @@
 //! A fleet on a real S3 server, a web server, query engines and OpenTelemetry's definitions.
 
-use lockmount_accesslog::{SignalKind, Trigger};
+use lockmount_accesslog::{RouterInput, RouterMode, SignalKind, Trigger};
 use serde_json::{Value, json};
 
 use crate::assert_has;
@@ -183,11 +183,18 @@ fn duckdb_and_clickhouse_give_the_figures_of_the_hosts_added_up() {
             };
             story
         });
+        let routed = (9200..9203).map(|number| {
+            let mut story = Story::new(number, 1.0, ["sent", "ignored", "named"].map(offer));
+            story.route(RouterMode::On, RouterInput::Prompts);
+            story.rank(None, &[(0, Some(25)), (1, Some(30))]).load(0).load(2);
+            story
+        });
         team()
             .into_iter()
             .filter(|it| it.start.time > lockmount_accesslog::Time::now().days_before(6))
             .chain(odd)
             .chain(resumed)
+            .chain(routed)
     };
     s.fleet("s3://fleet", &[], &hosts);
     hosts

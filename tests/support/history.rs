@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use lockmount_accesslog::{
-    Access, Arm, Caller, DerivationRules, End, Hook, Journal, Log, Offer, Op, Outcome, Record, Run,
-    Signal, SignalKind, Start, Time, Trigger,
+    Access, Arm, Caller, Chosen, DerivationRules, End, Hook, Journal, Log, Offer, Op, Outcome,
+    Ranking, Record, RoutedTokens, RouterInput, RouterMode, Routing, Run, Signal, SignalKind,
+    Start, Time, Trigger,
 };
 use lockmount_skill::{Activation, Digest, Layer};
 
@@ -151,6 +152,30 @@ impl Story {
     /// Says that the conversation with this hash begins or is resumed.
     pub fn converse(&mut self, kind: SignalKind, hash: u32) -> &mut Self {
         self.signal(Signal { conversation: Some(hash), ..kind.into() }, None, None)
+    }
+
+    /// Has the router choose from every offer. A withheld one has no entry in the catalog.
+    pub fn route(&mut self, mode: RouterMode, input: RouterInput) -> &mut Self {
+        self.start.routing = Some(Routing { mode, is_fixed: false, input });
+        for offer in &mut self.start.offers {
+            offer
+                .routed
+                .get_or_insert(RoutedTokens { unrouted: offer.catalog_tokens, withheld: 0 });
+            if mode == RouterMode::On {
+                offer.catalog_tokens = 0;
+            }
+        }
+        self
+    }
+
+    /// Adds a ranking of slots, each with the tokens that were sent for it.
+    pub fn rank(
+        &mut self,
+        conversation: Option<u32>,
+        chosen: &[(usize, Option<u64>)],
+    ) -> &mut Self {
+        let chosen = chosen.iter().map(|&(slot, tokens)| Chosen { slot, tokens }).collect();
+        self.add(Access::of_ranking(self.start.time, Ranking { conversation, chosen }))
     }
 
     pub fn ask_for(&mut self, name: &str) -> &mut Self {

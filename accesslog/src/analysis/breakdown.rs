@@ -74,6 +74,7 @@ impl<'a> Totals<'a> {
         self.tokens = self.tokens.saturating_add(menu.tokens);
         let mut has_used = false;
         for usage in &session.usage {
+            self.tokens = self.tokens.saturating_add(usage.sent_tokens);
             if menu.is_observed.get(usage.slot) == Some(&true) {
                 has_used |= usage.is_used();
                 self.tokens = self.tokens.saturating_add(usage.tokens);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::index::Trials;
 use super::usage::{Detail, SlotUsage};
 use crate::outcome::{ABANDONED_LOADS, COUNTED, DURATION, EXIT_CODE, INTERRUPTIONS, TOOL_ERRORS};
-use crate::{Arm, Friction, Lenient, Time};
+use crate::{Arm, Friction, Lenient, Recalled, Routing, Time};
 
 /// Chooses sessions by their start and their labels.
 #[derive(Clone, Debug, Default)]
@@ -47,6 +47,7 @@ pub(crate) struct SessionFacts {
     pub exit_code: Option<i32>,
     pub model: Option<String>,
     pub friction: Friction,
+    pub router: Option<Box<RouterFacts>>,
     /// The index of its offers in [`Facts::menus`].
     pub menu: usize,
     /// Its use of each slot that it used at all, in the order of the slots.
@@ -54,6 +55,14 @@ pub(crate) struct SessionFacts {
     pub detail: Detail,
     pub outcomes: Vec<RecordedOutcome>,
     pub arms: Vec<TrialArm>,
+}
+
+/// What the router did in one session. What was not measured adds nothing to either count.
+#[derive(Debug)]
+pub(crate) struct RouterFacts {
+    pub routing: Routing,
+    pub recalled: Recalled,
+    pub saved_tokens: i64,
 }
 
 #[derive(Debug, Deserialize)]
@@ -100,6 +109,8 @@ pub(crate) struct MenuItem {
     pub is_observed: bool,
     /// Whether it is the model's to choose, being neither preloaded nor manual.
     pub is_choice: bool,
+    /// Whether the model has that choice only if the router sends the description.
+    pub is_routed: bool,
     pub is_name_only: bool,
     pub in_scope: bool,
     /// Whether every read of its files would have been seen.
@@ -151,8 +162,12 @@ impl SessionFacts {
     }
 
     pub fn has_loaded(&self, slot: usize) -> bool {
+        self.usage_of(slot).is_some_and(SlotUsage::is_loaded)
+    }
+
+    pub fn usage_of(&self, slot: usize) -> Option<&SlotUsage> {
         let found = self.usage.binary_search_by_key(&slot, |usage| usage.slot);
-        found.is_ok_and(|index| self.usage[index].is_loaded())
+        found.ok().map(|index| &self.usage[index])
     }
 }
 

@@ -30,6 +30,8 @@ struct MenuPlace {
 pub(super) struct Offered<'a> {
     pub session: &'a SessionFacts,
     pub has_loaded: bool,
+    /// Whether the router kept the description from the model.
+    pub is_withheld: bool,
 }
 
 impl<'a> Offers<'a> {
@@ -60,7 +62,11 @@ impl<'a> Offers<'a> {
         for in_menu in places.chunk_by(|left, right| left.menu == right.menu) {
             for &session in &self.sessions[&in_menu[0].menu] {
                 let has_loaded = in_menu.iter().any(|place| session.has_loaded(place.slot));
-                offered.push(Offered { session, has_loaded });
+                let is_withheld = in_menu.iter().all(|&MenuPlace { menu, slot }| {
+                    self.facts.menus[menu][slot].is_routed
+                        && !session.usage_of(slot).is_some_and(|usage| usage.is_sent)
+                });
+                offered.push(Offered { session, has_loaded, is_withheld });
             }
         }
         // A sum of floating-point numbers depends on their order.

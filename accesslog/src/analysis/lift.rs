@@ -250,6 +250,7 @@ pub(super) fn association(
 ) -> Comparison {
     let is_wanted = |item: &MenuItem| item.is_choosable() && pin.is_none_or(|pin| item.has(pin));
     let observations: Vec<_> = (offers.of(origin, is_wanted).into_iter())
+        .filter(|offered| !offered.is_withheld)
         .map(|offered| Observation::of(offered.session, outcome, offered.has_loaded))
         .collect();
     Comparison::new(Method::Association, &observations)

@@ -26,6 +26,7 @@ pub use self::group::{By, Group, GroupColumn, GroupKey};
 pub use self::guards::{ArmFigures, Guard, GuardKind, Stage, Step, Verdict, guards};
 pub use self::index::OfferedVersions;
 pub use self::lift::{Benefit, Comparison, Method, lift};
+pub use self::recall::{Promotion, RouterFigures, router_figures};
 pub use self::settings::{Direction, Margins, Settings, Thresholds};
 pub use self::stats::{Estimate, Sample};
 pub use self::suggest::{

@@ -6,11 +6,13 @@ use crate::{Friction, Trigger};
 
 /// One skill of a menu within one group. After a refresh it may be several slots, and is observed
 /// or choosable only if all of them are.
+#[derive(Clone, Copy)]
 pub(super) struct CountedOffer {
     /// The number of its list of keys.
     pub keys: usize,
     pub is_observed: bool,
     pub is_choosable: bool,
+    pub is_routed: bool,
     pub in_scope: bool,
     pub runs_observed: bool,
     pub tokens: u64,
@@ -22,6 +24,9 @@ pub(super) struct Tally {
     offered: u64,
     observed: u64,
     runs_unobserved: u64,
+    /// The observed offers whose descriptions were up to the router, and those that it sent.
+    routed: u64,
+    sent: u64,
     choosable: u64,
     in_scope: u64,
     session_tokens: u64,
@@ -86,13 +91,28 @@ impl Tally {
         self.offered += sessions;
         self.observed += sessions * u64::from(offer.is_observed);
         self.runs_unobserved += sessions * u64::from(!offer.runs_observed);
+        self.session_tokens += sessions * offer.tokens;
+        if offer.is_routed {
+            self.routed += sessions * u64::from(offer.is_observed);
+        } else {
+            self.add_choices(offer, sessions);
+        }
+    }
+
+    fn add_choices(&mut self, offer: &CountedOffer, sessions: u64) {
         self.choosable += sessions * u64::from(offer.is_choosable);
         self.in_scope += sessions * u64::from(offer.is_choosable && offer.in_scope);
-        self.session_tokens += sessions * offer.tokens;
     }
 
     /// Counts what one session did with an offer. Of an unobserved one, only reads and runs count.
     pub fn add_usage(&mut self, offer: &CountedOffer, usage: &SlotUsage, friction: Friction) {
+        self.session_tokens += usage.sent_tokens;
+        if usage.is_sent {
+            self.sent += u64::from(offer.is_observed);
+            self.add_choices(offer, 1);
+        }
+        let is_withheld = offer.is_routed && !usage.is_sent;
+        let offer = &CountedOffer { is_choosable: offer.is_choosable && !is_withheld, ..*offer };
         if !offer.is_observed {
             return self.usage.add(&SlotUsage { loads: 0, tokens: 0, ..*usage });
         }
@@ -137,6 +157,7 @@ impl Tally {
             group,
             offered: self.offered,
             unobserved: self.offered - self.observed,
+            withheld: self.routed - self.sent,
             loaded,
             carried: self.carried.observed,
             used: self.used.observed,

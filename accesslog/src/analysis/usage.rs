@@ -56,10 +56,15 @@ pub(crate) struct SlotUsage {
     pub is_carried: bool,
     /// Whether the model chose to load it and that load was abandoned, if that was observed.
     pub is_abandoned: Option<bool>,
+    /// Whether the router sent its description.
+    pub is_sent: bool,
+    /// The tokens that this cost, beyond [`MenuItem::tokens`].
+    pub sent_tokens: u64,
 }
 
 impl SlotUsage {
-    /// Returns the usage of each slot that is `carried`, or has an event other than its listing.
+    /// Returns the usage of each slot that is `carried`, that the router sent, or that has an event
+    /// other than its listing.
     pub fn of(
         menu: &[MenuItem],
         events: &[Event],
@@ -83,6 +88,15 @@ impl SlotUsage {
                     by_slot.entry(slot).and_modify(|usage| usage.is_followed = true);
                 }
             }
+        }
+        for listing in events.iter().filter(|event| event.rank.is_some()) {
+            let Some(slot) = listing.slot else { continue };
+            let Some(item) = menu.get(slot).filter(|item| item.is_routed) else { continue };
+            // The hook's text comes on top of the catalog's entry. A task's description is that entry.
+            let counted = if listing.evidence == Evidence::Reported { 0 } else { item.tokens };
+            let usage = by_slot.entry(slot).or_insert(Self { slot, ..Self::default() });
+            usage.is_sent = true;
+            usage.sent_tokens += listing.tokens.unwrap_or(0).saturating_sub(counted);
         }
         by_slot.into_values().collect()
     }
@@ -146,6 +160,8 @@ impl SlotUsage {
         self.is_carried |= other.is_carried;
         self.is_followed |= other.is_followed;
         self.is_abandoned = self.is_abandoned.max(other.is_abandoned);
+        self.is_sent |= other.is_sent;
+        self.sent_tokens += other.sent_tokens;
         self.loads += other.loads;
         self.tokens += other.tokens;
         self.reads += other.reads;

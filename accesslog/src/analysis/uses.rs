@@ -23,13 +23,15 @@ pub struct Use {
     pub offered: u64,
     /// The offers whose loads could not be seen. Every figure about loads leaves them out.
     pub unobserved: u64,
+    /// The observed offers whose description the router kept from the model.
+    pub withheld: u64,
     /// The offers that were loaded, by any trigger.
     pub loaded: u64,
     /// The offers that were not loaded, in a resumed conversation that already held their body.
     pub carried: u64,
     /// The observed offers that were loaded or carried, or of which a file was read or run.
     pub used: u64,
-    /// The observed offers that were neither preloaded nor manual, nor made to a resumed
+    /// The observed offers that were not preloaded, manual or withheld, nor made to a resumed
     /// conversation that may or may not have held their body.
     pub choosable: u64,
     /// The share of the choosable offers that were loaded or carried.
@@ -89,9 +91,14 @@ impl Use {
         self.offered - self.unobserved
     }
 
-    /// Returns how many offers there were, at the least, in which no kind of use could go unseen.
+    /// Returns how many of the observed offers the router did not withhold.
+    pub fn chances(&self) -> u64 {
+        self.observed() - self.withheld
+    }
+
+    /// Returns in how many of those chances, at the least, no kind of use could go unseen.
     pub fn wholly_observed(&self) -> u64 {
-        self.observed().saturating_sub(self.runs_unobserved)
+        self.chances().saturating_sub(self.runs_unobserved)
     }
 }
 
@@ -147,7 +154,7 @@ pub fn never_loaded(
     let used = used_origins(ever, ever.sessions.iter());
     let mut rows = uses(lately, only, &[By::Skill], settings);
     rows.retain(|row| {
-        row.observed() >= enough && row.group.origin().is_some_and(|origin| !used.contains(origin))
+        row.chances() >= enough && row.group.origin().is_some_and(|origin| !used.contains(origin))
     });
     let (unused, unsure) = rows.into_iter().partition(|row| row.wholly_observed() >= enough);
     NeverLoaded { unused, unsure }
@@ -282,6 +289,7 @@ impl GroupedMenu {
                     keys,
                     is_observed: true,
                     is_choosable: true,
+                    is_routed: false,
                     in_scope: item.in_scope,
                     runs_observed: true,
                     tokens: item.tokens,
@@ -290,6 +298,7 @@ impl GroupedMenu {
             });
             offers[index].is_observed &= item.is_observed;
             offers[index].is_choosable &= item.is_choosable();
+            offers[index].is_routed |= item.is_routed;
             offers[index].runs_observed &= item.runs_observed;
             offer_of_slot[slot] = Some(index);
         }

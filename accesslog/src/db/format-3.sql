@@ -34,7 +34,7 @@ ALTER TABLE session ADD COLUMN router_saved_tokens INTEGER;
 ALTER TABLE session ADD COLUMN router_counted INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE offer ADD COLUMN unrouted_tokens INTEGER;
 ALTER TABLE offer ADD COLUMN withheld_tokens INTEGER;
-ALTER TABLE offer ADD COLUMN withheld INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE offer ADD COLUMN withheld INTEGER;
 ALTER TABLE access ADD COLUMN ranking TEXT;
 ALTER TABLE event ADD COLUMN rank INTEGER;
 
@@ -55,7 +55,8 @@ SELECT s.name AS session, e.seq,
        CAST(CASE WHEN NOT e.is_version_unknown THEN v.digest END AS TEXT) AS digest,
        CAST(CASE WHEN NOT e.is_version_unknown THEN v.label END AS TEXT) AS label, e.path,
        e."trigger", e.evidence, e.turn, e.tokens, e.exit_code, e.duration_ms,
-       CAST(v.id IS NOT NULL AS INTEGER) AS in_lock, e.conversation, e.egress, e.abandoned
+       CAST(v.id IS NOT NULL AS INTEGER) AS in_lock, e.conversation, e.egress, e.abandoned,
+       e.rank
 FROM event e
 JOIN session s ON s.id = e.session
 LEFT JOIN offer o ON o.session = e.session AND o.slot = e.slot
@@ -67,8 +68,18 @@ SELECT name AS session, harness, lock_digest, labels,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', started / 1000 / 1e3, 'unixepoch') AS TEXT) AS started,
        CAST(strftime('%Y-%m-%dT%H:%M:%fZ', ended / 1000 / 1e3, 'unixepoch') AS TEXT) AS ended,
        exit_code, dropped, abnormal, confined, hook, repository, restarts, pruned, runs_observed, host,
-       resumed, resumed_from, signature, model, tool_errors, interruptions, abandoned_loads
+       resumed, resumed_from, signature, model, tool_errors, interruptions, abandoned_loads,
+       router, router_fixed, router_input, router_loads, router_hits, router_saved_tokens
 FROM session;
+
+DROP VIEW offers;
+CREATE VIEW offers AS
+SELECT s.name AS session, v.skill, v.origin, v.digest, v.label, o.activation, o.loads_observed,
+       o.layer, o.set_name AS "set", o.required, o.in_scope, o.catalog_tokens, o.runs_observed,
+       o.carried, o.unrouted_tokens, o.withheld
+FROM offer o
+JOIN session s ON s.id = o.session
+JOIN version v ON v.id = o.version;
 
 -- The hosts that each bucket's publishers have enrolled.
 CREATE TABLE enrolment (

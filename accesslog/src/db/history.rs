@@ -59,6 +59,8 @@ pub struct SessionRow {
     pub interruptions: Option<u32>,
     /// How many of its loads were abandoned, if that was observed.
     pub abandoned_loads: Option<u32>,
+    /// The router's mode, if the router took part.
+    pub router: Option<Lenient<crate::RouterMode>>,
     /// How many skills it was offered.
     pub offered: u64,
     /// How many of those could have been loaded unseen.
@@ -106,6 +108,8 @@ pub struct EventRow {
     pub egress: Option<Vec<Egress>>,
     /// Whether a load that the model chose was abandoned. It is `None` unless that was observed.
     pub abandoned: Option<bool>,
+    /// For a listing, the skill's place among the router's choices, from 1.
+    pub rank: Option<u32>,
 }
 
 /// A session that runs, or that has ended lately.

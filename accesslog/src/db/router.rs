@@ -15,7 +15,7 @@ use serde::Deserialize;
 use super::rows::StoredOffer;
 use super::sql::{self, Serde};
 use super::{Log, open_read_only, tables};
-use crate::analysis::recall::{Members, Promotion, short_hash};
+use crate::analysis::recall::{MAX_SCOPES, Members, Promotion, short_hash};
 use crate::{Recalled, Routed, RouterInput, RouterMode, SessionId, Time};
 
 /// One in this many sessions is kept unrouted once the router has taken over.
@@ -23,9 +23,6 @@ const UNROUTED_ONE_IN: u32 = 10;
 
 /// For how many days a verdict holds after the last load that was measured.
 const MAX_VERDICT_DAYS: u32 = 30;
-
-/// How many scopes are kept for each harness and input. The one measured longest ago goes first.
-const MAX_SCOPES: u32 = 32;
 
 /// A row of `router_scope`.
 #[derive(Deserialize)]
@@ -104,7 +101,7 @@ pub(super) fn store(
         WHERE id = ?1";
     sql::execute(db, update, params![id, loads, hits, routed.saved_tokens])?;
     for StoredOffer { terms, .. } in offers {
-        let is_withheld = routed.withheld.contains(&terms.slot);
+        let is_withheld = routed.withheld.get(&terms.slot).copied();
         if terms.withheld != is_withheld {
             terms.withheld = is_withheld;
             let update = "UPDATE offer SET withheld = ?3 WHERE session = ?1 AND slot = ?2";

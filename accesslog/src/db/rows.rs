@@ -121,8 +121,8 @@ pub(super) struct StoredTerms {
     pub unrouted_tokens: Option<u64>,
     /// [`RoutedTokens::withheld`], in the same case.
     pub withheld_tokens: Option<u64>,
-    /// Whether the router kept the description from the model throughout.
-    pub withheld: bool,
+    /// Whether the router kept the description from the model throughout, if that was up to it.
+    pub withheld: Option<bool>,
 }
 
 /// An offer as the log has it. Unlike an [`Offer`], it may come from another host.
@@ -162,7 +162,7 @@ impl StoredOffer {
             carried: Some(false),
             unrouted_tokens: offer.routed.map(|tokens| tokens.unrouted),
             withheld_tokens: offer.routed.map(|tokens| tokens.withheld),
-            withheld: false,
+            withheld: None,
         };
         Self { version, terms }
     }

@@ -228,8 +228,7 @@ pub(super) struct ShippedOffer {
     carried: Option<u8>,
     unrouted_tokens: Option<u32>,
     withheld_tokens: Option<u32>,
-    #[serde(default, deserialize_with = "flag")]
-    withheld: bool,
+    withheld: Option<u8>,
 }
 
 impl StoredOffer {
@@ -249,7 +248,7 @@ impl StoredOffer {
             carried: if session.resumed { row.carried.map(|flag| flag != 0) } else { Some(false) },
             unrouted_tokens: row.unrouted_tokens.map(u64::from),
             withheld_tokens: row.withheld_tokens.map(u64::from),
-            withheld: row.withheld,
+            withheld: row.withheld.map(|flag| flag != 0),
             files: row.files,
             catalog_tokens: row.catalog_tokens.into(),
             body_tokens: row.body_tokens.into(),

@@ -22,15 +22,17 @@ use serde::{Deserialize, Serialize};
 use super::rows::StoredOffer;
 use super::sql::{self, NamedRow};
 use super::{SESSIONS_PER_TRANSACTION, tables};
-use crate::analysis::facts::{Facts, Filter, MenuItem, SessionFacts};
+use crate::analysis::facts::{Facts, Filter, MenuItem, RouterFacts, SessionFacts};
 use crate::analysis::usage::{Detail, SlotUsage};
-use crate::{Event, EventKind, Friction, Result, Time};
+use crate::{
+    Event, EventKind, Friction, Lenient, Recalled, Result, RouterInput, RouterMode, Routing, Time,
+};
 
 /// What each blob ends with. Its last byte is the version.
 ///
 /// Raise the version with any change to the encoding or the meaning of [`MenuItem`], [`SlotUsage`]
 /// or [`Detail`]. The test `each_version_of_the_summary_keeps_its_encoding` holds each one's bytes.
-const VERSION_MARK: &[u8] = b"ver\x04";
+const VERSION_MARK: &[u8] = b"ver\x05";
 
 /// What is cached of one session.
 pub(super) struct Summary {
@@ -75,7 +77,9 @@ fn menu_item(offer: &StoredOffer, is_listed: bool) -> MenuItem {
         Activation::Auto | Activation::NameOnly | Activation::Off => true,
         Activation::Manual | Activation::Preload => false,
     };
-    let catalog_tokens = if is_listed { terms.catalog_tokens } else { 0 };
+    // What the router sent is in the usage, so that routed sessions can share a menu too.
+    let least_tokens = terms.withheld.and(terms.withheld_tokens).unwrap_or(terms.catalog_tokens);
+    let catalog_tokens = if is_listed { least_tokens } else { 0 };
     let preloaded_tokens = if activation == Activation::Preload { terms.body_tokens } else { 0 };
     MenuItem {
         skill: version.skill.clone(),
@@ -86,6 +90,7 @@ fn menu_item(offer: &StoredOffer, is_listed: bool) -> MenuItem {
         is_observed: terms.loads_observed,
         // The model has no choice to make about a body that its conversation may already hold.
         is_choice: is_choice && terms.carried.is_some(),
+        is_routed: terms.withheld.is_some(),
         is_name_only: activation == Activation::NameOnly,
         in_scope: terms.in_scope,
         reads_observed: terms.files > 0 && !terms.is_linked,
@@ -197,9 +202,31 @@ struct SummaryRow<'a> {
     tool_errors: Option<u32>,
     interruptions: Option<u32>,
     abandoned_loads: Option<u32>,
+    router: Option<Lenient<RouterMode>>,
+    router_fixed: Option<bool>,
+    router_input: Option<Lenient<RouterInput>>,
+    router_loads: Option<u32>,
+    router_hits: Option<u32>,
+    router_saved_tokens: Option<i64>,
     menu: Option<i64>,
     usage: Option<&'a [u8]>,
     detail: Option<&'a [u8]>,
+}
+
+impl SummaryRow<'_> {
+    fn router(&self) -> Option<Box<RouterFacts>> {
+        let routing = Routing {
+            mode: *self.router.as_ref()?.known()?,
+            is_fixed: self.router_fixed?,
+            input: *self.router_input.as_ref()?.known()?,
+        };
+        let measured = self.router_loads.zip(self.router_hits);
+        Some(Box::new(RouterFacts {
+            routing,
+            recalled: measured.map(|(loads, hits)| Recalled { loads, hits }).unwrap_or_default(),
+            saved_tokens: self.router_saved_tokens.unwrap_or(0),
+        }))
+    }
 }
 
 /// A summary whose menu has been added to the facts.
@@ -237,6 +264,7 @@ impl Reading {
         let query = format!(
             "SELECT id, harness, repository, labels, started, ended, exit_code,
                  model, tool_errors, interruptions, abandoned_loads,
+                 router, router_fixed, router_input, router_loads, router_hits, router_saved_tokens,
                  CAST(menu AS INTEGER) AS menu, CAST(usage AS BLOB) AS usage,
                  CAST({detail} AS BLOB) AS detail
              FROM session LEFT JOIN summary ON summary.session = id
@@ -259,6 +287,7 @@ impl Reading {
                     return Ok(());
                 }
             };
+            let router = session.router();
             let repository = session.repository.map(|url| reading.first_spelling(url));
             reading.facts.sessions.push(SessionFacts {
                 id: session.id,
@@ -274,6 +303,7 @@ impl Reading {
                     interruptions: session.interruptions,
                     abandoned_loads: session.abandoned_loads,
                 },
+                router,
                 menu: summary.menu,
                 usage: summary.usage,
                 detail: summary.detail,

@@ -22,8 +22,8 @@ pub struct Recalled {
 /// What the router did for a session.
 #[derive(Debug, Default)]
 pub struct Routed {
-    /// The slots whose descriptions it kept from the model throughout.
-    pub withheld: HashSet<usize>,
+    /// For each slot whose description was up to it, whether it kept that from the model throughout.
+    pub withheld: HashMap<usize, bool>,
     /// Its recall, if the session had the whole catalog and it ranked anything.
     pub recalled: Option<Recalled>,
     /// The tokens that it saved, or would have saved. They are negative if it cost more.
@@ -101,16 +101,12 @@ impl<'a> Rankings<'a> {
 
     /// Sums up what the router did, from all of the session's events.
     pub fn assess(&self, events: &[Event], loads_observed: &[bool]) -> Routed {
-        let is_on = self.routing.mode == RouterMode::On;
-        let mut withheld = HashSet::new();
-        if is_on {
-            let offers = self.start.offers.iter().enumerate();
-            withheld.extend(offers.filter_map(|(slot, offer)| offer.routed.map(|_| slot)));
-            for slot in events.iter().filter_map(|event| event.rank.and(event.slot)) {
-                withheld.remove(&slot);
-            }
-        }
-        let is_measured = self.has_ranked && !is_on;
+        let described: HashSet<usize> =
+            events.iter().filter_map(|event| event.rank.and(event.slot)).collect();
+        let offers = self.start.offers.iter().enumerate();
+        let routed = offers.filter(|(_, offer)| self.start.is_routed(offer));
+        let withheld = routed.map(|(slot, _)| (slot, !described.contains(&slot))).collect();
+        let is_measured = self.has_ranked && self.routing.mode != RouterMode::On;
         Routed {
             withheld,
             recalled: is_measured.then(|| self.recalled(events, loads_observed)),

@@ -34,7 +34,7 @@ impl fmt::Display for RouterMode {
 }
 
 /// What the router ranks a session's skills by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RouterInput {
     /// The task that the session was started with. There is one [`Ranking`], which holds from the
@@ -42,6 +42,12 @@ pub enum RouterInput {
     Task,
     /// Each prompt. There is a [`Ranking`] for each, and the hook sends its skills.
     Prompts,
+}
+
+impl fmt::Display for RouterInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// What an offer's entry in the harness's catalog costs without the router, and with it.

@@ -6,6 +6,7 @@
 mod changes;
 mod evidence;
 mod groups;
+mod router;
 mod skills;
 mod summary;
 mod words;
@@ -155,6 +156,7 @@ impl HtmlReport<'_> {
             summary.push(summary::waste(&skills, &total, price));
             summary.push(summary::cost(&skills, &total, price));
         }
+        summary.extend(router::answer(facts, price));
         summary.extend(summary::faults(self.suggestions));
         summary.push(summary::news("What is rolling out?", &rollouts, "rollout", "Nothing."));
         summary.push(summary::news("What was revoked?", &revocations, "revocation", "Nothing."));

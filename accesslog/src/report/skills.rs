@@ -74,7 +74,7 @@ pub(super) fn describe<'a>(
             Standing::Used
         } else if figures.wholly_observed() < enough {
             Standing::Unknown
-        } else if figures.wholly_observed() < figures.offered {
+        } else if figures.wholly_observed() + figures.withheld < figures.offered {
             Standing::UnusedWhereSeen
         } else {
             Standing::Unused

@@ -13,11 +13,13 @@ mod journal;
 mod lift;
 mod lingering;
 mod outcome_files;
+mod promotion;
 mod properties;
 mod released;
 mod reloads;
 mod resumed;
 mod roots;
+mod router;
 mod summary;
 mod trace;
 

@@ -59,6 +59,17 @@ const ENCODINGS: &[Encoding] = &[
         usage: "0100030102d00f010403010003f02ed00f000076657204",
         detail: "040001610001620001630001640100017803010104676f6e6576657204",
     },
+    Encoding {
+        menu: concat!(
+            r#"[{"skill":"a","origin":"/skills/a","#,
+            r#""digest":"sha256:6140723120202020202020202020202020202020202020202020202020202020","#,
+            r#""label":"r1","set":"team","is_observed":true,"is_choice":true,"is_routed":false,"#,
+            r#""is_name_only":false,"in_scope":true,"reads_observed":true,"runs_observed":true,"#,
+            r#""tokens":20}]"#
+        ),
+        usage: "0100030102d00f010403010003f02ed00f0000000076657205",
+        detail: "040001610001620001630001640100017803010104676f6e6576657205",
+    },
 ];
 
 /// Returns a session that gives most fields of its summary different values.

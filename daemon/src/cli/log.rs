@@ -184,6 +184,7 @@ fn detail(event: &EventRow) -> String {
         (is_load && !event.in_lock).then(|| "outside the lock".into()),
         (event.in_lock && event.digest.is_none()).then(|| "version not known".into()),
         (event.abandoned == Some(true)).then(|| "abandoned".into()),
+        event.rank.map(|rank| format!("rank {rank}")),
         event.tokens.map(|tokens| count(tokens, "token")),
         (event.event == EventKind::SkillScriptRun).then(|| summary::how_run_ended(event)),
         event.egress.as_ref().map(|hosts| match &hosts[..] {

@@ -30,6 +30,7 @@ mod output;
 mod public_index;
 mod purge;
 mod queries;
+mod recall;
 mod remotes;
 mod rollouts;
 mod run;

@@ -6,7 +6,7 @@ use lockmount_accesslog::analysis::{By, GroupColumn, GroupKey, Use};
 
 use super::options::{Format, Scope};
 use super::output::{self, Table};
-use super::{log, terminal};
+use super::{log, recall, terminal};
 use crate::error::Result;
 use crate::home::Context;
 use crate::ops::uses::{self, Grouping};
@@ -25,6 +25,9 @@ pub struct Uses {
     /// Only skills offered to 30 sessions in the last 30 days, and never loaded, read or run in any version
     #[arg(long, conflicts_with = "by")]
     never_loaded: bool,
+    /// The router's recall and the tokens that it saves, in place of the skills
+    #[arg(long, conflicts_with_all = ["by", "never_loaded", "skill"])]
+    router: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -38,10 +41,13 @@ impl Uses {
         };
         let usage =
             uses::uses(cx, &uses::Uses { skill: self.skill, filter: self.scope.filter(), rows })?;
-        if self.format.json {
+        if self.router {
+            recall::print(&usage.router, self.format.json)?;
+        } else if self.format.json {
             output::json(&usage.rows)?;
         } else if let Some(first) = usage.rows.first() {
             table(first, &usage.rows).print()?;
+            recall::say_in_brief(&usage.router);
         } else if usage.is_log_empty {
             log::say_nothing_yet();
         } else {
@@ -84,6 +90,7 @@ fn shares_a_name(rows: &[Use]) -> bool {
 /// The figures that a table has only if they say something new about one of its rows.
 #[derive(Clone, Copy)]
 struct Extras {
+    shows_withheld: bool,
     shows_carried: bool,
     shows_used: bool,
     shows_friction: bool,
@@ -92,6 +99,7 @@ struct Extras {
 impl Extras {
     fn of(rows: &[Use]) -> Self {
         Self {
+            shows_withheld: rows.iter().any(|row| row.withheld > 0),
             shows_carried: rows.iter().any(|row| row.carried > 0),
             shows_used: rows.iter().any(|row| row.used > row.loaded + row.carried),
             shows_friction: rows.iter().any(|row| {
@@ -109,11 +117,10 @@ fn figures(row: &Use, extras: Extras) -> Vec<(&'static str, String)> {
     let rounded = |number: Option<f64>| number.map_or("-".into(), |number| format!("{number:.0}"));
     // A `+` says that there may have been more runs.
     let or_more = if row.runs_unobserved > 0 { "+" } else { "" };
-    let mut figures = vec![
-        ("offered", row.offered.to_string()),
-        ("unobserved", row.unobserved.to_string()),
-        ("loaded", row.loaded.to_string()),
-    ];
+    let mut figures =
+        vec![("offered", row.offered.to_string()), ("unobserved", row.unobserved.to_string())];
+    figures.extend(extras.shows_withheld.then(|| ("withheld", row.withheld.to_string())));
+    figures.push(("loaded", row.loaded.to_string()));
     figures.extend(extras.shows_carried.then(|| ("carried", row.carried.to_string())));
     figures.extend(extras.shows_used.then(|| ("used", row.used.to_string())));
     figures.extend([

@@ -1,6 +1,6 @@
 //! Counts how often each skill was offered, loaded, read and run.
 
-use lockmount_accesslog::analysis::{self, By, Facts, Filter, Use};
+use lockmount_accesslog::analysis::{self, By, Facts, Filter, RouterFigures, Use};
 use lockmount_accesslog::{Summaries, Time};
 use lockmount_skill::{Selector, nearest};
 
@@ -34,6 +34,8 @@ pub enum Grouping {
 pub struct Usage {
     /// The rows.
     pub rows: Vec<Use>,
+    /// What the router did in the same sessions.
+    pub router: Vec<RouterFigures>,
     /// How many sessions were counted.
     pub sessions: usize,
     /// Whether the log has no session at all, whatever the filter.
@@ -70,7 +72,7 @@ pub fn uses(cx: &Context, request: &Uses) -> Result<Usage> {
         }
     };
     let is_log_empty = sessions == 0 && all_facts()?.sessions() == 0;
-    Ok(Usage { rows, sessions, is_log_empty })
+    Ok(Usage { rows, router: analysis::router_figures(&facts), sessions, is_log_empty })
 }
 
 /// Names the skills that are left out of the never-loaded ones, though no use of them was seen.

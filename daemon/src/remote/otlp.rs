@@ -147,6 +147,7 @@ fn event_record(
         "lockmount.evidence": event.evidence,
         "lockmount.conversation": event.conversation,
         "lockmount.turn": event.turn,
+        "lockmount.rank": event.rank,
         "lockmount.tokens": event.tokens,
         "lockmount.duration_ms": event.duration_ms,
         "lockmount.egress": event.egress.as_ref().map(|hosts| json!(hosts).to_string()),

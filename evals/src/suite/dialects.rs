@@ -1,7 +1,7 @@
 //! Recognises an eval file by its shape, and puts the entries of every dialect in one form.
 
 use lockmount_skill::text::{extension, file_name};
-use lockmount_skill::{SkillName, yaml};
+use lockmount_skill::yaml;
 use serde_json::Value;
 
 use crate::Split;
@@ -99,8 +99,16 @@ impl Document {
     }
 
     /// Returns whether `name` means the skill that is tested.
-    pub fn is_about(&self, name: &str, skill: &SkillName) -> bool {
-        name == skill.as_str() || self.skill_name.as_deref() == Some(name)
+    pub fn is_about(&self, name: &str, skill: &str) -> bool {
+        name == skill || self.skill_name.as_deref() == Some(name)
+    }
+
+    /// Returns whether an entry's prompt should load the skill, if the entry says.
+    pub fn should_trigger(&self, entry: &Entry, skill: &str) -> Option<bool> {
+        entry.should_trigger.or_else(|| {
+            let expected = entry.expected_skills.as_ref()?;
+            Some(expected.iter().any(|name| self.is_about(name, skill)))
+        })
     }
 }
 

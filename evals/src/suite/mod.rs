@@ -2,6 +2,7 @@
 
 mod checks;
 mod dialects;
+mod examples;
 mod fixtures;
 
 use std::collections::HashSet;
@@ -10,6 +11,7 @@ use lockmount_skill::text::{excerpt, extension, file_name};
 use lockmount_skill::{File, SkillName, SkillPath};
 
 use self::dialects::{Document, Entry};
+pub use self::examples::add_own_queries;
 use self::fixtures::Fixtures;
 use crate::{Case, Check, Kind, Test};
 
@@ -170,7 +172,7 @@ fn names_fixture(document: &Document, path: &str) -> bool {
 fn warning_of_other_skill(document: &Document, skill: &SkillName) -> Option<String> {
     let expected = document.entries.iter().flat_map(|entry| entry.expected_skills.iter().flatten());
     let other = expected.clone().next()?;
-    expected.clone().all(|name| !document.is_about(name, skill)).then(|| {
+    expected.clone().all(|name| !document.is_about(name, skill.as_str())).then(|| {
         format!(
             "{}: its entries expect `{}` and never `{skill}`, so none should load the skill",
             document.file,
@@ -195,10 +197,7 @@ impl CaseMaker<'_> {
         number: usize,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Case>, String> {
-        let should_trigger = entry.should_trigger.or_else(|| {
-            let expected = entry.expected_skills.as_ref()?;
-            Some(expected.iter().any(|name| document.is_about(name, self.skill)))
-        });
+        let should_trigger = document.should_trigger(entry, self.skill.as_str());
         let mut checks = checks::read(&entry.checks, self.fixtures.files, warnings)?;
         if checks.is_empty() && should_trigger != Some(false) {
             let expected = entry.expected_output.clone();

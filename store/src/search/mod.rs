@@ -14,6 +14,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use lockmount_evals::add_own_queries;
 use lockmount_skill::rank::{self, Document, Hit, Index, Lengths, Query};
 use lockmount_skill::{Digest, Frontmatter, SKILL_FILE, SkillName};
 use rayon::prelude::*;
@@ -49,13 +50,20 @@ impl Searched {
         Key(XxHash3_64::oneshot_with_seed(of_name, self.digest.as_bytes()))
     }
 
-    /// Reads the version's `SKILL.md`. One whose frontmatter cannot be parsed is all body.
+    /// Reads the version's `SKILL.md` and its own queries. A `SKILL.md` whose frontmatter cannot be
+    /// parsed is all body.
     fn read(&self, blobs: &Blobs) -> Result<Frontmatter> {
         let manifest = blobs.read_manifest(&self.digest)?;
-        let file = manifest.files().iter().find(|file| file.path.as_str() == SKILL_FILE);
-        let bytes = blobs.read(&file.ok_or(Error::MissingVersion(self.digest))?.sha256)?;
-        let parsed = Frontmatter::parse(&bytes, self.name.as_str());
-        Ok(parsed.unwrap_or_else(|problem| Frontmatter::absent(&bytes, self.name.clone(), problem)))
+        let read = |path: &str| {
+            let file = manifest.files().iter().find(|file| file.path.as_str() == path);
+            blobs.read(&file.ok_or(Error::MissingVersion(self.digest))?.sha256)
+        };
+        let bytes = read(SKILL_FILE)?;
+        let mut text = Frontmatter::parse(&bytes, self.name.as_str())
+            .unwrap_or_else(|problem| Frontmatter::absent(&bytes, self.name.clone(), problem));
+        let files = manifest.files().iter().map(|file| (file.path.as_str(), file.size));
+        add_own_queries(&mut text, self.name.as_str(), files, |path| read(path).ok());
+        Ok(text)
     }
 }
 

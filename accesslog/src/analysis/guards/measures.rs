@@ -99,7 +99,10 @@ impl Participant<'_> {
         match self.offer {
             Some(offer) if !offer.is_observed => Value::Missing,
             _ if self.is_running => Value::Pending,
-            Some(offer) => Value::Known((offer.tokens as f64 + self.usage.tokens as f64) * unit),
+            Some(offer) => {
+                let unasked = offer.tokens + self.usage.sent_tokens;
+                Value::Known((unasked as f64 + self.usage.tokens as f64) * unit)
+            }
             None => Value::Known(0.0),
         }
     }

@@ -18,13 +18,16 @@ use serde::{Deserialize, Serialize};
 use crate::Recalled;
 
 /// The recall that the router must be shown to have.
-pub(crate) const TARGET: f64 = 0.95;
+const TARGET: f64 = 0.95;
 
 /// The chance that a router whose recall is below the target ever takes over.
 const ERROR: f64 = 0.05;
 
-/// How many loads one session counts as, at most. No test can bound a mean without such a limit.
-const MAX_LOADS: f64 = 4.0;
+/// The least and the greatest limit on how many loads one session counts as. No test can bound a mean
+/// without such a limit, and a higher one makes it slower. So between these two, the limit is the most
+/// loads that any earlier session had.
+const MIN_LIMIT: u32 = 4;
+const MAX_LIMIT: u32 = 16;
 
 /// Each stake, as the part of the wealth that the worst session takes away, with its weight.
 const STAKES: [(f64, f64); 3] = [(0.9, 0.6), (0.5, 0.25), (0.2, 0.15)];
@@ -46,14 +49,16 @@ const MAX_ALARM: f64 = 20.0;
 
 /// What the measured sessions so far show of the router's recall.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Promotion {
+pub struct Promotion {
     /// Whether the router has taken over.
     pub is_on: bool,
     sessions: u64,
+    /// The most loads that one session has had.
+    most_loads: u32,
     /// The wealth of each stake, while the router is in shadow.
     wealth: [f64; STAKES.len()],
     /// The sum of the recent scores, with every load in full. It must be positive too, so that
-    /// [`MAX_LOADS`] does not hide misses that gather in long sessions.
+    /// [`MAX_LIMIT`] does not hide misses that gather in very long sessions.
     surplus: f64,
     alarm: f64,
 }
@@ -65,22 +70,25 @@ impl Promotion {
             return;
         }
         let full_score = f64::from(hits.min(loads)) - TARGET * f64::from(loads);
-        let score = full_score * (MAX_LOADS / f64::from(loads)).min(1.0);
+        let limit = f64::from(self.most_loads.clamp(MIN_LIMIT, MAX_LIMIT));
+        self.most_loads = self.most_loads.max(loads);
+        let score = full_score * (limit / f64::from(loads)).min(1.0);
         self.surplus = self.surplus * SURPLUS_KEPT + full_score;
         if self.is_on {
             // Misses count in full here, since a needless step back does no harm.
             self.alarm = self.alarm.max(1.0) * (1.0 - ALARM_STAKE * score.min(full_score));
             self.is_on = self.alarm < MAX_ALARM;
         } else {
-            self.bet(score);
+            self.bet(score / (TARGET * limit));
         }
     }
 
+    /// Bets on a score that is scaled so that the worst is -1.
     fn bet(&mut self, score: f64) {
         let beginning = weight_of_beginning(self.sessions);
         self.sessions += 1;
         for (wealth, (stake, weight)) in self.wealth.iter_mut().zip(STAKES) {
-            *wealth = (*wealth + beginning * weight) * (1.0 + stake * score / (TARGET * MAX_LOADS));
+            *wealth = (*wealth + beginning * weight) * (1.0 + stake * score);
             // Giving wealth away is always valid, and keeps it finite while the surplus is negative.
             *wealth = wealth.min(1.0 / ERROR);
         }

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 /// The least share of the skills in either of two lists that must be in both.
 const MIN_SHARED: f64 = 0.8;
 
+/// How many scopes of one harness and input a session is compared with.
+pub(crate) const MAX_SCOPES: usize = 32;
+
 /// The names of a session's skills, as hashes. Their versions make no difference.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(transparent)]

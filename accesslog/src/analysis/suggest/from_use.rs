@@ -150,14 +150,17 @@ fn if_often_abandoned(
 
 fn if_always_loaded(skill: &OfferedSkill, row: &Use, recent: &RecentUse) -> Option<Suggestion> {
     let thresholds = recent.thresholds;
-    let rate = row.load_rate.filter(|rate| {
-        *rate >= thresholds.always_share && row.choosable >= thresholds.least_sessions
-    })?;
+    // The router sends a skill where it is likely to be loaded, and a preload would go everywhere.
+    let sessions = row.choosable + row.withheld;
+    let rate = row.load_rate? * (row.choosable as f64 / sessions as f64);
+    if rate < thresholds.always_share || row.choosable < thresholds.least_sessions {
+        return None;
+    }
     let edits = recent.edits(&skill.origin, |activation| match activation {
         Activation::Auto => Some(Edit::Activation(Activation::Preload)),
         Activation::NameOnly | Activation::Manual | Activation::Preload | Activation::Off => None,
     });
-    let evidence = format!("it was loaded in {} of {} sessions", percent(rate), row.choosable);
+    let evidence = format!("it was loaded in {} of {sessions} sessions", percent(rate));
     let change = "preload it, or move it into the standing instructions";
     let suggestion = Subject::from(skill).suggest(SuggestionKind::ChangeForm, "", evidence, change);
     Some(Suggestion { weight: row.choosable, edits, ..suggestion })
@@ -181,7 +184,10 @@ pub(super) fn about_harnesses(recent: &RecentUse) -> Vec<Suggestion> {
     let thresholds = recent.thresholds;
     let rows = recent.uses_of_current_versions(&[By::Skill, By::Harness]);
     let mut by_origin = BTreeMap::<&Origin, Vec<HarnessRate>>::new();
-    for row in rows.iter().filter(|row| row.choosable >= thresholds.least_sessions) {
+    // A rate among the sessions that the router picked cannot be compared with one among all.
+    let is_comparable =
+        |row: &&Use| row.choosable >= thresholds.least_sessions && row.withheld == 0;
+    for row in rows.iter().filter(is_comparable) {
         if let Some(origin) = row.group.origin()
             && let Some(harness) = row.group.harness()
             && let Some(rate) = row.load_rate

@@ -29,7 +29,7 @@ pub(super) fn retirements(recent: &RecentUse) -> Vec<Suggestion> {
     let name_only_uses = recent.uses(&|item| item.is_name_only, &[By::Skill]);
     let long_name_only: HashSet<&Origin> = name_only_uses
         .iter()
-        .filter(|row| row.observed() >= recent.thresholds.never_loaded_sessions)
+        .filter(|row| row.chances() >= recent.thresholds.never_loaded_sessions)
         .filter_map(|row| row.group.origin())
         .collect();
     all.into_iter().filter_map(|grounds| next_step(recent, grounds, &long_name_only)).collect()

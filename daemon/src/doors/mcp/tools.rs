@@ -2,6 +2,7 @@
 
 use lockmount_accesslog::analysis::{By, Filter, uses};
 use lockmount_accesslog::{Log, Time, Trigger};
+use lockmount_evals::add_own_queries;
 use lockmount_skill::SKILL_FILE;
 use lockmount_skill::rank::{Document, Index, Query};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
@@ -116,7 +117,12 @@ fn list(client: &Client, arguments: &Value) -> Result<String, Refusal> {
 
 fn search(client: &Client, arguments: &Value) -> Result<String, Refusal> {
     let query = text_argument(arguments, "query")?;
-    let skills = skills_for_model(client)?;
+    let mut skills = skills_for_model(client)?;
+    for ServedSkill { name, frontmatter, files } in &mut skills {
+        let files = files.iter().map(|file| (file.path.as_str(), file.size));
+        let read = |path: &str| Some(client.read_unrecorded(name, path).ok()?.bytes);
+        add_own_queries(frontmatter, name, files, read);
+    }
     let index = Index::of(skills.iter().map(|skill| Document::of(&skill.name, &skill.frontmatter)));
     let hits = index.search(&Query::new(query)).into_iter().take(MAX_FOUND);
     let found: Vec<_> = hits.map(|hit| &skills[hit.position]).collect();

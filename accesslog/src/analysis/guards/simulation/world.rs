@@ -69,6 +69,7 @@ fn offer(label: &str) -> MenuItem {
         set: None,
         is_observed: true,
         is_choice: true,
+        is_routed: false,
         is_name_only: false,
         in_scope: false,
         reads_observed: true,
