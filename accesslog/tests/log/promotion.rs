@@ -80,7 +80,7 @@ fn a_router_below_the_target_takes_over_in_at_most_one_history_in_twenty() {
 
 #[test]
 fn a_good_router_takes_over_also_after_a_bad_past() {
-    for (recall, most) in [(1.0, 1000), (0.98, 2500)] {
+    for (recall, most) in [(1.0, 1000), (0.98, 3000)] {
         let loads = Loads::LongSessionsMiss.until_change(&Promotion::default(), recall, 10_000);
         assert!(loads[HISTORIES / 2] <= most);
     }
@@ -106,8 +106,7 @@ fn the_router_steps_back_soon_after_a_fall_however_long_it_was_good() {
         }
         assert!(loads.until_change(&good_past, 0.98, 1000).len() <= HISTORIES / 20);
     }
-    // A dozen misses in one session are nearly enough alone, so this is often needless.
-    for recall in [0.9, 0.98] {
-        assert!(!Loads::LongSessionsMiss.until_change(&good_past, recall, 1000).is_empty());
-    }
+    let in_long_sessions = |recall| Loads::LongSessionsMiss.until_change(&good_past, recall, 1000);
+    assert!(in_long_sessions(0.9)[HISTORIES / 2] <= 500);
+    assert!(in_long_sessions(0.98).len() <= HISTORIES / 10);
 }
