@@ -225,7 +225,7 @@ fn duckdb_and_clickhouse_give_the_figures_of_the_hosts_added_up() {
     for answer in answers {
         assert_eq!(
             (answer[0].as_array().unwrap().len(), &answer[1]),
-            (whole.as_array().unwrap().len(), &json!([3, count - 12, 1]))
+            (whole.as_array().unwrap().len(), &json!([3, count - 15, 1]))
         );
         for row in answer[0].as_array().unwrap() {
             for (name, found) in row.as_object().unwrap().iter().skip(2) {

@@ -258,8 +258,11 @@ fn a_health_check_is_no_session() {
 #[test]
 fn a_skill_is_offered_once_the_model_has_heard_of_it() {
     let s = Scratch::with(&["alpha", "beta", "gamma"]);
+    s.write("skills/beta/evals/evals.json", r#"{"evals": [{"prompt": "Count the zebras."}]}"#);
     let mut server = started(&s, "--skills skills");
-    assert_eq!(server.tool("skills_search", json!({"query": "a beta"})), "- beta: About beta.\n");
+    for query in ["a beta", "zebra"] {
+        assert_eq!(server.tool("skills_search", json!({"query": query})), "- beta: About beta.\n");
+    }
     server.get("Gamma");
     server.end();
     assert_eq!(
