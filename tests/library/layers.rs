@@ -15,7 +15,7 @@ const LAYERS: [&str; 11] = [
 const CRATES: [(&str, &[&str]); 8] = [
     ("skill", &[]),
     ("sandbox", &[]),
-    ("store", &["skill"]),
+    ("store", &["skill", "evals"]),
     ("intake", &["skill", "sandbox", "store"]),
     ("lockfile", &["skill", "store"]),
     ("accesslog", &["skill"]),
