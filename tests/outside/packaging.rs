@@ -1,5 +1,7 @@
 //! lockmount as people install it.
 
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use crate::assert_has;
@@ -44,24 +46,21 @@ tools = tools()));
 fn cargo_installs_it_from_a_git_url() {
     let s = Scratch::empty();
     s.sh(&format!("mkdir repo; (cd '{ROOT}'; git -c safe.directory='*' ls-files -zco --exclude-standard | tar -c --null -T - --ignore-failed-read) | tar -xC repo; cp -r repo/examples .; cd repo; git init -q; {}", crate::support::origins::COMMIT)).ok();
-    // A cargo home of its own, with the crates that are fetched already.
     let cargo_home = std::env::var_os("CARGO_HOME")
         .map_or_else(|| std::env::home_dir().unwrap().join(".cargo"), Into::into);
-    let mut cargo = std::process::Command::new(env!("CARGO"));
-    cargo
-        .args(["install", "--debug", "--locked", "--root", "installed", "--git"])
-        .arg(format!("file://{}/repo", s.root.display()));
-    s.sh(&format!(
-        "mkdir cargo; for it in registry config.toml; do ln -s '{}'/$it cargo; done",
-        cargo_home.display()
-    ))
-    .ok();
-    cargo
-        .args(["lockmount", "--target-dir", "target"])
-        .env("CARGO_HOME", s.root.join("cargo"))
-        .env("CARGO_PROFILE_DEV_DEBUG", "false")
-        .current_dir(&s.root)
-        .stdin(std::process::Stdio::null());
+    let built = Path::new(env!("CARGO_BIN_EXE_lockmount")).parent().unwrap();
+    // Overlays lend it the crates that are fetched and built already, and keep what it writes.
+    let script = r#"mkdir -p layers target/debug; mount -t tmpfs none layers
+        lend() {
+            mkdir layers/$1 layers/$1.work
+            mount -t overlay -o "lowerdir=$2,upperdir=layers/$1,workdir=layers/$1.work" none "$3"
+        }
+        lend home "$2" "$2"; lend built "$3" target/debug; rm target/debug/lockmount
+        "$1" install --debug --locked --root installed --target-dir target --git "file://$PWD/repo" lockmount"#;
+    let user = if nix::unistd::geteuid().is_root() { "-m" } else { "-Urm" };
+    let mut cargo = Command::new("unshare");
+    cargo.args([user, "sh", "-ec", script, "sh", env!("CARGO")]).args([&cargo_home, built]);
+    cargo.current_dir(&s.root).stdin(Stdio::null());
     let output = Process::spawn_for(Duration::from_secs(30 * 60), &mut cargo).finish();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     assert_has!(

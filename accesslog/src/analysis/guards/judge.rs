@@ -40,7 +40,9 @@ pub(super) fn judge(measure: &Measure, stage: &Stage, error: f64, settings: &Set
     let harm = case.estimate();
     if let Some(Estimate { difference, low, high }) = harm {
         let [difference, low, high] = [difference, low, high].map(|end| end * scale.width());
-        guard.detectable = Some(difference - low).filter(|_| low > -scale.width());
+        // No harm can be larger than the whole scale.
+        let is_telling = |detectable: &f64| low > -scale.width() && *detectable <= scale.width();
+        guard.detectable = Some(difference - low).filter(is_telling);
         guard.estimate = Some(match measure.better {
             Direction::Lower => Estimate { difference, low, high },
             Direction::Higher => Estimate { difference: -difference, low: -high, high: -low },

@@ -109,7 +109,7 @@ pub enum SourceSync {
         errors: Vec<Finding>,
         /// What else has come from a repository with a `fleet.yaml`.
         #[serde(skip_serializing_if = "Option::is_none")]
-        fleet: Option<Governed>,
+        fleet: Option<Box<Governed>>,
     },
     /// The repository could not be read.
     Failed {
@@ -250,6 +250,6 @@ fn describe(
         commit: synced.commit,
         skills,
         errors: synced.errors,
-        fleet: governed,
+        fleet: governed.map(Box::new),
     })
 }
