@@ -292,13 +292,14 @@ impl Store {
         reason: &str,
     ) -> Result<()> {
         let promote = |version: &Version| {
-            self.end_rollout_for(version, channel, actor)?;
-            self.enter_promotion(version, channel, actor, reason, None)
+            // With the same time as that step, it would pass for the rollout's own promotion.
+            let time = self.end_rollout_for(version, channel, actor)?.map(Timestamp::next);
+            self.enter_promotion(version, channel, actor, reason, time)
         };
         self.registry.write(|| versions.iter().try_for_each(promote))
     }
 
-    /// Enters a promotion within a transaction. One that completes a rollout has its step's `time`.
+    /// Enters a promotion within a transaction. A rollout's own promotion has the `time` of its last step.
     pub(crate) fn enter_promotion(
         &self,
         version: &Version,

@@ -88,6 +88,7 @@ fn a_broken_script_is_rolled_back_across_the_fleet_and_its_sessions_are_named() 
     assert_has!(sh(&s, "on h decisions --state rollout").ok(), "rolled back at 50% of stable");
     assert_eq!(sh(&s, "cat p/sets/default.yaml").ok(), sets);
     assert_has!(sh(&s, "on p rollout start ledger").err, "was rolled back before: its scripts");
+    assert_has!(sh(&s, "on p promote ledger stable").err, "was rolled back before: its scripts");
 }
 
 /// Enters sessions at a rollout's present share into the publisher's log. Each runs the script, which works.
@@ -255,4 +256,61 @@ fn gc_keeps_a_version_that_is_being_rolled_out() {
     write_version(&s, "3.0.0", 0);
     sh(&s, "on p add ledger; on p gc --keep-used 0h; on h pull; on h gc --keep-used 0h").ok();
     assert_eq!(sh(&s, "work p 1; work h 1").ok(), "2.0.0\n2.0.0\n");
+}
+
+#[test]
+fn harm_that_shows_after_the_promotion_takes_it_back_unless_a_person_has_promoted() {
+    let s = fleet(0);
+    let started = rollout(&s, "start ledger --stages 50");
+    enter_sessions(&s, &started, 0..60);
+    rollout(&s, "advance --reason fine");
+    assert_eq!(served(&s), "2.0.0");
+    let flags = "select session, arm = 'treated' as safety_flags from trials";
+    let record = format!("on p sql --json \"{flags}\" > flags.json");
+    sh(&s, &record).ok();
+    let rows = s.json("cat flags.json");
+    let lines: Vec<_> = rows.as_array().unwrap().iter().map(Value::to_string).collect();
+    s.write("flags.jsonl", lines.join("\n"));
+    sh(&s, "on p outcome --from flags.jsonl").ok();
+
+    assert_has!(
+        sh(&s, "on p rollout status").ok(),
+        "the next step rolls it back: its rate of safety"
+    );
+    assert_eq!(standing(&rollout(&s, "step")), "rolled-back 100");
+    assert_eq!(served(&s), "1.0.0");
+    sh(&s, "on p promote ledger@2.0.0 stable; on p rollout step").ok();
+    assert_eq!(served(&s), "2.0.0");
+}
+
+#[test]
+fn a_version_that_has_lost_a_script_which_its_text_names_is_left_to_a_person() {
+    let s = fleet(0);
+    s.skill("ledger", "metadata: {version: 3.0.0}\n", "Run `scripts/check.sh`.");
+    let ran =
+        sh(&s, "rm -r ledger/scripts; on p add ledger; on p rollout start ledger --stages 50");
+    assert_has!(
+        ran.err,
+        "will not advance by itself: its text names files that it lacks: scripts/check.sh"
+    );
+    enter_sessions(&s, &rollout(&s, "status"), 0..300);
+    assert_eq!(standing(&rollout(&s, "step")), "running 50");
+}
+
+#[test]
+fn a_mistake_in_the_settings_keeps_no_revocation_from_the_fleet() {
+    let s = fleet(0);
+    sh(&s, "on h pull --all; cp p/config.yaml good.yaml").ok();
+    for (mistake, stops_sessions) in [
+        ("webhooks: {ops: {url: 'http://127.0.0.1:1', events: [skills.version.yank]}}", false),
+        ("guards: {script_failure: 0.1}", false),
+        ("webhook: {}", true),
+    ] {
+        sh(&s, &format!("echo \"{mistake}\" >> p/config.yaml; on p yank ledger@2.0.0; on h pull"))
+            .ok();
+        assert_has!(s.states_in("h").join(", "), "ledger 2.0.0 yanked");
+        assert_eq!(sh(&s, "work p 1").code != Some(0), stops_sessions, "{mistake}");
+        assert_has!(sh(&s, "on p doctor").out, "config.yaml:4");
+        sh(&s, "cp good.yaml p/config.yaml; on p allow ledger@2.0.0").ok();
+    }
 }

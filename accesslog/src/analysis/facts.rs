@@ -69,6 +69,8 @@ pub(crate) struct RouterFacts {
 pub(crate) struct RecordedOutcome {
     pub key: String,
     pub value: f64,
+    /// Whether it is true or false, as 1 or 0.
+    pub is_boolean: bool,
 }
 
 /// An [`Arm`] as the log has it, which may come from another host.
@@ -269,7 +271,11 @@ impl Facts {
                 (ABANDONED_LOADS, abandoned_loads),
             ] {
                 if let Some(count) = count.filter(|_| free_keys.contains(&key)) {
-                    session.outcomes.push(RecordedOutcome { key: key.into(), value: count.into() });
+                    session.outcomes.push(RecordedOutcome {
+                        key: key.into(),
+                        value: count.into(),
+                        is_boolean: false,
+                    });
                 }
             }
         }

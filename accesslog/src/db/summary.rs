@@ -370,7 +370,7 @@ impl Reading {
     }
 
     fn add_outcomes_and_arms(&mut self, db: &Connection) -> rusqlite::Result<()> {
-        sql::for_each_row(db, "SELECT session, key, value FROM outcome", [], |row| {
+        sql::for_each_row(db, "SELECT session, key, value, is_boolean FROM outcome", [], |row| {
             if let Some(session) = session_of(&mut self.facts, &row)? {
                 session.outcomes.push(row.parse()?);
             }

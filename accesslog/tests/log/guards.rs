@@ -193,3 +193,28 @@ fn the_last_stage_clears_promptly_unless_its_scripts_fail() {
     let reason = "its scripts failed in 10 of 60 runs, against 0 of 50";
     assert_eq!(last(10, 3), Step::RollBack(reason.into()));
 }
+
+#[test]
+fn a_version_does_not_pass_by_never_being_loaded() {
+    let facts = log_of(&[HALVES], |story, _, is_treated| {
+        if !is_treated {
+            story.load(0);
+        }
+    });
+    let reason = "tokens a session: it was loaded in only 0 of 80 sessions, against 80 of 80";
+    assert_eq!(step(&facts, &Settings::default()), Step::LeaveToPerson(reason.into()));
+}
+
+#[test]
+fn a_margin_that_is_meant_as_points_neither_clears_a_version_nor_hides_its_harm() {
+    let guards = serde_json::from_value(json!({"outcomes": {"merged": 5}})).unwrap();
+    let settings = Settings { guards, ..guarding("merged", Direction::Higher) };
+    let merged_unless = |fails: fn(bool) -> bool| {
+        log_of(&[HALVES], |story, _, is_treated| {
+            story.load(0).outcome("merged", !fails(is_treated));
+        })
+    };
+    let reason = "merged: it is true or false, so its margin must be below 1: 0.05 is 5 points";
+    assert_eq!(step(&merged_unless(|_| false), &settings), Step::LeaveToPerson(reason.into()));
+    assert!(matches!(step(&merged_unless(|is_treated| is_treated), &settings), Step::RollBack(_)));
+}

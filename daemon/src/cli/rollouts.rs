@@ -28,6 +28,7 @@ pub enum Rollout {
     /// Go on to the next stage, whatever the guards say
     Advance(Advance),
     /// End a rollout, so that new sessions get the channel's version again
+    #[command(alias = "stop")]
     Abort(Abort),
 }
 
@@ -77,7 +78,12 @@ impl Start {
         if format.json {
             return print(started, &format);
         }
-        started.statuses.iter().try_for_each(|status| output::line(headline(status)))?;
+        for status in &started.statuses {
+            output::line(headline(status))?;
+            if status.next == Some(Next::NeedsPerson) {
+                cx.notices.warn(format_args!("it will not advance by itself: {}", status.why));
+            }
+        }
         terminal::say(
             "`lockmount rollout step` moves it on; run that from a timer, or with --watch",
         );
@@ -232,9 +238,12 @@ fn guard_row(guard: &Guard) -> [String; 6] {
     ]
 }
 
-/// Says what happens next to a running rollout.
+/// Says what happens next to a rollout.
 fn next_in_words(Status { name, next, why, .. }: &Status) -> Option<String> {
-    Some(match (*next)? {
+    let Some(next) = next else {
+        return (!why.is_empty()).then(|| format!("its guards show harm: {why}"));
+    };
+    Some(match next {
         Next::Advance => format!("the next step advances it: {why}"),
         Next::Wait => format!("it waits: {why}"),
         Next::RollBack => format!("the next step rolls it back: {why}"),

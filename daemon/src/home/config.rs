@@ -12,6 +12,7 @@ use lockmount_skill::{canonical_url, over_https};
 use lockmount_store::fleet_policy::FleetPolicy;
 use lockmount_store::{PublicKey, Store};
 use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
 
 use super::age::Age;
@@ -26,6 +27,9 @@ pub const FILE: &str = "config.yaml";
 pub(super) const FORMAT: u32 = 1;
 
 /// The file, as it is written.
+///
+/// The sections for analysis and for webhooks are read only by what needs them, so that a mistake there
+/// stops no session and no revocation.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct ConfigFile {
@@ -35,10 +39,6 @@ struct ConfigFile {
     skills: Vec<PathBuf>,
     trusted_repositories: Vec<Spanned<String>>,
     keep_used: Option<Age>,
-    dollars_per_million_tokens: Option<f64>,
-    outcomes: BTreeMap<String, Direction>,
-    thresholds: Thresholds,
-    guards: Margins,
     policy: Option<Policy>,
     remote: Option<Url>,
     default_sets: Vec<String>,
@@ -46,17 +46,42 @@ struct ConfigFile {
     host: Option<String>,
     single_host: bool,
     capabilities: Vec<String>,
-    webhooks: BTreeMap<String, webhooks::Written>,
     indexes: Vec<Spanned<indexes::Written>>,
+    #[serde(rename = "dollars_per_million_tokens")]
+    _price: IgnoredAny,
+    #[serde(rename = "outcomes")]
+    _outcomes: IgnoredAny,
+    #[serde(rename = "thresholds")]
+    _thresholds: IgnoredAny,
+    #[serde(rename = "guards")]
+    _guards: IgnoredAny,
+    #[serde(rename = "webhooks")]
+    _webhooks: IgnoredAny,
 }
 
-impl ConfigFile {
-    fn read(path: &Path) -> Result<Self> {
-        if !path.exists() {
-            return Ok(Self::default());
-        }
-        Ok(text_file::parse::<Option<Self>>(path, FORMAT)?.unwrap_or_default())
+/// The file's sections for analysis.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct AnalysisSections {
+    dollars_per_million_tokens: Option<f64>,
+    outcomes: BTreeMap<String, Direction>,
+    thresholds: Thresholds,
+    guards: Margins,
+}
+
+/// The file's section for webhooks.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WebhookSection {
+    webhooks: BTreeMap<String, webhooks::Written>,
+}
+
+/// Reads some sections of a file of settings, which need not exist.
+fn read<Sections: Default + DeserializeOwned>(path: &Path) -> Result<Sections> {
+    if !path.exists() {
+        return Ok(Sections::default());
     }
+    Ok(text_file::parse::<Option<Sections>>(path, FORMAT)?.unwrap_or_default())
 }
 
 /// A home's settings, with their defaults filled in.
@@ -69,8 +94,6 @@ pub struct Config {
     pub skills: Vec<PathBuf>,
     /// How long `gc` keeps a version after its last use.
     pub keep_used: Age,
-    /// The prices and thresholds of the analytics.
-    pub analysis: Settings,
     /// What the home itself accepts. [`Home::import_policy`] adds its fleet's floor.
     pub(super) policy: Policy,
     /// The remote to use when a command names none.
@@ -95,22 +118,35 @@ enum TrustedRepository {
 impl Config {
     /// Returns whether the settings say that only one host ever uses `home`.
     pub(super) fn is_single_host(home: &Path) -> Result<bool> {
-        Ok(ConfigFile::read(&home.join(FILE))?.single_host)
+        Ok(read::<ConfigFile>(&home.join(FILE))?.single_host)
     }
 
     pub(super) fn webhooks(home: &Path) -> Result<Vec<webhooks::Endpoint>> {
-        webhooks::checked(&ConfigFile::read(&home.join(FILE))?.webhooks, home)
+        webhooks::checked(&read::<WebhookSection>(&home.join(FILE))?.webhooks, home)
     }
 
-    pub(super) fn load(home: &Path, machine: Machine) -> Result<Self> {
+    pub(super) fn analysis(home: &Path) -> Result<Settings> {
         let path = home.join(FILE);
-        let file = ConfigFile::read(&path)?;
+        // A section whose name is mistyped must not pass for one that is left out.
+        read::<ConfigFile>(&path)?;
+        let file: AnalysisSections = read(&path)?;
         if let Some(name) = file.guards.stray_outcome(&file.outcomes) {
             let problem = format!("`guards` has a margin for `{name}`, which is not in `outcomes`");
             return Err(Error::invalid(format!("{}: {problem}", path.display()))
                 .with_hint(format!("add `outcomes: {{{name}: higher}}`, or `lower`")));
         }
-        webhooks::checked(&file.webhooks, home)?;
+        Ok(Settings {
+            price: file.dollars_per_million_tokens,
+            directions: file.outcomes,
+            thresholds: file.thresholds,
+            guards: file.guards,
+            trials_together: 1,
+        })
+    }
+
+    pub(super) fn load(home: &Path, machine: Machine) -> Result<Self> {
+        let path = home.join(FILE);
+        let file: ConfigFile = read(&path)?;
         let place =
             |entry: &Spanned<String>| format!("{}:{}", path.display(), entry.referenced.line());
         let repositories = file.trusted_repositories.iter().map(|entry| {
@@ -133,13 +169,6 @@ impl Config {
             trusted_keys,
             skills: file.skills.iter().map(|folder| expand(folder, home)).collect::<Result<_>>()?,
             keep_used: file.keep_used.unwrap_or(Age::days(30)),
-            analysis: Settings {
-                price: file.dollars_per_million_tokens,
-                directions: file.outcomes,
-                thresholds: file.thresholds,
-                guards: file.guards,
-                trials_together: 1,
-            },
             policy: file.policy.unwrap_or_default(),
             remote: machine.remote.clone().or(file.remote),
             capabilities: [OS, ARCH]
@@ -260,7 +289,7 @@ impl TrustedRepository {
 
 /// Reads the `policy` of a file that has the form of `config.yaml`.
 pub fn policy_in(path: &Path) -> Result<Policy> {
-    Ok(ConfigFile::read(path)?.policy.unwrap_or_default())
+    Ok(read::<ConfigFile>(path)?.policy.unwrap_or_default())
 }
 
 /// Gives a `scratch` home the policy in `file`, or else that of `home`. It gets no other setting, since

@@ -131,6 +131,11 @@ impl Home {
         Config::load(&self.path, machine)
     }
 
+    /// Reads the price, the outcomes, the thresholds and the guards of `config.yaml`.
+    pub fn analysis(&self) -> Result<lockmount_accesslog::analysis::Settings> {
+        Config::analysis(&self.path)
+    }
+
     /// Reads the webhooks of `config.yaml`, and none of the files that it names.
     pub fn webhooks(&self) -> Result<Vec<webhooks::Endpoint>> {
         Config::webhooks(&self.path)

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use lockmount_lockfile::{Entry, Inventory, Set, expand_among};
 use lockmount_skill::{Digest, SkillName};
+use lockmount_store::rollout::{Rollout, RolloutState};
 use lockmount_store::{Store, Version};
 use serde::Serialize;
 
@@ -106,7 +107,7 @@ pub fn promote(cx: &Context, request: &Promote) -> Result<Promotions> {
         return Err(Error::invalid(format!("`{channel}` is a skill, and no channel"))
             .with_hint("the channel comes last; --new starts a channel of this name"));
     }
-    note_ended_rollouts(cx, &store, &versions, request)?;
+    note_rollouts(cx, &store, &versions, request)?;
     if !request.dry_run {
         store.promote_all(&versions, channel, cx.actor.as_str(), &request.reason)?;
     }
@@ -140,26 +141,41 @@ pub fn promote(cx: &Context, request: &Promote) -> Result<Promotions> {
     Ok(Promotions { promoted, is_complete })
 }
 
-/// Names the rollouts of other versions that the promotion is about to end.
-fn note_ended_rollouts(
+/// Names the rollouts that the promotion is about to end, and warns of a version that one has rejected.
+fn note_rollouts(
     cx: &Context,
     store: &Store,
     versions: &[Version],
     request: &Promote,
 ) -> Result<()> {
     let verb = if request.dry_run { "would end" } else { "ends" };
-    for rollout in store.rollouts()?.iter().filter(|rollout| rollout.is_running()) {
-        let is_replaced = |version: &Version| {
-            version.origin == rollout.plan.origin && version.digest != rollout.digest
+    let rollouts = store.rollouts()?;
+    for version in versions {
+        warn_if_rolled_back(cx, &rollouts, version);
+        let is_replaced = |rollout: &&Rollout| {
+            rollout.is_running()
+                && rollout.plan.origin == version.origin
+                && rollout.plan.channel == request.channel.as_str()
+                && rollout.digest != version.digest
         };
-        if rollout.plan.channel == request.channel.as_str() && versions.iter().any(is_replaced) {
-            cx.notices.note(format_args!(
-                "this {verb} the rollout of {}@{}",
-                rollout.name, rollout.label
-            ));
+        for Rollout { name, label, .. } in rollouts.iter().filter(is_replaced) {
+            cx.notices.note(format_args!("this {verb} the rollout of {name}@{label}"));
         }
     }
     Ok(())
+}
+
+/// Warns if the last of a version's `rollouts` that came to a verdict has rolled it back.
+pub(super) fn warn_if_rolled_back(cx: &Context, rollouts: &[Rollout], version: &Version) {
+    let has_verdict = |rollout: &&Rollout| {
+        rollout.digest == version.digest
+            && matches!(rollout.state, RolloutState::Complete | RolloutState::RolledBack)
+    };
+    if let Some(Rollout { name, label, reason, state: RolloutState::RolledBack, .. }) =
+        rollouts.iter().rfind(has_verdict)
+    {
+        cx.notices.warn(format_args!("{name}@{label} was rolled back before: {reason}"));
+    }
 }
 
 /// Finds the versions that `asked` names, each once. All must be allowed, and of different skills.

@@ -213,7 +213,7 @@ fn estimates(cx: &Context, request: &Lift, outcome: &str) -> Result<Estimates> {
     Ok(Estimates {
         skill: asked.skill.into(),
         origin: origin.clone(),
-        better: cx.home.config()?.analysis.direction(&outcome),
+        better: cx.home.analysis()?.direction(&outcome),
         comparisons: analysis::lift(&facts, origin, asked.pin, &outcome, baseline),
         outcome,
     })

@@ -46,7 +46,7 @@ pub struct Usage {
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn uses(cx: &Context, request: &Uses) -> Result<Usage> {
     let log = log::open_for(cx, &request.filter)?;
-    let settings = cx.home.config()?.analysis;
+    let settings = cx.home.analysis()?;
     let mut filter = request.filter.clone();
     if let Grouping::NeverLoaded = request.rows {
         let end = filter.until.unwrap_or_else(Time::now);

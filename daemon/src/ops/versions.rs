@@ -275,7 +275,7 @@ pub fn show(cx: &Context, skill: &str, filter: &analysis::Filter) -> Result<Deta
     Ok(Details {
         history: history(versions.clone(), &version.origin, own),
         channel_targets: channel_heads.into_iter().map(ChannelTarget::from).collect(),
-        uses: uses(&facts, Some(wanted), &[By::Version], &cx.home.config()?.analysis),
+        uses: uses(&facts, Some(wanted), &[By::Version], &cx.home.analysis()?),
         signed_by: trusted.key.id().into(),
         allowed_tools: frontmatter.allowed_tools,
         frontmatter: frontmatter.fields,

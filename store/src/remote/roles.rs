@@ -27,7 +27,7 @@ pub(super) struct Breach {
 /// One part of a change.
 pub(super) enum Part {
     Version(Listed),
-    Decision(Ruling),
+    Decision(Box<Ruling>),
     /// A set, or something that is reserved for full publishers.
     Other,
 }
@@ -61,7 +61,7 @@ pub(super) fn sift(
             Ok(()) => permitted.decisions.push(ruling),
             Err(why) => {
                 let message = format!("may not {}: {why}", describe(&ruling, index));
-                breaches.push(Breach { part: Part::Decision(ruling), message });
+                breaches.push(Breach { part: Part::Decision(Box::new(ruling)), message });
             }
         }
     }

@@ -87,7 +87,8 @@ impl Store {
         })
     }
 
-    /// Stops a rollout with a step of this `kind`. Returns false if it had ended already.
+    /// Stops a rollout with a step of this `kind`. One that is complete is stopped only while it [has
+    /// its own promotion](Rollout::has_own_promotion). Returns false if it is too late.
     pub fn stop_rollout(
         &self,
         rollout: &Rollout,
@@ -96,11 +97,12 @@ impl Store {
         reason: &str,
     ) -> Result<bool> {
         self.registry.write(|| {
-            let running = self.running_rollout(&rollout.plan.origin, &rollout.plan.channel)?;
-            let Some(running) = running.filter(|now| now.plan == rollout.plan) else {
-                return Ok(false);
+            let now = self.rollouts()?.into_iter().find(|now| now.plan == rollout.plan);
+            let can_stop = |now: &Rollout| {
+                now.is_running() || (now.state == RolloutState::Complete && now.has_own_promotion)
             };
-            self.enter_last_step(&running, kind, actor, reason)?;
+            let Some(now) = now.filter(can_stop) else { return Ok(false) };
+            self.enter_last_step(&now, kind, actor, reason)?;
             Ok(true)
         })
     }
@@ -114,17 +116,18 @@ impl Store {
     }
 
     /// Ends the rollout that runs on a channel, if any, because `version` is about to be promoted to it.
+    /// Returns the time of that step.
     pub(crate) fn end_rollout_for(
         &self,
         version: &Version,
         channel: &str,
         actor: &str,
-    ) -> Result<()> {
-        if let Some(rollout) = self.running_rollout(&version.origin, channel)? {
-            let (kind, reason) = ending_by_promotion(rollout.digest == version.digest);
-            self.enter_last_step(&rollout, kind, actor, reason)?;
-        }
-        Ok(())
+    ) -> Result<Option<Timestamp>> {
+        let Some(rollout) = self.running_rollout(&version.origin, channel)? else {
+            return Ok(None);
+        };
+        let (kind, reason) = ending_by_promotion(rollout.digest == version.digest);
+        self.enter_last_step(&rollout, kind, actor, reason).map(Some)
     }
 
     fn running_rollout(&self, origin: &Origin, channel: &str) -> Result<Option<Rollout>> {

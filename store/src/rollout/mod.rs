@@ -141,8 +141,8 @@ pub struct Rollout {
     pub reason: String,
     /// Whether another decision has ended it, and no step of its own says so yet.
     pub lacks_last_step: bool,
-    /// Whether one home has stopped it while another promoted its version, and that promotion holds.
-    pub is_wrongly_promoted: bool,
+    /// Whether its channel's latest promotion is the one that it made after its last stage.
+    pub has_own_promotion: bool,
     /// When a step promoted its version, if one did.
     completed: Option<Timestamp>,
 }
@@ -151,6 +151,11 @@ impl Rollout {
     /// Returns whether a share of new sessions gets its version.
     pub fn is_running(&self) -> bool {
         self.state == RolloutState::Running
+    }
+
+    /// Returns whether it has been stopped, and its channel still has the promotion that it made.
+    pub fn is_wrongly_promoted(&self) -> bool {
+        self.has_own_promotion && self.state > RolloutState::Complete
     }
 
     /// Returns the share of the next stage, or `None` if the promotion comes next.
@@ -172,7 +177,7 @@ impl Rollout {
             actor: String::new(),
             reason: String::new(),
             lacks_last_step: false,
-            is_wrongly_promoted: false,
+            has_own_promotion: false,
             completed: None,
         }
     }
@@ -212,9 +217,7 @@ impl Rollout {
     /// Takes in the latest promotion of the rollout's channel.
     pub(crate) fn note_promotion(&mut self, latest: &Ruling) {
         let is_of_own_version = latest.digest == self.digest;
-        self.is_wrongly_promoted = is_of_own_version
-            && self.state > RolloutState::Complete
-            && self.completed == Some(latest.time);
+        self.has_own_promotion = is_of_own_version && self.completed == Some(latest.time);
         if latest.id != self.plan.follows {
             let (kind, reason) = ending_by_promotion(is_of_own_version);
             self.end_by(latest, kind.state(), reason.into());

@@ -53,7 +53,7 @@ fn draw_outcomes(facts: &mut Facts, effect: f64, dice: &mut Dice) {
         let merged = f64::from(dice.roll() < chance);
         let minutes = -20.0 * (1.0 - dice.roll()).ln();
         session.outcomes = [("merged", merged), ("minutes", minutes)]
-            .map(|(key, value)| RecordedOutcome { key: key.into(), value })
+            .map(|(key, value)| RecordedOutcome { key: key.into(), value, is_boolean: false })
             .into();
     }
 }

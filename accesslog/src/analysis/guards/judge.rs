@@ -187,7 +187,7 @@ impl<'a> Case<'a> {
                 None => (Verdict::NotApplicable, Some("there are no controls".into())),
             };
         }
-        if let Some(lack) = self.lack_of_data() {
+        if let Some(lack) = self.measure.objection.clone().or_else(|| self.lack_of_data()) {
             return (Verdict::NoData, Some(lack));
         }
         let has_enough = self.treated_in_stage.known >= MIN_SESSIONS

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::{GuardKind, Stage};
 use crate::analysis::facts::{MenuItem, SessionFacts, TrialArm};
+use crate::analysis::sequence::{Draw, upper_bound};
 use crate::analysis::usage::{RunCounts, SlotUsage};
 use crate::analysis::{Direction, Facts, Settings};
 use crate::{Time, outcome};
@@ -13,6 +14,9 @@ const SAFETY_FLAGS: &str = "safety_flags";
 
 /// For how many days a running session is waited for. After that, it counts as it stands.
 const RUNNING_DAYS: u32 = 1;
+
+/// The greatest chance that a version which is loaded as often as the usual one is left to a person.
+const FALSE_OBJECTION: f64 = 0.01;
 
 /// What one session has for one guard.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,6 +71,8 @@ pub(super) struct Measure {
     pub is_ever_recorded: bool,
     /// Why the guard does not apply, if it does not.
     pub exemption: Option<&'static str>,
+    /// Why its values cannot clear the version, whatever they are.
+    pub objection: Option<String>,
 }
 
 /// A session of the trial, with its use of the version that its arm gave it.
@@ -159,6 +165,28 @@ fn participants<'a>(
     arms.iter().map(participant).collect()
 }
 
+/// Says so if the version is certainly loaded less than the usual one, and under half as often. It would
+/// otherwise pass every guard by not being used, as when its description is broken.
+fn loaded_far_less(participants: &[Participant]) -> Option<String> {
+    let is_telling = |own: &&Participant| {
+        !own.is_running && own.arm.share < 100.0 && own.offer.is_some_and(MenuItem::is_choosable)
+    };
+    let draw = |own: &Participant| Draw {
+        chance: own.arm.share / 100.0,
+        is_treated: own.arm.is_treated,
+        value: Some(f64::from(own.usage.is_loaded())),
+    };
+    let draws: Vec<Draw> = participants.iter().filter(is_telling).map(draw).collect();
+    let [(loads, treated), (usual_loads, controls)] = [true, false].map(|is_treated| {
+        let arm = draws.iter().filter(|draw| draw.is_treated == is_treated);
+        (arm.clone().filter(|draw| draw.value == Some(1.0)).count(), arm.count())
+    });
+    let is_far_less = 2 * loads * controls < usual_loads * treated;
+    (is_far_less && upper_bound(&draws, FALSE_OBJECTION) < 0.0).then(|| {
+        format!("it was loaded in only {loads} of {treated} sessions, against {usual_loads} of {controls}")
+    })
+}
+
 /// Returns the measure of each guard. `arms` are in the order of their sessions' starts.
 pub(super) fn all(
     facts: &Facts,
@@ -187,6 +215,7 @@ pub(super) fn all(
             runs: None,
             is_ever_recorded: false,
             exemption: None,
+            objection: None,
         }
     };
     let exempt = |name, kind, margin, why| Measure {
@@ -210,7 +239,10 @@ pub(super) fn all(
     };
 
     let margin = Some(margins.tokens.0);
-    let tokens = measure("tokens", GuardKind::Tokens, margin, &|session| session.tokens(1.0));
+    let tokens = Measure {
+        objection: loaded_far_less(&participants),
+        ..measure("tokens", GuardKind::Tokens, margin, &|session| session.tokens(1.0))
+    };
 
     let margin = Some(margins.cost.0);
     let cost = match settings.price.filter(|price| price.is_normal() && *price > 0.0) {
@@ -231,10 +263,22 @@ pub(super) fn all(
         let key = outcome::key(name);
         let overdue = stage.now.days_before(margins.outcome_days(&key));
         let value = |participant: &Participant| participant.outcome(&key, overdue);
+        let is_boolean = participants
+            .iter()
+            .flat_map(|own| &own.session.outcomes)
+            .any(|recorded| recorded.key == key && recorded.is_boolean);
+        let unfit_margin = margins.of(&key).filter(|margin| is_boolean && *margin >= 1.0);
+        let margin = margins.of(&key).filter(|_| unfit_margin.is_none());
         Measure {
             better: *better,
+            objection: unfit_margin.map(|margin| {
+                format!(
+                    "it is true or false, so its margin must be below 1: {} is {margin} points",
+                    margin / 100.0
+                )
+            }),
             is_ever_recorded: facts.sessions.iter().any(|session| session.outcome(&key).is_some()),
-            ..measure(&key, GuardKind::Outcome, margins.of(&key), &value)
+            ..measure(&key, GuardKind::Outcome, margin, &value)
         }
     });
     [scripts, tokens, cost, safety].into_iter().chain(outcomes).collect()

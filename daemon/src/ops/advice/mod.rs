@@ -56,7 +56,7 @@ pub struct Advised {
 pub fn suggestions(cx: &Context, filter: &Filter, pick: &Pick) -> Result<Advice> {
     let log = log::open_for(cx, filter)?;
     let advisor = Advisor::new(cx)?;
-    let settings = cx.home.config()?.analysis;
+    let settings = cx.home.analysis()?;
     let all =
         advisor.suggestions(&log.summaries().all_facts(filter)?, &settings, end_of(filter))?;
     let picked = pick.among(&log, all.clone())?;
@@ -74,7 +74,7 @@ pub fn gaps(cx: &Context, filter: &Filter, friction: Option<&str>, pick: &Pick) 
     let advisor = Advisor::new(cx)?;
     let facts = log.summaries().all_facts(filter)?;
     let friction = friction.map(|name| known_outcome(name, &facts)).transpose()?;
-    let settings = cx.home.config()?.analysis;
+    let settings = cx.home.analysis()?;
     if let Some(friction) = friction.as_ref().filter(|key| settings.direction(key).is_none()) {
         let hint = format!(
             "put `outcomes: {{{friction}: lower}}`, or `higher`, in the home's config.yaml"

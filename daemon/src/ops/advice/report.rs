@@ -55,7 +55,7 @@ pub fn report(cx: &Context, request: &Report) -> Result<Reported> {
     let advisor = Advisor::new(cx)?;
     let mut facts = log.summaries().all_facts(filter)?;
     // A suggestion must not call a skill harmful where the report has put that down to chance.
-    let settings = Settings { trials_together: facts.trial_count(), ..cx.home.config()?.analysis };
+    let settings = Settings { trials_together: facts.trial_count(), ..cx.home.analysis()? };
     let outcomes = outcomes(cx, &request.outcomes, &facts, &settings)?;
     let suggestions = undismissed(&log, advisor.suggestions(&facts, &settings, end_of(filter))?)?;
     let gaps = undismissed(&log, gaps(&advisor, &facts, &outcomes, &settings, filter))?;

@@ -51,6 +51,8 @@ fn room_and_privacy(home: &Home) -> Result<String> {
 
 fn settings(home: &Home) -> Result<String> {
     home.config()?;
+    home.analysis()?;
+    home.webhooks()?;
     Profile::all(home)?;
     let files = sets::in_home(home)?;
     for file in files.values() {

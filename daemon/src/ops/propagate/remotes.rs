@@ -126,5 +126,14 @@ fn tell(
 
 fn push(cx: &Context, url: &str, scope: Scope) -> Result<Pushed, PushError> {
     let bucket = Bucket::open(&url.parse()?, Timeouts::Usual)?;
-    publish(cx, &cx.home.store()?, &bucket, scope, Errand::Home, &|_, _| ())
+    let store = match cx.home.store() {
+        // A mistake in the settings must not keep a revocation from the fleet. Without them, the
+        // index is trusted only by the home's own key and by those that the fleet's policy names.
+        Err(error) if scope == Scope::Decisions => {
+            cx.notices.warn(error);
+            cx.home.open_store(Vec::new())?
+        }
+        store => store?,
+    };
+    publish(cx, &store, &bucket, scope, Errand::Home, &|_, _| ())
 }

@@ -35,7 +35,7 @@ pub(super) fn add(
         return Ok(());
     }
 
-    let settings = cx.home.config()?.analysis;
+    let settings = cx.home.analysis()?;
     let facts = log::open(cx)?.summaries().all_facts(&Filter::default())?;
     let mut rows = analysis::uses(&facts, None, &[By::Version], &settings);
     // Where a content was served from several origins, the one with the most sessions counts.
@@ -66,7 +66,7 @@ pub(super) fn add(
 /// Refuses an outcome of which the home does not say which way is better.
 pub(super) fn ensure_known_outcome(cx: &Context, list: &List) -> Result<()> {
     let Some(outcome) = &list.publish_lift else { return Ok(()) };
-    if cx.home.config()?.analysis.direction(outcome).is_some() {
+    if cx.home.analysis()?.direction(outcome).is_some() {
         return Ok(());
     }
     Err(Error::invalid(format!("`publish_lift` names `{outcome}`, which is no known outcome"))

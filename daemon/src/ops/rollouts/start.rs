@@ -4,14 +4,14 @@ use std::str::FromStr;
 
 use lockmount_lockfile::Inventory;
 use lockmount_skill::{Selector, nearest};
-use lockmount_store::rollout::{EVERYONE, RolloutState};
+use lockmount_store::rollout::EVERYONE;
 use lockmount_store::{Promotion, Store, Version};
 
 use super::status::after_decision;
 use super::{Roles, Rollouts, title};
 use crate::error::{Error, Result};
 use crate::home::{Context, sets};
-use crate::ops::channels::{Channel, followers};
+use crate::ops::channels::{Channel, followers, warn_if_rolled_back};
 use crate::ops::decisions::is_still_allowed;
 use crate::ops::propagate::{Change, propagate};
 use crate::ops::remotes::{self, Offer, harmful};
@@ -200,15 +200,7 @@ fn warn_of_doubts(cx: &Context, store: &Store, version: &Version, request: &Star
     if request.stages.shares() == [EVERYONE] {
         cx.notices.warn("with one stage of 100%, no session is left to compare with");
     }
-    let rollouts = store.rollouts()?;
-    let mut earlier = rollouts.iter().filter(|rollout| rollout.digest == version.digest);
-    if let Some(failed) = earlier.rfind(|rollout| rollout.state == RolloutState::RolledBack) {
-        cx.notices.warn(format_args!(
-            "{} was rolled back before: {}",
-            title(failed),
-            failed.reason
-        ));
-    }
+    warn_if_rolled_back(cx, &store.rollouts()?, version);
     Ok(())
 }
 

@@ -1,9 +1,11 @@
 //! Says how rollouts stand: their steps so far, and what their guards make of the log.
 
+use std::collections::BTreeSet;
+
 use lockmount_accesslog::analysis::{self, Facts, Filter, Guard, Settings, Stage, Step};
 use lockmount_accesslog::{ExposedSession, Log, Time};
 use lockmount_intake::sandbox::may_be_script;
-use lockmount_skill::{Digest, Origin, State};
+use lockmount_skill::{Digest, Origin, missing_paths};
 use lockmount_store::rollout::{EVERYONE, Rollout, RolloutState};
 use lockmount_store::{Store, Timestamp, Version};
 use serde::Serialize;
@@ -12,6 +14,7 @@ use super::Which;
 use crate::error::Result;
 use crate::home::Context;
 use crate::ops::log;
+use crate::text::some_of;
 
 /// For how many days a rollout that has ended is still listed, unless its skill is named.
 const RECENT_DAYS: u32 = 30;
@@ -47,9 +50,9 @@ pub struct Status {
     pub actor: String,
     /// Why it was taken.
     pub reason: String,
-    /// What the next `step` would do, as things are. It is `None` once the rollout has ended.
+    /// What the next `step` would do, as things are. It is `None` if no step will change the rollout.
     pub next: Option<Next>,
-    /// Why it would do that.
+    /// Why it would do that, or what harm has shown since a promotion that no step will undo.
     pub why: String,
     /// What each guard has found.
     pub guards: Vec<Guard>,
@@ -106,6 +109,25 @@ pub(super) fn is_recent(rollout: &Rollout) -> bool {
     rollout.is_running() || time(rollout.changed) >= Time::now().days_before(RECENT_DAYS)
 }
 
+/// Returns whether a step may still change a rollout. Outcomes that arrive late can show harm after its
+/// promotion.
+pub(super) fn is_watched(rollout: &Rollout) -> bool {
+    let is_promoted = rollout.state == RolloutState::Complete && rollout.has_own_promotion;
+    rollout.is_running() || (is_promoted && is_recent(rollout))
+}
+
+/// Lists the files that a version's text names and that it lacks, unless `usual` lacked them too.
+fn lost_files(store: &Store, version: &Version, usual: Option<&Version>) -> Vec<String> {
+    let missing = |version: &Version| {
+        let trusted = store.trusted_version(version).ok()?;
+        let body = trusted.frontmatter(store.blobs()).ok()?.body;
+        Some(missing_paths(&body, trusted.manifest.files().iter().map(|file| file.path.as_str())))
+    };
+    let earlier = usual.and_then(missing).unwrap_or_default();
+    let lost = missing(version).into_iter().flatten().filter(|path| !earlier.contains(path));
+    Vec::from_iter(BTreeSet::from_iter(lost))
+}
+
 /// Returns the earliest start that a session of any of `rollouts` can have. A host's clock may be
 /// behind the publisher's.
 pub(super) fn earliest_session<'a>(
@@ -147,7 +169,7 @@ impl<'a> Evidence<'a> {
             since @ Some(_) => log.summaries().all_facts(&Filter { since, ..Filter::default() })?,
             None => Facts::default(),
         };
-        let settings = cx.home.config()?.analysis;
+        let settings = cx.home.analysis()?;
         Ok(Self { store, versions: known_versions(store)?, log, facts, settings })
     }
 
@@ -161,16 +183,35 @@ impl<'a> Evidence<'a> {
         status.guards = self.guards(rollout, version);
         match rollout.state {
             RolloutState::Running => {
-                let (next, why) = next_step(&status.guards, version);
+                let (next, why) = next_step(&status.guards, self.obstacle(rollout, version));
                 status.next = Some(next);
                 status.why = why;
             }
             RolloutState::RolledBack | RolloutState::Aborted => {
                 status.sessions = Some(self.log.history().treated(&rollout.plan.id)?);
             }
-            RolloutState::Complete => {}
+            RolloutState::Complete => {
+                if let Step::RollBack(harm) = Step::of(&status.guards) {
+                    status.next = is_watched(rollout).then_some(Next::RollBack);
+                    status.why = harm;
+                }
+            }
         }
         Ok(status)
+    }
+
+    /// Says why no number of sessions could clear a rollout's version, if that is so.
+    fn obstacle(&self, rollout: &Rollout, version: Option<&Version>) -> Option<String> {
+        let version = version?;
+        if !version.is_allowed() {
+            let state = version.standing.state.explained();
+            return Some(format!("no session gets the version while it is {state}"));
+        }
+        // A run of a script that is not there is in no record, and so fails no guard.
+        let lost =
+            lost_files(self.store, version, find(&self.versions, rollout, rollout.plan.usual));
+        (!lost.is_empty())
+            .then(|| format!("its text names files that it lacks: {}", some_of(&lost)))
     }
 
     fn guards(&self, rollout: &Rollout, version: Option<&Version>) -> Vec<Guard> {
@@ -196,15 +237,11 @@ impl<'a> Evidence<'a> {
     }
 }
 
-/// Says what a step would do to the running rollout of `version`, and why.
-fn next_step(guards: &[Guard], version: Option<&Version>) -> (Next, String) {
-    let state = version.map(|version| version.standing.state);
-    match (Step::of(guards), state.filter(|state| *state != State::Allowed)) {
+/// Says what a step would do to a running rollout, and why.
+fn next_step(guards: &[Guard], obstacle: Option<String>) -> (Next, String) {
+    match (Step::of(guards), obstacle) {
         (Step::RollBack(reason), _) => (Next::RollBack, reason),
-        (_, Some(state)) => (
-            Next::NeedsPerson,
-            format!("no session gets the version while it is {}", state.explained()),
-        ),
+        (_, Some(obstacle)) => (Next::NeedsPerson, obstacle),
         (Step::LeaveToPerson(reason), None) => (Next::NeedsPerson, reason),
         (Step::Wait, None) => (Next::Wait, "harm is not ruled out yet".into()),
         (Step::Advance, None) => (Next::Advance, "every guard is clear".into()),

@@ -8,11 +8,13 @@ use lockmount_store::rollout::{Rollout, StepKind};
 use lockmount_store::{Store, Version};
 
 use super::status::{
-    Evidence, Next, Status, after_decision, earliest_session, find, is_recent, known_versions,
+    Evidence, Next, Status, after_decision, earliest_session, find, is_recent, is_watched,
+    known_versions,
 };
 use super::{Roles, Rollouts, Which, title};
 use crate::error::{Error, Result};
 use crate::home::Context;
+use crate::notice::{Level, Notice};
 use crate::ops::propagate::{Change, propagate};
 use crate::ops::records::collect::collect;
 use crate::ops::remotes::{self, NamedFor};
@@ -39,18 +41,18 @@ pub fn step(cx: &Context, which: &Which) -> Result<Rollouts> {
     let store = cx.home.store()?;
     let roles = Roles::of(&store)?;
     let shown = which.shown(&store)?;
-    let (running, others): (Vec<_>, Vec<_>) = (shown.iter().filter(|own| own.is_running()))
+    let (watched, others): (Vec<_>, Vec<_>) = (shown.iter().filter(|own| is_watched(own)))
         .partition(|rollout| roles.may_steer(&rollout.plan.origin));
-    if let (None, Some(other)) = (running.first(), others.first()) {
+    if let (None, Some(other)) = (watched.first(), others.iter().find(|own| own.is_running())) {
         roles.ensure_may_steer(&other.plan.origin, &other.name)?;
     }
-    let is_informed = collect_sessions(cx, &store, &running) && caught_up.is_current;
+    let is_informed = collect_sessions(cx, &store, &watched) && caught_up.is_current;
     is_complete &= is_informed;
 
     let evidence = Evidence::read(cx, &store, &shown)?;
     let mut cleared = Vec::new();
     let mut has_stopped = false;
-    for rollout in running {
+    for rollout in watched {
         let Status { next, why, .. } = evidence.status(rollout)?;
         match next {
             Some(Next::RollBack) => {
@@ -158,8 +160,8 @@ fn changed_meanwhile(rollout: &Rollout) -> Error {
 }
 
 /// Brings in the sessions that hosts have shipped. Returns false if the remote could not be read.
-fn collect_sessions(cx: &Context, store: &Store, running: &[&Rollout]) -> bool {
-    let since @ Some(_) = earliest_session(running.iter().copied()) else { return true };
+fn collect_sessions(cx: &Context, store: &Store, watched: &[&Rollout]) -> bool {
+    let since @ Some(_) = earliest_session(watched.iter().copied()) else { return true };
     let collected = remotes::has_any(&cx.home, store)
         .and_then(|has_remote| has_remote.then(|| collect(cx, None, since)).transpose());
     // A batch that is forged or damaged has its own notice, and must not stall every rollout.
@@ -188,24 +190,32 @@ fn version_at(store: &Store, rollout: &Rollout, digest: Digest) -> Result<Versio
     })
 }
 
-/// Records the end of each rollout that another decision has ended, and takes back a promotion that has
-/// crossed a rollback on its way. Returns whether every remote has those.
+/// Records the end of each rollout that another decision has ended, and takes back the promotion of
+/// each that was stopped after it. Returns whether that is done, here and at every remote.
 fn tidy_up(cx: &Context, store: &Store, which: &Which, roles: &Roles) -> Result<bool> {
     let actor = cx.actor.as_str();
     let mut has_changed = false;
+    let mut is_tidy = true;
     for rollout in which.rollouts(store)?.iter().filter(|own| roles.may_steer(&own.plan.origin)) {
         if rollout.lacks_last_step && is_recent(rollout) {
             store.close_rollout(rollout, actor)?;
             has_changed = true;
         }
-        if rollout.is_wrongly_promoted {
+        if rollout.is_wrongly_promoted() {
             let usual = version_at(store, rollout, rollout.plan.usual)?;
-            let reason =
-                format!("{} was promoted while its rollout was being stopped", title(rollout));
+            let reason = format!("{} was stopped after its promotion", title(rollout));
+            if !usual.is_allowed() {
+                let message = format!("{reason}, and {} cannot take its place", usual.label);
+                let notice = Notice::new(Level::Error, message);
+                cx.notices.send(notice.with_hint("yank the version, and promote another"));
+                is_tidy = false;
+                continue;
+            }
             store.promote(&usual, &rollout.plan.channel, actor, &reason)?;
             cx.notices.warn(format_args!("{reason}, so the channel is back at {}", usual.label));
             has_changed = true;
         }
     }
-    Ok(!has_changed || propagate(cx, Change::Stopped)?.is_complete)
+    let is_pushed = !has_changed || propagate(cx, Change::Stopped)?.is_complete;
+    Ok(is_tidy && is_pushed)
 }

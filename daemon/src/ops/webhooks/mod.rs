@@ -86,7 +86,7 @@ fn open_outbox(home: &Home) -> Result<Outbox> {
 pub fn subscribe(cx: &Context) {
     // Settings that cannot be read are for the command itself to report.
     if let Err(error) = Webhooks::open(&cx.home)
-        && cx.home.webhooks().is_ok()
+        && cx.home.config().is_ok()
     {
         cx.notices.warn(error.context("webhooks may not be sent"));
     }

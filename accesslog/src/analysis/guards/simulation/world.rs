@@ -105,7 +105,7 @@ impl World {
                 arrivals.push((number, value));
             }
             for &(session, value) in &news[number] {
-                let outcome = RecordedOutcome { key: "merged".into(), value };
+                let outcome = RecordedOutcome { key: "merged".into(), value, is_boolean: true };
                 facts.sessions[session].outcomes.push(outcome);
             }
             let stride = if ending.sessions < 200 { 5 } else { 100 };
