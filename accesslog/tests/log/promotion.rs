@@ -1,6 +1,8 @@
 //! Simulates when the router takes over and steps back. `docs/recall.md` has the figures, which
 //! these tests print.
 
+#![expect(clippy::print_stdout, reason = "the figures are for the manual")]
+
 use lockmount_accesslog::Recalled;
 use lockmount_accesslog::analysis::Promotion;
 
