@@ -104,6 +104,7 @@ pub fn admit(
     let mut admitted = Lock::new(entries, notes.left_out);
     admitted.production = lock.production;
     admitted.budget = lock.budget;
+    admitted.router = lock.router;
     Ok(Admitted { lock: admitted, skills, warnings: notes.warnings })
 }
 

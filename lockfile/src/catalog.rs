@@ -93,6 +93,7 @@ impl Folders {
 }
 
 /// What a harness knows of a skill when it lists it.
+#[derive(Clone)]
 pub struct Item<'a> {
     /// The name that the skill is served under.
     pub name: &'a str,

@@ -4,6 +4,7 @@
 //! [`Lock`], without touching a disk. [`admit()`] checks a lock against the store, and returns each
 //! skill's files as they are to be [`Served`] to one harness. [`catalog`] predicts what that
 //! harness tells its model about them, and [`sharing`] keeps a home's sets in step with a remote's.
+//! The [`router`] chooses which skills of a big lock are described for a task.
 #![warn(missing_docs)]
 
 mod admit;
@@ -12,6 +13,7 @@ mod disarm;
 mod format;
 mod include;
 mod resolve;
+pub mod router;
 mod serve;
 mod set;
 pub mod sharing;

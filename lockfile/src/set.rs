@@ -10,6 +10,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use crate::router::Setting;
 use crate::sharing::is_set_file;
 
 /// A named list of the skills that sessions should get.
@@ -25,6 +26,8 @@ pub struct Set {
     pub production: bool,
     /// The most tokens that its sessions may spend before any skill is asked for.
     pub budget: Option<u64>,
+    /// How it fixes the router, if it does.
+    pub router: Option<Setting>,
     /// The sets that come with it. [`crate::expand_includes`] finds them.
     pub includes: Vec<Include>,
     /// Its entries, in the order of the file.
@@ -111,6 +114,7 @@ impl Set {
             layer: written.layer.map_or(Layer::Project, Layer::from),
             production: written.production,
             budget: written.budget,
+            router: written.router,
             includes: written.include.map(Include::from_written).transpose()?.unwrap_or_default(),
             entries: entries.collect::<Result<_, _>>()?,
             is_blank,
@@ -194,6 +198,7 @@ struct SetFile {
     layer: Option<SetLayer>,
     production: bool,
     budget: Option<u64>,
+    router: Option<Setting>,
     include: Option<Spanned<TextOr<Vec<String>>>>,
     skills: Option<Vec<Spanned<TextOr<Entry>>>>,
 }

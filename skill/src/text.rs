@@ -106,6 +106,11 @@ pub fn extension(path: &str) -> String {
     }
 }
 
+/// Returns the longest start of `text` that has at most `max_bytes`.
+pub fn start_within(text: &str, max_bytes: usize) -> &str {
+    (0..=max_bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
 /// Returns the first `max_chars` characters of `text` on one line, and `…` if there are more.
 pub fn excerpt(text: &str, max_chars: usize) -> String {
     let mut characters = text.trim().chars();

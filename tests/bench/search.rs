@@ -1,10 +1,16 @@
-//! What a search costs in a store of 50,000 skills.
+//! What a search costs in a store of 50,000 skills, and a prompt's routing in a lock of 1,000.
 
+use std::cell::{Cell, RefCell};
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
 use std::time::Instant;
 
+use serde_json::json;
+
 use crate::history::Dice;
-use crate::{Bench, compare, time};
+use crate::{Bench, LOCKMOUNT, compare, time};
 
 /// The word that picks these rows.
 pub const GROUP: &str = "Search";
@@ -57,4 +63,40 @@ pub fn measure(bench: &Bench) {
         None,
         None,
     );
+    measure_routing(bench, &words(&mut dice, 100));
+}
+
+/// Stands in for Claude Code. For each line of its input it runs the hook, and prints the reply.
+const HARNESS: &str = r#"#!/bin/sh
+while read -r event payload; do
+    reply=$(printf %s "$payload" | "$HOOK" __hook "${LOCKMOUNT_LOCK%/*}" "$event")
+    printf '%s\n' "$reply"
+done
+"#;
+
+/// Times the whole hook of a prompt, each time in a new conversation, which gets all 20 descriptions.
+fn measure_routing(bench: &Bench, prompt: &str) {
+    let names: String = (0..1000).map(|number| format!("- skill-{number}\n")).collect();
+    fs::write(bench.path("routed.yaml"), format!("router: on\nskills:\n{names}")).unwrap();
+    fs::write(bench.path("claude"), HARNESS).unwrap();
+    fs::set_permissions(bench.path("claude"), fs::Permissions::from_mode(0o755)).unwrap();
+    let mut run = bench.command("lockmount --home searched run -q --set ./routed.yaml -- ./claude");
+    run.env("HOOK", LOCKMOUNT).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut session = run.spawn().unwrap();
+    let replies = RefCell::new(BufReader::new(session.stdout.take().unwrap()).lines().zip(0..));
+    let conversation = Cell::new(0);
+    let hook = |event: &str| {
+        let payload = json!({ "session_id": conversation.get().to_string(), "prompt": prompt });
+        writeln!(session.stdin.as_ref().unwrap(), "{event} {payload}").unwrap();
+        let (reply, count) = replies.borrow_mut().next().unwrap();
+        conversation.set(count + 1);
+        reply.unwrap()
+    };
+    let route = || assert_eq!(hook("UserPromptSubmit").matches("(file: ").count(), 20);
+    let nothing: &dyn Fn() = &|| ();
+    let [routed, plain] = time(21, [(nothing, &route), (nothing, &|| drop(hook("Stop")))]);
+    assert!(session.wait().unwrap().success());
+    let missed = if routed > 30.0 { ", **missed**" } else { "" };
+    let row = format!("Routing a prompt of 100 words among 1,000 skills (must: 30 ms{missed})");
+    compare(&row, routed, "a hook that ranks nothing", plain, None, None);
 }

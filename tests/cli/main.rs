@@ -65,6 +65,7 @@ mod repository;
 mod review;
 mod revocation;
 mod rollouts;
+mod router;
 mod run;
 mod sandbox;
 mod scoped;

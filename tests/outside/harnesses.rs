@@ -7,6 +7,7 @@ use crate::elsewhere::*;
 use crate::imports::*;
 use crate::open::*;
 use crate::resume::*;
+use crate::router::*;
 use crate::sidecar::*;
 use crate::support::kernel;
 use crate::support::{RIG, Scratch};
@@ -261,6 +262,7 @@ macro_rules! on_each {
                 a_disabled_and_a_yanked_skill_are_hidden_from_the_harness_alone
                 asking_for_its_version_is_no_session a_sets_skills_win_over_the_users_own_beside_them
                 a_sealed_session_leaves_a_tracked_user_folder_looking_unchanged
+                of_300_skills_the_router_describes_those_that_suit_the_prompt
                 without_a_mount_its_hook_records_loads_and_runs_are_unobserved);
         }
     )*};

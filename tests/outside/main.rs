@@ -21,6 +21,7 @@ mod programs;
 mod record;
 mod report;
 mod resume;
+mod router;
 mod sandbox;
 mod sidecar;
 mod ssh;

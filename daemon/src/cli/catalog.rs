@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use lockmount_lockfile::catalog::Cut;
+use lockmount_lockfile::router::{MAX_UNROUTED_SKILLS, Setting};
 use lockmount_skill::Activation;
 
 use super::options::{Format, LockOptions};
@@ -11,6 +12,8 @@ use super::terminal;
 use crate::error::Result;
 use crate::home::Context;
 use crate::ops::locks::{self, CatalogEntry};
+use crate::ops::routing::{self, Explanation, Offered, Reason};
+use crate::session::Task;
 use crate::text::{count, one_line};
 
 #[derive(clap::Args)]
@@ -23,12 +26,21 @@ pub struct Catalog {
     /// Print the entries as the harness would send them
     #[arg(long, conflicts_with = "json")]
     text: bool,
+    /// Show which skills the router would describe for this task, and why
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with_all = ["check", "text"])]
+    task: Option<Task>,
     #[command(flatten)]
     format: Format,
 }
 
 impl Catalog {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        if let Some(task) = &self.task {
+            let harness = self.options.harness.as_deref();
+            let explanation = routing::explain(cx, &self.options.selection(), harness, task)?;
+            print_explanation(&explanation, self.format.json)?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let catalog =
             locks::catalog(cx, &self.options.selection(), self.options.harness.as_deref())?;
         if self.format.json {
@@ -96,5 +108,53 @@ fn as_listed(entry: &CatalogEntry, lists_descriptions: bool) -> String {
         (None, Activation::NameOnly) => "(name only)".into(),
         (None, _) if !lists_descriptions => "(name only)".into(),
         (None, _) => one_line(&entry.description),
+    }
+}
+
+fn print_explanation(explanation: &Explanation, as_json: bool) -> Result<()> {
+    let offered = &explanation.offered;
+    if as_json {
+        output::json(offered)?;
+    } else if !offered.is_empty() {
+        let rows = offered.iter().map(|skill| {
+            let rank = skill.rank.map(|rank| rank.to_string()).unwrap_or_default();
+            [rank, skill.name.to_string(), format!("~{}", skill.tokens), why_offered(skill)]
+        });
+        Table::new(rows).header(["RANK", "SKILL", "TOKENS", "WHY"]).fitted().print()?;
+    }
+    if offered.iter().all(|skill| skill.rank.is_none()) {
+        terminal::say("no skill that the router chooses from has a word of this task");
+        return Ok(());
+    }
+    let routed = format!("{} more by name alone", explanation.withheld);
+    terminal::say(match explanation.setting {
+        _ if !explanation.applies => format!(
+            "sessions describe every skill, since the router takes only a lock of over {MAX_UNROUTED_SKILLS}"
+        ),
+        Some(Setting::On) => format!("sessions describe these skills, and list {routed}"),
+        Some(setting) => {
+            format!("sessions describe every skill, since a set has `router: {setting}`")
+        }
+        None => format!(
+            "once the router has taken over, sessions describe these skills, and list {routed}"
+        ),
+    });
+    Ok(())
+}
+
+fn why_offered(skill: &Offered) -> String {
+    match (skill.reason, &skill.base_of) {
+        (Reason::Ranked, _) => {
+            let places =
+                [("name or description", &skill.words_in_summary), ("body", &skill.words_in_body)];
+            let matched = places.iter().filter(|(_, words)| !words.is_empty());
+            let parts = matched.map(|(place, words)| format!("{place}: {}", words.join(", ")));
+            parts.collect::<Vec<_>>().join("; ")
+        }
+        (Reason::Base, Some(extension)) => format!("the base of {extension}"),
+        (Reason::Base, None) => "the base of a skill that is always described".into(),
+        (Reason::Required, _) => "required".into(),
+        (Reason::Preloaded, _) => "preloaded".into(),
+        (Reason::Repository, _) => "the repository's own".into(),
     }
 }

@@ -11,7 +11,7 @@ use lockmount_sandbox::sys;
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, setsid};
 use serde_json::json;
 
-use super::options::{Format, SessionOptions};
+use super::options::{Format, SessionOptions, TaskOption};
 use super::output::{self, success_if};
 use super::{remotes, summary, terminal};
 use crate::error::{Result, ResultExt};
@@ -24,6 +24,8 @@ use crate::text::count;
 pub struct Mount {
     #[command(flatten)]
     options: SessionOptions,
+    #[command(flatten)]
+    task: TaskOption,
     /// Return once a read would succeed, and serve on
     #[arg(long)]
     background: bool,
@@ -47,7 +49,8 @@ impl Mount {
         let mut inherited = self.background.then(sys::take_all_inherited);
         let ship_to = self.options.ship_to()?;
         let mount = MountSpec { folder: self.folder.clone().into(), allow_other: self.allow_other };
-        let spec = Spec { options: self.options.options()?, kind: Kind::Mount(mount) };
+        let options = self.task.move_into(self.options.options()?);
+        let spec = Spec { options, kind: Kind::Mount(mount) };
         let finished = sessions::run(cx, &spec, ship_to.as_ref(), |stage| match stage {
             Stage::Ready(ready) => {
                 inherited.take();

@@ -9,7 +9,7 @@ use lockmount_accesslog::{SessionId, Time};
 use crate::error::{Error, Result};
 use crate::home::Url;
 use crate::home::age::moment;
-use crate::session::{Options, Selection};
+use crate::session::{Options, Selection, Task};
 
 #[derive(clap::Args)]
 pub struct Format {
@@ -77,11 +77,27 @@ impl SessionOptions {
             harness: self.lock.harness.clone(),
             id: self.session.clone(),
             labels,
+            task: None,
         })
     }
 
     pub fn ship_to(&self) -> Result<Option<Url>> {
         url(self.ship.as_deref())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct TaskOption {
+    /// What the session is for, by which the router chooses among over 50 skills; it is never stored
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    task: Option<Task>,
+}
+
+impl TaskOption {
+    /// Adds the task to `options`, and takes it off this process's command line.
+    pub fn move_into(&self, options: Options) -> Options {
+        let task = self.task.clone().inspect(Task::hide_from_command_line);
+        Options { task, ..options }
     }
 }
 

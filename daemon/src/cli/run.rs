@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use lockmount_accesslog::SessionId;
 
-use super::options::{Format, SessionOptions};
+use super::options::{Format, SessionOptions, TaskOption};
 use super::output::{self, Table};
 use super::{remotes, summary, terminal};
 use crate::error::Result;
@@ -18,6 +18,8 @@ use crate::session::{self, CommandSpec, Kind, Spec};
 pub struct Run {
     #[command(flatten)]
     options: SessionOptions,
+    #[command(flatten)]
+    task: TaskOption,
     /// Keep your own skills beside those of the set, the folder or the lock, which win a name
     #[arg(long)]
     own: bool,
@@ -53,7 +55,8 @@ impl Run {
             no_hooks: self.no_hooks,
             is_sandboxed: false,
         };
-        let spec = Spec { options: self.options.options()?, kind: Kind::Command(command) };
+        let options = self.task.move_into(self.options.options()?);
+        let spec = Spec { options, kind: Kind::Command(command) };
         sessions::execute_if_no_session(cx, &spec)?;
         if let Kind::Command(command) = &spec.kind
             && !self.quiet

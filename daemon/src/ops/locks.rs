@@ -16,7 +16,7 @@ use crate::session::Selection;
 use crate::session::plan::{self, Capabilities, Inputs, Plan};
 
 /// Plans a session of the harness's plain command, with every trial on its control side.
-fn describe(cx: &Context, selection: &Selection, harness: Option<&str>) -> Result<Plan> {
+pub(super) fn describe(cx: &Context, selection: &Selection, harness: Option<&str>) -> Result<Plan> {
     let profile = Profile::find(&cx.home, harness, &[])?;
     let inputs = Inputs::new(&cx.home, selection, &profile, &[], None)?;
     let capabilities = Capabilities::of_plain_command(&profile);

@@ -34,6 +34,7 @@ pub mod purge;
 pub mod records;
 pub mod remotes;
 pub mod rollouts;
+pub mod routing;
 pub mod sandbox;
 pub mod search;
 mod select;

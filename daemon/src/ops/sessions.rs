@@ -110,7 +110,7 @@ pub enum SwapKind {
 #[tracing::instrument(level = "debug", skip(cx))]
 pub fn refresh(cx: &Context, id: &SessionId) -> Result<Vec<Swap>> {
     let Details { source, slots } = ask(cx, id, &Request::Describe)?.into_details(id)?;
-    let Source { harness, inputs, mode, folders } = source;
+    let Source { harness, inputs, mode, folders, router } = source;
     if mode == Mode::Open {
         let refreshing = Refreshing::begin(cx, id);
         let result = ask(cx, id, &Request::Review).map(|state| swaps_between(&slots, &state.slots));
@@ -127,7 +127,10 @@ pub fn refresh(cx: &Context, id: &SessionId) -> Result<Vec<Swap>> {
         has_imports_folder: folders.extra.is_some(),
         ..Capabilities::of_mount(&profile)
     };
-    let (plan, hold) = plan::make(cx, inputs, profile, &capabilities)?;
+    let (mut plan, hold) = plan::make(cx, inputs, profile, &capabilities)?;
+    if let Some(router) = router {
+        plan.continue_router(router, hold.store())?;
+    }
     let lacks_imports_folder =
         folders.extra.is_none() && plan.profile.setup.contains_key(&Need::Imports);
 
@@ -140,7 +143,7 @@ pub fn refresh(cx: &Context, id: &SessionId) -> Result<Vec<Swap>> {
         added: Vec::new(),
     };
     let skills = &plan.admitted.skills;
-    let offered: Vec<_> = skills.iter().map(|skill| plan::offered(skill, &folders)).collect();
+    let offered: Vec<_> = skills.iter().map(|skill| plan.offered(skill, &folders)).collect();
     let wanted: HashSet<_> = offered.iter().map(|skill| skill.terms).collect();
     for (index, slot) in current() {
         if !is_resident(slot) && !wanted.contains(&slot.terms) {

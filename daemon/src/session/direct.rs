@@ -88,6 +88,7 @@ impl Direct {
             source: Source::of(plan, folders),
             launcher: std::process::id(),
             own,
+            router: None,
         };
         let (outbox, events) = Outbox::new();
         let joined = Journal::join(home, &plan.id)?;

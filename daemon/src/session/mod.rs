@@ -36,6 +36,7 @@ mod spawn;
 mod spec;
 pub mod ssh;
 mod supervisor;
+mod task;
 
 use std::os::fd::RawFd;
 
@@ -49,6 +50,7 @@ pub use self::signals::end_as;
 use self::socket::Socket;
 pub use self::spawn::{Process, Running, spawn};
 pub use self::spec::{CommandSpec, Kind, MountSpec, Options, Ready, Selection, Spec};
+pub use self::task::Task;
 use crate::error::Result;
 use crate::home::Context;
 

@@ -60,6 +60,7 @@ pub(super) fn supervise(
         beneath: Vec::new(),
         launcher: std::process::id(),
         own: Default::default(),
+        router: None,
         layout,
         folders: &folders,
         start,

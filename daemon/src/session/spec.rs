@@ -9,6 +9,8 @@ use std::ffi::OsString;
 use lockmount_accesslog::SessionId;
 use serde::{Deserialize, Serialize};
 
+use super::Task;
+
 /// Everything that defines a session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spec {
@@ -29,6 +31,9 @@ pub struct Options {
     pub id: Option<SessionId>,
     /// The labels to record with the session.
     pub labels: BTreeMap<String, String>,
+    /// What the router chooses skills for, in the place of each prompt.
+    #[serde(default)]
+    pub task: Option<Task>,
 }
 
 /// Which skills a lock is to have. If it names none, the home's defaults apply.

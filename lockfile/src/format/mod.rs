@@ -9,6 +9,8 @@ use lockmount_skill::{Activation, Digest, Layer, Origin, SkillName, SkillPath};
 use lockmount_store::Version;
 use serde::{Deserialize, Serialize};
 
+use crate::router::Setting;
+
 /// The version of the format, and the only one that is read.
 const FORMAT: u32 = 1;
 
@@ -24,6 +26,9 @@ pub struct Lock {
     /// The lowest of its sets' budgets, in tokens.
     #[serde(default)]
     pub budget: Option<u64>,
+    /// How its sets fix the router. With `None`, the measured recall decides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub router: Option<Setting>,
     skills: Vec<Locked>,
     #[serde(default)]
     left_out: Vec<LeftOut>,
@@ -132,7 +137,7 @@ impl Lock {
         skills.sort_by(|left, right| left.name.cmp(&right.name));
         left_out.sort();
         left_out.dedup();
-        Self { version: FORMAT, production: false, budget: None, skills, left_out }
+        Self { version: FORMAT, production: false, budget: None, router: None, skills, left_out }
     }
 
     /// Makes a lock with no skills.
@@ -170,6 +175,7 @@ impl Lock {
         Self {
             production: self.production,
             budget: self.budget,
+            router: self.router,
             ..Self::new(self.skills, left_out)
         }
     }
@@ -191,8 +197,8 @@ impl Lock {
 
     /// Sorts a lock that was read from a file, and refuses a name that it has twice.
     fn normalized(self) -> Result<Self, LockError> {
-        let Self { production, budget, skills, left_out, .. } = self;
-        let lock = Self { production, budget, ..Self::new(skills, left_out) };
+        let Self { production, budget, router, skills, left_out, .. } = self;
+        let lock = Self { production, budget, router, ..Self::new(skills, left_out) };
         match lock.skills.windows(2).find(|pair| pair[0].name == pair[1].name) {
             Some(pair) => Err(LockError::RepeatedName(pair[0].name.clone())),
             None => Ok(lock),
@@ -253,7 +259,8 @@ mod tests {
                 reason: texts[3].clone(),
             });
             let skills = serde_json::from_value(skills.collect()).unwrap();
-            let lock = Lock { production, budget, ..Lock::new(skills, left_out.collect()) };
+            let router = [None, Some(Setting::Off), Some(Setting::On)][skill_count];
+            let lock = Lock { production, budget, router, ..Lock::new(skills, left_out.collect()) };
             let text = lock.to_yaml();
             proptest::prop_assert_eq!(Lock::parse(text.as_bytes()).unwrap(), lock);
         }

@@ -15,13 +15,16 @@ pub(super) struct Yaml<'a>(pub &'a Lock);
 
 impl Display for Yaml<'_> {
     fn fmt(&self, to: &mut Formatter) -> Result {
-        let Lock { production, budget, skills, left_out, .. } = self.0;
+        let Lock { production, budget, router, skills, left_out, .. } = self.0;
         writeln!(to, "version: {FORMAT}")?;
         if *production {
             writeln!(to, "production: true")?;
         }
         if let Some(budget) = budget {
             writeln!(to, "budget: {budget}")?;
+        }
+        if let Some(router) = router {
+            writeln!(to, "router: \"{router}\"")?;
         }
         writeln!(to, "skills:{}", if skills.is_empty() { " []" } else { "" })?;
         for skill in skills {

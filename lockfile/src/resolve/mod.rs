@@ -272,6 +272,10 @@ impl Resolver<'_> {
         let mut lock = Lock::new(entries, self.notes.left_out);
         lock.production = self.is_production || saved.is_some_and(|saved| saved.production);
         lock.budget = budgets.chain(saved.and_then(|saved| saved.budget)).min();
+        // The latest layer decides, and within it the most cautious set.
+        let fixed = self.request.sets.iter().filter_map(|set| Some((set.layer, set.router?)));
+        let fixed = fixed.min_by_key(|&(layer, setting)| (std::cmp::Reverse(layer), setting));
+        lock.router = fixed.map(|(_, setting)| setting).or(saved.and_then(|saved| saved.router));
         Resolution { lock, draws, warnings: self.notes.warnings }
     }
 }

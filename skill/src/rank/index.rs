@@ -8,7 +8,7 @@ use super::{Hit, Query, rank};
 use crate::Frontmatter;
 
 /// How many words of a field count.
-const MAX_WORDS: usize = 10_000;
+pub(super) const MAX_WORDS: usize = 10_000;
 
 /// Among how many of a field's first words pairs count. Most pairs are in one skill alone, so they are
 /// most of an index.

@@ -11,7 +11,7 @@ mod index;
 mod overlap;
 mod words;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use self::index::Field;
 pub use self::index::{Document, Index, Lengths, Posting, Term, postings_of};
@@ -56,6 +56,22 @@ impl Query {
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty()
     }
+}
+
+/// Lists the words of `task` that `text` has too, in any form. Each is spelt as the task has it first.
+pub fn shared_words<'a>(task: &'a str, text: &str) -> Vec<&'a str> {
+    let mut splitter = Splitter::default();
+    let counted = splitter.words(task, Query::MAX_WORDS);
+    let mut shared: HashSet<Word> = splitter.words(text, index::MAX_WORDS).into_iter().collect();
+    shared.retain(|word| counted.contains(word));
+    let is_new = |spelling: &&str| {
+        let before = shared.len();
+        for word in splitter.words(spelling, Query::MAX_WORDS) {
+            shared.remove(&word);
+        }
+        shared.len() < before
+    };
+    task.split(|letter: char| !letter.is_alphanumeric()).filter(is_new).collect()
 }
 
 /// A skill that suits a task.

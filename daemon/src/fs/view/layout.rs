@@ -9,6 +9,7 @@
 //! .lockmount/signals/             signals/
 //! ```
 
+use lockmount_lockfile::router::Card;
 use lockmount_lockfile::{Served, ServedFile};
 use lockmount_skill::{Digest, SkillName};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,9 @@ pub const LOCK_FILE: &str = "lock.yaml";
 
 /// The file that holds the names and texts of the skills that are to be preloaded.
 pub const PRELOADS_FILE: &str = "preloads.json";
+
+/// The file that describes each of the router's candidates, where the harness's list does not.
+pub const DESCRIPTIONS_FILE: &str = "descriptions.md";
 
 /// A folder beside the skills that can be grafted like one of them. No locked skill can have this
 /// name.
@@ -53,4 +57,6 @@ pub struct Offered {
     pub extends: Option<SkillName>,
     /// Its part of the preloaded text.
     pub preload: Option<String>,
+    /// What the router would say of it, if it is one of the router's candidates.
+    pub card: Option<Card>,
 }

@@ -31,7 +31,9 @@ pub use self::error::Error;
 use self::files::OpenFile;
 pub use self::files::{MAX_COUNTED_BYTES, Opened, Purpose};
 pub use self::folders::{FolderEntry, Listing};
-pub use self::layout::{HIDDEN, HOOK_ENTRY, LOCK_FILE, Layout, Offered, PRELOADS_FILE, SKILLS};
+pub use self::layout::{
+    DESCRIPTIONS_FILE, HIDDEN, HOOK_ENTRY, LOCK_FILE, Layout, Offered, PRELOADS_FILE, SKILLS,
+};
 pub use self::observer::{Asker, Observer};
 pub use self::shared::SharedView;
 pub use self::tally::Tally;

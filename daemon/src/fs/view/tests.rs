@@ -48,7 +48,7 @@ fn offered(version: &str, files: Vec<ServedFile>) -> Offered {
         in_extra_folder: false,
         is_also_with_the_rest: false,
     };
-    Offered { served, terms: digest, extends: None, preload: None }
+    Offered { served, terms: digest, extends: None, preload: None, card: None }
 }
 
 fn view(version: &str, files: Vec<ServedFile>) -> TestView {

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use lockmount_accesslog::{Access, Cause, Op};
+use lockmount_lockfile::router::Card;
 use lockmount_lockfile::{Content, ServedFile};
 use lockmount_skill::{Digest, SkillName, State};
 use serde::{Deserialize, Serialize};
 
 use super::files::MAX_COUNTED_BYTES;
 use super::tree::{Body, Inode, Place, Tree};
-use super::{Asker, LOCK_FILE, Observer, Offered, View};
+use super::{Asker, DESCRIPTIONS_FILE, LOCK_FILE, Observer, Offered, View};
 use crate::harness::hook::Status;
 
 /// A change to a running session's skills.
@@ -48,8 +49,12 @@ pub struct Slot {
     /// The folder of skills that it is in.
     #[serde(skip)]
     root: Inode,
+    /// The skill that it extends.
     #[serde(skip)]
-    extends: Option<SkillName>,
+    pub extends: Option<SkillName>,
+    /// Its [`Offered::card`].
+    #[serde(skip)]
+    pub card: Option<Card>,
     /// Its part of the preloaded text, until it is revoked.
     #[serde(skip)]
     pub preload: Option<String>,
@@ -63,7 +68,7 @@ pub struct Slot {
 impl Slot {
     /// Adds a skill to the tree, and returns the slot that belongs at `index`.
     pub(super) fn add(tree: &mut Tree, index: usize, skill: Offered) -> Self {
-        let Offered { served, terms, extends, preload } = skill;
+        let Offered { served, terms, extends, preload, card } = skill;
         Self {
             name: served.name.clone(),
             digest: served.digest,
@@ -74,6 +79,7 @@ impl Slot {
             folder: tree.add_skill(index, served, terms),
             extends,
             preload,
+            card,
             was_read: false,
             is_recalled: false,
         }
@@ -105,6 +111,7 @@ impl<O: Observer> View<O> {
             Update::Recall(digest) => self.recall(digest),
             Update::Swap { removed, added, lock } => self.swap(&removed, added, lock, &mut stale),
         }
+        self.renew_descriptions(&mut stale);
         for (root, children) in before {
             if children != self.tree.children(root) {
                 self.past_listings.entry(root).or_default().push(children);
@@ -188,6 +195,9 @@ impl<O: Observer> View<O> {
         if let Some(text) = self.slots[slot].preload.take() {
             self.remove_preloaded_text(&text, stale);
         }
+        if let Some(card) = self.slots[slot].card.take() {
+            self.remove_preloaded_text(&card.line(), stale);
+        }
         let cause = Some(Cause::NewState(state).into());
         self.observer.access(
             Access { op: Op::Revoke, slot: Some(slot), cause, ..Access::default() },
@@ -240,6 +250,17 @@ impl<O: Observer> View<O> {
         }
         for (folder, file) in replacements {
             self.replace_file(folder, file, stale);
+        }
+    }
+
+    /// Brings the file of descriptions up to date with the slots, if the view has that file.
+    fn renew_descriptions(&mut self, stale: &mut Stale) {
+        let beside = self.tree.beside;
+        let Some(file) = self.tree.child(beside, DESCRIPTIONS_FILE.as_ref()) else { return };
+        let current = self.slots.iter().filter(|slot| slot.is_current);
+        let text: String = current.filter_map(|slot| slot.card.as_ref()).map(Card::line).collect();
+        if !matches!(&file.body, Body::File(Content::Text(old)) if *old == text) {
+            self.replace_file(beside, ServedFile::text(DESCRIPTIONS_FILE, text), stale);
         }
     }
 

@@ -2,7 +2,8 @@
 //!
 //! The harness runs `lockmount __hook VIEW EVENT`, with the event's JSON payload on standard input.
 //! The hook applies the profile's rules to the payload, and sends the session [`Message`]s that
-//! hold only names. Whatever goes wrong, it succeeds.
+//! hold only names. A prompt goes only to the session's router, by [`route`]. Whatever goes wrong,
+//! the hook succeeds.
 //!
 //! Each event starts a new process while the harness waits, so the hook opens neither the home nor
 //! a profile. All that it needs is in the view: its [`Config`] and the session's [`Status`].
@@ -12,6 +13,7 @@ mod conversation;
 mod known;
 mod protocol;
 pub mod reply;
+pub mod route;
 mod rule;
 mod shell;
 mod standing;
@@ -86,6 +88,12 @@ struct Event {
     refuse: Option<Refusal>,
     /// The template of a reply that adds text to the model's context, if this event takes one.
     tell: Option<Value>,
+    /// The field that holds the prompt, by which the router chooses skills for this event to `tell`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<String>,
+    /// The fields' values with which this event means that the conversation is compacted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compacts: Option<BTreeMap<String, Value>>,
 }
 
 impl Hook {
@@ -113,6 +121,11 @@ impl Hook {
             context["commands"][name] = command.into();
         }
         Ok(context)
+    }
+
+    /// Returns whether the hook sees each prompt, and can add text beside it.
+    pub fn can_route(&self) -> bool {
+        self.events.values().any(|event| event.task.is_some() && event.tell.is_some())
     }
 
     fn check_rules(&self) -> Result<()> {
@@ -143,6 +156,9 @@ pub struct Config {
     /// The mount that the harness has attached to, if that may end before the harness does.
     #[serde(rename = "bound")]
     pub attachment: Option<Attachment>,
+    /// The session's router, if it is to hear of prompts.
+    #[serde(default)]
+    pub router: Option<route::Router>,
 }
 
 /// A harness's tie to a mount that may end, or become another session's, while the harness runs.
@@ -171,6 +187,8 @@ struct Reaction {
     refusal: Option<Value>,
     /// The hash of the id of the conversation that the event is from.
     conversation: Option<u32>,
+    /// What the router is to be told.
+    question: Option<route::Question>,
 }
 
 impl Config {
@@ -199,6 +217,7 @@ impl Config {
                 messages: vec![SignalKind::Garbled.into()],
                 refusal: None,
                 conversation: None,
+                question: None,
             };
         };
         // The transcript's new lines come first, since they were written before this event.
@@ -217,13 +236,23 @@ impl Config {
             }
         }
         messages.retain(|message| self.is_news(message));
-        Reaction { messages, refusal, conversation }
+        let question = self.question(event, &payload, &messages, conversation);
+        Reaction { messages, refusal, conversation, question }
     }
 
-    /// Returns the reply that tells the model of newly revoked skills, if `event` can carry one.
-    fn tell(&self, event: &str, status: &Status, conversation: Option<u32>) -> Option<Value> {
+    /// Returns the reply that tells the model of newly revoked skills, and of those that the router
+    /// has `offered`, if `event` can carry one.
+    fn tell(
+        &self,
+        event: &str,
+        status: &Status,
+        conversation: Option<u32>,
+        offered: Option<String>,
+    ) -> Option<Value> {
         let template = self.hook.events.get(event)?.tell.as_ref()?;
-        reply::announce_revocations(template, status, &self.notes, conversation)
+        let revocations = reply::announce_revocations(status, &self.notes, conversation);
+        let texts: Vec<String> = revocations.into_iter().chain(offered).collect();
+        (!texts.is_empty()).then(|| reply::fill_in(template, &texts.join("\n\n")))
     }
 }
 
@@ -265,7 +294,8 @@ pub fn respond(view: &Path, event: &str, payload: &str) -> Option<Value> {
         None => read_status(view)?,
     };
     config.known.learn(&status);
-    let Reaction { messages, refusal, conversation } = config.react(event, payload, &status);
+    let Reaction { messages, refusal, conversation, question } =
+        config.react(event, payload, &status);
     if is_running {
         for message in &messages {
             send(view, message);
@@ -276,5 +306,8 @@ pub fn respond(view: &Path, event: &str, payload: &str) -> Option<Value> {
             status = read_status(view).unwrap_or(status);
         }
     }
-    refusal.or_else(|| config.tell(event, &status, conversation))
+    refusal.or_else(|| {
+        let offered = question.and_then(|question| config.route(&question));
+        config.tell(event, &status, conversation, offered)
+    })
 }

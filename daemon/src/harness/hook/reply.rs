@@ -1,4 +1,4 @@
-//! The hook's replies to a harness, which are only ever about revoked skills.
+//! The hook's replies to a harness, and what they say about revoked skills.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -32,17 +32,16 @@ impl Refusal {
     }
 }
 
-/// Returns a reply that tells the model of each revoked skill that it has loaded, and has not yet
+/// Returns a text that tells the model of each revoked skill that it has loaded, and has not yet
 /// been told of. Returns `None` if there is no such skill.
 ///
 /// `listener` is the hash of the model's conversation. Each conversation on a mount is told once,
 /// since the status does not say which of them loaded the skill.
 pub fn announce_revocations(
-    template: &Value,
     status: &Status,
     notes: &Path,
     listener: Option<u32>,
-) -> Option<Value> {
+) -> Option<String> {
     let suffix = listener.map(|listener| format!("-to-{listener}")).unwrap_or_default();
     let mut sentences = Vec::new();
     for (slot, name) in &status.recalled {
@@ -58,7 +57,7 @@ pub fn announce_revocations(
         }
     }
     sentences.dedup();
-    (!sentences.is_empty()).then(|| fill_in(template, &sentences.join(" ")))
+    (!sentences.is_empty()).then(|| sentences.join(" "))
 }
 
 /// Returns true for only the first hook that asks with `key`, even if several run at once.
@@ -93,7 +92,7 @@ pub fn recalled(name: &str) -> String {
 }
 
 /// Returns `template` with `text` in place of each [`PLACEHOLDER`].
-fn fill_in(template: &Value, text: &str) -> Value {
+pub(super) fn fill_in(template: &Value, text: &str) -> Value {
     match template {
         Value::String(word) if word == PLACEHOLDER => text.into(),
         Value::Object(fields) => {

@@ -166,6 +166,11 @@ impl Rule {
         Ok(())
     }
 
+    /// Returns whether this rule says that a person's turn begins.
+    pub fn sends_turn(&self) -> bool {
+        self.send == SignalKind::Turn
+    }
+
     /// Returns the messages that this rule gives for a payload, or for a line of a transcript.
     pub fn apply(&self, payload: &Value, known: &Known) -> Vec<Message> {
         let items = match &self.each {

@@ -113,11 +113,13 @@ hook:
   import_prefix: "imported:"
   events:
     SessionStart:
+      compacts: { source: compact }
       rules:
         - { send: hello }
         - { send: begun, match: { source: startup|clear }, call: session_id }
         - { send: resumed, match: { source: resume|fork|branch }, call: session_id }
     UserPromptSubmit:
+      task: prompt
       tell: { hookSpecificOutput: { hookEventName: UserPromptSubmit, additionalContext: "{text}" } }
       rules:
         # It also fires for what the harness tells its model between turns, such as a subagent's end.

@@ -117,11 +117,13 @@ hook:
   conversation: session_id
   events:
     SessionStart:
+      compacts: { source: compact }
       rules:
         - { send: hello }
         - { send: begun, match: { source: startup|clear }, call: session_id }
         - { send: resumed, match: { source: resume|fork|branch }, call: session_id }
     UserPromptSubmit:
+      task: prompt
       # A subagent's prompts are not a person's turns.
       rules:
         - { send: turn, when: { agent_id: null }, call: turn_id }

@@ -109,7 +109,9 @@ hook:
         - { send: hello }
         - { send: begun, match: { source: new|startup }, call: sessionId }
         - { send: resumed, when: { source: resume }, call: sessionId }
+    preCompact: { compacts: {} }
     userPromptSubmitted:
+      task: prompt
       tell: { additionalContext: "{text}" }
       rules:
         # A subagent's prompts are not a person's turns, and nor is the notice of its end.

@@ -83,7 +83,10 @@ hook:
         - { send: hello }
         - { send: begun, match: { source: startup|clear }, call: session_id }
         - { send: resumed, match: { source: resume|fork|branch }, call: session_id }
+    # It also fires before each request, whether or not anything is then compressed.
+    PreCompress: { matcher: manual, compacts: { trigger: manual } }
     BeforeAgent:
+      task: prompt
       rules: [{ send: turn }]
       tell: { hookSpecificOutput: { hookEventName: BeforeAgent, additionalContext: "{text}" } }
     BeforeTool:

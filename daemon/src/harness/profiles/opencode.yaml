@@ -137,7 +137,9 @@ setup:
                 send("conversation", { resumed: earlier?.data?.length !== 0 }, sessionID);
               }
               const synthetic = (parts.length > 0 && parts.every((part) => part.synthetic)) || undefined;
-              const text = send("prompt", { synthetic, model: message.model?.modelID }, sessionID);
+              const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
+              const task = typed.map((part) => part.text).join("\n");
+              const text = send("prompt", { synthetic, task, model: message.model?.modelID }, sessionID);
               const id = `${parts.at(-1)?.id ?? "prt_"}z`;
               if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
             },
@@ -155,6 +157,7 @@ setup:
               const { info, part } = about ?? {};
               if (type === "session.created" && info?.parentID) subagents.set(info.id, conversationOf(info.parentID));
               if (type === "session.idle" && !subagents.has(about?.sessionID)) send("idle", {}, about?.sessionID);
+              if (type === "session.compacted") send("compacted", {}, about?.sessionID);
               const isAborted = type === "session.error" && about?.error?.name === "MessageAbortedError";
               if (isAborted && !subagents.has(about.sessionID)) send("abort", {}, about.sessionID);
               if (part?.type === "tool" && part.state?.status === "error") {
@@ -206,6 +209,7 @@ hook:
         - { send: resumed, when: { resumed: true }, call: id }
     # The result of a background task comes as a prompt too.
     prompt:
+      task: task
       tell: "{text}"
       rules:
         - { send: turn, when: { synthetic: null } }
@@ -235,6 +239,7 @@ hook:
         - { send: tool_error, when: { isAttended: false }, match: { error: &rejected ^The user (?:rejected|dismissed) }, call: part }
         - { send: interrupted, when: { isAttended: true }, match: { error: *rejected } }
         - { send: tool_error, unless: { error: "^The user (?:rejected|dismissed)|^Tool execution aborted" }, call: part }
+    compacted: { compacts: {} }
     abort: { rules: [{ send: interrupted }] }
     idle: { rules: [{ send: idle }] }
 unattended:

@@ -90,10 +90,13 @@ setup:
             const synthetic = machineMade.delete(message.content?.[0]?.text) || undefined;
             send("prompt", { ...message, synthetic }, context);
           });
-          pi.on("before_agent_start", (_, context) => {
-            const content = send("ready", {}, context);
-            if (content) return { message: { customType: "lockmount", content, display: true } };
+          pi.on("before_agent_start", ({ prompt }, context) => {
+            const content = send("ready", { prompt }, context);
+            // A person is shown a revocation, and not the router's list.
+            const display = !content?.startsWith("<suitable_skills>");
+            if (content) return { message: { customType: "lockmount", content, display } };
           });
+          pi.on("session_compact", (_, context) => void send("compacted", {}, context));
           pi.on("tool_result", ({ toolName, input, isError, content }, context) => {
             const output = toolName === "bash" ? content?.[0]?.text : undefined;
             const text = send("tool", { toolName, input, isError, output, cwd: context.cwd }, context);
@@ -141,7 +144,8 @@ hook:
         - { send: load, match: { content.0.text: '^<skill name="[^"]*" location="(?<file>[^"]+)">' }, trigger: person }
         # It leaves a name that it does not know as it was typed.
         - { send: missing, match: { content.0.text: '^/skill:(?<skill>\S+)' } }
-    ready: { tell: "{text}" }
+    ready: { task: prompt, tell: "{text}" }
+    compacted: { compacts: {} }
     tool:
       rules:
         - { send: read, when: { toolName: read, isError: false }, file: input.path, lines: input.limit, trigger: model }

@@ -87,12 +87,14 @@ hook:
   conversation: session_id
   events:
     SessionStart:
+      compacts: { source: compact }
       rules:
         - { send: hello }
         - { send: begun, match: { source: startup|clear }, call: session_id }
         - { send: resumed, match: { source: resume|fork|branch }, call: session_id }
     # It also fires after each tool, with no prompt.
     UserPromptSubmit:
+      task: submitted_prompt
       rules: [{ send: turn, match: { submitted_prompt: . } }]
       tell: { hookSpecificOutput: { hookEventName: UserPromptSubmit, additionalContext: "{text}" } }
     # So do commands that are no skills.

@@ -25,6 +25,8 @@ pub struct Needs<'a> {
     pub hook: Option<HookNeeds>,
     /// The text of the preloaded skills, which is empty if there are none.
     pub preload: String,
+    /// What the model is to know for the whole session besides, which may be nothing.
+    pub standing_text: String,
     /// The skills to hide from the model.
     pub manual: Vec<&'a SkillName>,
     /// Where the harness finds the imported skills, if they have a folder of their own.
@@ -41,6 +43,8 @@ pub struct HookNeeds {
     pub notes: PathBuf,
     /// The mount that the harness has attached to, if that may end before the harness does.
     pub attachment: Option<hook::Attachment>,
+    /// The session's router, if it is to hear of prompts.
+    pub router: Option<hook::route::Router>,
 }
 
 /// The files, arguments and variables that one session gives its harness.
@@ -109,10 +113,14 @@ impl Installation {
         {
             notices.warn(error.context("the hook is not installed"));
         }
-        if let Some(setup) = setup_for(Need::Preload).filter(|_| !needs.preload.is_empty()) {
+        let mut text = needs.standing_text;
+        if !needs.preload.is_empty() {
+            text += &format!("{PRELOAD_LEAD}{}", needs.preload);
+        }
+        if let Some(setup) = setup_for(Need::Preload).filter(|_| !text.is_empty()) {
             let context = json!({
                 "folder": folder,
-                "text": format!("{PRELOAD_LEAD}{}", needs.preload),
+                "text": text,
                 "commands": installation.hook_commands.as_object().cloned().unwrap_or_default(),
             });
             installation.add(setup, &context).context("cannot preload")?;
@@ -151,6 +159,7 @@ impl Installation {
             notes: needs.notes,
             started: Time::now(),
             attachment: needs.attachment,
+            router: needs.router,
         };
         // A path that is not UTF-8 has no form in JSON. That must fail here, as only a warning.
         config.to_json()?;

@@ -63,6 +63,7 @@ pub fn run(cx: &Context, request: &Exec, input: &str) -> Result<String> {
             ..Selection::default()
         },
         harness: None,
+        task: None,
         id: request.session.clone(),
         labels: request.labels.iter().cloned().collect(),
     };

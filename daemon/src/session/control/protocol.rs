@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::fs::view::{Offered, Slot, Update};
 use crate::harness::hook::Message;
 use crate::session::own::Resident;
-use crate::session::plan::{Inputs, Mode, Plan};
+use crate::session::plan::{Inputs, Mode, Plan, Router};
 
 /// The version of the parts of the protocol that are not frozen.
 pub const VERSION: u32 = 3;
@@ -101,12 +101,21 @@ pub struct Source {
     pub mode: Mode,
     /// Where the harness finds the skills.
     pub folders: Folders,
+    /// How the router takes part, if it does.
+    #[serde(default)]
+    pub router: Option<Router>,
 }
 
 impl Source {
     pub(in crate::session) fn of(plan: &Plan, folders: &Folders) -> Self {
         let harness = plan.profile.id.clone();
-        Self { harness, inputs: plan.inputs.clone(), mode: plan.mode, folders: folders.clone() }
+        Self {
+            harness,
+            inputs: plan.inputs.clone(),
+            mode: plan.mode,
+            folders: folders.clone(),
+            router: plan.router.clone(),
+        }
     }
 }
 

@@ -236,7 +236,7 @@ impl Resident {
             in_extra_folder: false,
             is_also_with_the_rest: false,
         };
-        Offered { served, terms: self.terms(), extends: None, preload: None }
+        Offered { served, terms: self.terms(), extends: None, preload: None, card: None }
     }
 
     /// Returns what the harness knows of it when it lists it.

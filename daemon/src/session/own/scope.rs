@@ -77,7 +77,12 @@ impl Scope {
     }
 
     /// Predicts how the harness lists `items`, which are all of a session's skills.
-    pub fn list(&self, mut items: Vec<Item>) -> Vec<Listed> {
+    pub fn list(&self, items: Vec<Item>) -> Vec<Listed> {
+        self.list_switched(&self.switched(items))
+    }
+
+    /// Returns `items` as they are once the harness's own settings have had their say.
+    pub fn switched<'a>(&self, mut items: Vec<Item<'a>>) -> Vec<Item<'a>> {
         let modes = self.switches.modes(&items);
         for (item, mode) in items.iter_mut().zip(modes) {
             match (mode, item.activation) {
@@ -90,7 +95,12 @@ impl Scope {
                 | (None, _) => {}
             }
         }
-        let entries = catalog::list(&self.catalog, &items);
+        items
+    }
+
+    /// Predicts how the harness lists items that are [switched](Self::switched) already.
+    pub fn list_switched(&self, items: &[Item]) -> Vec<Listed> {
+        let entries = catalog::list(&self.catalog, items);
         let listed = items.iter().zip(entries);
         listed
             .map(|(item, entry)| Listed { activation: item.activation, tokens: entry.tokens })

@@ -9,6 +9,7 @@ use lockmount_skill::Digest;
 
 use crate::error::Result;
 use crate::harness::Profile;
+use crate::harness::hook::Hook;
 use crate::harness::setup::{Need, Setup};
 use crate::session::CommandSpec;
 
@@ -33,6 +34,8 @@ pub struct Capabilities {
     pub is_for_other_hosts: bool,
     /// Whether the caller adds a skill of its own, so that a lock with none is no mistake.
     pub may_be_empty: bool,
+    /// Whether a hook will show each prompt to the router. An eval's never does.
+    pub sees_prompts: bool,
 }
 
 /// How a session that starts its harness can leave the user's skills in their folders.
@@ -78,7 +81,10 @@ impl Capabilities {
     pub fn of_command(profile: &Profile, spec: &CommandSpec) -> Result<Self> {
         let command = &spec.command;
         let at = spec.at.iter().map(path::absolute).collect::<Result<_, _>>()?;
+        let has_hook = !spec.no_hooks && profile.setup_for(Need::Hook, command).is_some();
+        let can_route = profile.hook.as_ref().is_some_and(Hook::can_route);
         Ok(Self {
+            sees_prompts: has_hook && can_route && !spec.is_sandboxed,
             command: command.clone(),
             in_place: Some(InPlace { at, beside_lock: spec.own, can_mount: !spec.no_mount }),
             repository: RepositorySkills::Trusted,

@@ -11,6 +11,7 @@ mod mode;
 mod preload;
 mod records;
 mod residents;
+mod routing;
 
 use std::path::PathBuf;
 
@@ -25,8 +26,8 @@ use self::inputs::{Found, Resolved};
 pub use self::inputs::{Inputs, read_lock};
 pub use self::mode::Mode;
 pub(super) use self::preload::fits as preload_fits;
-pub use self::records::offered;
 pub(super) use self::residents::of_repository;
+pub use self::routing::Router;
 use super::Options;
 use super::own::{Scope, Stock};
 use crate::error::{Error, ErrorKind, Result};
@@ -66,6 +67,8 @@ pub struct Plan {
     pub repository: Option<Repository>,
     /// The skills that the harness would find without lockmount.
     pub survey: Survey,
+    /// How the router takes part, if it does.
+    pub router: Option<Router>,
 }
 
 /// Keeps `gc` from removing a plan's versions, until the session runs and can be asked what it uses.
@@ -110,6 +113,7 @@ pub fn for_session(
         plan.add_residents(cx, &hold.store, in_place)?;
     }
     plan.tell_of_dropped(&cx.notices);
+    plan.start_router(cx, &hold.store, options.task.as_ref(), capabilities)?;
     Ok((plan, hold))
 }
 
@@ -196,6 +200,7 @@ pub fn make(
         workspace,
         repository,
         survey,
+        router: None,
     };
     Ok((plan, StoreHold { store, _lease: lease }))
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use lockmount_accesslog::{Arm, Hook, Offer, Start, Time};
 use lockmount_lockfile::catalog::Folders;
+use lockmount_lockfile::router::Card;
 use lockmount_lockfile::{Draw, ServedFile, Skill};
 use lockmount_skill::Digest;
 
-use super::Plan;
-use crate::fs::view::{LOCK_FILE, Layout, Offered};
+use super::{Plan, Router};
+use crate::fs::view::{DESCRIPTIONS_FILE, LOCK_FILE, Layout, Offered};
 use crate::session::own::{Listed, Resident};
 
 impl Plan {
@@ -16,13 +17,20 @@ impl Plan {
     ///
     /// `folders` say where the harness finds the skills.
     pub fn layout(&self, folders: &Folders) -> Layout {
-        let served = self.admitted.skills.iter().map(|skill| offered(skill, folders));
-        Layout {
-            skills: served.chain(self.stock.offered().map(Resident::offered)).collect(),
-            beside: vec![ServedFile::text(LOCK_FILE, self.lock().to_yaml())],
-            is_bare: true,
-            extra: None,
+        let served = self.admitted.skills.iter().map(|skill| self.offered(skill, folders));
+        let skills: Vec<_> = served.chain(self.stock.offered().map(Resident::offered)).collect();
+        let mut beside = vec![ServedFile::text(LOCK_FILE, self.lock().to_yaml())];
+        if self.router.as_ref().is_some_and(Router::is_on) {
+            let cards = skills.iter().filter_map(|skill| skill.card.as_ref());
+            let text: String = cards.map(Card::line).collect();
+            beside.push(ServedFile::text(DESCRIPTIONS_FILE, text));
         }
+        Layout { skills, beside, is_bare: true, extra: None }
+    }
+
+    /// Returns one of the admitted skills as a view takes it.
+    pub fn offered(&self, skill: &Skill, folders: &Folders) -> Offered {
+        Offered { card: self.card(skill, folders), ..offered(skill, folders) }
     }
 
     /// Returns the record of each skill: those that are served, and then those that stay in their
@@ -31,11 +39,13 @@ impl Plan {
         let skills = &self.admitted.skills;
         let mut items = folders.items(skills);
         items.extend(self.stock.offered().map(Resident::catalog_item));
-        let mut listed = self.scope.list(items).into_iter();
+        let items = self.scope.switched(items);
+        let mut listed = self.scope.list_switched(&items).into_iter();
         let served =
             skills.iter().zip(&mut listed).map(|(skill, listed)| self.offer(skill, listed));
         let mut offers: Vec<Offer> = served.collect();
         offers.extend(self.stock.offered().zip(listed).map(|(skill, listed)| skill.offer(listed)));
+        self.add_routed_costs(&mut offers, &items, folders);
         offers
     }
 
@@ -87,7 +97,7 @@ impl Plan {
             rules: self.profile.rules.clone(),
             offers: self.offers(folders),
             arms: self.draws.iter().map(arm).collect(),
-            routing: None,
+            routing: self.router.as_ref().map(|router| router.routing),
         }
     }
 }
@@ -104,8 +114,8 @@ fn arm(draw: &Draw) -> Arm {
     }
 }
 
-/// Returns a skill as a view takes it.
-pub fn offered(skill: &Skill, folders: &Folders) -> Offered {
+/// Returns a skill as a view takes it, but for the router's card.
+fn offered(skill: &Skill, folders: &Folders) -> Offered {
     let Skill { locked, version, served, body, .. } = skill;
     let name = &locked.name;
     // A refresh replaces a skill when any of this has changed.
@@ -127,5 +137,6 @@ pub fn offered(skill: &Skill, folders: &Folders) -> Offered {
         terms: Digest::of(terms.as_bytes()),
         extends: locked.extends.clone(),
         preload,
+        card: None,
     }
 }

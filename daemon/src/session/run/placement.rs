@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{self, Path, PathBuf};
 use std::{io, mem};
 
-use lockmount_accesslog::Hook;
+use lockmount_accesslog::{Hook, RouterInput};
 use lockmount_lockfile::ServedFile;
 use lockmount_lockfile::catalog::Folders;
 use lockmount_sandbox::mounts::Contents;
@@ -15,14 +15,15 @@ use lockmount_skill::Activation;
 use super::hiding::Hiding;
 use super::scratch::Scratch;
 use crate::error::{Error, Result};
-use crate::fs::view::{HOOK_ENTRY, LOCK_FILE, Layout, SKILLS};
-use crate::harness::hook::{self, Known, Message, Status};
+use crate::fs::view::{DESCRIPTIONS_FILE, HOOK_ENTRY, LOCK_FILE, Layout, SKILLS};
+use crate::harness::hook::{self, Known, Message, Status, route};
 use crate::harness::setup::{ENTRY, HookNeeds, Installation, Need, Needs, SETUP_FOLDER, Setup};
 use crate::home::paths::{real, user_home};
 use crate::home::{Context, env};
 use crate::session::inside::{Door, Terms};
-use crate::session::plan::{Mode, Plan, offered};
+use crate::session::plan::{Mode, Plan};
 use crate::session::sandboxed::Additions;
+use crate::session::server::router::Address;
 use crate::session::{CommandSpec, Ready};
 
 /// The command line and the environment that a session's command starts with.
@@ -140,8 +141,13 @@ impl Placement {
                 known: self.known(plan),
                 notes: self.scratch.notes(),
                 attachment: None,
+                router: router_of_prompts(plan),
             }),
-            preload: preloaded.filter_map(|skill| offered(skill, &self.folders).preload).collect(),
+            standing_text: plan
+                .router_text(&self.folders, &view.join(DESCRIPTIONS_FILE).to_string_lossy()),
+            preload: preloaded
+                .filter_map(|skill| plan.offered(skill, &self.folders).preload)
+                .collect(),
             manual: manual.map(|skill| &skill.locked.name).collect(),
             imports: self.folders.extra.as_deref(),
             is_sealed: plan.mode.has_lock(),
@@ -232,6 +238,12 @@ impl Placement {
         if self.hook.is_some() { Hook::Silent } else { Hook::Off }
     }
 
+    /// Returns where the hook expects the router, if it does.
+    pub fn router(&self) -> Option<Address> {
+        let hook = self.hook.as_ref()?;
+        Some(Address { folder: hook.notes.clone().into(), router: hook.router? })
+    }
+
     /// Returns the tree to serve, and gives up the files that go in it.
     pub fn layout(&mut self, plan: &Plan) -> Layout {
         let extra = plan.imports_setup().map(|setup| format!("{SETUP_FOLDER}/{}", setup.skills()));
@@ -251,6 +263,13 @@ impl Placement {
         let status = status.unwrap_or_default();
         self.hook.take().map(|config| config.last_messages(&status)).unwrap_or_default()
     }
+}
+
+/// Returns what the hook is to know of the router, if that ranks by prompts.
+fn router_of_prompts(plan: &Plan) -> Option<route::Router> {
+    let router =
+        plan.router.as_ref().filter(|router| router.routing.input == RouterInput::Prompts)?;
+    Some(route::Router { key: getrandom::u64().ok()?, is_on: router.is_on() })
 }
 
 fn targets(plan: &Plan, spec: &CommandSpec) -> Result<Vec<PathBuf>> {

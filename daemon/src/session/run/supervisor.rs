@@ -127,6 +127,7 @@ fn serve(cx: &Context, launch: &Launch, launcher: &Caller, mounter: Helper) -> R
             setup_folder: placement.setup_folder(),
             ..own_setup(cx, &plan, spec, mounter.pid())
         },
+        router: placement.router(),
         folders: &placement.folders,
         launcher: launch.launcher,
         beneath,

@@ -10,6 +10,7 @@ mod outbox;
 mod recorder;
 mod responder;
 mod resumed;
+pub(super) mod router;
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
@@ -49,6 +50,8 @@ pub(super) struct Config {
     /// The id of the process that started the session.
     pub launcher: u32,
     pub own: own::Setup,
+    /// Where the hook expects the router, if that ranks by prompts.
+    pub router: Option<router::Address>,
 }
 
 /// The first message to a server. It is followed by descriptors: the checkpoint, the control socket,
@@ -100,7 +103,13 @@ fn serve(supervisor: &Arc<Socket>) -> Result<()> {
     for stale in replay(&mut view, changes) {
         view.observer.invalidate_later(stale);
     }
+    if let Some(routed) = config.source.router.as_ref().filter(|routed| !routed.chosen.is_empty()) {
+        router::record_task(&mut view, &routed.chosen);
+    }
     let view = SharedView::new(view);
+    if let Some(address) = &config.router {
+        router::start(address, &view);
+    }
     let connection =
         Connection::new(view.clone(), device, handover.earlier_connections, handover.init)?;
     let folders_mounted = pass_through(supervisor, &config, handover, &view)?;

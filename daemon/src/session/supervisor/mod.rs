@@ -82,6 +82,8 @@ pub(super) struct Service<'a> {
     /// The id of the process that started the session.
     pub launcher: u32,
     pub own: own::Setup,
+    /// Where the hook expects the router, if that ranks by prompts.
+    pub router: Option<server::router::Address>,
     pub layout: Layout,
     /// Where the harness finds the skills.
     pub folders: &'a Folders,
@@ -96,7 +98,7 @@ impl Supervisor {
         plan: &Plan,
         hold: StoreHold,
         signals: SignalFd,
-        Service { devices, beneath, launcher, own, layout, folders, start }: Service,
+        Service { devices, beneath, launcher, own, router, layout, folders, start }: Service,
     ) -> Result<Self> {
         let config = server::Config {
             session: plan.id.clone(),
@@ -104,6 +106,7 @@ impl Supervisor {
             source: Source::of(plan, folders),
             launcher,
             own,
+            router,
         };
         let checkpoint = Checkpoint::begin(&layout, &config)?;
         let home = HeldFolder::open(cx.home.path())?;

@@ -130,7 +130,7 @@ fn add_version(store: &Store, folder: &Path, name: &'static str, revision: usize
         is_also_with_the_rest: false,
     };
     let base = extends.map(|base| base.to_owned().try_into().unwrap());
-    let offered = Offered { served, terms: digest, extends: base, preload: None };
+    let offered = Offered { served, terms: digest, extends: base, preload: None, card: None };
     Version { name, extends, is_imported, files, offered }
 }
 

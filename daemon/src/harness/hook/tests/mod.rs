@@ -63,7 +63,8 @@ impl Fixture {
         };
         let status = Status { names: known.names.clone(), ..Status::default() };
         let notes = home.join("notes");
-        let config = Config { hook, known, notes, started: Time::now(), attachment: None };
+        let config =
+            Config { hook, known, notes, started: Time::now(), attachment: None, router: None };
         Self { config, status, home, _scratch: scratch }
     }
 

@@ -73,10 +73,10 @@ fn each_conversation_is_told_once_of_a_revoked_skill_that_it_has_loaded() {
         ("copilot", "postToolUse", json!({"additionalContext": RECALLED})),
     ] {
         let mut fixture = Fixture::new(harness);
-        assert_eq!(fixture.config.tell(event, &fixture.status, None), None, "{harness}");
+        assert_eq!(fixture.config.tell(event, &fixture.status, None, None), None, "{harness}");
         fixture.status.recalled.push((0, "gone".into()));
         for conversation in [None, Some(1), Some(2)] {
-            let tell = || fixture.config.tell(event, &fixture.status, conversation);
+            let tell = || fixture.config.tell(event, &fixture.status, conversation, None);
             assert_eq!(tell().as_ref(), Some(&expected), "{harness}");
             assert_eq!(tell(), None, "{harness}");
         }
@@ -88,7 +88,8 @@ fn only_the_resumed_conversation_is_told_of_its_revoked_version() {
     let mut fixture = Fixture::new("pi");
     let outdated = json!({"conversation": 1, "digest": "sha256:00", "name": "gone"});
     fixture.status.outdated.push(serde_json::from_value(outdated).unwrap());
-    let is_told = |listener| fixture.config.tell("tool", &fixture.status, Some(listener)).is_some();
+    let is_told =
+        |listener| fixture.config.tell("tool", &fixture.status, Some(listener), None).is_some();
     assert_eq!([2, 1, 1].map(is_told), [false, true, false]);
 }
 
