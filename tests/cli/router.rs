@@ -179,6 +179,9 @@ fn the_catalog_says_why_each_skill_would_be_offered() {
         "name or description: Auditing, okapi; body: guessing",
         "the base of ours"
     );
+
+    s.sh("echo 'router: on' >> big.yaml").ok();
+    assert_eq!(claude(&s, "", "ask one okapi").ok(), "[ours deploy]\n");
 }
 
 #[test]
@@ -193,4 +196,17 @@ fn the_latest_layer_fixes_the_router_and_a_saved_lock_keeps_that() {
     assert_eq!(fixed("--lock saved.yaml"), "router: \"on\"\n");
     s.write("wrong.yaml", "router: yes\n");
     assert_has!(s.sh("lockmount lock --set ./wrong.yaml").err, "shadow");
+}
+
+#[test]
+fn a_revoked_skill_leaves_the_text_that_describes_a_tasks_skills() {
+    let s = big_lock("router: on");
+    let described = "grep -o '^- [a-z]*' ${LOCKMOUNT_LOCK%/*}/setup/preload.md | xargs";
+    let wait = "touch started; until test -e changed; do sleep 0.05; done";
+    s.write("claude", format!("#!/bin/sh -e\n{described}\n{wait}\n{described}\n"));
+    let ran = s.sh("lockmount run --task 'zebra ledger' --set ./big.yaml -- ./claude &
+        until test -e started; do sleep 0.05; done
+        lockmount yank ledger --reason test > /dev/null
+        touch changed; wait $!");
+    assert_eq!(ran.ok(), "- ledger - herd\n- herd\n");
 }

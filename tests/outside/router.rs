@@ -12,15 +12,15 @@ const SET: &str = "--set $PWD/set.yaml";
 const PROMPT: &str = "Reconcile the zebra ledger quixotically.";
 
 /// Returns a home with 300 skills, of which `probe-101` to `probe-125` are about zebras. The first
-/// 20 of those are about ledgers too, and have descriptions too long for a hook's reply together.
+/// 20 of those are about ledgers too. Their descriptions together are too long for a hook's reply.
 fn crowd() -> Scratch {
     let s = probes(300);
     s.write("seed/secret.txt", "SECRET_TEXT");
     let filler = "Padding that makes this description long. ".repeat(15);
     for number in 101..=125 {
         let name = format!("probe-{number}");
-        let more =
-            if number <= 120 { format!("ledger, @~/secret.txt {filler}") } else { String::new() };
+        let topic = if number <= 120 { "ledger" } else { "stable" };
+        let more = format!("{topic}, @~/secret.txt {filler}");
         s.write(
             &format!("skills/{name}/SKILL.md"),
             format!(
@@ -83,6 +83,6 @@ fn with_its_hooks_turned_off_the_model_is_told_where_to_search() {
     assert_eq!(truth["loaded"], json!(["probe-125"]));
     let sent = sent(&s);
     assert!(sent.contains("/descriptions.md for a few keywords"));
-    assert!(sent.contains("- probe-125: DESC_probe-125 A zebra (file: "));
+    assert!(sent.contains("- probe-125: DESC_probe-125 A zebra stable, "));
     assert_eq!(s.rows("SELECT skill FROM events WHERE rank NOT NULL"), [""; 0]);
 }

@@ -136,3 +136,20 @@ impl Capabilities {
         serving
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_evals_prompts_are_not_routed() {
+        let text = include_str!("../../harness/profiles/claude-code.yaml");
+        let profile: Profile = lockmount_skill::yaml::parse(text).unwrap();
+        for is_sandboxed in [false, true] {
+            let spec =
+                CommandSpec { command: vec!["claude".into()], is_sandboxed, ..Default::default() };
+            let capabilities = Capabilities::of_command(&profile, &spec).unwrap();
+            assert_eq!(capabilities.sees_prompts, !is_sandboxed);
+        }
+    }
+}

@@ -107,13 +107,16 @@ fn serve(supervisor: &Arc<Socket>) -> Result<()> {
         router::record_task(&mut view, &routed.chosen);
     }
     let view = SharedView::new(view);
-    if let Some(address) = &config.router {
-        router::start(address, &view);
-    }
     let connection =
         Connection::new(view.clone(), device, handover.earlier_connections, handover.init)?;
     let folders_mounted = pass_through(supervisor, &config, handover, &view)?;
+    // The router listens before any hook can run. A failure that it reported this early would end
+    // the session, so it starts afterwards.
+    let listening = config.router.as_ref().map(|address| (address.router, address.listen()));
     outbox.deliver(Event::Ready(connection.init), None);
+    if let Some((terms, listener)) = listening {
+        router::start(terms, listener, &view);
+    }
 
     let caches = connection.caches();
     thread::Builder::new().spawn(move || {

@@ -22,7 +22,7 @@ use lockmount_store::search::{self, Searched};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, HOME, Recorder};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fs::view::{Asker, SharedView, Slot, View};
 use crate::harness::hook::route::{self, Question};
 use crate::home::HeldFolder;
@@ -52,6 +52,20 @@ pub struct Address {
     pub router: route::Router,
 }
 
+impl Address {
+    /// Makes the router's socket.
+    pub(super) fn listen(&self) -> io::Result<UnixListener> {
+        fs::create_dir_all(&self.folder)?;
+        let folder = HeldFolder::open(self.folder.as_ref())?;
+        let path = folder.path().join(route::SOCKET);
+        // An earlier server may have left its socket.
+        let _ = fs::remove_file(&path);
+        let listener = UnixListener::bind(&path)?;
+        fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+        Ok(listener)
+    }
+}
+
 /// Records the skills that were `chosen` for the session's task. Each server does, with one id.
 pub(super) fn record_task(view: &mut View<Recorder>, chosen: &[SkillName]) {
     let slot_of = |name: &SkillName| view.slots().iter().position(|slot| slot.name == *name);
@@ -61,31 +75,19 @@ pub(super) fn record_task(view: &mut View<Recorder>, chosen: &[SkillName]) {
     view.observer.record(Access::of_ranking(Time::now(), ranking), by, None);
 }
 
-/// Starts to answer hooks. The session goes on if that fails.
-pub(super) fn start(address: &Address, view: &SharedView<Recorder>) {
-    let new = || Service {
-        view: view.clone(),
-        router: address.router,
-        told: HashMap::new(),
-        has_failed: false,
-    };
+/// Starts to answer hooks. The session goes on if that fails, or if there is no `listener`.
+pub(super) fn start(
+    router: route::Router,
+    listener: io::Result<UnixListener>,
+    view: &SharedView<Recorder>,
+) {
+    let new = || Service { view: view.clone(), router, told: HashMap::new(), has_failed: false };
     let service = new();
-    let started = listen(address.folder.as_ref())
+    let started = listener
         .and_then(|listener| thread::Builder::new().spawn(move || service.serve(&listener)));
     if let Err(error) = started {
         new().report(&error.into());
     }
-}
-
-fn listen(folder: &Path) -> io::Result<UnixListener> {
-    fs::create_dir_all(folder)?;
-    let folder = HeldFolder::open(folder)?;
-    let path = folder.path().join(route::SOCKET);
-    // An earlier server may have left its socket.
-    let _ = fs::remove_file(&path);
-    let listener = UnixListener::bind(&path)?;
-    fs::set_permissions(&path, Permissions::from_mode(0o600))?;
-    Ok(listener)
 }
 
 struct Service {
@@ -120,7 +122,7 @@ impl Service {
     }
 
     /// Tells the user of the first failure, if the model is missing anything by it.
-    fn report(&mut self, error: &crate::error::Error) {
+    fn report(&mut self, error: &Error) {
         tracing::debug!(%error, "the router failed");
         if self.router.is_on && !std::mem::replace(&mut self.has_failed, true) {
             let message =

@@ -97,10 +97,14 @@ impl Watchdog {
             failures: 0,
         };
         watchdog.hand_over();
-        match watchdog.receive() {
-            News::Event(Event::Ready(_), _) => Ok(watchdog),
-            News::Event(Event::Fault(cause), _) => Err(Error::failed(cause)),
-            _ => Err(Error::failed("it ended without a word")),
+        loop {
+            match watchdog.receive() {
+                // A server may record a revocation or a task's ranking before it serves.
+                News::Event(Event::Recorded, _) => {}
+                News::Event(Event::Ready(_), _) => return Ok(watchdog),
+                News::Event(Event::Fault(cause), _) => return Err(Error::failed(cause)),
+                _ => return Err(Error::failed("it ended without a word")),
+            }
         }
     }
 
