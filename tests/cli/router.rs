@@ -210,3 +210,18 @@ fn a_revoked_skill_leaves_the_text_that_describes_a_tasks_skills() {
         touch changed; wait $!");
     assert_eq!(ran.ok(), "- ledger - herd\n- herd\n");
 }
+
+#[test]
+fn in_shadow_a_prompt_is_ranked_and_the_models_loads_measure_recall() {
+    let s = big_lock("");
+    // The hook does not wait long for a ranking that the model is not to get.
+    let script = r#"
+        ask one zebra
+        until lockmount events --json | grep -q '"rank":1'; do sleep 0.05; done
+        for skill in ledger deploy; do
+            printf '{"session_id": "one", "tool_name": "Skill", "tool_response": {"commandName": "%s"}}' $skill |
+                hook PostToolUse
+        done"#;
+    assert_eq!(claude(&s, "", script).ok(), "[]\n");
+    assert_eq!(s.rows("SELECT router, router_loads, router_hits FROM sessions"), ["shadow 2 1"]);
+}
