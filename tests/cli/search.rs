@@ -47,14 +47,17 @@ fn a_search_follows_the_store_through_edits_revocations_and_a_purge() {
 }
 
 #[test]
-fn a_lock_is_searched_alone_and_by_the_names_that_it_serves() {
+fn a_lock_is_searched_by_the_names_that_it_serves_and_a_folder_without_storing_it() {
     let s = three_skills();
     s.write("team.yaml", "skills: [deploy, {use: ledger, as: bookkeeping}]\n");
     assert_eq!(found(&s, "common bookkeeping --set ./team.yaml"), ["bookkeeping@r1", "deploy@r1"]);
-    assert_eq!(found(&s, "cluster --home new --skills skills"), ["deploy@r1"]);
+    assert_eq!(found(&s, "cluster --home new --skills skills"), ["deploy@null"]);
+    assert_eq!(s.json("lockmount --home new list --json"), serde_json::json!([]));
     let scores =
         |home| s.json(&format!("lockmount search common cluster {home} --json"))[0]["score"].take();
     assert_eq!(scores(""), scores("--home new --skills skills"));
+    s.sh("lockmount yank deploy").ok();
+    assert_eq!(found(&s, "cluster --skills skills"), [""; 0]);
 }
 
 #[test]
@@ -75,7 +78,7 @@ fn many_small_changes_leave_few_files() {
     let s = three_skills();
     for edit in 0..20 {
         s.skill(&format!("more/extra-{edit}"), "", "More.");
-        s.sh("lockmount search extra --skills more").ok();
+        s.sh("lockmount add more; lockmount search extra").ok();
     }
     assert!(segments(&s) < 10);
     assert_eq!(found(&s, "extra --limit 99").len(), 20);

@@ -1,7 +1,7 @@
 //! `search`.
 
 use super::options::{Format, LockOptions};
-use super::output::{self, Table};
+use super::output::{self, Table, or_blank};
 use super::public_index::print_offers;
 use super::terminal;
 use crate::error::Result;
@@ -66,8 +66,8 @@ impl Search {
 fn row(found: &Match) -> [String; 6] {
     [
         found.name.to_string(),
-        found.label.clone(),
-        found.state.to_string(),
+        or_blank(found.label.as_ref()),
+        or_blank(found.state),
         format!("{:.1}", found.score),
         found.catalog_tokens.to_string(),
         one_line(&found.description),

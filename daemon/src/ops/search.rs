@@ -1,9 +1,15 @@
-//! Finds the skills that suit a task, in the store or in a lock.
+//! Finds the skills that suit a task, in the store, in a lock or in folders.
 
-use lockmount_skill::rank::Query;
-use lockmount_skill::{Digest, Origin, SkillName, State};
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use lockmount_evals::add_own_queries;
+use lockmount_skill::rank::{Document, Index, Query};
+use lockmount_skill::{Digest, Frontmatter, Note, Origin, SkillName, State};
+use lockmount_store::folder::{self, Folder, Origins, Tracked};
 use lockmount_store::search::{self, Found, Searched};
-use lockmount_store::{Store, Version};
+use lockmount_store::{NewVersion, Store, Version};
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{locks, own_skills};
@@ -16,7 +22,8 @@ use crate::session::Selection;
 pub struct Search {
     /// The task, or a few words.
     pub text: String,
-    /// The lock to search. If it asks for nothing, the store is searched.
+    /// The lock to search. If it has folders, only those are searched, and if it asks for nothing, the
+    /// store is.
     pub selection: Selection,
     /// The harness that the lock is for.
     pub harness: Option<String>,
@@ -31,14 +38,14 @@ pub struct Match {
     pub name: SkillName,
     /// How well it suits the task, beside the others of this search.
     pub score: f64,
-    /// The version's label.
-    pub label: String,
+    /// The version's label, unless it is in a folder and gives itself none.
+    pub label: Option<String>,
     /// The version's digest.
     pub digest: Digest,
     /// Where the skill lives.
     pub origin: Origin,
-    /// The version's state.
-    pub state: State,
+    /// The version's state, unless the store does not have it.
+    pub state: Option<State>,
     /// Its description.
     pub description: String,
     /// The estimated tokens that it adds to each session.
@@ -52,10 +59,10 @@ impl Match {
         Self {
             name: version.name,
             score,
-            label: version.label,
+            label: Some(version.label).filter(|label| !label.is_empty()),
             digest: version.digest,
             origin: version.origin,
-            state: version.standing.state,
+            state: Some(version.standing.state),
             description: version.content.description,
             catalog_tokens: version.content.catalog_tokens,
             body_tokens: version.content.body_tokens,
@@ -78,6 +85,13 @@ pub fn search(cx: &Context, request: &Search) -> Result<Matches> {
     let query = query_of(&request.text)?;
     let store = cx.home.store()?;
     let selection = &request.selection;
+    if !selection.folders.is_empty() {
+        if !selection.sets.is_empty() || !selection.required.is_empty() {
+            return Err(Error::invalid("folders are searched alone, without --set or --require")
+                .with_hint("to search them together, save them with `lockmount lock -o FILE`"));
+        }
+        return in_folders(cx, &store, request, &query);
+    }
     let found = if selection.names_source() || !selection.required.is_empty() {
         in_lock(cx, &store, request, &query)?
     } else {
@@ -117,4 +131,64 @@ fn in_lock(cx: &Context, store: &Store, request: &Search, query: &Query) -> Resu
         versions.push((Version { name: locked[position].name.clone(), ..trusted?.version }, score));
     }
     Ok(Found { best: versions, searched, unreadable })
+}
+
+/// Searches folders where they lie. To store their skills, as a lock does, would allow a stranger's
+/// only because someone has looked through them.
+fn in_folders(cx: &Context, store: &Store, request: &Search, query: &Query) -> Result<Matches> {
+    let paths: Vec<_> = request.selection.folders.iter().map(PathBuf::from).collect();
+    let found = folder::discover(&paths, cx.home.path())?;
+    cx.notices.warn_each(&found.refused);
+    let mut origins = Origins::default();
+    let folders: Vec<_> = found.skills.iter().map(|one| (one, origins.of(&one.real))).collect();
+    let tracked = Tracked::default();
+    let read = |(folder, origin): &(&Folder, Origin)| read_skill(cx, &tracked, folder, origin);
+    let results: Vec<_> = folders.par_iter().map(read).collect();
+
+    let mut skills = Vec::new();
+    let mut states = HashMap::new();
+    let mut seen = HashSet::new();
+    for result in results {
+        let Ok((version, text)) = result.inspect_err(|note| cx.notices.warn(note)) else {
+            continue;
+        };
+        let state = store.state(&version.digest)?;
+        if !state.is_some_and(State::is_revoked)
+            && seen.insert((version.name.clone(), version.digest))
+        {
+            states.insert(version.digest, state);
+            skills.push((version, text));
+        }
+    }
+    let index =
+        Index::of(skills.iter().map(|(version, text)| Document::of(version.name.as_str(), text)));
+    let best = index.search(query).into_iter().take(request.limit).map(|hit| {
+        let (version, _) = &skills[hit.position];
+        Match { state: states[&version.digest], ..Match::new(version.clone(), hit.score) }
+    });
+    Ok(Matches { best: best.collect(), searched: skills.len() })
+}
+
+/// Reads a folder's skill as a version that is not stored, with the text to rank it by.
+fn read_skill(
+    cx: &Context,
+    tracked: &Tracked,
+    folder: &Folder,
+    origin: &Origin,
+) -> Result<(Version, Frontmatter), Note> {
+    let bundle = folder::read_bundle_with(
+        tracked,
+        folder,
+        cx.home.path(),
+        &mut Vec::new(),
+        &mut Vec::new(),
+    )?;
+    let version = NewVersion::of(&bundle, origin).preview("");
+    let mut text = bundle.fields;
+    let sizes = bundle.files.iter().map(|file| (file.path.as_str(), file.bytes.len() as u64));
+    let bytes_of = |path: &str| {
+        bundle.files.iter().find(|file| file.path.as_str() == path).map(|file| file.bytes.clone())
+    };
+    add_own_queries(&mut text, version.name.as_str(), sizes, bytes_of);
+    Ok((version, text))
 }

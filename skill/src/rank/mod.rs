@@ -121,7 +121,9 @@ mod tests {
 
     use super::*;
 
-    const SKILLS: [[&str; 3]; 8] = [
+    const SKILLS: [[&str; 3]; 10] = [
+        ["native", "Builds C and C++.", ""],
+        ["dotnet", "Builds C#, and much else besides.", ""],
         ["pdf", "Fills in forms.", "Use qpdf to merge files."],
         ["reports", "Writes a PDF, or a PDF with charts.", "Ask who will read it."],
         ["review", "Reads a pull request.", "Begin with the tests."],
@@ -147,6 +149,8 @@ mod tests {
             ("I am merging two of these", "pdf"),
             ("look at my pull requests", "review"),
             ("my resume", "cv"),
+            ("c#", "dotnet"),
+            ("C++", "native"),
             ("请帮我迁移数据库", "shujuku"),
             ("このPRの文書を翻訳して", "honyaku"),
             ("데이터베이스 백업", "honyaku"),

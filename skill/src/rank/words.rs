@@ -47,7 +47,10 @@ impl Splitter {
         let mut words = Vec::new();
         let mut spelling = String::new();
         for letter in letters.chain([' ']) {
-            if letter.is_alphanumeric() && !stands_alone(letter) {
+            // C++, C# and F# are not C or F.
+            let is_of_language =
+                matches!((spelling.as_str(), letter), ("c", '+' | '#') | ("f", '#'));
+            if is_of_language || (letter.is_alphanumeric() && !stands_alone(letter)) {
                 spelling.extend(letter.to_lowercase());
                 continue;
             }
