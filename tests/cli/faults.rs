@@ -320,7 +320,7 @@ fn a_locked_or_damaged_log_stalls_no_start_no_read_and_no_yank() {
 fn a_signal_at_any_point_of_the_start_leaks_nothing() {
     // The sleep chooses the point at which the signal lands, and any point must do.
     let ran = Scratch::with(&["a"]).as_root(
-        "lockmount add skills > /dev/null
+        "lockmount run -q --skills skills -- true
          for n in $(seq 0 39); do
              for line in 'run -q --skills skills -- sleep 9' 'mount --skills skills at'; do
                  lockmount $line > /dev/null 2>&1 & sleep 0.0$((n / 10))$((n % 10)); kill $!; wait $! || :

@@ -34,7 +34,7 @@ fn an_effect_is_of_one_version_and_counts_only_the_sessions_that_it_used() {
     assert_eq!(effects("a@r2"), json!([["r2", 3, 0]]));
     assert_has!(
         s.sh("lockmount lift a@r1 --outcome cost").ok(),
-        "+0.00200 (95%: +0.00191",
+        "+0.0020 (95% at any time: +0.0012 to +0.0024)",
         "left out: 10 sessions"
     );
     assert_has!(
