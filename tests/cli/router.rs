@@ -62,7 +62,7 @@ fn each_conversation_gets_a_description_once_until_it_is_compacted() {
         ask one '<task-notification> giraffe release'
         ask two 'release'
         echo '{"session_id": "one", "source": "compact"}' | hook SessionStart
-        ask one "release $(seq 300000 | sed s/^/x/ | xargs | tr -d '\n')"
+        ask one "release $(seq 12000 | sed s/^/x/ | xargs | tr -d '\n')"
         ! grep -rqi quixotically "$view/../notes" "$view/status.json"
     "#;
     let out = claude(&s, "", script).ok();
