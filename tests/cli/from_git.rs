@@ -73,6 +73,38 @@ fn every_way_to_merge_is_found_at_home_and_by_a_collector_that_never_had_the_com
 }
 
 #[test]
+fn removing_the_same_lines_does_not_make_other_work_the_sessions() {
+    let scratch = Scratch::with_origin();
+    let script = "
+        cd ../other; ago 50
+        for name in rival dropped outlived replaced cut gone; do seq 20 > $name; done
+        seq 3000 > large; echo Only > single; git add .; git commit -qm Files; git push -q
+        cd ../work; git fetch -q; ago 40
+        work() { session $1 \"git checkout -qb $1 origin/main; $2; git commit -qam Work; git push -q origin $1\"; }
+        for name in rival dropped outlived; do work $name \"seq 101 108 > $name\"; done
+        work large 'echo Mine > large'; work cut 'sed -i 5,15d cut'
+        for name in single replaced gone; do work $name \"rm $name\"; done
+        cd ../other; git fetch -q; ago 39
+        seq 201 212 > rival; echo Theirs | tee large replaced single; rm dropped; git commit -qam Theirs
+        for name in outlived gone; do git merge -q --squash origin/$name; git commit -qm Squashed; done
+        git merge -q --squash origin/cut; change cut Review
+        ago 35; seq 301 308 > outlived; git commit -qam Anew
+        git push -q; cd ../work; git fetch -q; lockmount outcome --from-git";
+    scratch.in_git(script).ok();
+    let expected = [
+        "cut: fixes=0 kept=1 merged=1 reverted=0",
+        "dropped: merged=0",
+        "gone: fixes=0 kept=1 merged=1 reverted=0",
+        "large: merged=0",
+        "outlived: fixes=0 kept=0 merged=1 reverted=0",
+        "replaced: merged=0",
+        "rival: merged=0",
+        "single: merged=0",
+    ];
+    assert_eq!(outcomes(&scratch, "home"), expected);
+}
+
+#[test]
 fn outcomes_settle_as_history_grows_and_never_replace_what_a_person_gave() {
     let scratch = Scratch::with_origin();
     let script = "session idle true; session fresh 'git checkout -qb fresh; change a One; git push -q origin fresh'

@@ -1,6 +1,6 @@
 //! What the report says, in homes where the truth is known.
 
-use lockmount_accesslog::{Arm, Offer, RouterInput, RouterMode};
+use lockmount_accesslog::{Arm, GitOutcomes, Log, Offer, Outcome, RouterInput, RouterMode, Time};
 use lockmount_skill::{Activation, Digest};
 use lockmount_store::Store;
 use lockmount_store::evaluated::{self, EvalResult};
@@ -192,7 +192,7 @@ fn sessions_are_broken_down_by_any_label_and_by_telling_ones_unasked() {
         usual,
         "30 sessions by 6 people",
         "By squad",
-        "data 4 people 20 0% $0.40 0% web 2 people 10 100% $10.20 100%"
+        "data 4 people 20 0% $0.40 0% in 20 sessions web 2 people 10 100% $10.20 100% in 10 sessions"
     );
     assert!(["By ticket", "By user", "By harness"].iter().all(|title| !usual.contains(title)));
     assert_eq!(s.json("lockmount uses --json")[0]["dollars"], 10.6);
@@ -226,12 +226,12 @@ fn work_that_goes_badly_is_found_by_the_outcome_that_skills_are_judged_by() {
     }
 }
 
-#[test]
-fn an_eval_of_the_current_version_shows_a_cause() {
-    let s = Scratch::with(&["a"]);
-    s.sh("lockmount add skills").ok();
-    let store = store(&s);
-    let version = store.versions().unwrap().remove(0);
+/// Records an eval of a skill against none, with this interval of the difference in the pass rate.
+fn attest(s: &Scratch, skill: &str, interval: (f64, f64)) {
+    let store = store(s);
+    let mut versions = store.versions().unwrap().into_iter();
+    let version = versions.find(|version| version.name.as_str() == skill).unwrap();
+    let difference = (interval.0 + interval.1) / 2.0;
     let result = EvalResult {
         kind: "output".into(),
         agent: "codex".into(),
@@ -241,13 +241,113 @@ fn an_eval_of_the_current_version_shows_a_cause() {
         cases: 8,
         runs: 48,
         errors: 0,
-        pass_rate: Some(0.9),
+        pass_rate: Some(0.5 + difference),
         baseline_pass_rate: Some(0.5),
-        difference: Some(0.4),
-        interval: Some((0.2, 0.6)),
+        difference: Some(difference),
+        interval: Some(interval),
         time: "2026-01-31T12:00:00Z".into(),
     };
     evaluated::attest(&store, &version.digest, &version.name, &version.origin, &[result]).unwrap();
+}
+
+#[test]
+fn a_used_skill_does_nothing_only_if_an_eval_rules_a_benefit_out() {
+    let s = Scratch::with(&["futile", "unsure", "unvaried", "slight"]);
+    s.inside("cat $S/*/SKILL.md").ok();
+    attest(&s, "futile", (-0.04, 0.04));
+    attest(&s, "unsure", (-0.2, 0.2));
+    attest(&s, "unvaried", (0.0, 0.0));
+    attest(&s, "slight", (0.03, 0.05));
+    let waste = answer(&s, "", WASTE);
+    assert_has!(waste, "futile brings no benefit that matters. It cost ", "8 test cases");
+    assert_eq!(waste.lines().count(), 1, "{waste}");
+}
+
+/// Neither skill changes the minutes, but the trial of `unsure` is too small to show that.
+#[test]
+fn a_used_skill_does_nothing_only_if_a_trial_rules_a_benefit_out() {
+    let story = |number: usize| {
+        let is_treated = number.is_multiple_of(2);
+        let offers = [offer("futile"), offer("unsure")];
+        let mut story = Story::new(number, 1.0, offers.into_iter().filter(|_| is_treated));
+        story.arm("t", &offer("futile"), 50.0, is_treated).outcome("minutes", 18 + number / 2 % 5);
+        if number < 24 {
+            story.arm("u", &offer("unsure"), 50.0, is_treated);
+        }
+        if is_treated {
+            story.load(0).load(1);
+        }
+        story
+    };
+    let s =
+        home_of((0..200).map(story), "outcomes: {minutes: lower}\ndollars_per_million_tokens: 10");
+    let waste = answer(&s, "", WASTE);
+    assert_has!(waste, "futile brings no benefit that matters. It cost $1.02.", "200 sessions");
+    assert!(!waste.contains("unsure"), "{waste}");
+    // That sessions are no shorter does not show that a skill is useless.
+    assert_has!(answer(&s, "--outcome duration", WASTE), "None.");
+    s.write("home/config.yaml", "outcomes: {minutes: lower}\nguards: {outcomes: {minutes: 0.01}}");
+    assert_has!(answer(&s, "", WASTE), "None.");
+}
+
+/// Git has judged 60 sessions of 20 days ago, of which only those of `web` were merged. Of 12 fresh
+/// ones it has found two merged, and a person has judged a third.
+#[test]
+fn values_from_git_count_only_once_they_have_settled() {
+    let story = |number: usize| {
+        let (squad, days_ago) = match number {
+            0..20 => ("data", 20.0),
+            20..60 => ("web", 20.0),
+            60..71 => ("new", 1.0),
+            _ => ("judged", 1.0),
+        };
+        let mut story = Story::new(number, days_ago, [offer("a")]);
+        story.label("squad", squad);
+        story
+    };
+    let s = home_of((0..72).map(story), "outcomes: {merged: higher}");
+    let outcome = |number: usize, key, value: bool| {
+        Outcome::parse(&format!("s{number}").parse().unwrap(), key, &value.to_string()).unwrap()
+    };
+    let mut outcomes =
+        Vec::from_iter((0..62).map(|number| outcome(number, "merged", number >= 20)));
+    outcomes.push(outcome(20, "reverted", true));
+    let log = Log::open(&s.root.join("home")).unwrap();
+    log.outcomes().record_from_git(&GitOutcomes { outcomes, current_at: Time::now() }).unwrap();
+    s.sh("lockmount outcome s71 merged=true").ok();
+
+    let left_out = "merged of 2 sessions under 14 days old";
+    assert_has!(answer(&s, "", HELP), left_out, "reverted of 1 session under 28 days old");
+    assert_has!(
+        page(&s, "--by squad"),
+        "800 100% in 40 sessions",
+        "new 11 0% 220 –",
+        "20 100% in 1 session"
+    );
+    for command in ["lift a --outcome merged", "gaps --outcome merged", "suggestions"] {
+        assert_has!(s.sh(&format!("lockmount {command}")).err, left_out);
+    }
+    assert_eq!(s.json("lockmount lift a --outcome merged --json")[0]["without"]["sessions"], 61);
+    assert_has!(s.sh("lockmount gaps --outcome merged").ok(), "squad=data");
+
+    // If git was last read ten days ago, the older sessions were young then.
+    let db = rusqlite::Connection::open(s.root.join("home/access.db")).unwrap();
+    db.execute("UPDATE outcome SET recorded = ?1", [Time::now().days_before(10).0]).unwrap();
+    assert_has!(answer(&s, "", HELP), "merged of 62 sessions");
+}
+
+#[test]
+fn a_missing_file_is_a_fault() {
+    let s = Scratch::with(&["a"]);
+    s.sh("echo 'Run [it](scripts/check.sh).' >> skills/a/SKILL.md; lockmount add skills").ok();
+    assert_has!(answer(&s, "", "What is broken?"), "a: it names scripts/check.sh");
+}
+
+#[test]
+fn an_eval_of_the_current_version_shows_a_cause() {
+    let s = Scratch::with(&["a"]);
+    s.sh("lockmount add skills").ok();
+    attest(&s, "a", (0.2, 0.6));
     assert_has!(answer(&s, "", HELP), "a helps.", "40 points higher", "8 test cases on codex");
     s.sh("echo more >> skills/a/SKILL.md; lockmount add skills").ok();
     assert_has!(answer(&s, "", HELP), "Nothing shows yet");
@@ -290,6 +390,8 @@ fn a_rollout_is_news_while_it_runs_and_in_the_period_in_which_it_ends() {
         let mut story = Story::new(number, 0.0, [if is_treated { &tried } else { &usual }.clone()]);
         story.arm(&rollout.plan.id, &usual, 50.0, is_treated).run(0, "x.sh", is_treated.into());
         story.start.arms[0].digest = Some(tried.digest);
+        story.outcome("safety_flags", false);
+        story.seconds = if is_treated { 10.0 } else { 600.0 };
         story
     };
     enter(&s.root.join("home"), (0..60).map(story));
@@ -297,6 +399,14 @@ fn a_rollout_is_news_while_it_runs_and_in_the_period_in_which_it_ends() {
 
     s.sh("lockmount rollout step || :").ok();
     assert_has!(answer(&s, "", ROLLOUTS), "a r2 was rolled back.", "Reason: “", "30 of 30");
+    let page = page(&s, "");
+    assert_has!(
+        page,
+        "a r2 against r1 rolled back It was rolled back: “",
+        "“safety_flags” (lower is better)"
+    );
+    assert!(!page.contains("no clear difference"), "{page}");
+    assert_has!(answer(&s, "", HELP), "No skill is shown to help", "It was rolled back: “");
     assert_eq!(answer(&s, "--since 2999-01-01", ROLLOUTS), "Nothing.");
     assert_eq!(answer(&s, "", REVOKED), "Nothing.");
 }

@@ -7,13 +7,17 @@ use crate::assert_has;
 use crate::support::history::{Story, enter, offer, team};
 use crate::support::{Scratch, TESTS};
 
-/// Runs `script` on the report in a browser that has no network, and returns the script's value.
-fn browse(s: &Scratch, options: &str, script: &str) -> Value {
+/// Runs `script` on the report in a browser that has no network, and returns the script's value in
+/// each view that `options` name.
+fn browse(s: &Scratch, options: &str, script: &str) -> Vec<Value> {
     let command = format!("'{TESTS}/outside/browse' report.html {options} < '{script}'");
     let printed = s.sh_under(&["unshare", "-Urn"], &command).ok();
-    let mut result: Value = serde_json::from_str(&printed).unwrap();
-    assert_eq!(result["requests"], 1, "the page itself is the only request");
-    result["value"].take()
+    let results: Vec<Value> = serde_json::from_str(&printed).unwrap();
+    let value = |mut result: Value| {
+        assert_eq!(result["requests"], 1, "the page itself is the only request");
+        result["value"].take()
+    };
+    results.into_iter().map(value).collect()
 }
 
 /// Returns a home with a team's sessions, a rollout and a yank.
@@ -63,14 +67,16 @@ fn the_report_fits_the_screen_and_keeps_text_as_text() {
     let s = team_home();
     if let Ok(file) = std::env::var("LOCKMOUNT_SCREENSHOT") {
         s.sh("lockmount report -o report.html").ok();
-        browse(&s, &format!("--width 1040 --height 1090 --screenshot '{file}'"), "/dev/null");
+        browse(&s, &format!("1040,light --height 1090 --screenshot '{file}'"), "/dev/null");
     }
     add_hostile_text(&s);
     s.sh("lockmount report -o report.html --by squad,user,harness").ok();
 
-    for (width, scheme) in [(390, "light"), (390, "dark"), (1280, "light")] {
-        let options = format!("--width {width} --scheme {scheme}");
-        let page = browse(&s, &options, &format!("{TESTS}/outside/report.js"));
+    let views = [(390, "light"), (390, "dark"), (1280, "light")];
+    let options = views.map(|(width, scheme)| format!("{width},{scheme}"));
+    let pages = browse(&s, &options.join(" "), &format!("{TESTS}/outside/report.js"));
+    assert_eq!(pages.len(), views.len());
+    for (((width, scheme), options), page) in views.into_iter().zip(options).zip(pages) {
         assert_eq!(page["width"], width, "{options}");
         assert_eq!(page["overflowing"], json!([]), "{options}");
         assert!(page["smallestText"].as_f64().unwrap() >= 14.0, "{options}: {page}");

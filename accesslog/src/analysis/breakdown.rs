@@ -37,7 +37,7 @@ pub(crate) struct Totals<'a> {
     /// The tokens of their catalogs, preloads and loads.
     pub tokens: u64,
     /// The sessions that have the outcome.
-    judged: u64,
+    pub judged: u64,
     outcome_sum: f64,
 }
 

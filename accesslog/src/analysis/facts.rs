@@ -29,7 +29,9 @@ pub struct Facts {
     pub(crate) menus: Vec<Vec<MenuItem>>,
     /// The sessions, in the order of their row ids.
     pub(crate) sessions: Vec<SessionFacts>,
-    /// An index of the two, which is made when a trial is first asked about.
+    /// For each outcome that git gives, the latest start of a session whose value has settled.
+    pub(crate) settled_until: BTreeMap<String, Time>,
+    /// An index of the menus and the sessions, which is made when a trial is first asked about.
     pub(super) trials: OnceLock<Trials>,
 }
 
@@ -54,6 +56,9 @@ pub(crate) struct SessionFacts {
     pub usage: Vec<SlotUsage>,
     pub detail: Detail,
     pub outcomes: Vec<RecordedOutcome>,
+    /// The values from git that it is too young for. Only some values can be known so early, so they
+    /// would bias any figure.
+    pub unsettled: Vec<RecordedOutcome>,
     pub arms: Vec<TrialArm>,
 }
 
@@ -150,13 +155,26 @@ fn names(selector: Selector, name: &Lenient<SkillName>, origin: &Origin) -> bool
 }
 
 impl SessionFacts {
-    /// Returns the value of an outcome, unless the session lacks it. A duration is in seconds.
+    /// Returns the value of an outcome, unless the session lacks it or it has not settled. A duration
+    /// is in seconds.
     pub fn outcome(&self, key: &str) -> Option<f64> {
         match key {
             DURATION => self.ended.map(|ended| ended.ms_since(self.started) as f64 / 1e3),
             EXIT_CODE => self.exit_code.map(f64::from),
             _ => self.outcomes.iter().find(|known| known.key == key).map(|known| known.value),
         }
+    }
+
+    /// Does [`Self::outcome`], but also gives a value that has not settled. It is for the guards,
+    /// which allow for the values that have yet to arrive.
+    pub fn outcome_so_far(&self, key: &str) -> Option<f64> {
+        let unsettled = self.unsettled.iter().find(|known| known.key == key);
+        unsettled.map(|known| known.value).or_else(|| self.outcome(key))
+    }
+
+    /// Lists the outcomes that it has a value of, whether settled or not.
+    pub fn all_outcomes(&self) -> impl Iterator<Item = &RecordedOutcome> {
+        self.outcomes.iter().chain(&self.unsettled)
     }
 
     pub fn loaded_slots(&self) -> impl Iterator<Item = usize> {
@@ -251,7 +269,7 @@ impl Facts {
     /// Returns the keys of the outcomes that any session has, with the two that are built in.
     pub fn outcomes(&self) -> BTreeSet<&str> {
         let mut keys = BTreeSet::from([DURATION, EXIT_CODE]);
-        let recorded = self.sessions.iter().flat_map(|session| &session.outcomes);
+        let recorded = self.sessions.iter().flat_map(SessionFacts::all_outcomes);
         keys.extend(recorded.map(|outcome| outcome.key.as_str()));
         keys
     }

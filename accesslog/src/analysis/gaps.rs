@@ -237,8 +237,10 @@ pub fn frictions(facts: &Facts, outcome: &str, settings: &Settings, now: Time) -
     let Some(direction) = settings.direction(outcome) else { return Vec::new() };
     let thresholds = &settings.thresholds;
     let days = thresholds.gap_days;
+    // The latest days have no settled values from git, so the days before them are looked at.
+    let end = facts.settled_until.get(outcome).map_or(now, |settled| now.min(*settled));
     let recent: Vec<_> = facts
-        .since(now.days_before(days))
+        .since(end.days_before(days))
         .filter(|session| session.outcome(outcome).is_some())
         .collect();
     let mut values = recent.iter().filter_map(|session| session.outcome(outcome));

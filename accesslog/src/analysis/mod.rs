@@ -11,6 +11,7 @@ pub(crate) mod lift;
 pub(crate) mod recall;
 mod sequence;
 mod settings;
+mod settling;
 mod spelling;
 mod stats;
 mod suggest;

@@ -6,7 +6,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::outcome::{
-    COUNTED, DURATION, EXIT_CODE, FIXES, HOURS_TO_MERGE, KEPT, MERGED, REVERTED, SETTLING_DAYS, key,
+    COUNTED, DURATION, EXIT_CODE, FIXES, HOURS_TO_MERGE, KEPT, MERGED, REVERTED, SAFETY_FLAGS,
+    SETTLING_DAYS, key,
 };
 
 /// The settings of analysis.
@@ -37,13 +38,15 @@ pub enum Direction {
 
 impl Settings {
     /// Returns which way an outcome is better, if that is known. The outcomes that lockmount records
-    /// or derives itself need no setting.
+    /// or derives itself, and the safety flags, need no setting.
     pub fn direction(&self, outcome: &str) -> Option<Direction> {
         match self.directions.iter().find(|(name, _)| key(name) == outcome) {
             Some((_, direction)) => Some(*direction),
             None => match outcome {
                 MERGED | KEPT => Some(Direction::Higher),
-                DURATION | EXIT_CODE | HOURS_TO_MERGE | REVERTED | FIXES => Some(Direction::Lower),
+                DURATION | EXIT_CODE | HOURS_TO_MERGE | REVERTED | FIXES | SAFETY_FLAGS => {
+                    Some(Direction::Lower)
+                }
                 _ => COUNTED.contains(&outcome).then_some(Direction::Lower),
             },
         }

@@ -308,6 +308,7 @@ impl Reading {
                 usage: summary.usage,
                 detail: summary.detail,
                 outcomes: Vec::new(),
+                unsettled: Vec::new(),
                 arms: Vec::new(),
             });
             Ok(())
@@ -370,9 +371,16 @@ impl Reading {
     }
 
     fn add_outcomes_and_arms(&mut self, db: &Connection) -> rusqlite::Result<()> {
-        sql::for_each_row(db, "SELECT session, key, value, is_boolean FROM outcome", [], |row| {
-            if let Some(session) = session_of(&mut self.facts, &row)? {
-                session.outcomes.push(row.parse()?);
+        // A reading of git that changes nothing leaves no trace, but it settles little either.
+        let query = "SELECT coalesce(max(recorded), 0) FROM outcome WHERE from_git";
+        let git_read_at = Time(db.query_row(query, [], |row| row.get(0))?).min(Time::now());
+        let query = "SELECT session, key, value, is_boolean, from_git FROM outcome";
+        sql::for_each_row(db, query, [], |row| {
+            let Some(index) = index_of(&self.facts, &row)? else { return Ok(()) };
+            if row.get("from_git")? {
+                self.facts.add_from_git(index, row.parse()?, git_read_at);
+            } else {
+                self.facts.sessions[index].outcomes.push(row.parse()?);
             }
             Ok(())
         })?;
@@ -390,7 +398,11 @@ fn session_of<'a>(
     facts: &'a mut Facts,
     row: &NamedRow,
 ) -> rusqlite::Result<Option<&'a mut SessionFacts>> {
+    Ok(index_of(facts, row)?.map(|index| &mut facts.sessions[index]))
+}
+
+/// Returns the index among the facts of the session that a row belongs to.
+fn index_of(facts: &Facts, row: &NamedRow) -> rusqlite::Result<Option<usize>> {
     let id: i64 = row.get("session")?;
-    let index = facts.sessions.binary_search_by_key(&id, |session| session.id);
-    Ok(index.ok().map(|index| &mut facts.sessions[index]))
+    Ok(facts.sessions.binary_search_by_key(&id, |session| session.id).ok())
 }

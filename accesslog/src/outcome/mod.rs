@@ -37,6 +37,15 @@ pub const FIXES: &str = "fixes";
 /// than this, and the other outcomes from git among those younger than twice this.
 pub const SETTLING_DAYS: u32 = 14;
 
+/// Returns how many days old a session must be before its value of an outcome from git counts.
+/// `packaging/sql/effects.sql` has the same rule.
+pub fn days_to_settle(key: &str) -> u32 {
+    if key == MERGED { SETTLING_DAYS } else { 2 * SETTLING_DAYS }
+}
+
+/// The key by which other tools report a session's safety flags, as a count or as true.
+pub const SAFETY_FLAGS: &str = "safety_flags";
+
 /// The key of the number of a session's tool calls that failed.
 pub const TOOL_ERRORS: &str = "tool_errors";
 

@@ -54,6 +54,11 @@ impl LineChange {
         Self(self.0.wrapping_neg())
     }
 
+    /// Returns whether it adds its line, and does not remove it.
+    pub fn is_addition(self) -> bool {
+        self.0 > 0
+    }
+
     /// Returns the hash, which is negative for a removal.
     pub fn number(self) -> i64 {
         self.0

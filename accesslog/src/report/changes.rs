@@ -7,6 +7,7 @@ use lockmount_skill::text::excerpt;
 use super::words::{count, list, name};
 use super::{Statement, Tone};
 use crate::Time;
+use crate::analysis::findings::Finding;
 
 /// The most characters of a reason that are quoted.
 const MAX_REASON_CHARS: usize = 240;
@@ -17,6 +18,8 @@ const MAX_VERSIONS: usize = 3;
 /// A rollout that runs, or that ended in the report's period.
 #[derive(Clone, Debug)]
 pub struct RolloutNews {
+    /// Its id, which is also that of its trial.
+    pub id: String,
     /// The skill's name.
     pub skill: String,
     /// The label of the version that is rolled out.
@@ -100,6 +103,32 @@ pub struct Revocation {
 fn quoted(reason: &str) -> Option<String> {
     let reason = excerpt(reason, MAX_REASON_CHARS);
     (!reason.is_empty()).then(|| format!("“{reason}”"))
+}
+
+/// How a rollout went wrong. It matters more than what its trial shows of any one outcome.
+pub(super) struct Setback {
+    /// What happened, in a few words.
+    pub label: &'static str,
+    pub tone: Tone,
+    /// What happened, and why.
+    pub sentence: String,
+}
+
+/// Returns the setback of the rollout that a finding comes from, if it had one.
+pub(super) fn setback_of(finding: &Finding, rollouts: &[RolloutNews]) -> Option<Setback> {
+    let trial = finding.trial()?;
+    let rollout = rollouts.iter().find(|rollout| rollout.id == trial)?;
+    let (verb, label, tone, reason) = match (rollout.stage, &rollout.outlook) {
+        (RolloutStage::RolledBack, _) => ("was", "rolled back", Tone::Bad, &rollout.reason),
+        (RolloutStage::Aborted, _) => ("was", "stopped", Tone::Warning, &rollout.reason),
+        (_, Some(Outlook::RollBack(reason))) => ("is", "due to be rolled back", Tone::Bad, reason),
+        _ => return None,
+    };
+    let sentence = match quoted(reason) {
+        Some(reason) => format!("It {verb} {label}: {reason}."),
+        None => format!("It {verb} {label}."),
+    };
+    Some(Setback { label, tone, sentence })
 }
 
 impl RolloutNews {

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::changes::setback_of;
 use super::words::{count, name, percent, rounded, whole};
-use super::{Names, Tone};
+use super::{Names, RolloutNews, Tone};
 use crate::analysis::findings::{Finding, Source, Verdict};
 use crate::analysis::{Comparison, Estimate, Method};
 use crate::outcome::DURATION;
@@ -177,8 +178,9 @@ struct RangeBar {
     high: u8,
 }
 
-/// Returns a row for each finding, the clear ones first. The pictures of one measure share a scale.
-pub(super) fn rows(findings: &[Finding], names: &Names) -> Vec<Row> {
+/// Returns a row for each finding, first those of rollouts that went wrong and then the clear ones.
+/// The pictures of one measure share a scale.
+pub(super) fn rows(findings: &[Finding], names: &Names, rollouts: &[RolloutNews]) -> Vec<Row> {
     let mut reach_by_measure = HashMap::<String, f64>::new();
     for finding in findings {
         let Some(Estimate { low, high, .. }) = finding.estimate else { continue };
@@ -186,7 +188,8 @@ pub(super) fn rows(findings: &[Finding], names: &Names) -> Vec<Row> {
         *reach = reach.max(low.abs()).max(high.abs());
     }
     let mut findings = Vec::from_iter(findings);
-    findings.sort_by_key(|finding| finding.verdict);
+    findings
+        .sort_by_cached_key(|finding| (setback_of(finding, rollouts).is_none(), finding.verdict));
     let row = |finding: &Finding| {
         let range = finding.estimate.map(|Estimate { difference, low, high }| {
             let reach = reach_by_measure[&measure(finding)];
@@ -198,9 +201,16 @@ pub(super) fn rows(findings: &[Finding], names: &Names) -> Vec<Row> {
             Some((tried, usual)) => format!("{skill} {} against {}", name(tried), name(usual)),
             None => skill,
         };
-        let (verdict, tone) = verdict_in_words(finding);
+        let mut size = size_in_words(finding);
+        let (verdict, tone) = match setback_of(finding, rollouts) {
+            Some(setback) => {
+                size = format!("{} {size}", setback.sentence);
+                (setback.label, setback.tone)
+            }
+            None => verdict_in_words(finding),
+        };
         let source = source_in_words(finding);
-        Row { subject, verdict, tone, size: size_in_words(finding), source, range }
+        Row { subject, verdict, tone, size, source, range }
     };
     findings.into_iter().map(row).collect()
 }

@@ -27,7 +27,24 @@ pub(super) struct Table {
 struct Row {
     name: String,
     people: Option<String>,
-    cells: [String; 4],
+    cells: [Cell; 4],
+}
+
+#[derive(Serialize)]
+struct Cell {
+    figure: String,
+    /// How many sessions a rate or a mean rests on.
+    basis: Option<String>,
+}
+
+impl Cell {
+    fn plain(figure: impl Into<String>) -> Self {
+        Self { figure: figure.into(), basis: None }
+    }
+
+    fn resting_on(sessions: u64, figure: String) -> Self {
+        Self { figure, basis: Some(format!("in {}", count(sessions, "session"))) }
+    }
 }
 
 /// Returns a table for each grouping. Its last column has the mean of `outcome`.
@@ -38,7 +55,7 @@ pub(super) fn tables(
     outcome: &str,
     price: Price,
 ) -> Vec<Table> {
-    let mut values = facts.sessions.iter().filter_map(|session| session.outcome(outcome));
+    let mut values = facts.sessions.iter().filter_map(|session| session.outcome_so_far(outcome));
     let is_count = outcome == DURATION || COUNTED.contains(&outcome);
     let is_share = !is_count && values.all(|value| value == 0.0 || value == 1.0);
     let outcome_heading = match outcome {
@@ -46,17 +63,22 @@ pub(super) fn tables(
         _ if is_share => format!("“{}” rate", name(outcome)),
         _ => format!("Average “{}”", name(outcome)),
     };
-    let row = |name: String, totals: &Totals| Row {
-        name,
-        people: (!totals.people.is_empty()).then(|| people(totals)),
-        cells: [
-            whole(totals.sessions),
-            totals.use_rate().map_or("unknown".into(), percent),
-            price.figure(totals.tokens),
-            totals
-                .outcome_mean()
-                .map_or(NO_FIGURE.into(), if is_share { percent } else { rounded }),
-        ],
+    let row = |name: String, totals: &Totals| {
+        let using = match totals.use_rate().map(percent) {
+            None => Cell::plain("unknown"),
+            Some(rate) if totals.observed == totals.sessions => Cell::plain(rate),
+            Some(rate) => Cell::resting_on(totals.observed, rate),
+        };
+        let mean = match totals.outcome_mean().map(if is_share { percent } else { rounded }) {
+            None => Cell::plain(NO_FIGURE),
+            Some(mean) => Cell::resting_on(totals.judged, mean),
+        };
+        let cost = Cell::plain(price.figure(totals.tokens));
+        Row {
+            name,
+            people: (!totals.people.is_empty()).then(|| people(totals)),
+            cells: [Cell::plain(whole(totals.sessions)), using, cost, mean],
+        }
     };
 
     let mut tables = Vec::new();

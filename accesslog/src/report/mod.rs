@@ -23,6 +23,7 @@ pub use self::changes::{Outlook, Revocation, RolloutNews, RolloutStage};
 pub use self::summary::Answer;
 use self::words::Price;
 use crate::analysis::breakdown::Breakdowns;
+use crate::analysis::facts::SessionFacts;
 use crate::analysis::findings::{self, Finding};
 use crate::analysis::{By, EvalLift, Facts, Settings, Suggestion, Use, uses};
 use crate::outcome::{COUNTED, DURATION};
@@ -149,9 +150,14 @@ impl HtmlReport<'_> {
         let rollouts = Vec::from_iter(self.rollouts.iter().map(RolloutNews::statement));
         let revocations = Vec::from_iter(self.revocations.iter().map(Revocation::statement));
 
-        let mut recorded = facts.sessions.iter().flat_map(|session| &session.outcomes);
+        let mut recorded = facts.sessions.iter().flat_map(SessionFacts::all_outcomes);
         let has_outcomes = recorded.any(|outcome| !COUNTED.contains(&outcome.key.as_str()));
-        let mut summary = vec![summary::help(&effects, &skills, &names, has_outcomes)];
+        let unsettled = (facts.unsettled_in_words(outcomes, None))
+            .map(|values| format!("Left out, since git has not settled them yet: {values}."));
+        let mut help = summary::help(&effects, &skills, &names, self.rollouts, has_outcomes);
+        help.statements
+            .extend(unsettled.iter().map(|words| Statement::new(Tone::Plain, "", words)));
+        let mut summary = vec![help];
         if !skills.is_empty() {
             summary.push(summary::waste(&skills, &total, price));
             summary.push(summary::cost(&skills, &total, price));
@@ -173,8 +179,9 @@ impl HtmlReport<'_> {
             "summary": summary,
             "max_statements": summary::MAX_STATEMENTS,
             "outcomes": Vec::from_iter(directions),
-            "effects": evidence::rows(&effects, &names),
-            "associations": evidence::rows(&associations, &names),
+            "unsettled": unsettled,
+            "effects": evidence::rows(&effects, &names, self.rollouts),
+            "associations": evidence::rows(&associations, &names, &[]),
             "skills": skills::rows(facts, &skills, self.descriptions, settings),
             "groups": groups::tables(facts, &breakdowns, self.groupings, main_outcome, price),
             "timeline": groups::timeline(facts, &breakdowns),

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::words::{NO_FIGURE, Price, count, name, percent, whole};
 use super::{Names, Tone};
-use crate::analysis::findings::{Finding, Verdict};
+use crate::analysis::findings::{Finding, Verdict, ruling_out_benefit};
 use crate::analysis::{By, Facts, Settings, Use, used_origins, uses};
 
 /// The most versions of one skill that get a row.
@@ -37,6 +37,8 @@ pub(super) struct Skill<'a> {
     pub origin: &'a Origin,
     pub figures: &'a Use,
     pub standing: Standing,
+    /// The trial or eval that rules out any benefit that matters, if one does.
+    pub futility: Option<&'a Finding<'a>>,
     /// The clear verdicts of the trials and evals that compare having it with not having it.
     verdicts: Vec<Verdict>,
 }
@@ -49,7 +51,7 @@ pub(super) fn tokens(figures: &Use) -> u64 {
 pub(super) fn describe<'a>(
     facts: &Facts,
     rows: &'a [Use],
-    effects: &[Finding],
+    effects: &'a [Finding<'a>],
     names: &Names,
     settings: &Settings,
 ) -> Vec<Skill<'a>> {
@@ -64,6 +66,12 @@ pub(super) fn describe<'a>(
             used.insert(finding.origin);
         }
     }
+    let mut findings = HashMap::<&Origin, Vec<&Finding>>::new();
+    for finding in effects {
+        findings.entry(finding.origin).or_default().push(finding);
+    }
+    let current_versions: HashMap<Origin, String> =
+        facts.skills().into_iter().map(|skill| (skill.origin, skill.label)).collect();
     let enough = settings.thresholds.never_loaded_sessions.max(1);
     let mut skills = Vec::new();
     for figures in rows {
@@ -81,7 +89,9 @@ pub(super) fn describe<'a>(
         };
         let verdicts = verdicts.get(origin).cloned().unwrap_or_default();
         let name = names.of(skill.as_str(), origin);
-        skills.push(Skill { name, origin, figures, standing, verdicts });
+        let futility = (findings.get(origin).zip(current_versions.get(origin)))
+            .and_then(|(findings, version)| ruling_out_benefit(findings, version, settings));
+        skills.push(Skill { name, origin, figures, standing, futility, verdicts });
     }
     skills.sort_by_key(|skill| Reverse(tokens(skill.figures)));
     skills
@@ -171,6 +181,7 @@ fn tags(skill: &Skill) -> Vec<Tag> {
     let all = [
         (skill.verdicts.contains(&Verdict::Better), "helps", Tone::Good),
         (skill.verdicts.contains(&Verdict::Worse), "does harm", Tone::Bad),
+        (skill.futility.is_some(), "no benefit that matters", Tone::Warning),
         (skill.standing == Standing::Unused, "never used", Tone::Warning),
         (skill.standing == Standing::UnusedWhereSeen, "no use seen", Tone::Plain),
     ];

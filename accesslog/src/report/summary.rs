@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::changes::setback_of;
 use super::evidence::{basis_in_words, size_in_words};
 use super::skills::{Skill, Standing, tokens};
 use super::words::{Price, count, list, name, percent, whole};
-use super::{Names, Statement, Tone};
+use super::{Names, RolloutNews, Statement, Tone};
 use crate::analysis::breakdown::Totals;
 use crate::analysis::findings::{Finding, Verdict};
 use crate::analysis::{Suggestion, SuggestionKind};
@@ -42,6 +43,7 @@ pub(super) fn help(
     effects: &[Finding],
     skills: &[Skill],
     names: &Names,
+    rollouts: &[RolloutNews],
     has_outcomes: bool,
 ) -> Answer {
     let mut by_subject = BTreeMap::<_, Vec<&Finding>>::new();
@@ -52,7 +54,7 @@ pub(super) fn help(
     let mut subjects = Vec::from_iter(by_subject.into_values());
     subjects.sort_by(|left, right| rank(right[0]).total_cmp(&rank(left[0])));
     let (good, others): (Vec<_>, Vec<_>) = (subjects.iter())
-        .map(|findings| effect(findings, names))
+        .map(|findings| effect(findings, names, rollouts))
         .partition(|statement| statement.tone == Tone::Good);
     let (bad, undirected): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|statement| statement.tone != Tone::Plain);
@@ -82,7 +84,7 @@ fn rank(finding: &Finding) -> f64 {
 }
 
 /// Words the clear findings about one skill, or about one pair of its versions.
-fn effect(findings: &[&Finding], names: &Names) -> Statement {
+fn effect(findings: &[&Finding], names: &Names, rollouts: &[RolloutNews]) -> Statement {
     let first_with = |verdict| findings.iter().copied().find(|finding| finding.verdict == verdict);
     let better = first_with(Verdict::Better);
     let worse = first_with(Verdict::Worse);
@@ -108,7 +110,12 @@ fn effect(findings: &[&Finding], names: &Names) -> Statement {
         quoted.push(first);
     }
     let sentences = quoted.iter().flat_map(|found| [size_in_words(found), basis_in_words(found)]);
-    let statement = Statement::new(tone, lead, Vec::from_iter(sentences).join(" "));
+    let mut statement = Statement::new(tone, lead, Vec::from_iter(sentences).join(" "));
+    // A version whose script fails may well make sessions shorter, and that is no good news.
+    if let Some(setback) = findings.iter().find_map(|finding| setback_of(finding, rollouts)) {
+        statement.tone = setback.tone;
+        statement.detail += &format!(" {}", setback.sentence);
+    }
     if is_undirected {
         return statement.with_next_step(
             "Say which way is better in config.yaml, as in `outcomes: {stars: higher}`.",
@@ -144,7 +151,7 @@ fn no_help_shown(effects: &[Finding], has_outcomes: bool) -> Statement {
     statement.with_next_step("Record how the work turned out with `lockmount outcome --from-git`.")
 }
 
-/// Says which skills cost tokens and were never used.
+/// Says which skills cost tokens, and were never used or are shown not to help.
 pub(super) fn waste(skills: &[Skill], total: &Totals, price: Price) -> Answer {
     let with_standing = |standing| {
         let costly = skills.iter().filter(|skill| tokens(skill.figures) > 0);
@@ -167,6 +174,9 @@ pub(super) fn waste(skills: &[Skill], total: &Totals, price: Price) -> Answer {
             "Take what nobody needs out of its set, or give it `activation: name-only`.",
         ));
     }
+    let used = skills.iter().filter(|skill| skill.standing != Standing::Unused);
+    let futile = used.filter_map(|skill| futility(skill, price));
+    statements.extend(first_few(futile.collect(), "such skill"));
     let unseen = with_standing(Standing::UnusedWhereSeen);
     if !unseen.is_empty() {
         let lead = format!("No use of {} was seen.", named(&unseen));
@@ -177,7 +187,7 @@ pub(super) fn waste(skills: &[Skill], total: &Totals, price: Price) -> Answer {
         let unknown =
             skills.iter().filter(|skill| skill.standing == Standing::Unknown).count() as u64;
         statements.push(if unknown == 0 {
-            Statement::new(Tone::Plain, "None.", "Every skill that costs tokens was used.")
+            Statement::new(Tone::Plain, "None.", "Every skill that costs tokens was used, and no trial or eval rules out that it helps.")
         } else {
             let detail = format!(
                 "For {}, too few sessions could have shown any use.",
@@ -187,6 +197,21 @@ pub(super) fn waste(skills: &[Skill], total: &Totals, price: Price) -> Answer {
         });
     }
     Answer { question: "Which cost tokens and do nothing?", statements }
+}
+
+/// Says what a skill costs for nothing, if a trial or an eval shows that it does.
+fn futility(skill: &Skill, price: Price) -> Option<Statement> {
+    let cost = tokens(skill.figures);
+    let finding = skill.futility.filter(|_| cost > 0)?;
+    let lead = format!("{} brings no benefit that matters.", skill.name);
+    let detail = format!(
+        "It cost {}. {} {}",
+        price.phrase(cost),
+        size_in_words(finding),
+        basis_in_words(finding)
+    );
+    let statement = Statement::new(Tone::Warning, lead, detail);
+    Some(statement.with_next_step("Rewrite it, or take it out of its set."))
 }
 
 /// Says what all the skills cost, and which one costs most.
@@ -226,7 +251,7 @@ pub(super) fn news(
 /// Names the skills with a fault that should not wait, if there are any.
 pub(super) fn faults(suggestions: &[Suggestion]) -> Option<Answer> {
     // The kinds are in order of urgency.
-    let urgent = suggestions.iter().filter(|advice| advice.kind <= SuggestionKind::FixScript);
+    let urgent = suggestions.iter().filter(|advice| advice.kind <= SuggestionKind::FixReference);
     let statement = |advice: &Suggestion| {
         let lead = format!("{}:", name(&advice.subject));
         Statement::new(Tone::Bad, lead, format!("{}.", advice.evidence))

@@ -3,7 +3,7 @@
 use lockmount_accesslog::analysis::{
     Direction, Facts, Filter, Guard, Settings, Stage, Step, Verdict, guards,
 };
-use lockmount_accesslog::{Offer, Time};
+use lockmount_accesslog::{GitOutcomes, Offer, Outcome, Time};
 use serde_json::json;
 
 use crate::history::{Story, enter, offer};
@@ -162,6 +162,24 @@ fn an_outcome_that_one_arm_lacks_more_often_is_left_to_a_person() {
     let guard = &judge(&facts, 50.0, false, &guarding("merged", Direction::Higher))[4];
     assert_eq!(guard.verdict, Verdict::NoData);
     assert_eq!((guard.treated.missing, guard.control.missing), (40, 0));
+}
+
+#[test]
+fn a_guard_sees_the_values_from_git_that_have_not_settled() {
+    let story = |number: usize| {
+        let mut story = Story::new(number, 1.0, [offer("a")]);
+        story.arm("t", &offer("a"), 50.0, number.is_multiple_of(2));
+        story
+    };
+    let reverted =
+        |number| Outcome::parse(&story(number).start.session, "reverted", "true").unwrap();
+    let derived = GitOutcomes { outcomes: [0, 2, 4].map(reverted).into(), current_at: Time::now() };
+    let home = tempfile::tempdir().unwrap();
+    let log = enter(home.path(), (0..8).map(story));
+    log.outcomes().record_from_git(&derived).unwrap();
+    let facts = log.summaries().all_facts(&Filter::default()).unwrap();
+    let guard = &judge(&facts, 50.0, false, &guarding("reverted", Direction::Lower))[4];
+    assert_eq!((guard.treated.sessions, guard.treated.pending), (3, 1));
 }
 
 #[test]

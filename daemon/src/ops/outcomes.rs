@@ -123,6 +123,18 @@ pub(super) fn known_outcome(typed: &str, facts: &Facts) -> Result<String> {
     Err(Error::not_found(format!("none of these sessions has the outcome `{key}`")).with_hint(hint))
 }
 
+/// Says how many values of the outcomes with these `keys` are left out because they have not settled.
+pub(super) fn tell_of_unsettled(
+    cx: &Context,
+    facts: &Facts,
+    keys: &[String],
+    skill: Option<&Origin>,
+) {
+    if let Some(values) = facts.unsettled_in_words(keys, skill) {
+        cx.notices.note(format_args!("left out what git has not settled yet: {values}"));
+    }
+}
+
 /// Which skill to judge, and by what.
 #[derive(Clone, Debug)]
 pub struct Lift {
@@ -210,6 +222,7 @@ fn estimates(cx: &Context, request: &Lift, outcome: &str) -> Result<Estimates> {
     if let Some(baseline) = baseline {
         uses::offered(&format!("{origin}@{baseline}"), &facts)?;
     }
+    tell_of_unsettled(cx, &facts, std::slice::from_ref(&outcome), Some(origin));
     Ok(Estimates {
         skill: asked.skill.into(),
         origin: origin.clone(),

@@ -4,6 +4,7 @@
 //! is divided evenly between all the comparisons (Bonferroni's method). That holds however they
 //! depend on each other, as those do that share sessions.
 
+mod futility;
 #[cfg(test)]
 mod simulation;
 
@@ -13,10 +14,11 @@ use std::collections::BTreeMap;
 use lockmount_skill::Origin;
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
+pub(crate) use self::futility::ruling_out_benefit;
 use super::index::Offers;
 use super::lift::{ERROR, association, offer_effects};
 use super::{Comparison, Direction, Estimate, Facts, Settings, Use};
-use crate::outcome::{self, COUNTED, DURATION, MERGED};
+use crate::outcome::{self, COUNTED, DURATION, MERGED, SAFETY_FLAGS};
 
 /// The most outcomes that are judged unasked, if nobody has said which way any is better.
 const MAX_UNDIRECTED_OUTCOMES: usize = 3;
@@ -107,6 +109,14 @@ impl<'a> Finding<'a> {
                 comparison.version.as_deref().zip(comparison.usual_version.as_deref())
             }
             Source::Eval(eval) => Some((&eval.version, eval.baseline.as_deref()?)),
+        }
+    }
+
+    /// Returns the id of the trial that it comes from, if it does.
+    pub fn trial(&self) -> Option<&str> {
+        match &self.source {
+            Source::Sessions { comparison, .. } => comparison.trial.as_deref(),
+            Source::Eval(_) => None,
         }
     }
 
@@ -209,7 +219,8 @@ pub(crate) fn associations<'a>(
 ///
 /// They are the recorded ones whose better direction is known, or else a few other recorded ones,
 /// or else the duration. `merged` comes first, then other true-or-false outcomes, and among equals
-/// the one that most sessions have.
+/// the one that most sessions have. One with no settled value follows those, and the safety flags are
+/// added last, since they say nothing of how the work turned out.
 pub fn usual_outcomes(facts: &Facts, settings: &Settings) -> Vec<String> {
     #[derive(Default)]
     struct Seen {
@@ -222,15 +233,27 @@ pub fn usual_outcomes(facts: &Facts, settings: &Settings) -> Vec<String> {
         seen.has_numbers |= outcome.value != 0.0 && outcome.value != 1.0;
         seen.sessions += 1;
     }
+    for outcome in facts.sessions.iter().flat_map(|session| &session.unsettled) {
+        seen.entry(&outcome.key).or_default();
+    }
+    let safety_flags = seen.remove(SAFETY_FLAGS).map(|_| SAFETY_FLAGS);
     let mut keys: Vec<&str> = seen.keys().copied().collect();
     // Nearly every session has the hooks' counts, which say little of how the work turned out.
     let is_configured =
         |key: &str| settings.directions.keys().any(|name| outcome::key(name) == key);
     keys.retain(|key| !COUNTED.contains(key) || is_configured(key));
-    keys.sort_by_key(|key| (*key != MERGED, seen[key].has_numbers, Reverse(seen[key].sessions)));
+    keys.sort_by_key(|key| {
+        let Seen { has_numbers, sessions } = seen[key];
+        (sessions == 0, *key != MERGED, has_numbers, Reverse(sessions))
+    });
     let (directed, mut others): (Vec<_>, Vec<_>) =
         keys.into_iter().partition(|key| settings.direction(key).is_some());
     others.truncate(MAX_UNDIRECTED_OUTCOMES);
     let chosen = [directed, others].into_iter().find(|keys| !keys.is_empty());
-    chosen.unwrap_or_else(|| vec![DURATION]).into_iter().map(String::from).collect()
+    chosen
+        .unwrap_or_else(|| vec![DURATION])
+        .into_iter()
+        .chain(safety_flags)
+        .map(String::from)
+        .collect()
 }

@@ -7,10 +7,8 @@ use crate::analysis::facts::{MenuItem, SessionFacts, TrialArm};
 use crate::analysis::sequence::{Draw, upper_bound};
 use crate::analysis::usage::{RunCounts, SlotUsage};
 use crate::analysis::{Direction, Facts, Settings};
+use crate::outcome::SAFETY_FLAGS;
 use crate::{Time, outcome};
-
-/// The outcome by which other tools report a session's safety flags, as a count or as true.
-const SAFETY_FLAGS: &str = "safety_flags";
 
 /// For how many days a running session is waited for. After that, it counts as it stands.
 const RUNNING_DAYS: u32 = 1;
@@ -131,7 +129,7 @@ impl Participant<'_> {
     /// Returns an outcome, which is waited for unless the session started before `overdue`.
     fn outcome(&self, key: &str, overdue: Time) -> Value {
         let is_final = self.session.ended.is_some() && key == outcome::EXIT_CODE;
-        match self.session.outcome(key).filter(|value| value.is_finite()) {
+        match self.session.outcome_so_far(key).filter(|value| value.is_finite()) {
             Some(value) => Value::Known(value),
             None if is_final || self.session.started < overdue => Value::Missing,
             None => Value::Pending,
@@ -265,7 +263,7 @@ pub(super) fn all(
         let value = |participant: &Participant| participant.outcome(&key, overdue);
         let is_boolean = participants
             .iter()
-            .flat_map(|own| &own.session.outcomes)
+            .flat_map(|own| own.session.all_outcomes())
             .any(|recorded| recorded.key == key && recorded.is_boolean);
         let unfit_margin = margins.of(&key).filter(|margin| is_boolean && *margin >= 1.0);
         let margin = margins.of(&key).filter(|_| unfit_margin.is_none());
@@ -277,7 +275,10 @@ pub(super) fn all(
                     margin / 100.0
                 )
             }),
-            is_ever_recorded: facts.sessions.iter().any(|session| session.outcome(&key).is_some()),
+            is_ever_recorded: facts
+                .sessions
+                .iter()
+                .any(|session| session.outcome_so_far(&key).is_some()),
             ..measure(&key, GuardKind::Outcome, margin, &value)
         }
     });

@@ -41,6 +41,7 @@ pub(super) fn rollouts(cx: &Context, store: &Store, filter: &Filter) -> Result<V
     let news = rollouts.into_iter().map(|rollout| RolloutNews {
         outlook: outlooks.remove(&rollout.plan.id),
         stage: stage_of(&rollout),
+        id: rollout.plan.id,
         skill: rollout.name,
         version: rollout.label,
         channel: rollout.plan.channel,

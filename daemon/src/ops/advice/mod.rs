@@ -7,13 +7,13 @@ mod patch;
 mod report;
 
 use lockmount_accesslog::analysis::{Filter, Suggestion};
-use lockmount_accesslog::{Log, Time};
+use lockmount_accesslog::{Log, Time, outcome};
 use serde::Serialize;
 
 use self::advisor::Advisor;
 pub use self::patch::Patch;
 pub use self::report::{Report, Reported, report};
-use super::outcomes::known_outcome;
+use super::outcomes::{known_outcome, tell_of_unsettled};
 use super::{log, webhooks};
 use crate::error::{Error, Result};
 use crate::home::Context;
@@ -57,8 +57,10 @@ pub fn suggestions(cx: &Context, filter: &Filter, pick: &Pick) -> Result<Advice>
     let log = log::open_for(cx, filter)?;
     let advisor = Advisor::new(cx)?;
     let settings = cx.home.analysis()?;
-    let all =
-        advisor.suggestions(&log.summaries().all_facts(filter)?, &settings, end_of(filter))?;
+    let facts = log.summaries().all_facts(filter)?;
+    let judged_by = Vec::from_iter(settings.directions.keys().map(|name| outcome::key(name)));
+    tell_of_unsettled(cx, &facts, &judged_by, None);
+    let all = advisor.suggestions(&facts, &settings, end_of(filter))?;
     let picked = pick.among(&log, all.clone())?;
     if is_whole_log(filter) {
         webhooks::announce_suggestions(cx, &undismissed(&log, all)?);
@@ -82,6 +84,7 @@ pub fn gaps(cx: &Context, filter: &Filter, friction: Option<&str>, pick: &Pick) 
         return Err(Error::invalid(format!("which way `{friction}` is better is not known"))
             .with_hint(hint));
     }
+    tell_of_unsettled(cx, &facts, friction.as_slice(), None);
     let all = advisor.gaps(&facts, friction.as_deref(), &settings, end_of(filter));
     let picked = pick.among(&log, all.clone())?;
     if is_whole_log(filter) && friction.is_none() {

@@ -19,7 +19,7 @@ use crate::error::{Error, Result, ResultExt};
 use crate::home::Context;
 use crate::notice::{Level, Notice};
 use crate::ops::log;
-use crate::ops::outcomes::known_outcome;
+use crate::ops::outcomes::{known_outcome, tell_of_unsettled};
 use crate::ops::uses::ensure_labels_exist;
 
 /// What a report is to be about.
@@ -57,6 +57,7 @@ pub fn report(cx: &Context, request: &Report) -> Result<Reported> {
     // A suggestion must not call a skill harmful where the report has put that down to chance.
     let settings = Settings { trials_together: facts.trial_count(), ..cx.home.analysis()? };
     let outcomes = outcomes(cx, &request.outcomes, &facts, &settings)?;
+    tell_of_unsettled(cx, &facts, &outcomes, None);
     let suggestions = undismissed(&log, advisor.suggestions(&facts, &settings, end_of(filter))?)?;
     let gaps = undismissed(&log, gaps(&advisor, &facts, &outcomes, &settings, filter))?;
     // This may give the sessions a label, which must not change the gaps above.

@@ -39,6 +39,8 @@ pub(super) struct Touch {
     /// The number by which the file is known.
     pub file: usize,
     pub difference: i64,
+    /// Whether the step put new lines in the same place.
+    pub is_rewrite: bool,
 }
 
 /// The part of a branch's history that some sessions can have a share in.
@@ -159,7 +161,9 @@ impl Mainline {
         Ok(())
     }
 
-    fn add_file(&mut self, step: usize, FileChanges { path, lines }: FileChanges) {
+    fn add_file(&mut self, step: usize, changes: FileChanges) {
+        let rewritten = changes.rewritten();
+        let FileChanges { path, lines, .. } = changes;
         let counts_as_fix = self.steps[step].is_fix && !is_busy(&path);
         let next_number = self.file_numbers.len();
         let file = *self.file_numbers.entry(path).or_insert(next_number);
@@ -168,7 +172,8 @@ impl Mainline {
         }
         for (line, difference) in lines.into_iter().filter(|(_, difference)| *difference != 0) {
             if let Some(touches) = self.touches.get_mut(&line) {
-                touches.push(Touch { step, file, difference });
+                let is_rewrite = rewritten.contains(&line);
+                touches.push(Touch { step, file, difference, is_rewrite });
             }
         }
     }
@@ -200,7 +205,7 @@ impl Mainline {
 }
 
 fn as_addition(change: LineChange) -> LineChange {
-    if change.number() < 0 { change.inverse() } else { change }
+    if change.is_addition() { change } else { change.inverse() }
 }
 
 /// Lists the ids in the sentences that `git revert` writes.

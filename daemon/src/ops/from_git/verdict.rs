@@ -2,6 +2,9 @@
 //!
 //! The work is the sample of the lines that the session changed. A line has been merged once the
 //! default branch has its commit, or has made the same change since.
+//!
+//! Anyone who rewrites the same code removes the same lines. So removals alone never show that work
+//! with new lines was merged or kept, and a rewrite never shows that a plain deletion was merged.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -43,8 +46,13 @@ impl Verdict {
     /// Judges a session. Returns `None` if a shallow clone lacks the history that this needs.
     pub fn of(work: &Work, mainline: &Mainline) -> Option<Self> {
         let first = first_possible_step(work, mainline)?;
-        let traced: Vec<Traced> =
-            work.commits.iter().map(|commit| trace(commit, mainline, first)).collect();
+        let mut lines = work.commits.iter().flat_map(|commit| commit.lines.iter().flatten());
+        let only_deletes = !lines.any(|line| line.is_addition());
+        let traced: Vec<Traced> = work
+            .commits
+            .iter()
+            .map(|commit| trace(commit, mainline, first, only_deletes))
+            .collect();
         if let Some(step) = merging_step(&traced) {
             return Some(Aftermath::new(&traced, mainline, step).verdict(work.started));
         }
@@ -116,33 +124,51 @@ fn first_possible_step(work: &Work, mainline: &Mainline) -> Option<usize> {
     (first > 0 || !mainline.is_cut_off).then_some(first)
 }
 
-fn trace<'a>(commit: &'a Commit, mainline: &Mainline, first: usize) -> Traced<'a> {
-    let arrival = |line: &LineChange| {
-        (*line, mainline.touches(*line, first).find(|touch| touch.difference > 0))
+/// Looks a commit up from the step `first` on. `only_deletes` is whether its session adds no line.
+fn trace<'a>(
+    commit: &'a Commit,
+    mainline: &Mainline,
+    first: usize,
+    only_deletes: bool,
+) -> Traced<'a> {
+    let step = mainline.step_of(&commit.id);
+    let is_same_change = |touch: &Touch| {
+        let is_other_work = only_deletes && touch.is_rewrite && step != Some(touch.step);
+        touch.difference > 0 && !is_other_work
     };
-    Traced {
-        commit,
-        step: mainline.step_of(&commit.id),
-        lines: commit.lines.iter().flatten().map(arrival).collect(),
-    }
+    let arrival = |line: &LineChange| (*line, mainline.touches(*line, first).find(is_same_change));
+    Traced { commit, step, lines: commit.lines.iter().flatten().map(arrival).collect() }
 }
 
-/// Returns the step with which the branch had more than half of the lines. If no lines are known, it
-/// is more than half of the commits.
+/// Returns the step with which the branch had more than half of the changed lines, and more than half
+/// of the added ones. If no lines are known, it is more than half of the commits.
 fn merging_step(traced: &[Traced]) -> Option<usize> {
-    let mut steps: Vec<Option<usize>> = Vec::new();
+    let mut of_all = Vec::new();
+    let mut of_additions = Vec::new();
     for commit in traced {
-        for (_, arrival) in &commit.lines {
-            steps.push(arrival.map(|touch| touch.step).into_iter().chain(commit.step).min());
+        for (line, arrival) in &commit.lines {
+            let step = arrival.map(|touch| touch.step).into_iter().chain(commit.step).min();
+            of_all.push(step);
+            if line.is_addition() {
+                of_additions.push(step);
+            }
         }
     }
-    if steps.is_empty() {
-        steps.extend(traced.iter().map(|commit| commit.step));
+    if of_all.is_empty() {
+        of_all.extend(traced.iter().map(|commit| commit.step));
     }
-    let half = steps.len() / 2;
-    let mut reached: Vec<usize> = steps.into_iter().flatten().collect();
+    let step = step_of_majority(&of_all)?;
+    if of_additions.is_empty() {
+        return Some(step);
+    }
+    Some(step.max(step_of_majority(&of_additions)?))
+}
+
+/// Returns the step by which more than half of some things had arrived, given the step of each.
+fn step_of_majority(arrivals: &[Option<usize>]) -> Option<usize> {
+    let mut reached: Vec<usize> = arrivals.iter().flatten().copied().collect();
     reached.sort_unstable();
-    reached.get(half).copied()
+    reached.get(arrivals.len() / 2).copied()
 }
 
 /// The days after a session's work was merged.
@@ -191,12 +217,16 @@ impl<'a> Aftermath<'a> {
         self.mainline.touches(line, arrival.step).take_while(|touch| touch.step < self.end)
     }
 
-    /// Returns whether more than half of the changes that arrived were still in place at the end.
+    /// Returns whether more than half of the changes that arrived were still in place at the end, and
+    /// more than half of the additions among them.
     fn was_kept(&self) -> bool {
         let holds = |(line, arrival): &(LineChange, Touch)| {
             self.life_of(*line, *arrival).map(|touch| touch.difference).sum::<i64>() > 0
         };
-        self.arrived().filter(holds).count() * 2 > self.arrived().count()
+        let additions = || self.arrived().filter(|(line, _)| line.is_addition());
+        let added = additions().count();
+        let keeps_additions = added == 0 || additions().filter(holds).count() * 2 > added;
+        keeps_additions && self.arrived().filter(holds).count() * 2 > self.arrived().count()
     }
 
     /// Returns whether a revert has named the commit, or has undone more than half of its lines.

@@ -3,7 +3,7 @@
 //! A line is known by its file and its text, and not by its place or its neighbours. So a change is
 //! recognised after a rebase or a squash, whatever else has happened to the file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead};
 
 use lockmount_accesslog::LineChange;
@@ -45,14 +45,33 @@ pub struct FileChanges {
     /// How many more copies of each line the file has afterwards, by that line's addition. A line that
     /// has only moved has zero.
     pub lines: HashMap<LineChange, i64>,
+    /// The lines of each run of adjacent changes, by their additions.
+    runs: Vec<Vec<LineChange>>,
 }
 
 impl FileChanges {
+    /// Returns the lines that changed right beside a new line. A removal among them is part of a
+    /// rewrite, and not a plain deletion.
+    pub fn rewritten(&self) -> HashSet<LineChange> {
+        let is_new = |line: &LineChange| self.lines[line] > 0;
+        self.runs.iter().filter(|run| run.iter().any(is_new)).flatten().copied().collect()
+    }
+
+    fn end_run(&mut self) {
+        if self.runs.last().is_some_and(|run| !run.is_empty()) {
+            self.runs.push(Vec::new());
+        }
+    }
+
     fn count(&mut self, text: &[u8], difference: i64) {
         // A blank line or a lone bracket is in too many changes to tell them apart.
         if text.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii()) {
             let line = LineChange::addition(&self.path, text.trim_ascii());
             *self.lines.entry(line).or_default() += difference;
+            match self.runs.last_mut() {
+                Some(run) => run.push(line),
+                None => self.runs.push(vec![line]),
+            }
         }
     }
 }
@@ -97,10 +116,12 @@ impl FilePatch {
             match line {
                 [b'+', text @ ..] => self.changes.count(text, 1),
                 [b'-', text @ ..] => self.changes.count(text, -1),
+                [b'@' | b' ', ..] => self.changes.end_run(),
                 _ => {}
             }
         } else if line.starts_with(b"@@") {
             self.is_in_hunks = true;
+            self.changes.end_run();
         } else if let Some(path) = line.strip_prefix(b"rename to ") {
             self.changes.path = without_quotes(path);
         } else if let Some(mode) = line.strip_prefix(b"old mode ") {

@@ -204,14 +204,21 @@ fn sample_lines(history: &History, made: &[Made]) -> Result<Vec<Vec<LineChange>>
 }
 
 /// Takes lines from each file in turn, so that a generated file does not crowd out the others. Within
-/// a file, the smallest hashes are a fair sample.
+/// a file, additions and removals take turns, so that a large deletion does not hide what replaces
+/// it. Among either, the smallest hashes are a fair sample.
 fn sample(files: impl Iterator<Item = Vec<LineChange>>) -> Vec<LineChange> {
     let hash = |line: &LineChange| line.number().unsigned_abs();
     let mut ranked = Vec::new();
     for mut lines in files {
         lines.sort_unstable_by_key(hash);
-        ranked.extend(lines.into_iter().take(SAMPLED_LINES).enumerate());
+        let (added, removed): (Vec<_>, Vec<_>) =
+            lines.into_iter().partition(|line| line.is_addition());
+        let mut in_turns = Vec::new();
+        for index in 0..SAMPLED_LINES {
+            in_turns.extend(added.get(index).into_iter().chain(removed.get(index)).copied());
+        }
+        ranked.extend(in_turns.into_iter().enumerate());
     }
-    ranked.sort_unstable_by_key(|(rank, line)| (*rank, hash(line)));
+    ranked.sort_unstable_by_key(|(rank, line)| (*rank, !line.is_addition(), hash(line)));
     ranked.into_iter().take(SAMPLED_LINES).map(|(_, line)| line).collect()
 }
