@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::attestation::{self, Attestation, Predicate};
-use crate::enter::{Effect, Entering, Entry, enter_all};
+use crate::enter::{Effect, Entering, Entry, enter};
 use crate::observed::Observed;
 use crate::roster::Signers;
 use crate::ruling::Basis;
@@ -38,6 +38,17 @@ pub fn take_in<R: Serialize>(
     store: &Store,
     arrivals: &[Arrival<R>],
     actor: &str,
+) -> Result<Vec<Version>> {
+    take_in_keeping_heads(store, arrivals, actor, &HashSet::new())
+}
+
+/// Does the same, but the arrivals at the positions in `behind` move no head. Each of those counts as
+/// the earliest head of its origin, unless it has been a head before.
+pub fn take_in_keeping_heads<R: Serialize>(
+    store: &Store,
+    arrivals: &[Arrival<R>],
+    actor: &str,
+    behind: &HashSet<usize>,
 ) -> Result<Vec<Version>> {
     let _lease = store.locks().lease()?;
     let key = store.keys.signing_key()?;
@@ -70,9 +81,14 @@ pub fn take_in<R: Serialize>(
         });
     }
     batch.commit(&blobs)?;
-    let how = Entering { actor, basis: Basis::Operator, effect: Effect::Head };
-    let entered = enter_all(store, &entries, &how)?;
-    Ok(entered.into_iter().map(|entered| entered.version).collect())
+    if entries.is_empty() {
+        return Ok(Vec::new());
+    }
+    let enter_one = |(position, entry): (usize, &Entry)| -> Result<Version> {
+        let effect = if behind.contains(&position) { Effect::EarlierHead } else { Effect::Head };
+        Ok(enter(store, entry, &Entering { actor, basis: Basis::Operator, effect })?.version)
+    };
+    store.registry.write(|| entries.iter().enumerate().map(enter_one).collect())
 }
 
 /// Returns the record of how a version came, once its signature is checked. A version that was only

@@ -34,6 +34,8 @@ pub(crate) struct Entering<'a> {
 pub(crate) enum Effect {
     /// It becomes the head.
     Head,
+    /// It counts as an earlier head, and the order of the others stays as it is.
+    EarlierHead,
     /// It becomes a version that a person has handed over, and no head moves.
     Given,
     /// It becomes what the user's own folder held last. Nobody has handed it over.
@@ -86,12 +88,14 @@ pub(crate) fn enter(store: &Store, entry: &Entry, how: &Entering) -> Result<Ente
     if let Some((folder, stamp)) = folder {
         registry.folders().remember(folder, stamp, digest)?;
     }
-    let is_new_head = how.effect == Effect::Head && !versions.was_head_of(digest, origin)?;
+    let is_new_head = matches!(how.effect, Effect::Head | Effect::EarlierHead)
+        && !versions.was_head_of(digest, origin)?;
     match how.effect {
         Effect::Head => {
             versions.claim_label(digest, origin)?;
             versions.make_head(digest, origin)?;
         }
+        Effect::EarlierHead => versions.make_earliest_head(digest, origin)?,
         Effect::Given => {}
         Effect::Snapshot => versions.mark_held(digest, origin)?,
     }

@@ -126,6 +126,9 @@ fn details(offer: &Offer) -> Vec<(&'static str, String)> {
             offer.licence.clone().unwrap_or_else(|| "none that is known".into()),
         ));
     }
+    if offer.outdated {
+        lines.push(("outdated", "its publisher has since changed or removed it".into()));
+    }
     if !offer.copies.is_empty() {
         lines.push(("copies", some_of(&offer.copies)));
     }

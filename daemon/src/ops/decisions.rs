@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::filter::Filter;
 use super::own_skills::{self, Holder, OwnSkills};
 use super::propagate::{self, Change, Propagation, Reach, propagate};
+use super::public_index::pack;
 use super::select::{Lookup, Subject};
 pub use super::supply::Replacement;
 use super::{remotes, supply};
@@ -109,7 +110,7 @@ pub fn decide(cx: &Context, request: &Decide) -> Result<Decisions> {
 
 /// Decides on versions that the home knows already.
 fn decide_on_known(cx: &Context, request: &Decide) -> Result<Decisions> {
-    let sets = sets::all_readable(cx)?;
+    let mut sets = sets::all_readable(cx)?;
     let is_revocation = request.state != State::Allowed;
     let Recorded { store, versions, has_all, lookup } =
         match record_with_retries(cx, request, &sets) {
@@ -120,6 +121,15 @@ fn decide_on_known(cx: &Context, request: &Decide) -> Result<Decisions> {
             }
             recorded => recorded?,
         };
+    if !is_revocation && !request.dry_run {
+        match pack::pin_allowed_updates(cx, &store) {
+            Ok(true) => sets = sets::all_readable(cx)?,
+            Ok(false) => {}
+            Err(error) => cx.notices.warn(format_args!(
+                "a pack's set may keep its earlier version until `lockmount import --update`: {error}"
+            )),
+        }
+    }
 
     let Propagation { reaches, mut is_complete } = match (request.dry_run, is_revocation) {
         (false, true) => propagate(cx, Change::Revoked(&versions, request.state))?,

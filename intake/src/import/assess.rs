@@ -8,7 +8,7 @@ use lockmount_store::{NewVersion, Store, Version, observed};
 use super::decision::{self, ImportDecision};
 use super::foreign::LockEntry;
 use super::stored::Stored;
-use super::{ImportOptions, Imported};
+use super::{ImportOptions, Imported, InPack};
 use crate::checks::{
     self, CheckId, Layout, LicenceDetector, Probed, Rivals, Sandboxed, Subject, Texts, Verdict,
     Vouched,
@@ -34,14 +34,14 @@ pub(super) struct Fetched<'a> {
     pub layout: &'a Layout<'a>,
     /// The entry of another tool's lock whose hash the files have matched.
     pub lock_entry: Option<&'a LockEntry>,
-    /// Whether it updates a pack.
-    pub updates_pack: bool,
+    /// Its past in the pack that has selected it.
+    pub in_pack: Option<&'a InPack>,
 }
 
 impl<'a> Fetched<'a> {
     /// Takes a skill that neither a lock nor a pack has named.
     pub fn new(skill: FetchedSkill, layout: &'a Layout<'a>) -> Self {
-        Self { skill, layout, lock_entry: None, updates_pack: false }
+        Self { skill, layout, lock_entry: None, in_pack: None }
     }
 }
 
@@ -51,6 +51,8 @@ pub(super) struct Assessed {
     pub arrival: Arrival<Intake>,
     /// What the operator is told.
     pub imported: Imported,
+    /// Whether its origin's head stays where it is.
+    pub keeps_head: bool,
 }
 
 /// The last allowed version of the skill that an import updates.
@@ -75,12 +77,14 @@ impl<'a> Assessor<'a> {
     /// Checks the skill that was at `position` in the list given to [`new`](Self::new), and decides
     /// its state.
     pub fn assess(&self, position: usize, fetched: Fetched) -> Result<Assessed> {
-        let Fetched { skill, layout, lock_entry, updates_pack } = fetched;
+        let Fetched { skill, layout, lock_entry, in_pack } = fetched;
         let tree = layout.tree();
         let mut version = NewVersion::of(&skill.bundle, &skill.origin);
         version.standing.is_imported = true;
         version.standing.is_provisional = true;
-        let previous = self.previous_version(&version)?;
+        // A pack's version that does not become the head is compared with the pack's own versions.
+        let behind = in_pack.filter(|pack| !self.stored.may_pack_move_head(&version, pack));
+        let previous = self.previous_version(&version, behind)?;
         let previous_files = previous.as_ref().map_or(&[][..], |previous| &previous.files);
         let changes = lockmount_store::diff::between(previous_files, &skill.bundle.files);
         let diff: String = changes.iter().map(ToString::to_string).collect();
@@ -113,6 +117,7 @@ impl<'a> Assessor<'a> {
         };
         let outcome = checks::run(&subject)?;
         let was_held = self.stored.was_held(&version.digest);
+        let updates_pack = in_pack.is_some_and(|pack| pack.is_update);
         let ImportDecision { state, reason } =
             decision::decide(&subject, &outcome, was_held, updates_pack);
         version.standing.state = state;
@@ -120,7 +125,7 @@ impl<'a> Assessor<'a> {
         let record = Intake::new(tree, &skill, outcome.checks, state, &reason);
         let imported = Imported {
             version: self.preview(&version),
-            change: self.stored.change(&version, &record, self.options.dry_run),
+            change: self.stored.change(&version, behind, &record, self.options.dry_run),
             intake: record.clone(),
             diff: previous.is_some().then_some(diff),
             updates: previous.map(|previous| previous.label),
@@ -131,7 +136,7 @@ impl<'a> Assessor<'a> {
             _ => None,
         };
         let arrival = Arrival { bundle, version, reason, record, former, observed };
-        Ok(Assessed { arrival, imported })
+        Ok(Assessed { arrival, imported, keeps_head: behind.is_some() })
     }
 
     /// Runs the skill if that is asked for, and no trusted index has done it. Otherwise what the same
@@ -173,13 +178,19 @@ impl<'a> Assessor<'a> {
         })
     }
 
-    /// Returns the last allowed version from the same origin, unless it has the same content.
-    fn previous_version(&self, new: &NewVersion) -> Result<Option<PreviousVersion>> {
+    /// Returns the last allowed version from the same origin, unless it has the same content. If a
+    /// pack brings the version in `behind` the head, only that pack's versions count.
+    fn previous_version(
+        &self,
+        new: &NewVersion,
+        behind: Option<&InPack>,
+    ) -> Result<Option<PreviousVersion>> {
         let last_allowed = self
             .stored
             .at(&new.origin)
             .iter()
             .filter(|stored| stored.is_allowed())
+            .filter(|stored| behind.is_none_or(|pack| pack.earlier_pins.contains(&stored.digest)))
             .max_by_key(|stored| stored.history.head_order);
         let Some(previous) = last_allowed.filter(|stored| stored.digest != new.digest) else {
             return Ok(None);

@@ -21,7 +21,7 @@ use serde::Serialize;
 use self::assess::{Assessed, Assessor, Fetched};
 pub use self::decision::NARROW_RULE_MISSED;
 pub use self::foreign::{installed_by_others, is_lock, read_lock};
-pub use self::selection::Selection;
+pub use self::selection::{InPack, Selection};
 pub use self::stored::Change;
 use self::stored::Stored;
 pub use self::survey::{Survey, Surveyed, commit_dates, survey};
@@ -123,9 +123,9 @@ pub fn import(
     for (selection, folder) in &chosen {
         let layout = &layouts[&selection.place.container];
         let lock_entry = selection.lock_entry.as_ref();
-        let updates_pack = selection.updates_pack;
+        let in_pack = selection.in_pack.as_ref();
         match layout.tree().read_skill(folder, MAX_SKILL_BYTES, &mut results.warnings) {
-            Ok(skill) => fetched.push(Fetched { skill, layout, lock_entry, updates_pack }),
+            Ok(skill) => fetched.push(Fetched { skill, layout, lock_entry, in_pack }),
             Err(note) => results.refused.push(note.to_string()),
         }
     }
@@ -153,15 +153,19 @@ fn check_and_store(
     let total = fetched.len();
     (options.progress)(0, total);
     let mut arrivals = Vec::new();
+    let mut behind = HashSet::new();
     let mut all = Vec::new();
     for (position, skill) in fetched.into_iter().enumerate() {
-        let Assessed { arrival, imported } = assessor.assess(position, skill)?;
+        let Assessed { arrival, imported, keeps_head } = assessor.assess(position, skill)?;
+        if keeps_head {
+            behind.insert(position);
+        }
         arrivals.push(arrival);
         all.push(imported);
         (options.progress)(position + 1, total);
     }
     if !options.dry_run && !arrivals.is_empty() {
-        let versions = arrival::take_in(store, &arrivals, options.actor)?;
+        let versions = arrival::take_in_keeping_heads(store, &arrivals, options.actor, &behind)?;
         for (imported, version) in all.iter_mut().zip(versions) {
             // Storing can also apply a revocation of the same skill under a former digest.
             let before =

@@ -20,19 +20,27 @@ pub struct Selection {
     pub(super) lock_entry: Option<LockEntry>,
     /// The digest that the skill at the place must have, if only that skill is selected.
     pub(super) digest: Option<Digest>,
-    /// Whether the skill updates a pack, and so waits for a person whatever the narrow rule says.
-    pub(super) updates_pack: bool,
+    /// What the pack that has the skill had before, if a pack has selected it.
+    pub(super) in_pack: Option<InPack>,
+}
+
+/// A skill's past in a pack.
+pub struct InPack {
+    /// Whether the skill updates the pack, and so waits for a person whatever the narrow rule says.
+    pub is_update: bool,
+    /// The digests that the pack has pinned for it before.
+    pub earlier_pins: Vec<Digest>,
 }
 
 impl Selection {
     /// Selects the skills called `names` at `place`, or all of them if there are no names.
     pub fn new(place: Place, names: Vec<String>) -> Self {
-        Self { place, names, lock_entry: None, digest: None, updates_pack: false }
+        Self { place, names, lock_entry: None, digest: None, in_pack: None }
     }
 
     /// Selects the skill whose folder is `place`, which is refused unless it has `digest`.
-    pub fn pinned(place: Place, digest: Digest, updates_pack: bool) -> Self {
-        Self { digest: Some(digest), updates_pack, ..Self::new(place, Vec::new()) }
+    pub fn pinned(place: Place, digest: Digest, in_pack: Option<InPack>) -> Self {
+        Self { digest: Some(digest), in_pack, ..Self::new(place, Vec::new()) }
     }
 
     /// Returns the folders of the selected skills in the place's `tree`.

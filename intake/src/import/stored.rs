@@ -6,6 +6,7 @@ use lockmount_skill::{Digest, Origin, SKILL_FILE, State};
 use lockmount_store::{NewVersion, Store, Version};
 use serde::Serialize;
 
+use super::InPack;
 use crate::checks::{CheckId, Layout, Verdict, Vouched};
 use crate::{Intake, Result};
 
@@ -88,13 +89,44 @@ impl<'a> Stored<'a> {
         versions.filter_map(|version| self.record_of_import(version)).find_map(holds_in)
     }
 
-    /// Compares `version` and its new `record` with the origin's head.
+    fn head(&self, origin: &Origin) -> Option<&Version> {
+        self.at(origin).iter().find(|stored| stored.history.is_head)
+    }
+
+    /// Returns whether a pack's `version` may become the head. Other sets follow the head, and a pack
+    /// may lag behind it. So a pack moves it only from one of its own pins, and only to new content.
+    pub fn may_pack_move_head(&self, version: &NewVersion, pack: &InPack) -> bool {
+        let Some(head) = self.head(&version.origin) else { return true };
+        head.digest == version.digest
+            || (pack.earlier_pins.contains(&head.digest)
+                && self.once_head(&version.origin, &version.digest).is_none())
+    }
+
+    /// Returns the version with `digest`, if that has ever been the head of `origin`.
+    fn once_head(&self, origin: &Origin, digest: &Digest) -> Option<&Version> {
+        let mut heads = self.at(origin).iter().filter(|stored| stored.history.head_order.is_some());
+        heads.find(|stored| stored.digest == *digest)
+    }
+
+    /// Compares `version` and its new `record` with the origin's head. If a pack brings it in `behind`
+    /// the head, it is compared with its own last import, or else with the pack's last pin.
     /// A dry run does not try the mirror, so that check is not compared if `is_dry_run`.
-    pub fn change(&self, version: &NewVersion, record: &Intake, is_dry_run: bool) -> Change {
-        let Some(head) = self.at(&version.origin).iter().find(|stored| stored.history.is_head)
-        else {
-            return Change::New;
+    pub fn change(
+        &self,
+        version: &NewVersion,
+        behind: Option<&InPack>,
+        record: &Intake,
+        is_dry_run: bool,
+    ) -> Change {
+        let NewVersion { origin, digest, .. } = version;
+        let head = match behind {
+            None => self.head(origin),
+            Some(pack) => {
+                let mut digests = [digest].into_iter().chain(pack.earlier_pins.iter().rev());
+                digests.find_map(|digest| self.once_head(origin, digest))
+            }
         };
+        let Some(head) = head else { return Change::New };
         if head.digest != version.digest {
             return Change::Changed;
         }

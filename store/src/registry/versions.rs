@@ -286,6 +286,17 @@ impl Versions<'_> {
         Ok(())
     }
 
+    /// Puts a digest before all heads of `origin`, unless it has a place among them.
+    pub fn make_earliest_head(self, digest: &Digest, origin: &Origin) -> Result<()> {
+        let mut update = self.db.prepare_cached(
+            "UPDATE sighting SET head_order = max(1, earliest - 1)
+             FROM (SELECT coalesce(min(head_order), 0) AS earliest FROM sighting WHERE origin = ?1)
+             WHERE origin = ?1 AND digest = ?2 AND head_order IS NULL",
+        )?;
+        update.execute(params![origin.as_str(), digest.to_string()])?;
+        Ok(())
+    }
+
     /// Records that a folder of `origin` holds a digest now. Like the order of heads, this order is
     /// the time in microseconds, but always rises.
     pub fn mark_held(self, digest: &Digest, origin: &Origin) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod building;
 mod importing;
+mod packs;
 mod refusals;
 mod searching;
 

@@ -120,3 +120,26 @@ fn an_index_cannot_send_git_to_a_local_path_or_change_what_is_fetched() {
     s.sh(&format!("{BUILD}; lockmount import notes --index site")).ok();
     assert_eq!(s.states(), ["notes r1 candidate"]);
 }
+
+#[test]
+fn a_page_for_every_path_means_a_plain_index_unless_it_was_signed() {
+    let s = built();
+    s.skill("skills/plain", "", "");
+    s.sh("lockmount publish --skills skills web").ok();
+    let root = s.root.join("web");
+    let url = serve(move |request| {
+        let page = || b"<!doctype html><title>Home</title>".to_vec();
+        response("200 OK", std::fs::read(root.join(&request.path[1..])).unwrap_or_else(|_| page()))
+    });
+    let command = format!("search plain --index {url}");
+    assert_eq!(search(&s, "plain", &url)[0]["name"], "plain");
+    let ran = s.sh(&format!("not lockmount {}", command.replace("http://", "")));
+    assert_has!(ran.err, "no such folder", "start the address with https://");
+
+    trust(&s, &url, "");
+    assert_has!(refusal(&s, &command), "config.yaml has a key for it");
+    s.sh(&format!("rm home/config.yaml; cp -r site/* web; lockmount search quill --index {url}"))
+        .ok();
+    s.sh("rm web/lockmount-index.json").ok();
+    assert_has!(refusal(&s, &command), "this home has seen it signed");
+}

@@ -83,10 +83,15 @@ pub fn build(cx: &Context, request: &Build) -> Result<Built> {
     figures::add(cx, &store, &list, &mut contents.entries)?;
 
     contents.packs.retain(|name, _| list.packs.contains_key(name));
+    contents.withdrawn.retain(|name, _| list.packs.contains_key(name));
     for (name, items) in &list.packs {
         let before = contents.packs.get(name).map_or(&[][..], Vec::as_slice);
-        match list::members(items, &contents.entries, before) {
-            Ok(members) => drop(contents.packs.insert(name.clone(), members)),
+        let withdrawn = contents.withdrawn.get(name).map_or(&[][..], Vec::as_slice);
+        match list::members(items, &contents.entries, before, withdrawn) {
+            Ok(members) => {
+                contents.packs.insert(name.clone(), members);
+                contents.withdrawn.remove(name);
+            }
             Err(error) => {
                 cx.notices.error(format_args!("pack {name} stays as it was: {error}"));
                 built.failed += 1;
@@ -132,8 +137,10 @@ fn remove_rejected(cx: &Context, store: &Store, contents: &mut Contents) -> Resu
         if let Some(entry) = contents.entries.remove(&digest) {
             cx.notices.note(format_args!("{} is left out, since it is {state} here", entry.name));
         }
-        for members in contents.packs.values_mut() {
-            members.retain(|member| member.digest != digest);
+        for (pack, members) in &mut contents.packs {
+            if let Some(position) = members.iter().position(|member| member.digest == digest) {
+                contents.withdrawn.entry(pack.clone()).or_default().push(members.remove(position));
+            }
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 //!
 //! What is relied on is the build of this index that first saw the content at each place, which no
 //! publisher can forge. Only among places that one build found do their commits' dates decide.
+//! The credit stays when that place moves on, for as long as its repository is listed.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -63,6 +64,7 @@ impl<'a> Gatherer<'a> {
                 licence: licence.clone(),
                 first_seen: known.map_or(self.started, |known| known.first_seen),
                 committed: known.and_then(|known| known.committed),
+                has_moved_on: false,
             };
             self.add(Entry {
                 digest: version.digest,
@@ -104,6 +106,8 @@ impl<'a> Gatherer<'a> {
                 }
             }
         }
+        self.entries.retain(|_, entry| entry.sources().any(|source| !source.has_moved_on));
+        self.keep_credit(&read);
         self.date_ties(cx, policy);
         for entry in self.entries.values_mut() {
             entry.copies.insert(0, entry.source.clone());
@@ -111,6 +115,21 @@ impl<'a> Gatherer<'a> {
             entry.source = entry.copies.remove(0);
         }
         self.entries
+    }
+
+    /// Puts back the credited source of each content that its repository, one of those `read`, no
+    /// longer has. Otherwise any copy would take the credit, and bring its own licence.
+    fn keep_credit(&mut self, read: &HashSet<String>) {
+        for entry in self.entries.values_mut() {
+            let Some(Entry { source: credited, .. }) = self.earlier.get(&entry.digest) else {
+                continue;
+            };
+            let is_there = entry.sources().any(|source| source.repository == credited.repository);
+            if !is_there && read.contains(&credited.repository) {
+                let credited = Source { has_moved_on: true, ..credited.clone() };
+                entry.copies.insert(0, std::mem::replace(&mut entry.source, credited));
+            }
+        }
     }
 
     /// Adds an entry that has one source, or else adds that source to the entry of its content.

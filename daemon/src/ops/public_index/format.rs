@@ -54,6 +54,10 @@ pub struct Head {
     pub lengths: Part,
     /// The [`Packs`], in JSON.
     pub packs: Part,
+    /// The members that were taken out of packs which have not been built since. Only the next build
+    /// reads them, so that their names do not pass to other origins.
+    #[serde(default)]
+    pub withdrawn: Packs,
 }
 
 /// A file of an index.
@@ -139,6 +143,10 @@ pub struct Source {
     pub first_seen: Timestamp,
     /// When the folder was last changed, by the repository's own word. It is looked up only for a tie.
     pub committed: Option<Timestamp>,
+    /// Whether the content has been changed or removed there since `commit`. Such a source is kept
+    /// only for its credit, while a copy is listed.
+    #[serde(default)]
+    pub has_moved_on: bool,
 }
 
 /// The verdicts on a content. It has no findings, since those quote the files.

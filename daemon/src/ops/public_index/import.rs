@@ -1,5 +1,7 @@
 //! Imports one entry of a public index. The index has no files: they come from the entry's source.
 
+use std::collections::HashSet;
+
 use lockmount_intake::fetch::Place;
 use lockmount_intake::import::Selection;
 use lockmount_skill::text::excerpt;
@@ -17,7 +19,7 @@ use crate::ops::import::{Import, Imports, import_selected};
 pub fn import(cx: &Context, address: &IndexAddress, request: &Import) -> Result<Imports> {
     let index = PublicIndex::require(cx, address)?;
     let entry = find(&index, &request.source)?;
-    let selection = Selection::pinned(place_of(&index, &entry.source)?, entry.digest, false);
+    let selection = Selection::pinned(place_of(&index, &entry.source)?, entry.digest, None);
     import_selected(cx, request, vec![Ok(selection)])
 }
 
@@ -31,6 +33,12 @@ fn find(index: &PublicIndex, text: &str) -> Result<Entry> {
         Some(digest) => Vec::from_iter(index.entry_of(&digest)?.filter(is_named)),
         None => index.entries(is_named)?,
     };
+    // A copy of an earlier version does not make a publisher's own skill ambiguous.
+    let current = found.iter().flat_map(Entry::sources).filter(|source| !source.has_moved_on);
+    let current: HashSet<_> = current.map(|source| source.repository.clone()).collect();
+    found.retain(|Entry { source, .. }| {
+        !(source.has_moved_on && current.contains(&source.repository))
+    });
     if found.len() > 1 {
         let choice = |entry: &Entry| Choice {
             name: format!("{}@{}", entry.name, entry.digest),

@@ -57,37 +57,67 @@ pub(super) fn place_of(item: &str, base: &Path) -> Result<(Place, String)> {
     Ok(Place::parse(source, reference, None, base)?.into_public()?)
 }
 
-/// Finds the one entry that each of a pack's `items` names.
-///
-/// An item with a digest keeps the member that it was `before` once its repository has moved on.
+/// Finds the one entry that each of a pack's `items` names. The pack has the members `before`, and
+/// has lost those that are `withdrawn`.
 pub(super) fn members(
     items: &[String],
     entries: &BTreeMap<Digest, Entry>,
     before: &[Member],
+    withdrawn: &[Member],
 ) -> Result<Vec<Member>> {
     let mut members = Vec::<Member>::new();
     for item in items {
-        let selector = Selector::parse(item.trim(), |_| false);
-        let found: Vec<_> = entries.values().filter_map(|entry| member(entry, selector)).collect();
-        let member = match &found[..] {
-            [member] => member,
-            [] => before
-                .iter()
-                .find(|member| is_pinned_by(member, selector))
-                .ok_or_else(|| Error::not_found(format!("the index has no skill `{item}`")))?,
-            several => {
-                let pinned =
-                    |one: &Member| format!("{}@{}", one.source.origin(), one.digest.short());
-                let choices = some_of(several.iter().map(pinned));
-                return Err(Error::invalid(format!("`{item}` could mean {choices}")));
-            }
-        };
+        let member = resolve(item.trim(), entries, before, withdrawn)?;
         if members.iter().any(|other| other.name == member.name) {
             return Err(Error::invalid(format!("it has two skills called {}", member.name)));
         }
-        members.push(member.clone());
+        members.push(member);
     }
     Ok(members)
+}
+
+/// Finds the member that one item names.
+///
+/// A name stays with the origin that it has in the pack, until the operator writes another origin or
+/// digest. An item with a digest keeps the member that it was once its repository has moved on.
+fn resolve(
+    item: &str,
+    entries: &BTreeMap<Digest, Entry>,
+    before: &[Member],
+    withdrawn: &[Member],
+) -> Result<Member> {
+    let selector = Selector::parse(item, |_| false);
+    let find = |origin: Option<&Origin>| -> Vec<Member> {
+        entries.values().filter_map(|entry| member(entry, selector, origin)).collect()
+    };
+    let earlier = before.iter().chain(withdrawn).find(|member| {
+        member.name.as_str() == selector.skill
+            && selector.pin.is_none_or(|pin| pin.matches("", &member.digest))
+    });
+    let origin = earlier.map(|member| member.source.origin());
+    let found = find(origin.as_ref());
+    match &found[..] {
+        [] => {}
+        [member] => return Ok(member.clone()),
+        several => return Err(Error::invalid(format!("`{item}` could mean {}", choices(several)))),
+    }
+    if let Some(member) = before.iter().find(|member| is_pinned_by(member, selector)) {
+        return Ok(member.clone());
+    }
+    let Some(origin) = origin else {
+        return Err(Error::not_found(format!("the index has no skill `{item}`")));
+    };
+    let mut message = format!("the index no longer has `{item}` from {origin}");
+    let others = find(None);
+    if !others.is_empty() {
+        message +=
+            &format!("; to take another in its place, list its origin: {}", choices(&others));
+    }
+    Err(Error::not_found(message))
+}
+
+fn choices(members: &[Member]) -> String {
+    some_of(members.iter().map(|one| format!("{}@{}", one.source.origin(), one.digest.short())))
 }
 
 fn is_pinned_by(member: &Member, selector: Selector) -> bool {
@@ -95,17 +125,26 @@ fn is_pinned_by(member: &Member, selector: Selector) -> bool {
         && selector.names(&member.name, &member.source.origin())
 }
 
-/// Returns an entry as a pack's member, if `selector` names it. A name means its earliest publisher.
-fn member(entry: &Entry, Selector { skill, pin }: Selector) -> Option<Member> {
+/// Returns an entry as a pack's member, if the selector names it. A name means the skill at `origin`,
+/// or without one its earliest publisher. Only a digest names what a place no longer has.
+fn member(
+    entry: &Entry,
+    Selector { skill, pin }: Selector,
+    origin: Option<&Origin>,
+) -> Option<Member> {
     if pin.is_some_and(|pin| !pin.matches("", &entry.digest)) {
         return None;
     }
+    let at = |origin: &str| entry.sources().find(|source| source.origin().is_spelled(origin));
     let source = if skill.starts_with("git+") {
-        entry.sources().find(|source| source.origin().is_spelled(skill))?
+        at(skill)?
+    } else if skill == entry.name.as_str() {
+        origin.map_or(Some(&entry.source), |origin| at(origin.as_str()))?
     } else {
-        Some(&entry.source).filter(|_| skill == entry.name.as_str())?
+        return None;
     };
-    Some(Member { name: entry.name.clone(), digest: entry.digest, source: source.clone() })
+    let member = Member { name: entry.name.clone(), digest: entry.digest, source: source.clone() };
+    (pin.is_some() || !source.has_moved_on).then_some(member)
 }
 
 impl Entry {

@@ -1,17 +1,17 @@
 //! Imports a pack of a public index, and writes its set.
 //!
-//! The set pins each skill to the pack's digest. While an update waits for a person, that skill follows
-//! its head instead: sessions then get the version that was allowed, and the update once it is.
+//! The set pins each skill to a digest that the pack has pinned. While an update waits for a person, the
+//! earlier pin stays, and [`pin_allowed_updates`] moves it once the update is allowed.
 //!
 //! `store/packs/SET.json` records where each such set came from.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use lockmount_intake::import::Selection;
-use lockmount_skill::{Digest, Origin, SkillName, yaml};
-use lockmount_store::{Version, save};
+use lockmount_intake::import::{InPack, Selection};
+use lockmount_skill::{Digest, Origin, SkillName, State, yaml};
+use lockmount_store::{Store, save};
 use serde::{Deserialize, Serialize};
 
 use super::format::{Member, Packs};
@@ -54,30 +54,82 @@ struct Record {
     key: String,
     /// The digests of the first import. Any other is an update.
     first: BTreeSet<Digest>,
-    /// Each skill's origin, and its `use` in the set.
-    entries: BTreeMap<SkillName, (Origin, String)>,
+    /// Each skill's pins, in the pack's order. The set has the first, and the others wait for a person.
+    pins: BTreeMap<SkillName, Vec<Pin>>,
     /// The hashes of the set as it was last written, and as it was just before.
     written: Vec<Digest>,
+}
+
+/// A version that a pack has pinned.
+#[derive(Clone, Serialize, Deserialize)]
+struct Pin {
+    origin: Origin,
+    digest: Digest,
+}
+
+impl Record {
+    fn path(cx: &Context, set: &str) -> PathBuf {
+        cx.home.path().join(RECORDS).join(format!("{set}.json"))
+    }
+
+    fn read(cx: &Context, set: &str) -> Option<Self> {
+        serde_json::from_slice(&fs::read(Self::path(cx, set)).ok()?).ok()
+    }
+
+    /// Drops the pins that a later, allowed one replaces. If none of a skill's is allowed, only the
+    /// latest stays. Returns whether any was dropped.
+    fn advance(&mut self, store: &Store) -> Result<bool> {
+        let mut has_moved = false;
+        for pins in self.pins.values_mut().filter(|pins| pins.len() > 1) {
+            let mut current = pins.len() - 1;
+            for (position, pin) in pins.iter().enumerate() {
+                if store.state(&pin.digest)? == Some(State::Allowed) {
+                    current = position;
+                }
+            }
+            pins.drain(..current);
+            has_moved |= current > 0;
+        }
+        Ok(has_moved)
+    }
+
+    /// Saves the record, and then the set, whose hash is `present` until then.
+    fn write(mut self, cx: &Context, set: &str, present: Option<Digest>) -> Result<()> {
+        let text = set_text(&self.pack, &self.pins);
+        // The record must also fit the set that a crash would leave.
+        self.written = present.into_iter().chain([Digest::of(text.as_bytes())]).collect();
+        let path = Self::path(cx, set);
+        let json = serde_json::to_vec(&self)?;
+        fs::create_dir_all(cx.home.path().join(RECORDS))
+            .and_then(|()| save(&path, json))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        sets::write(&cx.home, &format!("{set}.yaml"), &text)?;
+        Ok(())
+    }
 }
 
 /// Imports a pack's skills, and writes its set if all of them were fetched.
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn import(cx: &Context, pack: &Pack, request: &Import) -> Result<ImportedPack> {
     let set = pack.set.as_ref().unwrap_or(&pack.name);
-    let record_path = cx.home.path().join(RECORDS).join(format!("{set}.json"));
     let existing = sets::in_home(&cx.home)?.remove(set.as_str());
     // Removing the set is how a person stops following a pack.
-    let earlier = existing.as_ref().and_then(|_| read_record(&record_path));
+    let earlier = existing.as_ref().and_then(|_| Record::read(cx, set.as_str()));
     let present =
-        existing.map(|path| ensure_unedited(&path, pack, earlier.as_ref())).transpose()?;
+        existing.map(|path| ensure_unedited(&path, &pack.name, earlier.as_ref())).transpose()?;
 
     let index = PublicIndex::require(cx, &address_of(cx, request, earlier.as_ref())?)?;
     ensure_same_signer(cx, &index, earlier.as_ref())?;
     let members = members(&index, &pack.name)?;
+    let pins_before = |name: &SkillName| {
+        earlier.as_ref().and_then(|earlier| earlier.pins.get(name)).cloned().unwrap_or_default()
+    };
     let mut selections = Vec::new();
-    for Member { digest, source, .. } in &members {
+    for Member { name, digest, source } in &members {
         let is_update = earlier.as_ref().is_some_and(|earlier| !earlier.first.contains(digest));
-        selections.push(Ok(Selection::pinned(place_of(&index, source)?, *digest, is_update)));
+        let earlier_pins = pins_before(name).iter().map(|pin| pin.digest).collect();
+        let in_pack = Some(InPack { is_update, earlier_pins });
+        selections.push(Ok(Selection::pinned(place_of(&index, source)?, *digest, in_pack)));
     }
     let request = Import { index: Some(index.address.clone()), ..request.clone() };
     let imports = import_selected(cx, &request, selections)?;
@@ -85,19 +137,19 @@ pub fn import(cx: &Context, pack: &Pack, request: &Import) -> Result<ImportedPac
         return Ok(ImportedPack { imports, set: None });
     }
 
-    let stored = cx.home.store()?.versions()?;
-    let mut entries = BTreeMap::new();
+    let mut pins = BTreeMap::new();
     for member in &members {
         let mut versions = imports.imported.iter().map(|imported| &imported.version);
         let version =
             versions.find(|version| version.digest == member.digest && version.name == member.name);
         let version =
             version.ok_or_else(|| index.malformed(format!("{} has another name", member.name)))?;
-        let before = earlier.as_ref().and_then(|earlier| earlier.entries.get(&member.name));
-        entries.insert(member.name.clone(), entry_for(version, before, &stored));
+        let mut of_skill = pins_before(&member.name);
+        of_skill.retain(|pin| pin.digest != version.digest);
+        of_skill.push(Pin { origin: version.origin.clone(), digest: version.digest });
+        pins.insert(member.name.clone(), of_skill);
     }
-    let text = set_text(&pack.name, &entries);
-    let record = Record {
+    let mut record = Record {
         pack: pack.name.clone(),
         index: index.address.to_string(),
         key: index.key.id().to_owned(),
@@ -105,37 +157,44 @@ pub fn import(cx: &Context, pack: &Pack, request: &Import) -> Result<ImportedPac
             Some(earlier) => earlier.first,
             None => members.iter().map(|member| member.digest).collect(),
         },
-        entries,
-        // The record is saved first, and so must also fit the set that a crash would leave.
-        written: present.into_iter().chain([Digest::of(text.as_bytes())]).collect(),
+        pins,
+        written: Vec::new(),
     };
-    let json = serde_json::to_vec(&record)?;
-    fs::create_dir_all(cx.home.path().join(RECORDS))
-        .and_then(|()| save(&record_path, json))
-        .with_context(|| format!("cannot write {}", record_path.display()))?;
-    sets::write(&cx.home, &format!("{set}.yaml"), &text)?;
+    record.advance(&cx.home.store()?)?;
+    record.write(cx, set.as_str(), present)?;
     Ok(ImportedPack { imports, set: Some(set.clone()) })
+}
+
+/// Moves the pins of the packs' sets to the updates that are now allowed, and asks no index. Returns
+/// whether any set has changed.
+pub(in crate::ops) fn pin_allowed_updates(cx: &Context, store: &Store) -> Result<bool> {
+    let mut has_changed = false;
+    for (set, path) in sets::in_home(&cx.home)? {
+        let Some(mut record) = Record::read(cx, &set) else { continue };
+        // A set that has been edited is a person's.
+        let Ok(present) = ensure_unedited(&path, &record.pack, Some(&record)) else { continue };
+        if record.advance(store)? {
+            record.write(cx, &set, Some(present))?;
+            has_changed = true;
+        }
+    }
+    Ok(has_changed)
 }
 
 /// Lists the packs whose sets the home has.
 pub(in crate::ops) fn followed(cx: &Context) -> Result<Vec<Pack>> {
     let pack_of = |set: String| {
-        let record = read_record(&cx.home.path().join(RECORDS).join(format!("{set}.json")))?;
+        let record = Record::read(cx, &set)?;
         Some(Pack { name: record.pack, set: Some(SkillName::try_from(set).ok()?) })
     };
     Ok(sets::in_home(&cx.home)?.into_keys().filter_map(pack_of).collect())
 }
 
-fn read_record(path: &Path) -> Option<Record> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
-}
-
 /// Returns the hash of the set at `path`, unless a person has written any of it.
-fn ensure_unedited(path: &Path, pack: &Pack, record: Option<&Record>) -> Result<Digest> {
+fn ensure_unedited(path: &Path, pack: &SkillName, record: Option<&Record>) -> Result<Digest> {
     let hash =
         Digest::of(&fs::read(path).with_context(|| format!("cannot read {}", path.display()))?);
-    let is_as_written =
-        |record: &Record| record.pack == pack.name && record.written.contains(&hash);
+    let is_as_written = |record: &Record| record.pack == *pack && record.written.contains(&hash);
     if record.is_some_and(is_as_written) && path.extension().is_some_and(|end| end == "yaml") {
         return Ok(hash);
     }
@@ -190,32 +249,16 @@ fn members(index: &PublicIndex, name: &SkillName) -> Result<Vec<Member>> {
     Ok(members)
 }
 
-/// Returns the origin and the `use` of a pack's `version`, given those that its name had `before`.
-fn entry_for(
-    version: &Version,
-    before: Option<&(Origin, String)>,
-    stored: &[Version],
-) -> (Origin, String) {
-    let Version { origin, digest, .. } = version;
-    let has_allowed =
-        |origin: &Origin| stored.iter().any(|known| known.origin == *origin && known.is_allowed());
-    match before.filter(|(former, _)| !version.is_allowed() && has_allowed(former)) {
-        Some((former, _)) if former == origin => (origin.clone(), origin.to_string()),
-        // The skill has moved, and no one entry can follow both places.
-        Some(before) => before.clone(),
-        None => (origin.clone(), format!("{origin}@{digest}")),
-    }
-}
-
-fn set_text(pack: &SkillName, entries: &BTreeMap<SkillName, (Origin, String)>) -> String {
+fn set_text(pack: &SkillName, pins: &BTreeMap<SkillName, Vec<Pin>>) -> String {
     let mut text = format!(
         "# Written by `lockmount import --pack {pack}`, which no longer updates it once it is edited.\n\
          # To add to it, `include` it in a set of your own.\n\
          skills:{}\n",
-        if entries.is_empty() { " []" } else { "" }
+        if pins.is_empty() { " []" } else { "" }
     );
-    for (name, (_, selector)) in entries {
-        text += &format!("  - {}  # {name}\n", yaml::quote(selector));
+    for (name, pins) in pins {
+        let Some(Pin { origin, digest }) = pins.first() else { continue };
+        text += &format!("  - {}  # {name}\n", yaml::quote(&format!("{origin}@{digest}")));
     }
     text
 }

@@ -44,13 +44,21 @@ impl PublicIndex {
     pub fn open(cx: &Context, address: &IndexAddress) -> Result<Option<Self>> {
         let trusted = cx.home.config()?.indexes;
         let expected: Vec<_> = trusted.iter().filter(|index| index.address == *address).collect();
+        if matches!(address, IndexAddress::Folder(folder) if !folder.exists()) {
+            return Err(Error::not_found(format!(
+                "there is no index in {address}: no such folder"
+            ))
+            .with_hint("for a server, start the address with https://, or on loopback http://"));
+        }
+        let name = Digest::of(address.to_string().as_bytes()).hex();
+        let folder = cx.home.path().join("store/indexes").join(name);
         let site = StaticSite::open(address)?;
-        let Some(file) = site.read(HEAD_FILE, MAX_HEAD_BYTES).map_err(refusal(address))? else {
-            if expected.is_empty() {
-                return Ok(None);
-            }
-            let cause = format!("config.yaml has a key for it, but it has no {HEAD_FILE}");
-            return Err(refusal(address)(Error::not_found(cause)));
+        let file = site.read(HEAD_FILE, MAX_HEAD_BYTES).map_err(refusal(address))?;
+        let is_web = matches!(address, IndexAddress::Web(_));
+        // Many servers answer every unknown path with a page of their own.
+        let Some(file) = file.filter(|file| !is_web || is_like_envelope(file)) else {
+            ensure_never_signed(&folder, !expected.is_empty()).map_err(refusal(address))?;
+            return Ok(None);
         };
         let Signed { key, statement: head } = verified(&file).map_err(refusal(address))?;
         if !expected.is_empty() && expected.iter().all(|index| index.key != key) {
@@ -59,10 +67,8 @@ impl PublicIndex {
         }
         ensure_current(&head).map_err(refusal(address))?;
 
-        let name = Digest::of(address.to_string().as_bytes()).hex();
-        let folder = cx.home.path().join("store/indexes").join(name);
         remember(&folder, &key, &head, &file).map_err(refusal(address))?;
-        let copies = matches!(address, IndexAddress::Web(_)).then(|| folder.join("parts"));
+        let copies = is_web.then(|| folder.join("parts"));
         let is_trusted = trusted.iter().any(|index| index.key == key);
         Ok(Some(Self { address: address.clone(), head, key, is_trusted, site, copies }))
     }
@@ -194,6 +200,27 @@ pub(super) fn remove_unused_parts(folder: &Path, heads: &[&Head]) {
 
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split_inclusive(|byte| *byte == b'\n')
+}
+
+/// Returns whether a file is meant as a signed head, however damaged it is.
+fn is_like_envelope(file: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(file);
+    text.trim_start_matches('\u{feff}').trim_start().starts_with('{') && text.contains("\"payload")
+}
+
+/// Refuses a site with no head if the home expects one, since a plain index hides every hold. `folder`
+/// has what the home has kept of the site.
+fn ensure_never_signed(folder: &Path, has_configured_key: bool) -> Result<()> {
+    if has_configured_key {
+        let cause = format!("config.yaml has a key for it, but it has no {HEAD_FILE}");
+        return Err(Error::not_found(cause));
+    }
+    if folder.exists() {
+        let cause = format!("this home has seen it signed, but it now has no {HEAD_FILE}");
+        let hint = format!("if it is meant to be a plain index now, remove {}", folder.display());
+        return Err(Error::not_found(cause).with_hint(hint));
+    }
+    Ok(())
 }
 
 fn verified(file: &[u8]) -> Result<Signed<Head>> {

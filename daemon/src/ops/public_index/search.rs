@@ -57,6 +57,8 @@ pub struct Offer {
     pub digest: Option<Digest>,
     /// Where its earliest publisher has it.
     pub origin: Option<Origin>,
+    /// Whether that publisher has since changed or removed it, so that only copies are left.
+    pub outdated: bool,
     /// Where else the same content is.
     pub copies: Vec<Origin>,
     /// Its licence, as an SPDX expression.
@@ -168,6 +170,7 @@ impl Offer {
             body_tokens: Some(entry.body_tokens),
             digest: Some(digest),
             origin: Some(source.origin()),
+            outdated: source.has_moved_on,
             copies: entry.copies.iter().map(Source::origin).collect(),
             licence: source.licence,
             held_by,
@@ -178,7 +181,7 @@ impl Offer {
     /// Returns a key that is lowest for the best of some near-equal fits.
     fn preference(&self) -> impl Ord + use<> {
         let licence = self.licence.as_deref().map(is_permissive);
-        (self.safety, Reverse(self.evidence.shown_lift()), Reverse(licence))
+        (self.safety, self.outdated, Reverse(self.evidence.shown_lift()), Reverse(licence))
     }
 }
 
@@ -254,6 +257,7 @@ fn search_plain(
             body_tokens: None,
             digest: None,
             origin: None,
+            outdated: false,
             copies: Vec::new(),
             licence: None,
             held_by: Vec::new(),

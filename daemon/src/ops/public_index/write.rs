@@ -23,6 +23,8 @@ pub(super) struct Contents {
     /// The terms of each entry, and perhaps of others.
     pub terms: BTreeMap<Digest, Terms>,
     pub packs: Packs,
+    /// See [`Head::withdrawn`].
+    pub withdrawn: Packs,
 }
 
 /// What the ranker knows of one skill. The positions in its postings mean nothing.
@@ -60,6 +62,7 @@ impl Contents {
             terms: entries.iter().map(|entry| entry.digest).zip(terms).collect(),
             entries: entries.into_iter().map(|entry| (entry.digest, entry)).collect(),
             packs: index.json(&index.head.packs)?,
+            withdrawn: index.head.withdrawn.clone(),
         })
     }
 
@@ -78,6 +81,7 @@ impl Contents {
             postings: Vec::new(),
             lengths: write_part(&parts, &serde_json::to_vec(&lengths)?)?,
             packs: write_part(&parts, &serde_json::to_vec(&self.packs)?)?,
+            withdrawn: self.withdrawn,
         };
         for entries in Vec::from_iter(self.entries.values()).chunks(ENTRIES_PER_PART) {
             let mut bytes = Vec::new();

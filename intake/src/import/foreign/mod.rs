@@ -136,7 +136,7 @@ impl NpxSkill {
         };
         Ok(Selection {
             digest: None,
-            updates_pack: false,
+            in_pack: None,
             place: self.place(name, base)?,
             // A path identifies the skill, whatever its name is.
             names: if has_path { Vec::new() } else { vec![name.to_owned()] },
@@ -181,7 +181,7 @@ impl ApmPackage {
         };
         Ok(Selection {
             digest: None,
-            updates_pack: false,
+            in_pack: None,
             place: self.place(base)?,
             names: if names.is_empty() { self.skill_subset.clone() } else { names },
             lock_entry: Some(entry),
