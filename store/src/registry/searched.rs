@@ -15,10 +15,14 @@ impl Registry {
     /// Lists one version for each origin, with its row's id: the latest that is allowed, or else the
     /// latest candidate. A skill that its source has dropped has none.
     pub fn searched(&self) -> Result<Vec<(i64, Searched)>> {
+        // Nearly all versions are stored and allowed. To look the others up is much faster than a join.
         let mut query = self.db.prepare(
-            "SELECT id, origin, digest, name, state = 'allowed' AS is_allowed, head_order
-             FROM sighting JOIN version USING (digest)
-             WHERE is_stored AND NOT is_removed AND state IN ('allowed', 'candidate') ORDER BY id",
+            "SELECT id, origin, digest, name, head_order,
+                 digest NOT IN (SELECT digest FROM version WHERE state = 'candidate') AS is_allowed
+             FROM sighting
+             WHERE NOT is_removed AND digest NOT IN (
+                 SELECT digest FROM version WHERE NOT is_stored OR state NOT IN ('allowed', 'candidate'))
+             ORDER BY id",
         )?;
         let searched = |row: &Row| -> rusqlite::Result<_> {
             Ok((

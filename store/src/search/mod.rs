@@ -173,19 +173,22 @@ impl<'a> Shelf<'a> {
         let unreadable = self.index_missing(progress)?;
         let mut lengths = vec![Lengths::default(); self.skills.len()];
         let mut unplaced = self.positions;
-        // For each skill of each segment, its position in this search, if it takes part.
-        let mut places: Vec<Vec<Option<usize>>> = Vec::new();
+        // Each segment that takes part, with the position in this search of each of its skills that does.
+        let mut placed = Vec::new();
         for segment in &self.segments {
             let place = |(key, own_lengths): &(Key, Lengths)| {
                 let position = unplaced.remove(key)?;
                 lengths[position] = *own_lengths;
                 Some(position)
             };
-            places.push(segment.skills().iter().map(place).collect());
+            let places: Vec<_> = segment.skills().iter().map(place).collect();
+            if places.iter().any(Option::is_some) {
+                placed.push((segment, places));
+            }
         }
         let counts = |term| {
             let mut counts = Vec::new();
-            for (segment, places) in self.segments.iter().zip(&places) {
+            for (segment, places) in &placed {
                 for posting in segment.postings(term)? {
                     let position = places.get(posting.position()).copied().flatten();
                     counts.extend(position.map(|position| (position, posting.count())));
