@@ -25,7 +25,7 @@ use crate::session::inside::{Query, Terms, Visit};
 const QUERIES: [(&str, &[&str]); 4] = [
     ("sessions", &["session", "since", "until", "labels", "only_skill", "states", "json"]),
     ("events", &["session", "since", "until", "labels", "only_skill", "states", "follow", "json"]),
-    ("uses", &["skill", "since", "until", "labels", "by", "never_loaded", "json"]),
+    ("uses", &["skill", "since", "until", "labels", "by", "never_loaded", "router", "json"]),
     ("list", &["skill", "since", "until", "labels", "only_skill", "states", "json"]),
 ];
 

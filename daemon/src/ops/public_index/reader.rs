@@ -1,7 +1,7 @@
 //! Verifies a public index, and reads the parts that are needed.
 //!
 //! ```text
-//! store/indexes/HASH-OF-ADDRESS/
+//! store/public-indexes/HASH-OF-ADDRESS/
 //!   head-HASH-OF-KEY     the latest head that this key was seen to sign there
 //!   parts/HASH           a copy of each part that was downloaded
 //! ```
@@ -51,7 +51,7 @@ impl PublicIndex {
             .with_hint("for a server, start the address with https://, or on loopback http://"));
         }
         let name = Digest::of(address.to_string().as_bytes()).hex();
-        let folder = cx.home.path().join("store/indexes").join(name);
+        let folder = cx.home.path().join("store/public-indexes").join(name);
         let site = StaticSite::open(address)?;
         let file = site.read(HEAD_FILE, MAX_HEAD_BYTES).map_err(refusal(address))?;
         let is_web = matches!(address, IndexAddress::Web(_));
