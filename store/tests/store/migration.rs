@@ -6,6 +6,9 @@ use lockmount_store::Store;
 use crate::Scratch;
 
 const BACK_TO_FORMAT_1: &str = "
+    DROP TABLE arrival;
+    DROP INDEX rollout_step;
+    ALTER TABLE decision DROP COLUMN rollout;
     DROP TABLE erased;
     DROP TABLE pushed_decision;
     DROP TABLE delegated;
